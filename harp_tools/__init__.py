@@ -1,0 +1,1 @@
+"""Everything in harp-core that meets the outside: files, the book and the command line."""
