@@ -1,0 +1,218 @@
+"""The Poincaré ball of curvature -c and radius 1/√c (HARP sections 3.2 and 3.3).
+
+Points lie along the last axis. Everything is computed and returned in float64, because float32
+cannot tell points near the boundary apart. Distances and maps trust that their points are inside
+the ball: pass points that come from elsewhere through `check_inside` first.
+"""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from harp_core import HarpError
+
+__all__ = [
+    "EPSILON",
+    "ball",
+    "check_inside",
+    "conformal_factor",
+    "distance",
+    "distance_from_products",
+    "expmap",
+    "expmap0",
+    "karcher_mean",
+    "logmap",
+    "logmap0",
+    "pairwise_distance",
+    "project",
+    "rescale",
+    "squared_distance",
+]
+
+EPSILON = 1e-5  #: Points keep this share of the radius clear of the boundary.
+_TINY = 1e-15  # Stands in for 0 in ratios such as tanh(t)/t.
+_CHUNK = 2**21  # Numbers in one working array of `karcher_mean`.
+
+
+def _norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)  # Its gradient at 0 is 0, not NaN.
+
+
+def _margin(x: Tensor, c: float) -> Tensor:
+    return 1 - c * x.square().sum(-1, keepdim=True)
+
+
+def _check_curvature(c: float) -> None:
+    if not 0 < c < math.inf:
+        raise HarpError(f"The curvature c is {c}. Give a positive number: the ball's is then -c.")
+
+
+def project(x: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) points, with norms clamped to (1 - ε)/√c."""
+    x, limit = x.double(), (1 - EPSILON) / math.sqrt(c)
+    return x / (_norm(x) / limit).clamp_min(1)
+
+
+def check_inside(points: Tensor, c: float = 1.0) -> None:
+    """Raise unless all the (..., r) points are finite and strictly inside the ball."""
+    _check_curvature(c)
+    if not points.isfinite().all():
+        raise HarpError("Some points are not finite. Embed the ontology again.")
+    if (_margin(points.double(), c) <= 0).any():
+        raise HarpError(
+            f"A point of norm {_norm(points.double()).max().item():.6g} is not inside the ball of "
+            f"radius {c**-0.5:.6g} (c = {c:g}). If it was made at another curvature, use `rescale`."
+        )
+
+
+def rescale(points: Tensor, old: float, new: float) -> Tensor:
+    """(..., r) points moved from curvature `old` to `new`. Distances scale by √(old/new)."""
+    check_inside(points, old)
+    _check_curvature(new)
+    return points.double() * math.sqrt(old / new)
+
+
+def conformal_factor(x: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) → (...): λ_x = 2 / (1 - c‖x‖²) of Proposition 3.1."""
+    return 2 / _margin(x.double(), c).squeeze(-1)
+
+
+def distance(u: Tensor, v: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r), (..., r) → (...): equation 4, with asinh because artanh saturates near the edge."""
+    u, v, root = u.double(), v.double(), math.sqrt(c)
+    ratio = _norm(u - v) * _margin(u, c).rsqrt() * _margin(v, c).rsqrt()
+    return 2 / root * torch.asinh(root * ratio.squeeze(-1))
+
+
+def squared_distance(u: Tensor, v: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r), (..., r) → (...): the terms of equation 8. Value and gradient are 0 at u = v."""
+    return distance(u, v, c).square()
+
+
+def distance_from_products(uu: Tensor, uv: Tensor, vv: Tensor, c: float = 1.0) -> Tensor:
+    """Equation 4 from ‖u‖², u·v and ‖v‖², which broadcast. Blind to chords below about 1e-8."""
+    uu, uv, vv = c * uu.double(), c * uv.double(), c * vv.double()
+    chord = (uu + vv - 2 * uv).clamp_min(_TINY**2).sqrt()
+    return 2 / math.sqrt(c) * torch.asinh(chord * (1 - uu).rsqrt() * (1 - vv).rsqrt())
+
+
+def pairwise_distance(u: Tensor, v: Tensor, c: float = 1.0) -> Tensor:
+    """(n, r), (V, r) → (n, V): equation 4 by one matrix product, for ranking neighbours."""
+    u, v = u.double(), v.double()
+    return distance_from_products(u.square().sum(-1, keepdim=True), u @ v.T, v.square().sum(-1), c)
+
+
+def expmap0(v: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) tangents at the origin → points, clamped as by `project` (equation 7)."""
+    v = v.double()
+    t = (math.sqrt(c) * _norm(v)).clamp_min(_TINY)
+    return v * (t.tanh().clamp_max(1 - EPSILON) / t)
+
+
+def logmap0(y: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) points → tangents at the origin: the inverse of `expmap0`."""
+    y = y.double()
+    t = (math.sqrt(c) * _norm(y)).clamp_min(_TINY)
+    return y * (t.atanh() / t)
+
+
+def _mobius_add(x: Tensor, y: Tensor, c: float) -> Tensor:
+    # Written in x + y: the textbook form, which geoopt uses, cancels near the boundary.
+    margin, square = _margin(x, c), c * (x + y).square().sum(-1, keepdim=True)
+    return (margin * (x + y) + square * x) / (margin * _margin(y, c) + square)
+
+
+def expmap(x: Tensor, v: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) points x and tangents v → the ends of their geodesics, clamped as by `project`."""
+    x = x.double()
+    half = v.double() / _margin(x, c)
+    t = (math.sqrt(c) * _norm(half)).clamp_min(_TINY)
+    return project(_mobius_add(x, half * (t.tanh() / t), c), c)
+
+
+def logmap(x: Tensor, y: Tensor, c: float = 1.0) -> Tensor:
+    """(..., r) points x and y → the tangents at x that `expmap` takes to y (equation 14)."""
+    x, y = x.double(), y.double()
+    t = (math.sqrt(c) / 2 * distance(x, y, c)).unsqueeze(-1).clamp_min(_TINY)
+    return _mobius_add(-x, y, c) * (_margin(x, c) * t / t.tanh())
+
+
+def ball(c: float = 1.0) -> Any:
+    """This ball as a `geoopt.PoincareBall`, for geoopt's optimisers."""
+    _check_curvature(c)
+    with warnings.catch_warnings():  # geoopt compiles TorchScript on import: slow, and deprecated.
+        warnings.filterwarnings("ignore", r".*torch\.jit", DeprecationWarning)
+        import geoopt
+    # geoopt would round a Python float to float32.
+    return geoopt.PoincareBall(torch.tensor(c, dtype=torch.float64))
+
+
+@torch.no_grad()
+def karcher_mean(
+    points: Tensor,
+    sets: sparse.csr_array,
+    c: float = 1.0,
+    *,
+    tolerance: float = 1e-8,
+    max_steps: int = 1000,
+) -> Tensor:
+    """(V, r) points and (n, V) memberships → (n, r) means (equations 5 and 6).
+
+    Each mean is within `tolerance`/√c of the true one. An empty set gets the origin: mask it.
+    """
+    check_inside(points, c)
+    if sets.shape[1] != len(points):
+        raise HarpError(
+            f"The sets range over {sets.shape[1]} concepts but there are {len(points)} points. "
+            "Use the embedding of the same ontology."
+        )
+    sets = sparse.csr_array(sets != 0).sorted_indices()
+    unit, sizes, width = points.double() * math.sqrt(c), np.diff(sets.indptr), points.shape[1]
+    means = unit.new_zeros(len(sizes), width)
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        rows = np.flatnonzero(sizes == size)
+        members = sets.indices[sets.indptr[rows, None] + np.arange(size)]
+        distinct, inverse = np.unique(members, axis=0, return_inverse=True)
+        chunks = torch.from_numpy(distinct).split(max(1, _CHUNK // (size * max(size, width))))
+        found = torch.cat([_unit_mean(unit[chunk], tolerance, max_steps) for chunk in chunks])
+        means[rows] = found[inverse.ravel()]
+    return means / math.sqrt(c)
+
+
+def _unit_mean(x: Tensor, tolerance: float, max_steps: int) -> Tensor:
+    """(n, k, r) → (n, r) at c = 1, by gradient descent in the hyperboloid model.
+
+    There a mean is a weighted sum of its k points, so a step needs only their Gram matrix.
+    """
+    scale = conformal_factor(x)
+    chords = torch.cdist(x, x, compute_mode="donot_use_mm_for_euclid_dist")
+    gram = 1 + chords.square() * scale[:, :, None] * scale[:, None, :] / 2  # cosh of the distances
+    weights, w = torch.empty_like(scale), torch.ones_like(scale)
+    active = torch.arange(len(x), device=x.device)
+    for _ in range(max_steps):
+        cosh = (gram @ w[..., None]).squeeze(-1)
+        length = (w * cosh).sum(-1, keepdim=True).sqrt()
+        w, cosh = w / length, (cosh / length).clamp_min(1 + _TINY)
+        pull = cosh.acosh() / ((cosh - 1) * (cosh + 1)).sqrt() / x.shape[1]
+        stiffness = (pull * cosh).sum(-1, keepdim=True)  # mean(d coth d)
+        tangent = pull - stiffness * w  # The mean of the log maps.
+        square = -(tangent * (gram @ tangent[..., None]).squeeze(-1)).sum(-1, keepdim=True)
+        norm = square.clamp_min(_TINY**2).sqrt()
+        weights[active] = w
+        # The Hessian lies between 1 and `stiffness`. A step of 1 overshoots near the boundary.
+        step = norm * 2 / (1 + stiffness)
+        w = step.cosh() * w + step.sinh() / norm * tangent
+        done = norm.squeeze(-1) <= tolerance
+        if done.all():
+            total = ((weights * scale)[:, None] @ x).squeeze(1)
+            return total / (1 + (weights * (scale - 1)).sum(-1, keepdim=True))
+        if done.any():
+            active, w, gram = active[~done], w[~done], gram[~done]
+    raise HarpError(
+        f"A Karcher mean has not converged in {max_steps} steps. Raise `max_steps` or `tolerance`."
+    )
