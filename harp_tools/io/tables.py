@@ -1,0 +1,208 @@
+"""The one reader and writer of tables that people type, or save from a spreadsheet."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core.ontology import fold
+from harp_tools.io.files import whole_file
+
+__all__ = ["MAX_BYTES", "read_table", "write_table"]
+
+#: The largest table we read, unpacked. The text of all MIMIC-CXR's reports is a fifth of this.
+MAX_BYTES = 2**30
+# In order of preference: `|` is last because it also joins concepts inside cells.
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 30
+_BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"PAR1", b"\x89PNG", b"\x93NUMPY")
+_SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t ]*[\r\n]', re.IGNORECASE)
+# Apostrophes already there are matched too, so that reading can always remove exactly one.
+_FORMULA = re.compile(r"[ ']*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+class _Header(NamedTuple):
+    separator: str
+    line: int
+    cells: list[str]
+
+
+def read_table(
+    path: str | Path, required: Sequence[str] = (), *, optional: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Every cell as stripped text, "" for blank, indexed by the row's line in the file.
+
+    The `required` and `optional` columns are found in any letter case, and come back spelled
+    as given here. Blank rows are dropped; a row that stops early is filled with blanks.
+    """
+    content, encoding = _load(path)
+    spelling = {fold(name): name for name in (*optional, *required)}
+    header = _find_header(content, encoding, path, set(spelling))
+    names = [spelling.get(fold(cell), cell) for cell in header.cells]
+    while not names[-1]:
+        names.pop()
+    _check_columns(names, required, f"{path}, line {header.line}")
+
+    width = len(names)
+    lines: list[int] = []
+    flat: list[str] = []  # one list, since a list for each row keeps the garbage collector busy
+    for line, cells in _records(content, encoding, header.separator, path, header.line):
+        if any(cells[width:]):
+            raise HarpError(
+                f"{path}, line {line}: {next(filter(None, cells[width:]))[:40]!r} lies beyond "
+                f"the header's {width} columns. Name its column, or put quotes around the cell "
+                f"that contains {header.separator!r}."
+            )
+        lines.append(line)
+        flat += cells[:width]
+        flat += [""] * (width - len(cells))
+    columns = {}
+    for position, name in enumerate(names):
+        values = flat[position::width]
+        if name or any(values):  # pandas and R save row numbers under a blank name
+            columns[name or f"Unnamed: {position}"] = values
+    return pd.DataFrame(columns, index=pd.Index(lines, dtype="int64"), dtype=str)
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write UTF-8 CSV whole, without the index. No text in it runs as a spreadsheet formula."""
+    safe = frame.rename(columns=_neutralise)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            values = [_neutralise(value) for value in frame.iloc[:, position].tolist()]
+            safe.isetitem(position, pd.Series(values, index=frame.index, dtype=object))
+    with whole_file(path) as draft:
+        packing = "gzip" if Path(path).suffix.lower() == ".gz" else None
+        safe.to_csv(draft, index=False, lineterminator="\n", compression=packing)
+
+
+def _neutralise(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value
+
+
+def _load(path: str | Path) -> tuple[bytes, str]:
+    """The file's bytes, unpacked, and their encoding."""
+    try:
+        size = Path(path).stat().st_size
+        content = Path(path).read_bytes() if size <= MAX_BYTES else b""
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise HarpError(f"{path} is cut short or damaged. Copy or download it again.") from None
+    except OSError as error:
+        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if max(size, len(content)) > MAX_BYTES:
+        raise HarpError(
+            f"{path} is over the limit of {MAX_BYTES // 2**20:,} MiB for a table. "
+            "Remove the columns that are not needed, or split it."
+        )
+    if not content.startswith(_BINARY):
+        for encoding in _encodings(content):
+            with suppress(UnicodeError):
+                if "\0" not in content.decode(encoding):
+                    return content, encoding
+    raise HarpError(f"{path} is a spreadsheet or binary file, not text. Save it as CSV (UTF-8).")
+
+
+def _encodings(content: bytes) -> list[str]:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    # Without a mark, UTF-16 shows in the zero byte that it gives each letter of the header.
+    even, odd = content[0:8:2], content[1:8:2]
+    if all(even) and not any(odd):
+        return ["utf-16-le", "utf-8"]
+    if all(odd) and not any(even):
+        return ["utf-16-be"]
+    return ["utf-8-sig", "cp1252"]
+
+
+def _text(content: bytes, encoding: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+
+
+def _records(
+    content: bytes, encoding: str, separator: str, path: str | Path, after: int
+) -> Iterator[tuple[int, list[str]]]:
+    """The first line and the cells of each row that is not blank and starts past `after`."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    text = _text(content, encoding)
+    # Start at line `after` itself, which may be a header that runs over several lines.
+    skipped = max(after - 1, 0)
+    reader = csv.reader(
+        islice(text, skipped, None), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    line = skipped + 1
+    try:
+        for raw in reader:
+            cells = [
+                (cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell).strip()
+                for cell in raw
+            ]
+            if line > after and any(cells):
+                yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        raise HarpError(
+            f"{path}, line {line}: a quoted cell is not closed, or text follows its closing "
+            'quote. Close it, and write a quote inside it as "".'
+        ) from None
+
+
+def _find_header(content: bytes, encoding: str, path: str | Path, known: set[str]) -> _Header:
+    """The separator and row that show most of the `known` columns; failing that, most columns."""
+    declared = _SEP_LINE.match(_text(content, encoding).read(200))
+    rows: list[_Header] = []
+    failure = HarpError(f"{path} is empty. It needs a header line, then one line for each row.")
+    for separator in declared[1] if declared else _SEPARATORS:
+        records = _records(content, encoding, separator, path, after=1 if declared else 0)
+        try:
+            for line, cells in islice(records, _HEADER_WITHIN):
+                rows.append(_Header(separator, line, cells))
+        except HarpError as error:  # quotes make sense only with the right separator
+            failure = error
+    if not rows:
+        raise failure
+
+    def matches(row: _Header) -> int:
+        return len(known.intersection(map(fold, row.cells)))
+
+    def filled(row: _Header) -> int:
+        return sum(map(bool, row.cells))
+
+    best = max(rows, key=lambda row: (matches(row), -row.line, filled(row), len(row.cells)))
+    if matches(best):
+        return best
+    # With no name to go by, a title is a lone first cell above a gap or a much wider row.
+    if filled(best) == 1 and best.cells[0]:
+        for row in sorted(rows, key=lambda row: (row.line, -filled(row))):
+            if row.separator != "|" and filled(row) > 1:
+                gap = all(other.line != row.line - 1 for other in rows)
+                return row if gap or filled(row) > 2 else best
+    return best
+
+
+def _check_columns(names: list[str], required: Sequence[str], where: str) -> None:
+    if missing := [name for name in required if name not in names]:
+        found = ", ".join(name[:40] for name in names[:20])
+        raise HarpError(
+            f"{where}: the header has no column {' or '.join(map(repr, missing))}; "
+            f"it has: {found}. Add or rename the column."
+        )
+    seen: set[str] = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise HarpError(f"{where}: the column {name!r} appears twice. Rename or remove one.")
+        seen.add(name)
