@@ -1,0 +1,60 @@
+"""OpenI's manual coding, `Head/qualifier/…;Head/…`, as concepts of an ontology."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from harp_core.ontology import Ontology, fold
+
+__all__ = ["Coverage", "code_concepts", "coverage", "study_concepts"]
+
+NORMAL, UNKNOWN = "normal", "no indexing"
+
+
+class Coverage(NamedTuple):
+    uses: int
+    mapped: int
+    #: The heads that reach no concept, with their uses, commonest first.
+    unmapped: dict[str, int]
+
+
+def code_concepts(code: str, ontology: Ontology) -> list[str]:
+    """The names of the concepts that one code stands for.
+
+    A head is often anatomy, with the finding in a qualifier (`Lung/hypoinflation`). So each
+    `Head/qualifier` pair that the ontology knows counts, and the head alone only if none does.
+    """
+    head, *qualifiers = (part.strip() for part in code.split("/"))
+    if fold(head) in ("", NORMAL, UNKNOWN):
+        return []
+    for labels in ([f"{head}/{qualifier}" for qualifier in qualifiers], [head]):
+        found = [v for v in map(ontology.find, labels) if v is not None]
+        if found:
+            return [ontology.concepts[v].name for v in dict.fromkeys(found)]
+    return []
+
+
+def study_concepts(codes: str | Iterable[str], ontology: Ontology) -> list[str] | None:
+    """The sorted concept names of a study's codes, given as a list or joined by `;`.
+
+    A `normal` study has none. One that was never coded gives None: unknown, not healthy.
+    """
+    known = [code for code in _split(codes) if fold(code) != UNKNOWN]
+    if not known:
+        return None
+    return sorted({name for code in known for name in code_concepts(code, ontology)})
+
+
+def coverage(codes: Iterable[str], ontology: Ontology) -> Coverage:
+    """How many uses of codes reach a concept. Each item is one code, or several joined by `;`."""
+    uses = Counter(code for code in _split(codes) if fold(code) not in (NORMAL, UNKNOWN))
+    unmapped: Counter[str] = Counter()
+    for code, count in uses.items():
+        if not code_concepts(code, ontology):
+            unmapped[" ".join(code.split("/")[0].split())] += count
+    return Coverage(uses.total(), uses.total() - unmapped.total(), dict(unmapped.most_common()))
+
+
+def _split(codes: str | Iterable[str]) -> list[str]:
+    items = [codes] if isinstance(codes, str) else codes
+    return [code.strip() for item in items for code in item.split(";") if code.strip()]
