@@ -1,0 +1,113 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from harp_core.ontology import fold
+from harp_tools.io.obo import format_obo, parse_obo, read_obo
+from harp_tools.io.openi_codes import code_concepts, coverage, study_concepts
+
+DATA = Path(__file__).parents[2] / "data"
+RADIOGRAPHS = ["openi", "nih", "kermany"]
+PHOTOGRAPHS = ["cifar100", "imagenette", "tinyimagenet"]
+LABELS = {
+    "nih": "Atelectasis,Cardiomegaly,Consolidation,Edema,Effusion,Emphysema,Fibrosis,Hernia,"
+    "Infiltration,Mass,Nodule,Pleural_Thickening,Pneumonia,Pneumothorax",
+    "chexpert": "Enlarged Cardiomediastinum,Cardiomegaly,Lung Opacity,Lung Lesion,Edema,"
+    "Consolidation,Pneumonia,Atelectasis,Pneumothorax,Pleural Effusion,Pleural Other,Fracture,"
+    "Support Devices",
+    "kermany": "bacterial pneumonia,viral pneumonia",
+}
+
+
+@pytest.fixture(scope="module")
+def chest():
+    return read_obo(DATA / "chest.obo")
+
+
+def table(name, file="rows.csv"):
+    return pd.read_csv(DATA / name / file, dtype=str, keep_default_na=False)
+
+
+def test_the_ontology_has_one_root_and_no_ambiguous_spelling(chest):
+    assert (chest.depth == 0).sum() == 1
+    spellings = [fold(s) for concept in chest.concepts for s in (concept.name, *concept.synonyms)]
+    assert len(spellings) == len(set(spellings))
+    assert all(name == name.lower() and "|" not in name for name in chest.names)
+
+
+def test_the_ontology_survives_a_round_trip(chest):
+    again = parse_obo(format_obo(chest))
+    assert (again.concepts, again.edges) == (chest.concepts, chest.edges)
+
+
+@pytest.mark.parametrize("corpus", LABELS)
+def test_each_label_has_a_concept_of_its_own(chest, corpus):
+    found = [chest.find(label) for label in LABELS[corpus].split(",")]
+    assert None not in found
+    assert len(set(found)) == len(found)
+
+
+def test_the_ontology_covers_openi(chest):
+    uses, mapped, _ = coverage(table("openi").codes, chest)
+    assert uses == 12_473
+    assert mapped >= 0.95 * uses
+
+
+def test_coverage_counts_what_it_cannot_map(chest):
+    codes = ["Gout/left;Nodule", "Gout", "normal", "No Indexing"]
+    assert coverage(codes, chest) == (3, 1, {"Gout": 2})
+
+
+@pytest.mark.parametrize(
+    "code, name",
+    [
+        ("Lung/hypoinflation", "hypoinflation"),
+        (" lung / bilateral/ Hypoinflation ", "hypoinflation"),
+        ("Cardiac Shadow/enlarged/mild", "cardiomegaly"),
+        ("Thickening/pleura/apex/left", "pleural thickening"),
+        ("Aorta, Thoracic/tortuous", "tortuous aorta"),
+        ("Opacity/lung/base/right", "opacity"),
+    ],
+)
+def test_a_code_maps_to_its_finding_not_its_anatomy(chest, code, name):
+    assert code_concepts(code, chest) == [name]
+    assert chest.ancestors[chest.find(name), chest.find("finding")]
+
+
+def test_an_uncoded_study_is_unknown_not_healthy(chest):
+    assert study_concepts("No Indexing", chest) is None
+    assert study_concepts("", chest) is None
+    assert study_concepts("normal", chest) == []
+    assert study_concepts(["Nodule/left", "Mass", "Nodule/right"], chest) == ["mass", "nodule"]
+
+
+def test_openi_concepts_are_the_mapping_of_its_codes(chest):
+    rows = table("openi")
+    mapped = [study_concepts(codes, chest) for codes in rows.codes]
+    assert list(rows.concepts) == ["?" if names is None else "|".join(names) for names in mapped]
+
+
+@pytest.mark.parametrize("name", RADIOGRAPHS)
+def test_radiographs_use_ontology_names_and_split_by_patient(chest, name):
+    rows = table(name)
+    assert set("|".join(rows.concepts).split("|")) - {"", "?"} <= set(chest.names)
+    assert set(rows.split) == {"train", "val", "test"}
+    assert rows.groupby("patient").split.nunique().max() == 1
+
+
+@pytest.mark.parametrize("name", PHOTOGRAPHS)
+def test_photograph_labels_are_the_leaves_of_their_tree(name):
+    edges = table(name, "hierarchy.csv")
+    assert set(table(name).label) == set(edges.child) - set(edges.parent)
+
+
+@pytest.mark.parametrize("name", RADIOGRAPHS + PHOTOGRAPHS)
+def test_rows_match_features(name):
+    rows, features = table(name), np.load(DATA / name / "features.npy")
+    pooling = json.loads((DATA / name / "features.json").read_text())["pooling"]
+    assert features.shape == (len(rows), 384 if pooling == "cls" else 768)
+    assert np.isfinite(features).all()
+    assert rows.id.is_unique

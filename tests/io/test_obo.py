@@ -1,0 +1,104 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harp_core import HarpError
+from harp_core.ontology import Concept, Edge, Ontology
+from harp_tools.io.obo import format_obo, parse_obo, read_obo
+
+DOCUMENT = r"""format-version: 1.2
+! a comment line
+
+[Term]
+id: T:1
+name: thorax ! a comment
+alt_id: T:10
+[Term]
+id: T:2
+name: lung {source="x"}
+
+synonym: "the \"lights\" ! of old" EXACT layperson [PMID:1] {source="x"}
+synonym: "lobe" NARROW []
+synonym: "no scope" []
+exact_synonym: "pulmo" []
+xref: MESH:D008168 "Lung"
+relationship: BFO:0000050 T:10 {source="x"} ! thorax
+relationship: adjacent_to T:99
+
+[Term]
+id: T:3
+is_a: T:4 ! replaced
+is_a: T:5 ! retired
+relationship: part_of T:1
+
+[Term]
+id: T:4
+is_obsolete: true
+replaced_by: T:2
+
+[Term]
+id: T:5
+is_obsolete: true
+
+[Typedef]
+id: part_of
+is_a: overlaps
+"""
+
+
+@pytest.mark.parametrize("prefix, newline", [("", "\n"), ("\ufeff", "\r\n")])
+def test_reads_live_terms_exact_synonyms_and_both_relations(prefix, newline):
+    ontology = parse_obo(prefix + DOCUMENT.replace("\n", newline))
+    assert ontology.concepts == (
+        Concept("T:1", "thorax"),
+        Concept("T:2", "lung", ('the "lights" ! of old', "pulmo"), ("MESH:D008168",)),
+        Concept("T:3", "T:3"),
+    )
+    assert ontology.edges == (
+        Edge("T:2", "T:1", "part_of"),
+        Edge("T:3", "T:2", "is_a"),
+        Edge("T:3", "T:1", "part_of"),
+    )
+
+
+labels = st.text('abé :!{}[]"\\\n\tnW', min_size=1).map(str.strip).filter(bool)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(labels, min_size=2, max_size=2, unique=True), labels, labels, labels)
+def test_awkward_text_survives_a_round_trip(ids, name, synonym, xref):
+    ontology = Ontology(
+        [Concept(ids[0], name, (synonym,), (xref,)), Concept(ids[1], name)],
+        [Edge(ids[1], ids[0], "is_a"), Edge(ids[1], ids[0], "part_of")],
+    )
+    again = parse_obo(format_obo(ontology))
+    assert (again.concepts, again.edges) == (ontology.concepts, ontology.edges)
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        (None, "Cannot read"),
+        (b"", r"no \[Term\]"),
+        (b"\x1f\x8b\x08", "not UTF-8"),
+        (b"child,parent\n", "Line 1"),
+        (b"[Term]\nname: a\n", "has no id"),
+        (b"[Term]\nid: A\nsynonym: a EXACT\n", "not in quotes"),
+        (b"[Term]\nid: A\nrelationship: part_of\n", "no target"),
+        (b"[Term]\nid: A\nis_a: B\n", "'B'"),
+        (b"[Term]\nid: A\n[Term]\nid: A\n", "twice"),
+        (b"[Term]\nid: A\nis_a: B\n[Term]\nid: B\nis_a: A\n", "cycle"),
+    ],
+)
+def test_bad_input_names_the_file_and_the_cause(tmp_path, content, cause):
+    path = tmp_path / "mine.obo"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(HarpError, match=cause) as error:
+        read_obo(path)
+    assert str(path) in str(error.value)
+
+
+def test_a_relation_that_would_not_read_back_is_refused():
+    with pytest.raises(HarpError, match="near"):
+        format_obo(Ontology.from_edges([("a", "b", "near")]))
