@@ -22,15 +22,12 @@ from harp_tools.io.tables import read_table
 __all__ = ["SPLITS", "Data", "Labels", "load_data"]
 
 SPLITS = ("train", "val", "test")
-_SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(
-    ("valid", "validate", "validation"), "val"
-)
+_SPLIT_NAMES = {s: s for s in SPLITS} | dict.fromkeys(("valid", "validate", "validation"), "val")
 _OPTIONAL = ("concepts", "label", "patient", "split", "image")
 _YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _CHUNK_BYTES = 2**25
 _MEMO_BYTES = 2**26
-
 _Concepts = list[tuple[str, ...] | None]
 
 
@@ -57,11 +54,7 @@ class Data:
     notes: tuple[str, ...] = ()  #: what we assumed, for the caller to show
     encoder: str = "unknown encoder"
     unit: str = "row"
-    #: Size and times of `features.npy` when it was mapped; it may be replaced later.
-    _stamp: tuple[int, ...] = ()
-
-    def __repr__(self) -> str:
-        return f"Data({self.name!r}, {len(self.rows):,} rows × {self.features.shape[1]:,})"
+    _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
 
     def select(self, split: str) -> np.ndarray:
         """The row numbers of a split, or of "all"."""
@@ -69,12 +62,9 @@ class Data:
             return np.arange(len(self.rows))
         if fold(split) not in _SPLIT_NAMES:
             raise HarpError(f"There is no split {split!r}. Choose train, val, test or all.")
-        chosen = np.flatnonzero(self.split == _SPLIT_NAMES[fold(split)])
-        if not len(chosen):
-            raise HarpError(
-                f"{self.folder / 'rows.csv'} has no {split!r} rows. "
-                "Mark some in a 'split' column, or choose another split."
-            )
+        if not len(chosen := np.flatnonzero(self.split == _SPLIT_NAMES[fold(split)])):
+            table = self.folder / "rows.csv"
+            raise HarpError(f"{table} has no {split!r} rows. Mark some in a 'split' column.")
         return chosen
 
     def labels(self, ontology: Ontology | None = None) -> Labels:
@@ -124,8 +114,7 @@ class Data:
         step = max(1, _CHUNK_BYTES // max(1, features.shape[1] * features.itemsize))
         for start in range(0, len(features), step):
             chunk = np.ascontiguousarray(features[start : start + step])
-            finite = np.isfinite(chunk).all(axis=1)
-            if not finite.all():
+            if not (finite := np.isfinite(chunk).all(axis=1)).all():
                 raise HarpError(
                     f"{self.folder / 'features.npy'} has NaN or infinite values for the id "
                     f"{self.rows['id'].iloc[start + int(finite.argmin())]!r}. "
@@ -144,8 +133,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
     concepts, notes = _concepts(rows, table)
     patients = _patients(rows)
     if "split" in rows:
-        split = _given_split(rows, patients, table)
-        rows["split"] = split
+        rows["split"] = split = _given_split(rows, patients, table)
     else:
         split = _drawn_split(patients, seed)
     about = read_json(folder / "features.json") if (folder / "features.json").exists() else {}
@@ -196,10 +184,10 @@ def _locate(source: str | Path) -> Path:
 def _check_ids(ids: pd.Series, table: Path) -> None:
     if ids.empty:
         raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
-    if (ids == "").any():
-        raise HarpError(f"{table}, line {(ids == '').idxmax()}: the id is blank. Give it one.")
-    if ids.duplicated().any():
-        line = ids.duplicated().idxmax()
+    if (blank := ids == "").any():
+        raise HarpError(f"{table}, line {blank.idxmax()}: the id is blank. Give it one.")
+    if (repeated := ids.duplicated()).any():
+        line = ids.index[repeated][0]
         raise HarpError(
             f"{table}, line {line}: the id {ids[line]!r} is also on line "
             f"{(ids == ids[line]).idxmax()}. Give each row its own id."
@@ -207,18 +195,15 @@ def _check_ids(ids: pd.Series, table: Path) -> None:
 
 
 def _concepts(rows: pd.DataFrame, table: Path) -> tuple[_Concepts, list[str]]:
-    column = next((name for name in ("concepts", "label") if name in rows), None)
-    if column is None:
+    if (column := "concepts" if "concepts" in rows else "label") not in rows:
         return _flagged_concepts(rows)
     parsed: dict[str, tuple[str, ...] | None] = {}
     notes = []
     for line, cell in rows[column].drop_duplicates().items():
-        labels = tuple(dict.fromkeys(filter(None, map(str.strip, cell.split("|")))))
+        parts = map(str.split, cell.split("|"))  # pasted names bring no-break spaces
+        labels = tuple(dict.fromkeys(" ".join(words) for words in parts if words))
         if "?" in labels and len(labels) > 1:
-            raise HarpError(
-                f"{table}, line {line}: {cell!r} mixes '?' with concepts. "
-                "Write '?' alone for unknown, or remove it."
-            )
+            raise HarpError(f"{table}, line {line}: {cell!r} mixes '?' with concepts. Keep either.")
         if cell.casefold() in _MISSING:
             notes.append(
                 f"{cell!r} (line {line} of rows.csv) is taken as a concept's name. "
@@ -263,7 +248,7 @@ def _patients(rows: pd.DataFrame) -> np.ndarray:
 def _given_split(rows: pd.DataFrame, patients: np.ndarray, table: Path) -> np.ndarray:
     named = rows["split"].str.casefold().map(_SPLIT_NAMES)
     if named.isna().any():
-        line = named.isna().idxmax()
+        line = rows.index[named.isna()][0]
         raise HarpError(
             f"{table}, line {line}: the split is {rows['split'][line]!r}. "
             "Write train, val or test, or remove the column to have the rows split by patient."
@@ -300,15 +285,11 @@ def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
     except OSError as error:
         raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
     except (ValueError, EOFError):
-        raise HarpError(
-            f"{path} is cut short, pickled or not a NumPy array. "
-            "Copy it again, or save an array of floats with numpy.save."
-        ) from None
+        remedy = "Copy it again, or save an array of floats with numpy.save."
+        raise HarpError(f"{path} is cut short, pickled or not a NumPy array. {remedy}") from None
     if array.dtype.kind != "f" or array.ndim != 2 or not array.shape[1]:
-        raise HarpError(
-            f"{path} holds {array.dtype} values in the shape {array.shape}. "
-            "Save floats in two dimensions, rows × features."
-        )
+        remedy = "Save floats in two dimensions, rows × features."
+        raise HarpError(f"{path} holds {array.dtype} values in the shape {array.shape}. {remedy}")
     if len(array) != count:
         raise HarpError(
             f"{path} has {len(array):,} rows but rows.csv has {count:,}. "

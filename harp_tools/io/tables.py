@@ -81,10 +81,15 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             values = [_neutralise(value) for value in frame.iloc[:, position].tolist()]
-            safe.isetitem(position, pd.Series(values, index=frame.index, dtype=object))
+            safe.isetitem(position, pd.Series(values, dtype=object).to_numpy())
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # Python 3.11 quotes a cell's CR only if the lines end in one too
+        text = safe.to_csv(index=False, lineterminator="\r\n")
+    content = text.encode()
+    if Path(path).suffix.lower() == ".gz":
+        content = gzip.compress(content, mtime=0)
     with whole_file(path) as draft:
-        packing = "gzip" if Path(path).suffix.lower() == ".gz" else None
-        safe.to_csv(draft, index=False, lineterminator="\n", compression=packing)
+        draft.write_bytes(content)
 
 
 def _neutralise(value: object) -> object:
@@ -114,7 +119,7 @@ def _load(path: str | Path) -> tuple[bytes, str]:
             with suppress(UnicodeError):
                 if "\0" not in content.decode(encoding):
                     return content, encoding
-    raise HarpError(f"{path} is a spreadsheet or binary file, not text. Save it as CSV (UTF-8).")
+    raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
 
 
 def _encodings(content: bytes) -> list[str]:
@@ -189,7 +194,7 @@ def _find_header(content: bytes, encoding: str, path: str | Path, known: set[str
     if filled(best) == 1 and best.cells[0]:
         for row in sorted(rows, key=lambda row: (row.line, -filled(row))):
             if row.separator != "|" and filled(row) > 1:
-                gap = all(other.line != row.line - 1 for other in rows)
+                gap = (row.separator, row.line - 1) not in {other[:2] for other in rows}
                 return row if gap or filled(row) > 2 else best
     return best
 

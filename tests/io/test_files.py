@@ -1,0 +1,133 @@
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harp_core import HarpError
+from harp_tools.io import files
+from harp_tools.io.files import check_folder, read_json, whole_file, whole_folder, write_json
+
+
+def names(folder):
+    return sorted(entry.name for entry in folder.iterdir())
+
+
+def fill(path, name="a.txt", kind="audit"):
+    with whole_folder(path, kind) as draft:
+        (draft / name).write_text(name)
+
+
+def test_bundled_prefers_the_wheels_copy(tmp_path, monkeypatch):
+    assert files.bundled("_toc.yml").is_file()
+    (tmp_path / "_bundle").mkdir()
+    monkeypatch.setattr(files.resources, "files", lambda package: tmp_path)
+    assert files.bundled("data", "x") == tmp_path / "_bundle/data/x"
+
+
+def test_cache_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path))
+    assert files.cache_folder() == tmp_path
+    monkeypatch.setenv("HARP_CACHE", "")
+    assert "harp-core" in files.cache_folder().parts
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "a.txt").write_text("old")
+    with pytest.raises(HarpError, match=r"a\.txt.*No space"), whole_file(path) as draft:
+        draft.write_text("ne")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert (path.read_text(), names(tmp_path)) == ("old", ["a.txt"])
+
+
+def test_outputs_have_the_usual_permissions(tmp_path):
+    before = os.umask(0o022)
+    try:
+        write_json(tmp_path / "new/a.json", {})
+        fill(tmp_path / "out")
+    finally:
+        os.umask(before)
+    assert (tmp_path / "new/a.json").stat().st_mode & 0o777 == 0o644
+    assert (tmp_path / "out").stat().st_mode & 0o777 == 0o755
+
+
+def test_our_folder_is_replaced_through_a_link(tmp_path):
+    fill(tmp_path / "out")
+    (tmp_path / "out/.DS_Store").touch()
+    (tmp_path / "link").symlink_to(tmp_path / "out")
+    fill(tmp_path / "link", "b.txt")
+    assert names(tmp_path / "out") == [".harp.json", "b.txt"]
+    assert names(tmp_path) == ["link", "out"]
+
+
+def test_an_interruption_leaves_the_old_folder(tmp_path):
+    fill(tmp_path / "out")
+    with pytest.raises(KeyboardInterrupt), whole_folder(tmp_path / "out", "audit"):
+        raise KeyboardInterrupt
+    assert (names(tmp_path), names(tmp_path / "out")) == (["out"], [".harp.json", "a.txt"])
+
+
+def test_folders_that_are_not_ours_are_refused(tmp_path, monkeypatch):
+    fill(out := tmp_path / "out")
+    (out / "notes.txt").touch()
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    for path, kind, message in [
+        (tmp_path, "audit", "not empty"),
+        (out, "dictionary", "earlier dictionary"),
+        (out, "audit", "notes.txt"),
+        (out / "a.txt", "audit", "is a file"),
+        (out / "a.txt/below", "audit", "not a folder"),
+        (".", "audit", "working folder"),
+    ]:
+        with pytest.raises(HarpError, match=message):
+            check_folder(path, kind)
+
+
+def test_a_file_saved_during_the_work_is_kept(tmp_path):
+    fill(out := tmp_path / "out")
+    with pytest.raises(HarpError, match="mine"), whole_folder(out, "audit"):
+        (out / "mine").touch()
+    assert names(out) == [".harp.json", "a.txt", "mine"]
+
+
+@pytest.mark.parametrize(("renames", "survivor"), [(1, "a.txt"), (2, "b.txt")])
+def test_a_kill_during_the_swap_is_recovered(tmp_path, renames, survivor):
+    fill(out := tmp_path / "out")
+    script = f"""
+import os, pathlib
+from harp_tools.io.files import whole_folder
+done = []
+def rename(self, target):
+    done.append(os.rename(self, target))
+    if len(done) == {renames}:
+        os._exit(9)
+pathlib.Path.rename = rename
+with whole_folder({str(out)!r}, "audit") as draft:
+    (draft / "b.txt").touch()
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    check_folder(out, "audit")
+    assert names(out) == [".harp.json", survivor]
+    assert not list(tmp_path.glob("*previous"))
+
+
+def test_json_round_trip(tmp_path):
+    write_json(tmp_path / "a.json", {"name": "Poincaré"})
+    assert read_json(tmp_path / "a.json") == {"name": "Poincaré", "format_version": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": "x"}', "unknown format"),
+        ('{"a": [1,', "cut short"),
+        ("[]", "JSON object"),
+    ],
+)
+def test_bad_json(tmp_path, text, message):
+    (tmp_path / "a.json").write_text(text)
+    with pytest.raises(HarpError, match=rf"a\.json.*{message}"):
+        read_json(tmp_path / "a.json")
