@@ -1,0 +1,32 @@
+# Jupyter Book 1. Build with `harp reproduce`, which also runs the chapters.
+title: harp-core
+author: ""
+copyright: ""
+exclude_patterns: [".*", "_build*", "book/results", "book/_static"]
+
+execute:
+  execute_notebooks: "off" # papermill is the only executor, so a failed cell cannot pass as a warning
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
+  config:
+    project: harp-core
+    include_patterns: ["book/**"]
+    myst_heading_anchors: 3
+    nb_render_markdown_format: myst # prose with computed numbers is a Markdown output
+    nb_merge_streams: true
+    mathjax_path: mathjax/tex-svg-full.js # shipped, so that equations render offline
+    html_static_path: [book/_static]
+    html_css_files: [harp.css]
+    html_show_copyright: false
+    html_theme_options:
+      home_page_in_toc: true
+      navbar_persistent: [] # the theme would add a second search box
+      footer_content_items: []
+      use_fullscreen_button: false
+    autodoc_member_order: bysource
+    # Other libraries' types could only be linked with inventories from the network.
+    nitpick_ignore_regex: [["py:(class|data|obj|exc)", "(?!harp_).*"]]

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+TORCH := $(shell grep '^torch==' constraints.txt)
+# One thread for each worker. A file stays on one worker: a notebook's cells share a kernel.
+PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: book test quick update lint nbval
+# nbval must come after the build, which fills the run cache.
+.NOTPARALLEL:
+
+# Run every chapter and build _build/html/index.html.
+book: $(READY)
+	$(BIN)/harp reproduce
+
+# Every check.
+test: lint
+	$(PYTEST)
+	$(MAKE) book nbval
+
+# The checks that start no kernel.
+quick: lint
+	$(PYTEST) -m "not slow"
+
+# As `book`, and refresh the committed chapters and their results.
+update: $(READY)
+	$(BIN)/harp reproduce --update
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rerun the committed chapters, and compare their outputs cell by cell.
+nbval: $(READY)
+	results=$$(mktemp -d) && trap 'rm -rf "$$results"' EXIT && unset HARP_UPDATE && \
+	HARP_RESULTS="$$results" $(PYTEST) --nbval --nbval-current-env \
+		--nbval-sanitize-with tests/nbval.cfg book/chapters/*.ipynb
+
+# torch goes first and by its exact pin, so that no other package's range chooses the build.
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
