@@ -48,8 +48,8 @@ def embed(
     curvature: float = 1.0,
     negatives: int = 50,
     epochs: int = 200,
-    lr: float = 0.1,
-    sharpness: float = 3.0,
+    lr: float = 0.12,
+    sharpness: float = 6.0,
     batch_size: int = 1024,
     seed: int = 0,
 ) -> Embedding:

@@ -148,8 +148,9 @@ def ball(c: float = 1.0) -> Any:
     with warnings.catch_warnings():  # geoopt compiles TorchScript on import: slow, and deprecated.
         warnings.filterwarnings("ignore", r".*torch\.jit", DeprecationWarning)
         import geoopt
-    # geoopt would round a Python float to float32.
-    return geoopt.PoincareBall(torch.tensor(c, dtype=torch.float64))
+    # "Exact" steps along geodesics; straight steps overshoot onto the clamp and stick there.
+    # A Python float for c would be rounded to float32.
+    return geoopt.PoincareBallExact(torch.tensor(c, dtype=torch.float64))
 
 
 @torch.no_grad()
