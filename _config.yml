@@ -11,8 +11,19 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    # Jupyter Book's own list, less Thebe (which names an outside script), plus autodoc.
+    extensions:
+      - sphinx_togglebutton
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_comments
+      - sphinx_external_toc
+      - sphinx_design
+      - sphinx_book_theme
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
     project: harp-core
     include_patterns: ["book/**"]
     myst_heading_anchors: 3

@@ -1,0 +1,260 @@
+"""The runner, on a tiny book: what it writes, what it refuses and what a failure leaves."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import papermill
+import psutil
+import pytest
+from book.tiny_book import append_cell, contents, write_book
+
+from harp_core import HarpError
+from harp_tools.io.files import bundled
+from harp_tools.study.book import reproduce
+from harp_tools.study.execute import normalise, read_notebook
+
+BANNER = "Published copy: not run in this build"
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def unpublished(tmp_path):
+    return write_book(tmp_path / "source")
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """A folder with `source`, whose chapters are both published, and its book in `out`."""
+    folder = tmp_path_factory.mktemp("published")
+    reproduce(out=folder / "out", update=True, _root=write_book(folder / "source"))
+    return folder
+
+
+@pytest.fixture
+def copy(published, tmp_path):
+    shutil.copytree(published, tmp_path, dirs_exist_ok=True)
+    return tmp_path / "source", tmp_path / "out"
+
+
+def page(out, name):
+    return (out / "html" / "book" / f"{name}.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"chapters": ["twoo"]}, "no chapter 'twoo'. Did you mean 'two'"),
+        ({"parameters": {"curvatur": "2"}}, "Did you mean curvature"),
+        ({"parameters": {"curvature": "flat"}}, "curvature cannot be 'flat'"),
+        ({"preset": "nowhere"}, "no preset 'nowhere'"),
+        ({"parameters": {"preset": "nowhere"}}, "no preset 'nowhere'"),
+        ({"preset": "a.yml", "parameters": {"preset": "b.yml"}}, "Give only one"),
+        ({"update": True, "parameters": {"curvature": "2"}}, "default results only"),
+        ({"jobs": 0}, "1 or more"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_runs(unpublished, tmp_path, arguments, message):
+    steps = []
+    with pytest.raises(HarpError, match=message):
+        reproduce(**arguments, out=tmp_path / "out", progress=steps.append, _root=unpublished)
+    assert steps == []
+    assert not (tmp_path / "out").exists()
+
+
+def test_someone_elses_folder_is_refused(unpublished, tmp_path):
+    out, steps = tmp_path / "thesis", []
+    out.mkdir()
+    (out / "draft.tex").write_text("mine")
+    with pytest.raises(HarpError, match="not empty"):
+        reproduce(out=out, progress=steps.append, _root=unpublished)
+    assert steps == []
+    assert contents(out) == {Path("draft.tex"): b"mine"}
+
+
+def test_update_needs_a_checkout(unpublished, tmp_path):
+    (unpublished / "pyproject.toml").unlink()
+    with pytest.raises(HarpError, match="needs a checkout"):
+        reproduce(out=tmp_path / "out", update=True, _root=unpublished)
+
+
+def test_cell_ids_survive_an_added_cell(unpublished):
+    source = unpublished / "notebooks" / "one.py"
+    before = [cell.id for cell in normalise(read_notebook(source)).cells]
+    source.write_text("# %%\n1\n\n# %%\n1\n\n" + source.read_text())
+    after = [cell.id for cell in normalise(read_notebook(source)).cells]
+    assert after[2:] == before
+    assert len(set(after)) == len(after)
+
+
+@pytest.mark.slow
+def test_a_full_run_gives_the_book_and_one_manifest(published):
+    out = published / "out"
+    names = {entry.name for entry in out.iterdir()}
+    assert names == {".harp.json", "chapters", "html", "manifest.csv", "results"}
+    assert (out / "manifest.csv").read_text() == "table,value\none,1.0\ntwo,1.0\n"
+    assert "Summary of two at 1.0" in page(out, "index")
+    assert "The data card" in page(out, "index")
+    assert BANNER not in page(out, "index") + page(out, "chapters/one")
+    assert "<strong>curvature</strong>" in page(out, "chapters/one")
+    link = re.search(r'href="([^"]*table.csv)"', page(out, "chapters/one"))[1]
+    assert (out / "html" / "book" / "chapters" / link).read_text() == "curvature\n1.0\n"
+
+
+@pytest.mark.slow
+def test_the_book_reads_offline_on_a_phone(published):
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    requests = []
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        tab = browser.new_page(offline=True, viewport={"width": 360, "height": 740})
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto((published / "out" / "html" / "index.html").as_uri())
+        tab.get_by_role("link", name="the second chapter").click()
+        tab.wait_for_selector("mjx-container svg")
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
+
+
+@pytest.mark.slow
+def test_update_publishes_the_same_bytes_each_time(copy):
+    root, out = copy
+    before = contents(root)
+    (root / "book" / "results" / "one" / "dropped.csv").write_text("stale")
+    reproduce(["one"], out=out, update=True, _root=root)
+    assert contents(root) == before
+    assert json.loads(before[Path("book/results/one/settings.json")])["update"] == "1"
+    assert b"papermill" not in before[Path("book/chapters/one.ipynb")]
+
+
+@pytest.mark.slow
+def test_a_published_chapter_runs_under_plain_papermill(published, tmp_path, monkeypatch):
+    monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
+    chapter = published / "source" / "book" / "chapters" / "one.ipynb"
+    papermill.execute_notebook(chapter, tmp_path / "out.ipynb", {"curvature": 3.0})
+    assert (tmp_path / "one" / "manifest.csv").read_text() == "table,value\none,3.0\n"
+
+
+@pytest.mark.slow
+def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path, monkeypatch):
+    root, _ = copy
+    before = contents(root)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARP_UPDATE", "1")  # left over in the shell: it must not reach a chapter
+    Path("seeds=1 é.yml").write_text("seeds: 1\n")
+    out = Path("livre d'été") / "c={2}"
+    index = reproduce(
+        ["one"], preset="seeds=1 é.yml", parameters={"curvature": "2.0"}, out=out, _root=root
+    )
+
+    assert index == out / "html" / "index.html"
+    assert (out / "manifest.csv").read_text() == "table,value\none,2.0\n"
+    assert [entry.name for entry in (out / "results").iterdir()] == ["one"]
+    seen = json.loads((out / "results" / "one" / "settings.json").read_text())
+    assert seen == {"update": None, "preset": "seeds=1 é.yml", "preset_text": "seeds: 1\n"}
+    assert BANNER not in page(out, "chapters/one")
+    assert BANNER in page(out, "chapters/two")
+    assert BANNER in page(out, "index")
+    assert (out / "html" / "book" / "results" / "two" / "table.csv").is_file()
+    assert contents(root) == before
+
+
+@pytest.mark.slow
+def test_a_chapter_never_published_is_left_out_of_the_contents(unpublished, tmp_path):
+    reproduce(["one"], out=tmp_path / "out", _root=unpublished)
+    assert "two.html" not in page(tmp_path / "out", "chapters/one")
+    assert "has not been run yet" in page(tmp_path / "out", "index")
+
+
+@pytest.mark.slow
+def test_a_raising_cell_stops_the_rest_and_leaves_the_last_good_book(copy, tmp_path):
+    root, out = copy
+    pid = tmp_path / "pid"
+    append_cell(root, "one", f"Path({str(pid)!r}).write_text(str(os.getpid()))")
+    append_cell(root, "one", "import time\ntime.sleep(300)")
+    wait = f"while not os.path.exists({str(pid)!r}):\n    time.sleep(0.1)"
+    append_cell(root, "two", f"import time\n{wait}\n1 / 0")
+    before, began = (contents(root), contents(out)), time.monotonic()
+
+    with pytest.raises(HarpError, match="Chapter two failed: ZeroDivisionError") as caught:
+        reproduce(out=out, update=True, jobs=2, _root=root)
+
+    assert time.monotonic() - began < 200
+    assert (contents(root), contents(out)) == before
+    assert "ZeroDivisionError" in Path(str(caught.value).rpartition("kept at ")[2]).read_text()
+    assert list(tmp_path.glob(".harp-*")) == []
+    assert ends_soon(int(pid.read_text()))
+
+
+def ends_soon(pid):
+    for _ in range(100):
+        try:
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (
+            "from harp_core import HarpError\nraise HarpError('Mend rows.csv.')",
+            r"\AChapter one failed: Mend rows\.csv\.\Z",
+        ),
+        ("os._exit(1)", "Chapter one failed: its kernel stopped"),
+        ("(results / 'manifest.csv').unlink()", "wrote no manifest.csv"),
+    ],
+    ids=["user's mistake", "dead kernel", "no manifest"],
+)
+def test_a_failure_is_explained(unpublished, tmp_path, code, message):
+    append_cell(unpublished, "one", code)
+    with pytest.raises(HarpError, match=message):
+        reproduce(["one"], out=tmp_path / "out", _root=unpublished)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_broken_link_fails_the_build(copy):
+    root, out = copy
+    (root / "book" / "index.md").write_text("# Tiny\n\n[Gone](nowhere.md)\n")
+    before = contents(out)
+    with pytest.raises(HarpError, match=r"did not build:\s+\S*index.md:3: .*nowhere"):
+        reproduce(["one"], out=out, _root=root)
+    assert contents(out) == before
+
+
+@pytest.mark.slow
+def test_nbval_catches_a_changed_number_but_not_changed_pixels(published, tmp_path):
+    text = (published / "source" / "book" / "chapters" / "one.ipynb").read_text()
+    edits = {
+        "pixels": ("base64,iVBORw0KGgo", "base64,AAAA"),
+        "html": (">1.0</td>", ">1.1</td>"),
+        "markdown": ("$c = 1.0$", "$c = 1.1$"),
+    }
+    for name, (old, new) in edits.items():
+        assert old in text
+        (tmp_path / f"{name}.ipynb").write_text(text.replace(old, new))
+    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rA"]
+    command += ["--color=no", f"--nbval-sanitize-with={bundled('tests', 'nbval.cfg')}", "."]
+    environment = {**os.environ, "HARP_RESULTS": str(tmp_path / "results")}
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert set(re.findall(r"(?m)^FAILED (\w+)\.ipynb", run.stdout)) == {"html", "markdown"}
+    assert "PASSED pixels.ipynb::Cell 1" in run.stdout

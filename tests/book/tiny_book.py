@@ -1,0 +1,93 @@
+"""A two-chapter book that has everything a real chapter has, and runs in a second."""
+
+import shutil
+from pathlib import Path
+
+from harp_tools.io.files import bundled
+
+TOC = """\
+format: jb-book
+root: book/index
+parts:
+  - caption: First
+    chapters:
+      - file: book/chapters/one
+  - caption: Second
+    chapters:
+      - file: book/chapters/two
+"""
+INDEX = """\
+# Tiny
+
+See [the second chapter](chapters/two.ipynb).
+
+```{include} results/two/summary.md
+```
+
+```{include} ../data/README.md
+```
+"""
+CHAPTER = """\
+# %% [markdown]
+# # Chapter NAME
+
+# %% tags=["parameters"]
+preset: str = "open"
+curvature: float = 1.0
+
+# %% tags=["hide-input"]
+import json
+import os
+from pathlib import Path
+
+from IPython.display import HTML, Markdown, display
+
+results = Path(os.environ["HARP_RESULTS"]) / "NAME"
+results.mkdir(parents=True, exist_ok=True)
+seen = {"update": os.environ.get("HARP_UPDATE"), "preset": preset}
+if preset != "open":
+    seen["preset_text"] = Path(preset).read_text()
+(results / "settings.json").write_text(json.dumps(seen))
+(results / "manifest.csv").write_text(f"table,value\\nNAME,{curvature}\\n")
+(results / "table.csv").write_text(f"curvature\\n{curvature}\\n")
+(results / "summary.md").write_text(f"Summary of NAME at {curvature}.\\n")
+display(Markdown(f"The **curvature** is $c = {curvature}$."))
+display(HTML(
+    '<figure class="harp-table"><figcaption>A table</figcaption><div class="harp-scroll"><table>'
+    '<thead><tr><th>Method</th><th class="num">Ours</th><th class="num paper">Paper</th></tr>'
+    f'</thead><tbody><tr><td>HARP</td><td class="num">{curvature}</td>'
+    '<td class="num paper">0.25</td></tr></tbody></table></div>'
+    '<p class="harp-source"><a href="../results/NAME/table.csv">CSV</a></p></figure>'
+    '<figure class="harp-figure"><img alt="A dot" src="data:image/png;base64,iVBORw0KGgoAAAANSUhE'
+    'UgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="></figure>'
+))
+"""
+
+
+def write_book(root: Path) -> Path:
+    """Lay the book out as a checkout, with the real configuration and static files."""
+    files = {
+        "pyproject.toml": "",
+        "_toc.yml": TOC,
+        "book/index.md": INDEX,
+        "data/README.md": "The data card.\n",
+        "notebooks/one.py": CHAPTER.replace("NAME", "one"),
+        "notebooks/two.py": CHAPTER.replace("NAME", "two"),
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8")
+    shutil.copyfile(bundled("_config.yml"), root / "_config.yml")
+    shutil.copytree(bundled("book", "_static"), root / "book" / "_static")
+    return root
+
+
+def append_cell(root: Path, chapter: str, code: str) -> None:
+    with (root / "notebooks" / f"{chapter}.py").open("a", encoding="utf-8") as source:
+        source.write(f"\n# %%\n{code}\n")
+
+
+def contents(folder: Path) -> dict[Path, bytes]:
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
