@@ -54,6 +54,7 @@ class Data:
     notes: tuple[str, ...] = ()  #: what we assumed, for the caller to show
     encoder: str = "unknown encoder"
     unit: str = "row"
+    concept_source: str = "The concepts in rows.csv"
     _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
 
     def select(self, split: str) -> np.ndarray:
@@ -151,6 +152,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         notes=tuple(notes),
         encoder=str(about.get("encoder") or Data.encoder),
         unit=str(about.get("unit") or Data.unit),
+        concept_source=str(about.get("concept_source") or Data.concept_source),
         _stamp=stamp,
     )
 

@@ -1,0 +1,75 @@
+"""A frozen sparse dictionary (HARP equation 1), with any input normalisation folded in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from harp_core import HarpError
+
+__all__ = ["Dictionary"]
+
+CHUNK = 2048
+
+
+def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
+    """Some rows of a possibly memory-mapped matrix, as float32."""
+    block = np.asarray(features[rows])
+    # torch converts half floats much faster than NumPy, but reads only native types.
+    return torch.from_numpy(block if block.dtype == np.float16 else block.astype("f4")).float()
+
+
+def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
+    """The rows in float32 blocks, so that memory does not grow with their number."""
+    rows = np.arange(len(features)) if rows is None else rows
+    for start in range(0, len(rows), CHUNK):
+        yield read_rows(features, rows[start : start + CHUNK])
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """z = TopK(ReLU(Ex + b_E)) and x̂ = Dz + b_D, on raw features."""
+
+    encoder: Tensor
+    """E, (d, m)."""
+    encoder_bias: Tensor
+    """b_E, (d,)."""
+    decoder: Tensor
+    """The atoms as rows, (d, m)."""
+    decoder_bias: Tensor
+    """b_D, (m,)."""
+    k: int
+
+    def encode(self, features: np.ndarray, rows: np.ndarray | None = None) -> sparse.csr_array:
+        """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored."""
+        atoms, width = self.encoder.shape
+        if features.ndim != 2 or features.shape[1] != width:
+            raise HarpError(
+                f"The dictionary takes rows of {width} values, but the features have shape "
+                f"{features.shape}. Use features from the encoder that it was trained on."
+            )
+        blocks = [sparse.csr_array((0, atoms), dtype=np.float32)]
+        for x in chunks(features, rows):
+            before = torch.addmm(self.encoder_bias, x, self.encoder.T)
+            if not before.sum().isfinite():
+                raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+            values, chosen = before.topk(self.k, sorted=False)
+            parts = values.relu().numpy().ravel(), chosen.int().numpy().ravel()
+            starts = np.arange(len(x) + 1, dtype=np.int32) * self.k
+            blocks.append(sparse.csr_array((*parts, starts), (len(x), atoms)))
+        codes = sparse.vstack(blocks, format="csr")
+        codes.eliminate_zeros()
+        codes.sort_indices()
+        return codes
+
+    def decode(self, codes: sparse.csr_array) -> np.ndarray:
+        """The (n, m) reconstructions of (n, d) codes."""
+        return codes @ self.decoder.numpy() + self.decoder_bias.numpy()
+
+    @property
+    def norms(self) -> np.ndarray:
+        """(d,) atom lengths. Codes times these are the codes of unit-norm atoms."""
+        return self.decoder.norm(dim=1).numpy()

@@ -1,0 +1,57 @@
+"""HARP's loss terms. Throughout, `c` is the ball's curvature, or None for Euclidean space."""
+
+import torch
+from torch import Tensor
+
+from harp_core import poincare
+
+__all__ = ["auxiliary", "nearest", "place", "prototype", "reconstruction", "sample", "sparsity"]
+
+
+def reconstruction(x: Tensor, x_hat: Tensor, reduction: str = "mean") -> Tensor:
+    """Equation 2 on (n, m) rows. The `mean` divides it by m; the `sum` is as printed."""
+    mean = torch.nn.functional.mse_loss(x_hat, x)
+    return mean if reduction == "mean" else mean * x.shape[1]
+
+
+def sparsity(z: Tensor) -> Tensor:
+    """Equation 2: the mean L1 norm of (n, d) codes, or of their (n, k) selected values."""
+    return z.abs().sum() / len(z)
+
+
+def place(outputs: Tensor, c: float | None) -> Tensor:
+    """Equation 7: a head's (n, r) outputs as float64 points."""
+    return outputs.double() if c is None else poincare.expmap0(outputs, c)
+
+
+def _squared_distance(u: Tensor, v: Tensor, c: float | None) -> Tensor:
+    return (u - v).square().sum(-1) if c is None else poincare.squared_distance(u, v, c)
+
+
+def sample(points: Tensor, targets: Tensor, mask: Tensor, c: float | None) -> Tensor:
+    """Equation 8 on (n, r) points and targets. With no row in the (n,) mask it is 0."""
+    return (_squared_distance(points, targets, c) * mask).sum() / mask.sum().clamp(min=1)
+
+
+@torch.no_grad()
+def nearest(points: Tensor, prototypes: Tensor, c: float | None, count: int = 1) -> Tensor:
+    """φ of equation 3: the (n, count) nearest of the (V, r) prototypes, nearest first."""
+    lengths = prototypes.square().sum(1)
+    gaps = torch.addmm(lengths, points, prototypes.T, alpha=-2)
+    if c is not None:
+        # Along a row, the Poincaré distance rises with |u - v|² / (1 - c|v|²).
+        gaps.add_(points.square().sum(1, keepdim=True)).div_(1 - c * lengths)
+    return gaps.topk(min(count, len(prototypes)), largest=False).indices
+
+
+def prototype(points: Tensor, prototypes: Tensor, c: float | None) -> tuple[Tensor, Tensor]:
+    """The loss under equation 3 for (d, r) atom points, and the (d,) assignment φ."""
+    assigned = nearest(points, prototypes, c)[:, 0]
+    return _squared_distance(points, prototypes[assigned], c).mean(), assigned
+
+
+def auxiliary(before: Tensor, atoms: Tensor, residual: Tensor, reduction: str) -> Tensor:
+    """Dead atoms (a, m), with pre-activations (n, a), rebuild the (n, m) residual: no bias."""
+    values, chosen = before.topk(min(len(atoms), max(1, residual.shape[1] // 2)))
+    z = torch.zeros_like(before).scatter(1, chosen, values.relu())
+    return reconstruction(residual.detach(), z @ atoms, reduction)

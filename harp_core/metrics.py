@@ -1,0 +1,112 @@
+"""Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
+
+import numpy as np
+import torch
+from scipy import sparse, special
+from torch import Tensor
+
+from harp_core import HarpError, poincare
+from harp_core.dictionary import CHUNK, Dictionary, chunks
+from harp_core.stats import permute_patients
+
+__all__ = [
+    "cfs",
+    "cfs_null",
+    "distance_weighted_recall",
+    "firing_rates",
+    "squared_errors",
+    "supported",
+]
+
+Matrix = np.ndarray | sparse.sparray
+
+
+def checked_codes(codes: Matrix) -> sparse.csr_array:
+    """(n, d) codes as a sparse matrix, if equation 10 makes sense on them."""
+    codes = sparse.csr_array(codes, dtype=np.float64)
+    if not np.isfinite(codes.data).all():
+        raise HarpError("The codes hold NaN or infinite values. Remove those rows.")
+    if (codes.data < 0).any():
+        raise HarpError("The codes hold negative values. CFS needs activations after the ReLU.")
+    return codes
+
+
+def supported(labels: Matrix, min_support: int) -> np.ndarray:
+    """V_τ: the columns of (n, V) labels that hold at least τ rows."""
+    support = np.asarray(labels.sum(axis=0)).ravel()
+    if not (support >= min_support).any():
+        raise HarpError(
+            f"No concept has {min_support} rows; the most frequent has "
+            f"{int(support.max(initial=0))}. Lower min_support."
+        )
+    return np.flatnonzero(support >= min_support)
+
+
+def activation_mass(codes: Matrix, labels: Matrix) -> np.ndarray:
+    """(V, d) sum of the (n, d) codes over each concept's rows: equation 10's numerator."""
+    if codes.shape[0] != labels.shape[0]:
+        raise HarpError(f"There are {codes.shape[0]} codes but {labels.shape[0]} rows of labels.")
+    return (sparse.csr_array(labels.T, dtype=np.float64) @ checked_codes(codes)).toarray()
+
+
+def effective_atoms(mass: np.ndarray) -> np.ndarray:
+    """exp(entropy) over the last axis, equations 10 to 12; NaN where there is no mass."""
+    total = mass.sum(axis=-1, keepdims=True)
+    # The paper's ε would score a concept that never fires as 1, the best score there is.
+    return np.exp(special.entr(mass / np.where(total > 0, total, np.nan)).sum(axis=-1))
+
+
+def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
+    """(V,) CFS_v of (n, d) codes and (n, V) labels, equation 12. NaN means undefined."""
+    return effective_atoms(activation_mass(codes, labels))
+
+
+def cfs_null(
+    codes: Matrix,
+    labels: Matrix,
+    patients: np.ndarray | None = None,
+    draws: int = 20,
+    seed: int = 0,
+) -> np.ndarray:
+    """(draws, V) CFS of random sets with each concept's size, drawn as whole patients."""
+    rng, labels, codes = np.random.default_rng(seed), sparse.csr_array(labels), checked_codes(codes)
+    patients = np.arange(labels.shape[0]) if patients is None else patients
+    return np.stack([cfs(codes, labels[permute_patients(patients, rng)]) for _ in range(draws)])
+
+
+def firing_rates(codes: Matrix) -> np.ndarray:
+    """(d,) share of the rows on which each atom is above zero."""
+    return np.asarray((codes > 0).sum(axis=0)).ravel() / codes.shape[0]
+
+
+def squared_errors(
+    dictionary: Dictionary, features: np.ndarray, rows: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) mean squared error of each row's reconstruction, and of the rows' own mean.
+
+    The first averages to MSE; the ratio of their sums is the unexplained variance.
+    """
+    count = len(features if rows is None else rows)
+    mean = sum(x.double().sum(0).numpy() for x in chunks(features, rows)) / count
+    errors, spreads = [], []
+    for block in chunks(features, rows):
+        x = block.numpy()
+        errors.append(np.square(x - dictionary.decode(dictionary.encode(x))).mean(1, dtype=float))
+        spreads.append(np.square(x - mean).mean(1))
+    return np.concatenate(errors), np.concatenate(spreads)
+
+
+def distance_weighted_recall(
+    retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, c: float = 1.0
+) -> np.ndarray:
+    """(n,) DW@K of equation 13 for (n, K) retrieved concepts; NaN for a row with no concept."""
+    rows, concepts = labels.nonzero()
+    used, concepts = np.unique(concepts, return_inverse=True)
+    blocks = torch.from_numpy(used).split(CHUNK)
+    closeness = torch.cat(
+        [(-poincare.pairwise_distance(points[b], points, c)).exp() for b in blocks]
+    )
+    closeness[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
+    credit = closeness.numpy()[concepts[:, None], retrieved[rows]].max(axis=1)
+    counts = np.bincount(rows, minlength=labels.shape[0])
+    return np.bincount(rows, credit, len(counts)) / np.where(counts > 0, counts, np.nan)

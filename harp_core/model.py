@@ -1,0 +1,114 @@
+"""The trainable dictionary, its head, and the objective of HARP equation 9."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from harp_core import losses, poincare
+from harp_core.settings import Settings
+from harp_core.sparse import combine, top_k
+
+__all__ = ["Model", "Targets", "Terms", "make_targets"]
+
+#: An atom that has not fired for this many rows counts as dead in the auxiliary loss.
+DEAD_AFTER = 10_000
+
+
+class Targets(NamedTuple):
+    """What the alignment term aims at."""
+
+    prototypes: Tensor
+    """(V, r) concept embeddings."""
+    means: Tensor
+    """(n, r) target of each row."""
+    mask: Tensor
+    """(n,) rows that have a concept."""
+
+    def take(self, rows: np.ndarray) -> "Targets":
+        return Targets(self.prototypes, self.means[rows], self.mask[rows])
+
+
+def make_targets(prototypes: Tensor, labels: sparse.csr_array, c: float | None) -> Targets:
+    """Equation 5 for (n, V) labels: the Karcher mean, which is the plain mean if c is None."""
+    counts = torch.from_numpy(labels.sum(axis=1))
+    if c is None:
+        means = torch.from_numpy(labels @ prototypes.numpy()) / counts.clamp(min=1)[:, None]
+    else:
+        poincare.check_inside(prototypes, c)
+        means = poincare.karcher_mean(prototypes, labels, c)
+    return Targets(prototypes, means, counts > 0)
+
+
+class Terms(NamedTuple):
+    """One batch's objective and its unweighted parts."""
+
+    total: Tensor
+    reconstruction: Tensor
+    sparsity: Tensor
+    alignment: Tensor
+    assignment: Tensor | None
+    """φ, for the atom-level methods."""
+
+
+class Model(nn.Module):
+    """Works on standardised rows of `width` values; the head has `dimensions` outputs."""
+
+    idle: Tensor
+
+    def __init__(self, width: int, dimensions: int, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        # The atoms are drawn first, so that every method starts from the same dictionary.
+        generator = torch.Generator().manual_seed(settings.seed)
+        atoms = nn.functional.normalize(torch.randn(settings.atoms, width, generator=generator))
+        self.encoder = nn.Parameter(atoms.clone())
+        self.encoder_bias = nn.Parameter(torch.zeros(settings.atoms))
+        self.decoder = nn.Parameter(atoms)
+        self.decoder_bias = nn.Parameter(torch.zeros(width))
+        inputs = {"sample": settings.atoms, "atom": width, None: 0}[settings.unit]
+        head = torch.randn(inputs, dimensions, generator=generator)
+        self.head = nn.Parameter(head * settings.head_scale / max(dimensions, 1) ** 0.5)
+        self.head_bias = nn.Parameter(torch.zeros(dimensions))
+        self.register_buffer("idle", torch.zeros(settings.atoms, dtype=torch.int64))
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        s = self.settings
+        return torch.optim.AdamW(self.parameters(), s.lr, weight_decay=s.weight_decay, fused=True)
+
+    def bias(self) -> Tensor:
+        """b_E of equation 1, with the optional pre-bias folded in."""
+        if self.settings.pre_bias:
+            return self.encoder_bias - self.encoder @ self.decoder_bias
+        return self.encoder_bias
+
+    def forward(self, x: Tensor, targets: Targets | None = None) -> Terms:
+        """Equation 9 on an (n, m) batch, with the targets of the same rows."""
+        s, c = self.settings, self.settings.geometry
+        z, selection = top_k(x, self.encoder, self.bias(), s.k)
+        x_hat = combine(z, selection, self.decoder) + self.decoder_bias
+        error, size = losses.reconstruction(x, x_hat, s.reduction), losses.sparsity(z)
+
+        alignment, assignment = x.new_zeros(()), None
+        if targets is not None and s.unit == "sample":
+            points = losses.place(combine(z, selection, self.head) + self.head_bias, c)
+            alignment = losses.sample(points, targets.means, targets.mask, c)
+        elif targets is not None and s.unit == "atom":
+            points = losses.place(self.decoder @ self.head + self.head_bias, c)
+            alignment, assignment = losses.prototype(points, targets.prototypes, c)
+
+        total = error + s.lambda_sp * size + s.lambda_s * alignment
+        if s.lambda_aux:
+            total = total + s.lambda_aux * self._revive(x, x_hat, selection.atoms[z > 0])
+        return Terms(total, error, size, alignment, assignment)
+
+    def _revive(self, x: Tensor, x_hat: Tensor, fired: Tensor) -> Tensor:
+        self.idle += len(x)
+        self.idle[fired] = 0
+        dead = self.idle >= DEAD_AFTER
+        if not dead.any():
+            return x.new_zeros(())
+        before = x @ self.encoder[dead].T + self.bias()[dead]
+        return losses.auxiliary(before, self.decoder[dead], x - x_hat, self.settings.reduction)

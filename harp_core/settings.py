@@ -1,0 +1,79 @@
+"""What defines one dictionary run (HARP Table 8, and the choices that the paper leaves open)."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from harp_core import HarpError
+
+__all__ = ["METHODS", "Settings"]
+
+Method = Literal["plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
+METHODS: tuple[str, ...] = get_args(Method)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    method: Method = "harp"
+    """The alignment cell; `plain` has none."""
+    atoms: int = 1024
+    """Dictionary size d."""
+    k: int = 32
+    """Atoms kept for each row."""
+    epochs: int = 30
+    """Passes over the training rows."""
+    batch_size: int = 256
+    """Rows in a step."""
+    lr: float = 1e-3
+    """AdamW's constant learning rate."""
+    weight_decay: float = 0.01
+    """AdamW's weight decay; PyTorch's default."""
+    lambda_sp: float = 1e-3
+    """Weight of the L1 term."""
+    lambda_s: float = 1e-2
+    """Weight of the alignment term, for samples and atoms alike."""
+    lambda_aux: float = 0.0
+    """Weight of the auxiliary loss that revives dead atoms."""
+    curvature: float = 1.0
+    """Curvature c of the ball."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """Squared error is the `mean` over dimensions, or the `sum` of equation 2."""
+    centre: bool = True
+    """Subtract the training mean from the input."""
+    unit_atoms: bool = False
+    """Hold the decoder's atoms at unit norm."""
+    pre_bias: bool = False
+    """Subtract the decoder's bias from the input."""
+    head_scale: float = 0.01
+    """Typical norm of a row of the linear head g or π at the start."""
+    seed: int = 0
+    """Seed of the initial weights and the batch order."""
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise HarpError(f"There is no method {self.method!r}. Use {', '.join(METHODS)}.")
+        if self.reduction not in ("mean", "sum"):
+            raise HarpError(f"reduction is {self.reduction!r}. Use mean or sum.")
+        self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
+        self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
+        self._require("0 or more", "head_scale", "seed")
+        if self.k > self.atoms:
+            raise HarpError(f"k is {self.k}, but there are only {self.atoms} atoms. Lower k.")
+
+    def _require(self, bound: Literal["above 0", "0 or more"], *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not math.isfinite(value) or value < 0 or (value == 0 and bound == "above 0"):
+                raise HarpError(f"{name} is {value}. Give a finite number, {bound}.")
+
+    @property
+    def unit(self) -> Literal["sample", "atom"] | None:
+        """What the alignment term supervises."""
+        if self.method in ("harp", "sample-euclidean"):
+            return "sample"
+        return "atom" if self.method.startswith("atom-") else None
+
+    @property
+    def geometry(self) -> float | None:
+        """The curvature that the alignment term uses; None where it is Euclidean."""
+        return self.curvature if self.method in ("harp", "atom-poincare") else None

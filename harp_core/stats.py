@@ -1,0 +1,64 @@
+"""Tests and intervals. Rows of one patient are not independent, so patients stay whole."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from harp_core import HarpError
+
+__all__ = ["holm", "interval", "jackknife_masks", "permute_patients", "wilcoxon"]
+
+#: With fewer pairs, no two-sided signed-rank test can reach p < 0.05.
+MIN_PAIRS = 6
+
+
+def wilcoxon(a: np.ndarray, b: np.ndarray) -> float:
+    """Two-sided p of the paired signed-rank test; NaN with fewer than six defined pairs."""
+    difference = np.asarray(a, float) - np.asarray(b, float)
+    difference = difference[np.isfinite(difference)]
+    if len(difference) < MIN_PAIRS:
+        return np.nan
+    return float(stats.wilcoxon(difference).pvalue) if difference.any() else 1.0
+
+
+def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Holm's step-down correction. A NaN is a test not made, and is not counted."""
+    p = np.array(p_values, float)
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    p[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return p
+
+
+def jackknife_masks(patients: np.ndarray, groups: int = 20, seed: int = 0) -> np.ndarray:
+    """(1 + G, n) rows to keep: all of them, then all but each of G random groups of patients.
+
+    A statistic computed on each mask goes to `interval`, as does any smooth function of several
+    such statistics: a paired difference, a ratio, a mean over seeds.
+    """
+    names, codes = np.unique(patients, return_inverse=True)
+    groups = min(groups, len(names))
+    if groups < 2:
+        raise HarpError("An interval needs at least two patients.")
+    group = np.random.default_rng(seed).permutation(len(names))[codes] % groups
+    return group != np.arange(-1, groups)[:, None]
+
+
+def interval(replicates: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    """The delete-a-group jackknife's limits, from (1 + G, ...) values on `jackknife_masks`."""
+    groups = len(replicates) - 1
+    error = np.sqrt((groups - 1) * np.var(replicates[1:], axis=0))
+    half = stats.t.ppf((1 + level) / 2, groups - 1) * error
+    return replicates[0] - half, replicates[0] + half
+
+
+def permute_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) row numbers that hand each patient the rows of a random patient with as many rows.
+
+    Row counts that fewer than five patients share are pooled, or they would hardly move.
+    """
+    _, codes, sizes = np.unique(patients, return_inverse=True, return_counts=True)
+    strata = np.where(np.bincount(sizes)[sizes] >= 5, sizes, 0)[codes]
+    source = np.empty(len(codes), dtype=np.int64)
+    source[np.lexsort((codes, strata))] = np.lexsort((rng.permutation(len(sizes))[codes], strata))
+    return source

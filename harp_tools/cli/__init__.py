@@ -1,0 +1,23 @@
+"""The `harp` command: argument parsing and progress. Commands import their work lazily."""
+
+import sys
+
+import click
+
+from harp_core import HarpError, __version__
+from harp_tools.cli import study
+
+__all__ = ["main"]
+
+
+@click.group(commands=[study.reproduce, study.train])
+@click.version_option(__version__, prog_name="harp-core")
+def harp() -> None:
+    """Sparse dictionaries, Poincaré alignment and hierarchical pursuit, with their book."""
+
+
+def main() -> None:
+    try:
+        harp(prog_name="harp")
+    except HarpError as error:
+        sys.exit(f"harp: {error}")

@@ -1,0 +1,3 @@
+from harp_tools.cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""Arrays kept between runs, keyed by their inputs and by the code that made them."""
+
+import ast
+import hashlib
+import importlib.util
+import json
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from harp_core import HarpError
+from harp_tools.io.files import cache_folder, whole_file
+
+__all__: list[str] = []
+
+Arrays = dict[str, np.ndarray]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@cache
+def code_digest(module: str) -> str:
+    """Of a module and all of `harp_core` that it imports. Comments and docstrings do not count."""
+    spec = importlib.util.find_spec(module)
+    tree = ast.parse(Path(str(spec and spec.origin)).read_bytes())
+    imported = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("harp_core."):
+            imported.add(str(node.module))
+        elif isinstance(node, ast.ImportFrom) and node.module == "harp_core":
+            names = (f"harp_core.{alias.name}" for alias in node.names)
+            imported |= {name for name in names if importlib.util.find_spec(name)}
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [
+                statement
+                for statement in node.body
+                if not (
+                    isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+                )
+            ]
+    return digest(ast.dump(tree), [code_digest(name) for name in sorted(imported)])
+
+
+@cache
+def _libraries() -> list[str]:
+    return [version(name) for name in ("torch", "numpy", "scipy", "scikit-learn")]
+
+
+class Entry:
+    """One cached result. `build` must be defined in the module whose code it depends on."""
+
+    def __init__(self, kind: str, inputs: object, build: Callable[[], Mapping[str, Any]]) -> None:
+        self.key = f"{kind}/{digest(inputs, code_digest(build.__module__), _libraries())}"
+        self.path = cache_folder() / f"{self.key}.npz"
+        self._build = build
+
+    def fill(self, wait: bool = True) -> None:
+        """Build it if it is missing. Unless `wait`, leave it to a process already at work."""
+        if self.path.exists():
+            return
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path.with_suffix(".lock")).acquire(blocking=wait)
+        except Timeout:
+            return
+        except OSError as error:
+            raise HarpError(f"Cannot use the cache: {error}. Point HARP_CACHE elsewhere.") from None
+        with lock:
+            if not self.path.exists():
+                arrays: dict[str, Any] = {k: np.asarray(v) for k, v in self._build().items()}
+                with whole_file(self.path) as staged, staged.open("wb") as file:
+                    np.savez(file, allow_pickle=False, **arrays)
+
+    def get(self) -> Arrays:
+        self.fill()
+        try:
+            with self.path.open("rb") as file:
+                return dict(np.load(file))
+        except (BadZipFile, EOFError, ValueError):
+            raise HarpError(f"The cached file {self.path} is damaged. Delete it.") from None

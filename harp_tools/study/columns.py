@@ -1,0 +1,62 @@
+"""How each metric in the manifest is headed, rounded and checked."""
+
+from typing import Literal, NamedTuple
+
+__all__: list[str] = []
+
+
+class Column(NamedTuple):
+    header: str
+    format: str = ".3f"
+    direction: Literal["lower", "higher", "none"] = "none"
+    #: The least tolerance of the regression check; None for a figure that it leaves out.
+    floor: float | None = 0.0
+
+    @property
+    def heading(self) -> str:
+        return self.header + {"lower": " ↓", "higher": " ↑", "none": ""}[self.direction]
+
+
+COLUMNS: dict[str, Column] = {
+    # Dictionaries
+    "cfs": Column("CFS", ".1f", "lower", 2.0),
+    "cfs_null": Column("Random sets", ".1f", floor=2.0),
+    "cfs_unit": Column("CFS, unit atoms", ".1f", "lower", 2.0),
+    "live": Column("Live atoms", ",.0f", floor=10),
+    "always_on": Column("Always-on atoms", ".1f", floor=2),
+    "fvu": Column("Unexplained variance", ".3f", "lower", 0.004),
+    "mse": Column("MSE", ".4f", "lower", 0.004),
+    "dw": Column("DW@K", ".3f", "higher", 0.02),
+    "dw_own": Column("DW@K, own head", ".3f", "higher", 0.02),
+    "cfs_change": Column("Change in CFS", "+.1%", "lower", 0.03),
+    "cfs_lower": Column("Concepts with lower CFS", ".0%", "higher", 0.3),
+    "cfs_p": Column("Holm p, CFS", ".2g", floor=None),
+    "dw_change": Column("Change in DW@K", "+.3f", "higher", 0.02),
+    "dw_p": Column("Holm p, DW@K", ".2g", floor=None),
+    "best_epoch": Column("Best epoch", ".0f", floor=None),
+    # Cohorts and the ontology
+    "rows": Column("Rows", ",.0f"),
+    "patients": Column("Patients", ",.0f"),
+    "unknown": Column("Unknown rows", ",.0f"),
+    "empty": Column("Rows with no concept", ",.0f"),
+    "concepts": Column("Supported concepts", ",.0f"),
+    "undefined": Column("Undefined concepts", ",.0f", floor=None),
+    "unmapped": Column("Unmapped labels", ",.0f"),
+    "coverage": Column("Coverage", ".1%", "higher"),
+    "map": Column("MAP", ".3f", "higher", 0.02),
+    "map_strict": Column("Strict MAP", ".3f", "higher", 0.02),
+    "norm": Column("Mean norm", ".3f", floor=0.02),
+    "depth_correlation": Column("Rank correlation of norm and depth", ".2f", floor=0.05),
+    # Stable figures, which nbval compares as text
+    "setting": Column("Value", ",.6g"),
+    "source": Column("Concept source", ""),
+    "number": Column("Number", ",.0f"),
+    "distance": Column("Distance", ".2f"),
+    "angle": Column("Angle to the geodesic (°)", ".1f"),
+    "ratio": Column("Length, against the Poincaré gradient", ".2g"),
+    "digits": Column("Digits that agree", ".0f"),
+    "loss": Column("Loss", ".6f"),
+    "alignment": Column("Alignment term", ".6f"),
+    "gradient": Column("Gradient norm", ".6f"),
+    "stepped": Column("Loss after five steps", ".6f"),
+}

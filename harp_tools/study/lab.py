@@ -1,0 +1,152 @@
+"""A preset's data, ontology, embedding and dictionary runs, made once and then cached."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from harp_core import HarpError, controls, poincare
+from harp_core.dictionary import Dictionary
+from harp_core.embedding import embed
+from harp_core.model import Targets, make_targets
+from harp_core.ontology import Ontology
+from harp_core.settings import Settings
+from harp_core.training import Trained, train
+from harp_tools.io.data import Data, load_data
+from harp_tools.io.ontologies import load_ontology
+from harp_tools.study.cache import Arrays, Entry, digest
+from harp_tools.study.presets import Preset
+
+__all__: list[str] = []
+
+WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
+
+
+class Arm(NamedTuple):
+    """One row of a comparison: a method and how it departs from the preset."""
+
+    label: str
+    changes: Mapping[str, Any]
+    control: str = ""
+    item: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """An arm at one seed."""
+
+    preset: Preset
+    entry: Entry
+
+    def load(self) -> Trained:
+        t = {name: torch.from_numpy(array) for name, array in self.entry.get().items()}
+        encoder, encoder_bias, decoder, decoder_bias = (t[name] for name in WEIGHTS)
+        dictionary = Dictionary(encoder, encoder_bias, decoder, decoder_bias, self.preset.k)
+        head = t["head"], t["head_bias"], t["history"]
+        return Trained(dictionary, self.preset.settings, float(t["scale"]), *head)
+
+
+class Lab:
+    def __init__(self, preset: Preset) -> None:
+        self.preset = preset
+        self._corpora: dict[str, Data] = {}
+
+    def corpus(self, name: str) -> Data:
+        if name not in self._corpora:
+            self._corpora[name] = load_data(name, seed=self.preset.seed)
+        return self._corpora[name]
+
+    @property
+    def data(self) -> Data:
+        return self.corpus(self.preset.data)
+
+    @cached_property
+    def ontology(self) -> Ontology:
+        return load_ontology(self.preset.ontology)
+
+    @cached_property
+    def ontology_key(self) -> str:
+        return digest(self.ontology.concepts, self.ontology.edges)
+
+    @cached_property
+    def training_labels(self) -> sparse.csr_array:
+        labels = self.data.labels(self.ontology)
+        matrix = labels.matrix[self.data.select("train")]
+        if labels.unmapped and not matrix.nnz:
+            raise HarpError(
+                f"No label of {self.data.title}, such as {next(iter(labels.unmapped))!r}, is in "
+                f"the ontology {self.preset.ontology}. Give an ontology that has them."
+            )
+        return matrix
+
+    def embedding(self, curvature: float = 1.0) -> Entry:
+        """Made once for all seeds, as in the paper's section 5.3."""
+        p = self.preset
+        options: dict[str, Any] = {
+            "dimensions": p.dimensions,
+            "curvature": curvature,
+            "negatives": p.negatives,
+            "epochs": p.embedding_epochs,
+            "lr": p.embedding_lr,
+            "sharpness": p.sharpness,
+        }
+        return Entry(
+            "embeddings",
+            [self.ontology_key, options],
+            lambda: {"points": embed(self.ontology, **options).points},
+        )
+
+    def prototypes(self, curvature: float = 1.0, reembed: bool = False) -> Tensor:
+        """(V, r) concept embeddings in the ball of this curvature."""
+        source = curvature if reembed else 1.0
+        points = torch.from_numpy(self.embedding(source).get()["points"])
+        return poincare.rescale(points, source, curvature)
+
+    def targets(self, preset: Preset, control: str = "") -> Targets | None:
+        """For the training rows."""
+        if preset.method == "plain":
+            return None
+        prototypes = self.prototypes(preset.curvature, preset.reembed)
+        targets = make_targets(prototypes, self.training_labels, preset.geometry)
+        if control == "shuffled":
+            patients = self.data.patients[self.data.select("train")]
+            return controls.shuffled(targets, patients, preset.seed)
+        return controls.constant(targets) if control == "constant" else targets
+
+    def runs(self, arm: Arm) -> list[Run]:
+        """One for each seed. Nothing is trained until it is needed."""
+        preset = replace(self.preset, **arm.changes)
+        seeds = range(preset.seed, preset.seed + preset.seeds)
+        return [self._run(replace(preset, seed=seed), arm.control) for seed in seeds]
+
+    def prepare(self, arms: Iterable[Arm]) -> None:
+        """Train the runs that no other process has started, so that chapters share the work."""
+        for arm in arms:
+            for run in self.runs(arm):
+                run.entry.fill(wait=False)
+
+    def recipe(self, preset: Preset) -> dict[str, Any]:
+        """Everything but the code that decides a run's weights."""
+        settings = asdict(preset.settings)
+        if preset.method == "plain":
+            unused = ("curvature", "lambda_s", "head_scale")
+            return settings | {name: getattr(Settings, name) for name in unused}
+        source = preset.curvature if preset.reembed else 1.0
+        return settings | {"embedding": self.embedding(source).key}
+
+    def _run(self, preset: Preset, control: str) -> Run:
+        def build() -> Arrays:
+            rows, targets = self.data.select("train"), self.targets(preset, control)
+            trained = train(self.data.features, preset.settings, targets, rows)
+            rest = ("scale", "head", "head_bias", "history")
+            arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
+            arrays |= {name: getattr(trained, name) for name in rest}
+            return {name: np.asarray(value) for name, value in arrays.items()}
+
+        inputs = [self.data.fingerprint, self.recipe(preset), control]
+        return Run(preset, Entry("runs", inputs, build))

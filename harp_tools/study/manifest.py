@@ -1,0 +1,109 @@
+"""The one list of results (HARP section 5.5). Every table and number in the prose reads it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harp_core import stats
+from harp_tools.io.files import FORMAT_VERSION, check_version
+from harp_tools.io.tables import read_table
+from harp_tools.study.columns import COLUMNS
+
+__all__ = ["read_manifest"]
+
+FIELDS = (
+    *("table", "method", "dataset", "split", "count", "metric", "direction", "value", "seed"),
+    *("test", "source", "item", "low", "high", "spread", "text", "chapter", "preset"),
+    "format_version",
+)
+NUMBERS = ("count", "value", "low", "high", "spread")
+KEY = ["table", "method", "dataset", "split", "item", "metric"]
+#: The `seed` of a row that summarises the dictionary seeds.
+ALL = "all"
+#: The regression check allows this many standard deviations over seeds …
+SPREADS = 4
+#: … and this share of the value where only one seed was run.
+ONE_SEED = 0.2
+
+
+def read_manifest(path: str | Path) -> pd.DataFrame:
+    """A manifest file, with its numeric columns as floats."""
+    frame = read_table(Path(path), FIELDS).reset_index(drop=True)
+    for found in frame["format_version"].unique():
+        check_version(int(found) if found.isdecimal() else found, path)
+    return frame.assign(**{name: pd.to_numeric(frame[name], errors="coerce") for name in NUMBERS})
+
+
+class Manifest:
+    """One chapter's records. Adding a record again replaces it, so cells can be rerun."""
+
+    def __init__(self, chapter: str, preset: str) -> None:
+        self._blank: dict[str, Any] = dict.fromkeys(FIELDS, "") | dict.fromkeys(NUMBERS, np.nan)
+        self._blank |= {"chapter": chapter, "preset": preset, "format_version": FORMAT_VERSION}
+        self._blank["source"] = f"notebooks/{chapter}.py"
+        self._records: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def add(self, table: str, metric: str, value: float | str, **fields: Any) -> None:
+        """One figure, or one piece of text."""
+        record = self._blank | {"table": table, "metric": metric} | fields
+        record["direction"] = COLUMNS[metric].direction
+        record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
+        record |= {name: str(record[name]) for name in (*KEY, "seed")}
+        self._records[tuple(record[name] for name in (*KEY, "seed"))] = record
+
+    def add_seeds(
+        self, table: str, metric: str, values: Sequence[Any], runs: Mapping[int, str], **fields: Any
+    ) -> None:
+        """A figure for each run, and their mean. Jackknife replicates also give an interval."""
+        replicates = np.array([np.atleast_1d(value) for value in values], float)
+        for (seed, source), own in zip(runs.items(), replicates, strict=True):
+            self.add(table, metric, own[0], seed=seed, source=source, **_limits(own), **fields)
+        mean = replicates.mean(axis=0)
+        fields |= _limits(mean) | {"source": "|".join(runs.values())}
+        if len(replicates) > 1:
+            fields["spread"] = replicates[:, 0].std(ddof=1)
+        self.add(table, metric, mean[0], seed=ALL, **fields)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
+
+
+def _limits(replicates: np.ndarray) -> dict[str, float]:
+    if len(replicates) == 1:
+        return {}
+    low, high = stats.interval(replicates)
+    return {"low": float(low), "high": float(high)}
+
+
+def select(frame: pd.DataFrame, *, by_seed: bool = False, **where: object) -> pd.DataFrame:
+    """The summary records that match, or each seed's. A list matches any of its values."""
+    keep = frame["seed"].isin(["", ALL]) != by_seed
+    for name, wanted in where.items():
+        keep &= frame[name].isin(wanted if isinstance(wanted, list) else [str(wanted)])
+    return frame[keep]
+
+
+def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[str]]:
+    """How many summary figures were compared, and a line for each beyond its tolerance."""
+    checked = [name for name, column in COLUMNS.items() if column.floor is not None]
+    old = select(published, metric=checked).copy()
+    # Three seeds can agree by chance, so no spread counts as less than its metric's typical one.
+    relative = old["spread"] / old["value"].abs()
+    typical = relative.groupby(old["metric"]).transform("median") * old["value"].abs()
+    allowed = SPREADS * np.fmax(old["spread"], typical)
+    one_seed = (old["seed"] == ALL) & old["spread"].isna()
+    allowed = np.fmax(allowed, ONE_SEED * old["value"].abs() * one_seed)
+    floor = old["metric"].map(lambda name: COLUMNS[name].floor)
+    old["allowed"] = np.fmax(allowed, floor + 1e-6 * old["value"].abs())
+    both = old.merge(select(fresh, metric=checked), "outer", KEY, suffixes=("_old", ""))
+    close = (both["value"] - both["value_old"]).abs() <= both["allowed"]
+    close |= both["value"].isna() & both["value_old"].isna() & (both["text"] == both["text_old"])
+    lines = [
+        f"{', '.join(filter(None, row[KEY]))}: {row['value']:.4g}, "
+        f"published {row['value_old']:.4g} ± {row['allowed']:.2g}"
+        for _, row in both[~close].iterrows()
+    ]
+    return len(both), lines

@@ -1,0 +1,68 @@
+"""The book's one visual style, and the plots that several chapters draw from the manifest."""
+
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from harp_tools.study.columns import COLUMNS
+
+__all__: list[str] = []
+
+INK, GREY = "#222222", "#8c8c8c"
+#: Okabe and Ito's palette, which is safe for colour-blind readers; markers repeat the difference.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+STYLES = {
+    "Plain": ("#555555", "o"),
+    "Atom Euclidean": ("#e69f00", "s"),
+    "Atom Poincaré": ("#d55e00", "D"),
+    "Sample Euclidean": ("#56b4e9", "v"),
+    "HARP": ("#0072b2", "^"),
+}
+
+
+def style(method: str) -> dict[str, Any]:
+    """A method's colour and marker. A variant, named `Method, …`, takes its method's."""
+    colour, marker = STYLES.get(method) or STYLES.get(method.split(",")[0], (GREY, "X"))
+    return {"color": colour, "marker": marker}
+
+
+def canvas(columns: int = 1, height: float = 3.4, **options: Any) -> tuple[Figure, Any]:
+    """A figure as wide as the page. It is not pyplot's, so it shows only when asked."""
+    sns.set_theme("notebook", "ticks", PALETTE, font="DejaVu Sans", font_scale=0.85)
+    sns.set_style("ticks", {"axes.spines.top": False, "axes.spines.right": False})
+    sns.mpl.rcParams.update({"legend.frameon": False, "text.parse_math": False})
+    figure = Figure((7.4, height), layout="constrained")
+    return figure, figure.subplots(1, columns, **options)
+
+
+def against_null(axes: Axes, records: pd.DataFrame) -> None:
+    """Each item's CFS against that of random sets of its size."""
+    wide = records.pivot(index=["method", "item"], columns="metric", values="value")
+    for method in records["method"].unique():
+        part = wide.loc[method]
+        axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **style(method))
+    low = wide[["cfs", "cfs_null"]].min(axis=None)
+    axes.axline((low, low), slope=1, color=GREY, linestyle=":", label="No better than random")
+    axes.set(xlabel="CFS of random sets of the same size", ylabel="CFS of the concept")
+    axes.legend()
+
+
+def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:
+    """One metric against a numeric `item`, with a line for each method."""
+    for method, part in records.groupby("method", sort=False):
+        drawn = style(str(method)) | {"label": method} | options
+        axes.plot(part["item"].astype(float), part["value"], **drawn)
+    axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
+
+
+def dots(axes: Axes, records: pd.DataFrame, label: str = "method") -> None:
+    """One metric with its interval, on a line for each record."""
+    for y, record in enumerate(records.to_dict("records")):
+        drawn = style(record["method"])
+        axes.plot([record["low"], record["high"]], [y, y], color=drawn["color"])
+        axes.plot(record["value"], y, **drawn)
+    axes.set_yticks(range(len(records)), records[label])
+    axes.set(xlabel=COLUMNS[records["metric"].iloc[0]].header, ylim=(len(records) - 0.5, -0.5))

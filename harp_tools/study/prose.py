@@ -1,0 +1,27 @@
+"""Words that follow the numbers, so that a sentence stays true under other settings."""
+
+import re
+from collections.abc import Iterable
+
+__all__: list[str] = []
+
+
+def plain(text: object) -> str:
+    """Users' text, made safe to put in Markdown."""
+    return re.sub(r"([\\`*_{}\[\]<>#|$&!~])", r"\\\1", " ".join(str(text).split()))
+
+
+def relative(value: float, reference: float) -> str:
+    """As in "HARP's CFS is 3.1% below the baseline's"."""
+    change = value / reference - 1
+    return f"{abs(change):.1%} {'below' if change < 0 else 'above'}"
+
+
+def gap(value: float, reference: float) -> str:
+    """As in "its AUROC is 0.012 above the baseline's"."""
+    return f"{abs(value - reference):.3f} {'below' if value < reference else 'above'}"
+
+
+def listed(names: Iterable[object], nothing: str = "none") -> str:
+    *first, last = [plain(name) for name in names] or [nothing]
+    return f"{', '.join(first)} and {last}" if first else last

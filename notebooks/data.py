@@ -1,0 +1,101 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What is measured, and on which data?
+#
+# The paper trains on MIMIC-CXR with UMLS, and both need a licence. The `open` preset runs the same
+# study on data that anyone may download, so it is an *analogue* of the paper's study, not a
+# replication. The [data card](../data-card.md) gives the recipe, the credits and the terms.
+#
+# Dictionaries are trained on the training split of the first corpus, and scored on its test split.
+# The other corpora never reach training, so all their rows are scored. Rows whose concepts are
+# unknown are left out of every score.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import facts, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.prose import listed, plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = (
+    None  # The corpora on which frozen dictionaries are scored, joined by commas.
+)
+ontology: Optional[str] = None  # An OBO file, or chest for the bundled ontology.
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+
+# %% tags=["remove-cell"]
+study = Study("data", globals())
+
+# %% tags=["hide-input"]
+facts.cohorts(study, "table-10")
+study.table(
+    "table-10",
+    ["rows", "patients", "concepts", "source"],
+    "Table 10. The rows that are scored. A supported concept has at least "
+    f"{study.preset.min_support} of them.",
+    rows={"dataset": "Corpus"},
+)
+
+# %% [markdown]
+# ## Splits
+#
+# No patient is in two splits: such a table is refused when it is read. A row with no concept is a
+# normal study. It trains the dictionary, and is masked from the alignment loss.
+
+# %% tags=["hide-input"]
+facts.splits(study, "splits")
+study.table(
+    "splits",
+    ["rows", "patients", "empty", "unknown"],
+    "Rows and patients in each split.",
+    rows={"dataset": "Corpus", "split": "Split"},
+)
+
+# %% tags=["remove-input"]
+for name in (study.preset.data, *study.preset.external):
+    corpus = study.lab.corpus(name)
+    for note in corpus.notes:
+        study.say(f"{plain(corpus.title)}: {plain(note)}")
+    if missing := corpus.labels(study.lab.ontology).unmapped:
+        study.say(f"The ontology lacks these labels of {plain(corpus.title)}: {listed(missing)}.")
+
+# %% [markdown]
+# ## The supported concepts
+#
+# CFS rises with the number of rows that it pools, so it is only scored where there are enough. A
+# concept does not inherit the rows of its descendants. Where a study has several views, it gives
+# several rows, so patients are the better measure of how much evidence there is.
+
+# %% tags=["hide-input"]
+facts.support(study, "support")
+study.table(
+    "support",
+    ["rows", "patients"],
+    f"The supported concepts among the test rows of {study.lab.data.title}.",
+    rows={"item": "Concept"},
+)
+
+# %% tags=["hide-input"]
+figure, axes = plots.canvas()
+for metric, colour in (("rows", plots.PALETTE[5]), ("patients", plots.PALETTE[0])):
+    counts = study.records("support", metric=metric)[:20]
+    axes.barh(counts["item"], counts["value"], color=colour, label=metric.capitalize())
+axes.set(xlabel="Number among the test rows")
+axes.invert_yaxis()
+axes.legend()
+study.figure(
+    figure, "The most frequent concepts.", "Bar chart of rows and patients for each concept."
+)
+
+# %% tags=["remove-cell"]
+study.save()

@@ -1,0 +1,176 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does HARP reduce fragmentation?
+#
+# A concept is *fragmented* when the images that show it spread their activation over many atoms.
+# For concept $v$, sum the codes $z_i$ of its images and normalise them to a distribution $p_v$ over
+# the atoms. The **Concept Fragmentation Score** is the effective number of atoms,
+#
+# $$\mathrm{CFS}_v = \exp\Big(-\sum_j p_v[j] \log p_v[j]\Big),$$
+#
+# averaged over the concepts with at least $\tau$ test rows. The paper's first result compares three
+# dictionaries: a plain one (its "Transcoder"), one whose atoms are pulled towards concepts by
+# Euclidean distance (its baseline), and HARP.
+#
+# CFS can fall without any concept being learnt, for instance when atoms die. So every CFS in this
+# book stands beside three controls: the CFS of **random sets** of patients of the same size, the
+# number of **live atoms**, and the **unexplained variance**.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import facts, measure, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import arm
+from harp_tools.study.prose import plain, relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+
+# %% tags=["remove-cell"]
+study = Study("fragmentation", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+measure.fragmentation(study, "table-1", arms)
+measure.retrieval(study, "table-1", arms)
+study.table(
+    "table-1",
+    ["cfs", "cfs_null", "live", "fvu"],
+    "Table 1, fragmentation. Held-out CFS with its controls.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+cfs = {a.label: study.value("table-1", "cfs", method=a.label) for a in arms}
+null = study.value("table-1", "cfs_null", method="HARP")
+paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
+study.say(
+    f"""
+    On {plain(study.lab.data.title)}, HARP's CFS is {cfs["HARP"]:.0f}, which is
+    **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
+    {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
+    {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's.
+    Random sets of the same sizes score {null:.0f} under HARP, so real concepts lie
+    {relative(cfs["HARP"], null)} chance.
+    """,
+    summary=True,
+)
+
+# %% [markdown]
+# ## Retrieval and reconstruction
+#
+# DW@K asks whether a code retrieves the concepts of its report, with partial credit for near
+# neighbours in the ontology. The paper does not say how a dictionary without a head retrieves, so
+# every method gets the same ridge readout, fitted afterwards on its frozen training codes. MSE is
+# in units of the training variance, so it cannot be compared with the paper's.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "table-1",
+    ["dw", "dw_own", "mse", "cfs_unit"],
+    "Table 1, the other columns. The last rescales every atom to unit norm before scoring CFS.",
+    name="table-1-retrieval",
+)
+
+# %% tags=["remove-input"]
+study.check("table-1")
+
+# %% [markdown]
+# ## Is the difference real?
+#
+# Each method is paired with the baseline at the same seed. The tests are the paper's: Wilcoxon's
+# signed-rank test, with Holm's correction, and the largest p over the seeds is shown. Concepts share
+# images, so the test over concepts overstates certainty. The interval over patients does not.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.compare_cfs(study, "table-1-tests", [unaligned, harp], baseline)
+measure.compare_retrieval(study, "table-1-tests", [unaligned, harp], baseline)
+study.table(
+    "table-1-tests",
+    ["cfs_change", "cfs_lower", "cfs_p", "dw_change", "dw_p"],
+    "Each method against the atom-Euclidean baseline.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.by_concept(study, "concepts", arms)
+figure, axes = plots.canvas()
+plots.against_null(axes, study.records("concepts"))
+study.figure(
+    figure,
+    "One point for each concept and method. A concept that a dictionary has gathered into few "
+    "atoms would lie far below the dotted line.",
+    "Scatter plot of each concept's CFS against that of random sets of the same size.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+concepts = study.records("concepts", method="HARP").pivot(
+    index="item", columns="metric", values="value"
+)
+ratio = concepts["cfs"] / concepts["cfs_null"]
+study.say(f"""
+    Under HARP, the most compact of the {len(ratio)} concepts, against its own null, is
+    {plain(ratio.idxmin())}: {concepts["cfs"][ratio.idxmin()]:.0f} effective atoms, which is
+    {relative(ratio.min(), 1)} random sets.
+""")
+
+# %% tags=["remove-input"]
+study.check("table-1-tests", "concepts")
+
+# %% [markdown]
+# ## The settings
+#
+# All methods share these settings, their initial atoms and their batch order.
+# [Choices](../choices.md) lists what the paper leaves open.
+
+# %% tags=["hide-input"]
+p = study.preset
+settings = {
+    "Feature dimension m": study.lab.data.features.shape[1],
+    "Atoms d": p.atoms,
+    "Sparsity k": p.k,
+    "Epochs": p.epochs,
+    "Batch size": p.batch_size,
+    "AdamW learning rate": p.lr,
+    "Sparse penalty λ_sp": p.lambda_sp,
+    "Alignment weight λ_s": p.lambda_s,
+    "Dictionary seeds": p.seeds,
+}
+facts.listing(study, "table-8", settings)
+study.table("table-8", ["setting"], "Table 8. Training configuration.", rows={"item": "Setting"})
+
+# %% [markdown]
+# A small corpus is soon overfitted. The `open` preset's length is where the plain dictionary
+# reconstructs the *validation* rows best; neither CFS nor a test row had a say.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.training_length(study, "length")
+figure, axes = plots.canvas(height=2.6)
+plots.lines(axes, study.records("length", metric="fvu")[2:], "Epoch", marker="")
+axes.axvline(p.epochs, color=plots.GREY, linestyle=":")
+study.figure(
+    figure,
+    "Validation error of the plain dictionary at the first seed, lowest after epoch "
+    f"{study.text('length', 'best_epoch')}. The dotted line is this run's length.",
+    "Line plot of unexplained validation variance against the training epoch.",
+)
+
+# %% tags=["remove-input"]
+study.check("length")
+
+# %% tags=["remove-cell"]
+study.save()

@@ -1,0 +1,131 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Why a Poincaré ball?
+#
+# A tree has exponentially many nodes at each depth, and flat space has no room for them. The
+# Poincaré ball has: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
+# $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length. The distance of the paper's equation 4 is
+#
+# $$d_c(u, v) = \frac{2}{\sqrt c}\operatorname{arsinh}
+# \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
+#
+# The paper writes it with artanh. The two are equal, but this form stays exact near the boundary.
+# The points on this page are constructed for teaching; none is data.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+import torch
+
+from harp_core import poincare
+from harp_core.ontology import membership
+from harp_tools.study import disc, plots
+from harp_tools.study.chapter import Study
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+curvature: Optional[float] = None  # Curvature c of the ball.
+
+# %% tags=["remove-cell"]
+study = Study("geometry", globals())
+
+# %% tags=["hide-input"]
+c = study.preset.curvature
+figure, (left, middle, right) = disc.discs(c, "Geodesics", "Equal circles", "Two means")
+for start, end in ((20, 70), (100, 200), (215, 330), (45, 225)):
+    disc.geodesic(left, disc.point(0.92, start, c), disc.point(0.92, end, c), c)
+for norm in (0.0, 0.53, 0.83, 0.945):
+    for angle in range(0, 360, 60):
+        disc.circle(middle, disc.point(norm, angle, c), 0.55 / c**0.5, c)
+
+concepts = torch.stack([disc.point(0.95, angle, c) for angle in (5, 50, 115)])
+mean = poincare.karcher_mean(concepts, membership([range(3)], 3), c)[0]
+for concept in concepts:
+    disc.geodesic(right, mean, concept, c)
+right.plot(*mean, "*", color=plots.PALETTE[1], markersize=12, label="Karcher")
+right.plot(*concepts.mean(0), "s", color=plots.INK, label="Euclidean")
+right.legend(loc="lower center")
+study.figure(
+    figure,
+    "Left: shortest paths bend towards the centre, as paths in a tree pass through a common "
+    "ancestor. Middle: these circles all have the same hyperbolic radius. Right: the Karcher mean "
+    "of three concepts lies nearer to the centre than their Euclidean mean.",
+    "Three Poincaré discs, showing geodesics, circles of equal radius, and two means of three points.",
+)
+
+# %% [markdown]
+# ## Means of unrelated concepts are alike
+#
+# A study's target is the **Karcher mean** of its concepts: the point with the least sum of squared
+# distances to them (equations 5 and 6). The less the concepts have in common, the nearer it falls to
+# the origin. Studies with several unrelated findings therefore get similar targets.
+
+# %% tags=["hide-input"]
+far = poincare.expmap0(3 * torch.eye(10), c)  # orthogonal points, each 6 from the origin
+for size in (1, 2, 3, 5, 10):
+    mean = poincare.karcher_mean(far, membership([range(size)], 10), c)[0]
+    study.manifest.add("means", "distance", poincare.distance(mean, 0 * mean, c).item(), item=size)
+study.table(
+    "means",
+    ["distance"],
+    "How far from the origin the Karcher mean of orthogonal points lies.",
+    rows={"item": "Points"},
+    note="Constructed points.",
+)
+
+# %% [markdown]
+# ## Proposition 3.1
+#
+# The paper states that the Riemannian gradient of the squared distance runs along the geodesic,
+#
+# $$\lambda_q^{-2}\,\nabla_q\, d_c(q, \mu)^2 = -2\log_q(\mu),$$
+#
+# while that of $\|q - \mu\|^2$ follows the straight chord and is scaled by $\lambda_q^{-2}$. We take
+# both gradients by autograd as $q$ nears the boundary, and compare them with the logarithmic map.
+
+# %%
+target = disc.point(0.8, 100, c)
+for norm in (0.1, 0.5, 0.9, 0.99, 0.999):
+    q = disc.point(norm, 0, c).requires_grad_()
+    scale = poincare.conformal_factor(q.detach(), c) ** -2
+    hyperbolic = scale * torch.autograd.grad(poincare.squared_distance(q, target, c), q)[0]
+    euclidean = scale * torch.autograd.grad((q - target).square().sum(), q)[0]
+    claimed = -2 * poincare.logmap(q.detach(), target, c)
+
+    error = (hyperbolic - claimed).norm() / claimed.norm()
+    cosine = torch.cosine_similarity(euclidean, claimed, dim=0, eps=0)
+    figures = {
+        "digits": -error.clamp(min=1e-10).log10(),  # beyond ten, processors differ
+        "angle": cosine.acos().rad2deg(),
+        "ratio": euclidean.norm() / claimed.norm(),
+    }
+    for metric, value in figures.items():
+        study.manifest.add("proposition", metric, value.item(), item=norm)
+
+# %% tags=["remove-input"]
+study.table(
+    "proposition",
+    ["digits", "angle", "ratio"],
+    "The identity, to at most ten digits; then the direction and length of the Euclidean gradient.",
+    rows={"item": "Norm of q, as a share of the radius"},
+    note="Constructed points.",
+)
+worst = study.records("proposition", metric="digits")["value"].min()
+study.say(f"""
+    The identity holds to at least {worst:.0f} digits. At the last point the Euclidean gradient is
+    {study.text("proposition", "angle", item=0.999)}° off the geodesic, and all but vanishes.
+""")
+
+# %% [markdown]
+# The proposition is about Riemannian gradients. The dictionary is trained by AdamW, through the
+# exponential map at the origin, so the identity does not by itself predict which loss trains better.
+
+# %% tags=["remove-cell"]
+study.save()
