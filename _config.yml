@@ -36,6 +36,7 @@ sphinx:
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: [] # the theme would add a second search box
+      secondary_sidebar_items: [] # the tables need the width
       footer_content_items: []
       use_fullscreen_button: false
     autodoc_member_order: bysource

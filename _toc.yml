@@ -4,6 +4,17 @@ parts:
   - caption: HARP's evidence
     chapters:
       - file: book/chapters/fragmentation
+      - file: book/chapters/transfer
+      - file: book/chapters/probes
+      - file: book/chapters/curvature
+      - file: book/chapters/collapse
+      - file: book/chapters/posthoc
+  - caption: Controls and verdicts
+    chapters:
+      - file: book/chapters/controls
+      - file: book/chapters/factorial
+      - file: book/chapters/planted
+      - file: book/chapters/claims
   - caption: Data and method
     chapters:
       - file: book/chapters/data

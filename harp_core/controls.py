@@ -1,17 +1,31 @@
 """Targets with their meaning removed. An effect that survives these is not the ontology's."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
+from torch import Tensor
 
-from harp_core.model import Targets
+from harp_core.model import Supervision, Targets
 from harp_core.stats import permute_patients
 
-__all__ = ["constant", "shuffled"]
+__all__ = ["constant", "rewired", "shuffled"]
 
 
-def shuffled(targets: Targets, patients: np.ndarray, seed: int = 0) -> Targets:
+T = TypeVar("T", Targets, Supervision)
+
+
+def shuffled(targets: T, patients: np.ndarray, seed: int = 0) -> T:
     """Each of the (n,) rows gets the target of another patient."""
     return targets.take(permute_patients(patients, np.random.default_rng(seed)))
+
+
+def rewired(prototypes: Tensor, seed: int = 0) -> Tensor:
+    """The (V, r) embedding of a graph of the same shape, with the concepts dealt to its nodes anew.
+
+    Rows that share concepts still share targets; only the relations between concepts are lost.
+    """
+    return prototypes[np.random.default_rng(seed).permutation(len(prototypes))]
 
 
 def constant(targets: Targets) -> Targets:

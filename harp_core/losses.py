@@ -5,7 +5,16 @@ from torch import Tensor
 
 from harp_core import poincare
 
-__all__ = ["auxiliary", "nearest", "place", "prototype", "reconstruction", "sample", "sparsity"]
+__all__ = [
+    "auxiliary",
+    "concept",
+    "nearest",
+    "place",
+    "prototype",
+    "reconstruction",
+    "sample",
+    "sparsity",
+]
 
 
 def reconstruction(x: Tensor, x_hat: Tensor, reduction: str = "mean") -> Tensor:
@@ -48,6 +57,11 @@ def prototype(points: Tensor, prototypes: Tensor, c: float | None) -> tuple[Tens
     """The loss under equation 3 for (d, r) atom points, and the (d,) assignment φ."""
     assigned = nearest(points, prototypes, c)[:, 0]
     return _squared_distance(points, prototypes[assigned], c).mean(), assigned
+
+
+def concept(before: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Weighted logistic loss of (n, C) reserved atoms' pre-activations, as in AlignSAE."""
+    return torch.nn.functional.binary_cross_entropy_with_logits(before, labels.to(before), weights)
 
 
 def auxiliary(before: Tensor, atoms: Tensor, residual: Tensor, reduction: str) -> Tensor:

@@ -1,5 +1,7 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
+from typing import TypeAlias
+
 import numpy as np
 import torch
 from scipy import sparse, special
@@ -18,7 +20,7 @@ __all__ = [
     "supported",
 ]
 
-Matrix = np.ndarray | sparse.sparray
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def checked_codes(codes: Matrix) -> sparse.csr_array:
@@ -76,7 +78,7 @@ def cfs_null(
 
 def firing_rates(codes: Matrix) -> np.ndarray:
     """(d,) share of the rows on which each atom is above zero."""
-    return np.asarray((codes > 0).sum(axis=0)).ravel() / codes.shape[0]
+    return (checked_codes(codes) > 0).sum(axis=0) / codes.shape[0]
 
 
 def squared_errors(

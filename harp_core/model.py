@@ -11,7 +11,7 @@ from harp_core import losses, poincare
 from harp_core.settings import Settings
 from harp_core.sparse import combine, top_k
 
-__all__ = ["Model", "Targets", "Terms", "make_targets"]
+__all__ = ["Model", "Supervision", "Targets", "Terms", "make_supervision", "make_targets"]
 
 #: An atom that has not fired for this many rows counts as dead in the auxiliary loss.
 DEAD_AFTER = 10_000
@@ -40,6 +40,31 @@ def make_targets(prototypes: Tensor, labels: sparse.csr_array, c: float | None) 
         poincare.check_inside(prototypes, c)
         means = poincare.karcher_mean(prototypes, labels, c)
     return Targets(prototypes, means, counts > 0)
+
+
+class Supervision(NamedTuple):
+    """Labels for the reserved atoms, which are the first C."""
+
+    labels: Tensor
+    """(n, C) booleans."""
+    mask: Tensor
+    """(n,) rows whose labels are known."""
+    prevalence: Tensor
+    """(C,) share of those rows that have each concept."""
+
+    def take(self, rows: np.ndarray) -> "Supervision":
+        return Supervision(self.labels[rows], self.mask[rows], self.prevalence)
+
+    def weights(self) -> Tensor:
+        """(n, C), such that each concept's positives and negatives count equally."""
+        share = torch.where(self.labels, self.prevalence, 1 - self.prevalence)
+        return self.mask[:, None] / (2 * share.clamp(min=1e-9))
+
+
+def make_supervision(labels: sparse.csr_array, known: np.ndarray) -> Supervision:
+    """From (n, C) labels, and the (n,) rows where they are known."""
+    dense, mask = torch.from_numpy(labels.toarray() > 0), torch.from_numpy(known)
+    return Supervision(dense, mask, dense[mask].sum(0) / mask.sum())
 
 
 class Terms(NamedTuple):
@@ -84,22 +109,26 @@ class Model(nn.Module):
             return self.encoder_bias - self.encoder @ self.decoder_bias
         return self.encoder_bias
 
-    def forward(self, x: Tensor, targets: Targets | None = None) -> Terms:
+    def forward(self, x: Tensor, targets: Targets | Supervision | None = None) -> Terms:
         """Equation 9 on an (n, m) batch, with the targets of the same rows."""
         s, c = self.settings, self.settings.geometry
         z, selection = top_k(x, self.encoder, self.bias(), s.k)
         x_hat = combine(z, selection, self.decoder) + self.decoder_bias
         error, size = losses.reconstruction(x, x_hat, s.reduction), losses.sparsity(z)
 
-        alignment, assignment = x.new_zeros(()), None
-        if targets is not None and s.unit == "sample":
+        alignment, weight, assignment = x.new_zeros(()), s.lambda_s, None
+        if isinstance(targets, Supervision):
+            count, weight = len(targets.prevalence), s.lambda_c
+            before = torch.addmm(self.bias()[:count], x, self.encoder[:count].T)
+            alignment = losses.concept(before, targets.labels, targets.weights())
+        elif targets is not None and s.unit == "sample":
             points = losses.place(combine(z, selection, self.head) + self.head_bias, c)
             alignment = losses.sample(points, targets.means, targets.mask, c)
         elif targets is not None and s.unit == "atom":
             points = losses.place(self.decoder @ self.head + self.head_bias, c)
             alignment, assignment = losses.prototype(points, targets.prototypes, c)
 
-        total = error + s.lambda_sp * size + s.lambda_s * alignment
+        total = error + s.lambda_sp * size + weight * alignment
         if s.lambda_aux:
             total = total + s.lambda_aux * self._revive(x, x_hat, selection.atoms[z > 0])
         return Terms(total, error, size, alignment, assignment)

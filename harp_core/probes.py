@@ -1,13 +1,13 @@
 """Linear readouts of frozen codes, fitted on training rows and tuned on validation rows."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 __all__ = ["Linear", "ridge"]
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Linear(NamedTuple):

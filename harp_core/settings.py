@@ -8,14 +8,16 @@ from harp_core import HarpError
 
 __all__ = ["METHODS", "Settings"]
 
-Method = Literal["plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
+Method = Literal[
+    "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised"
+]
 METHODS: tuple[str, ...] = get_args(Method)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     method: Method = "harp"
-    """The alignment cell; `plain` has none."""
+    """An alignment cell; `plain` has none, and `supervised` reserves an atom for each concept."""
     atoms: int = 1024
     """Dictionary size d."""
     k: int = 32
@@ -32,6 +34,8 @@ class Settings:
     """Weight of the L1 term."""
     lambda_s: float = 1e-2
     """Weight of the alignment term, for samples and atoms alike."""
+    lambda_c: float = 0.1
+    """Weight of the concept loss on reserved atoms."""
     lambda_aux: float = 0.0
     """Weight of the auxiliary loss that revives dead atoms."""
     curvature: float = 1.0
@@ -56,7 +60,7 @@ class Settings:
             raise HarpError(f"reduction is {self.reduction!r}. Use mean or sum.")
         self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
-        self._require("0 or more", "head_scale", "seed")
+        self._require("0 or more", "lambda_c", "head_scale", "seed")
         if self.k > self.atoms:
             raise HarpError(f"k is {self.k}, but there are only {self.atoms} atoms. Lower k.")
 

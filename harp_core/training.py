@@ -11,7 +11,7 @@ from torch import Tensor
 
 from harp_core import HarpError, losses
 from harp_core.dictionary import Dictionary, chunks, read_rows
-from harp_core.model import Model, Targets
+from harp_core.model import Model, Supervision, Targets
 from harp_core.settings import Settings
 
 __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
@@ -69,7 +69,7 @@ class Trainer:
         self,
         features: np.ndarray,
         settings: Settings,
-        targets: Targets | None = None,
+        targets: Targets | Supervision | None = None,
         rows: np.ndarray | None = None,
     ) -> None:
         self.features, self.settings = features, settings
@@ -78,16 +78,21 @@ class Trainer:
         if features.ndim != 2 or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
         self.shift, self.scale = standardisation(features, self.rows, settings.centre)
-        dimensions = self.targets.prototypes.shape[1] if self.targets else 0
+        dimensions = self.targets.prototypes.shape[1] if isinstance(self.targets, Targets) else 0
         self.model = Model(features.shape[1], dimensions, settings)
         self.optimiser = self.model.optimiser()
         self.epochs_done = 0
         self.history: list[list[float]] = []
 
-    def _checked(self, targets: Targets | None) -> Targets:
-        if targets is None or len(targets.mask) != len(self.rows):
-            raise HarpError(f"{self.settings.method} needs one target for each training row.")
-        if self.settings.unit == "sample" and not targets.mask.any():
+    def _checked(self, targets: Targets | Supervision | None) -> Targets | Supervision:
+        s, kind = self.settings, Targets if self.settings.unit else Supervision
+        if targets is None or not isinstance(targets, kind) or len(targets.mask) != len(self.rows):
+            raise HarpError(
+                f"{s.method} needs {kind.__name__} with one target for each training row."
+            )
+        if isinstance(targets, Supervision) and len(targets.prevalence) > s.atoms:
+            raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
+        if s.unit != "atom" and not targets.mask.any():
             raise HarpError("No training row has a concept. Add concepts, or train `plain`.")
         return targets
 
@@ -156,7 +161,7 @@ class Trainer:
 def train(
     features: np.ndarray,
     settings: Settings,
-    targets: Targets | None = None,
+    targets: Targets | Supervision | None = None,
     rows: np.ndarray | None = None,
 ) -> Trained:
     """Run a `Trainer` for all its epochs."""

@@ -30,7 +30,7 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_core.settings import METHODS
+from harp_core import settings
 from harp_tools.study import reference
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import arm
@@ -49,7 +49,7 @@ reduction: Optional[str] = (
 study = Study("objective", globals())
 
 # %% tags=["hide-input"]
-for method in METHODS:
+for method in settings.METHODS:
     reference.objective(study, "objective", arm(method))
 reference.objective(study, "objective", arm("harp", "HARP, c = 2", curvature=2.0))
 reference.objective(study, "objective", arm("harp", "HARP, summed error", reduction="sum"))

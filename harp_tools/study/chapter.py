@@ -28,7 +28,7 @@ __all__: list[str] = []
 
 
 def given_parameters(namespace: Mapping[str, object]) -> dict[str, object]:
-    """The values that papermill or the reader set. A misspelt name is among them, and is refused."""
+    """The values that papermill or the reader set, misspelt names included."""
     if "study" in namespace:  # the cell is being rerun, after others made variables of their own
         return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
     hidden = getattr(get_ipython(), "user_ns_hidden", {})
@@ -58,15 +58,15 @@ class Study:
         check_folder(self._folder, "results")
         self._files: dict[str, str | pd.DataFrame] = {}
 
-    def records(self, table: str, *, by_seed: bool = False, **where: object) -> pd.DataFrame:
+    def records(self, table: str, *, by_seed: bool = False, **where: Any) -> pd.DataFrame:
         """The summary records of a table that match, or each seed's."""
         return select(self.manifest.frame(), by_seed=by_seed, table=table, **where)
 
-    def value(self, table: str, metric: str, **where: object) -> float:
+    def value(self, table: str, metric: str, **where: Any) -> float:
         (value,) = self.records(table, metric=metric, **where)["value"]
         return float(value)
 
-    def text(self, table: str, metric: str, **where: object) -> str:
+    def text(self, table: str, metric: str, **where: Any) -> str:
         """A figure for the prose, rounded as in its table."""
         return render.number(self.value(table, metric, **where), metric)
 
@@ -99,7 +99,7 @@ class Study:
         across: str | None = None,
         name: str | None = None,
         note: str | None = None,
-        **where: object,
+        **where: Any,
     ) -> None:
         """Show a table's records beside the paper's. `name` tells apart two views of one table."""
         name, rows = name or table, dict(rows or {"method": "Method"})

@@ -10,12 +10,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import HarpError, controls, poincare
+from harp_core import HarpError, controls, metrics, poincare
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
-from harp_core.model import Targets, make_targets
+from harp_core.model import Supervision, Targets, make_supervision, make_targets
 from harp_core.ontology import Ontology
-from harp_core.settings import Settings
 from harp_core.training import Trained, train
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.ontologies import load_ontology
@@ -107,15 +106,26 @@ class Lab:
         points = torch.from_numpy(self.embedding(source).get()["points"])
         return poincare.rescale(points, source, curvature)
 
-    def targets(self, preset: Preset, control: str = "") -> Targets | None:
-        """For the training rows."""
+    def reserved(self, preset: Preset) -> np.ndarray:
+        """The concepts that get an atom of their own: atom j belongs to the j-th."""
+        return metrics.supported(self.training_labels, preset.min_support)
+
+    def targets(self, preset: Preset, control: str = "") -> Targets | Supervision | None:
+        """For the training rows. `control` is shuffled, constant or rewired."""
         if preset.method == "plain":
             return None
-        prototypes = self.prototypes(preset.curvature, preset.reembed)
-        targets = make_targets(prototypes, self.training_labels, preset.geometry)
+        rows = self.data.select("train")
+        targets: Any
+        if preset.unit is None:
+            labels = self.training_labels[:, self.reserved(preset)]
+            targets = make_supervision(labels, self.data.labels(self.ontology).known[rows])
+        else:
+            prototypes = self.prototypes(preset.curvature, preset.reembed)
+            if control == "rewired":
+                prototypes = controls.rewired(prototypes, preset.seed)
+            targets = make_targets(prototypes, self.training_labels, preset.geometry)
         if control == "shuffled":
-            patients = self.data.patients[self.data.select("train")]
-            return controls.shuffled(targets, patients, preset.seed)
+            return controls.shuffled(targets, self.data.patients[rows], preset.seed)
         return controls.constant(targets) if control == "constant" else targets
 
     def runs(self, arm: Arm) -> list[Run]:
@@ -133,11 +143,13 @@ class Lab:
     def recipe(self, preset: Preset) -> dict[str, Any]:
         """Everything but the code that decides a run's weights."""
         settings = asdict(preset.settings)
+        if preset.unit:
+            source = preset.curvature if preset.reembed else 1.0
+            return settings | {"lambda_c": None, "embedding": self.embedding(source).key}
+        settings |= dict.fromkeys(("curvature", "lambda_s", "head_scale"))
         if preset.method == "plain":
-            unused = ("curvature", "lambda_s", "head_scale")
-            return settings | {name: getattr(Settings, name) for name in unused}
-        source = preset.curvature if preset.reembed else 1.0
-        return settings | {"embedding": self.embedding(source).key}
+            return settings | {"lambda_c": None}
+        return settings | {"ontology": self.ontology_key, "min_support": preset.min_support}
 
     def _run(self, preset: Preset, control: str) -> Run:
         def build() -> Arrays:

@@ -19,6 +19,7 @@ LABELS = {
     "atom-poincare": "Atom Poincaré",
     "sample-euclidean": "Sample Euclidean",
     "harp": "HARP",
+    "supervised": "AlignSAE-style",
 }
 
 
@@ -152,4 +153,4 @@ def training_length(study: Study, table: str) -> None:
     fields["count"] = str(len(study.lab.data.select("val")))
     for epoch, value in enumerate(curve, 1):
         study.manifest.add(table, "fvu", value, item=epoch, **fields)
-    study.manifest.add(table, "best_epoch", curve.argmin() + 1, **fields)
+    study.manifest.add(table, "best_epoch", int(curve.argmin()) + 1, **fields)

@@ -20,6 +20,7 @@ STYLES = {
     "Atom Poincaré": ("#d55e00", "D"),
     "Sample Euclidean": ("#56b4e9", "v"),
     "HARP": ("#0072b2", "^"),
+    "AlignSAE-style": ("#cc79a7", "P"),
 }
 
 
@@ -44,7 +45,7 @@ def against_null(axes: Axes, records: pd.DataFrame) -> None:
     for method in records["method"].unique():
         part = wide.loc[method]
         axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **style(method))
-    low = wide[["cfs", "cfs_null"]].min(axis=None)
+    low = wide[["cfs", "cfs_null"]].to_numpy().min()
     axes.axline((low, low), slope=1, color=GREY, linestyle=":", label="No better than random")
     axes.set(xlabel="CFS of random sets of the same size", ylabel="CFS of the concept")
     axes.legend()
@@ -53,7 +54,7 @@ def against_null(axes: Axes, records: pd.DataFrame) -> None:
 def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:
     """One metric against a numeric `item`, with a line for each method."""
     for method, part in records.groupby("method", sort=False):
-        drawn = style(str(method)) | {"label": method} | options
+        drawn: dict[str, Any] = style(str(method)) | {"label": method} | options
         axes.plot(part["item"].astype(float), part["value"], **drawn)
     axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
 

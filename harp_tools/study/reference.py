@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from harp_core.dictionary import read_rows
-from harp_core.model import Model, make_targets
+from harp_core.model import Model, Supervision, Targets, make_supervision, make_targets
 from harp_core.training import standardisation
 from harp_tools.study.chapter import Study
 from harp_tools.study.lab import Arm
@@ -26,7 +26,12 @@ def objective(study: Study, table: str, arm: Arm) -> None:
     # Drawn by NumPy in float64: a trained embedding, and torch's float32 draws, vary by processor.
     points = torch.from_numpy(rng.uniform(-0.33, 0.33, (len(lab.ontology), DIMENSIONS)))
     points /= settings.curvature**0.5
-    targets = make_targets(points, lab.training_labels[:ROWS], settings.geometry)
+    labels = lab.training_labels[:ROWS]
+    targets: Targets | Supervision = make_targets(points, labels, settings.geometry)
+    if settings.method == "supervised":
+        targets = make_supervision(
+            labels[:, np.unique(labels.indices)[:K]], np.full(len(rows), True)
+        )
     model = Model(x.shape[1], DIMENSIONS, settings).double()
     for weights in model.parameters():
         weights.data = torch.from_numpy(rng.normal(0, x.shape[1] ** -0.5, tuple(weights.shape)))

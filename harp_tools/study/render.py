@@ -188,4 +188,5 @@ def _tex(text: str) -> str:
 def figure_html(png: str, caption: str, alt: str) -> str:
     """A figure from its PNG in base64."""
     image = f'<img alt="{html.escape(alt)}" src="data:image/png;base64,{png}">'
-    return f'<figure class="harp-figure">{image}<figcaption>{html.escape(caption)}</figcaption></figure>'
+    text = f"<figcaption>{html.escape(caption)}</figcaption>"
+    return f'<figure class="harp-figure">{image}{text}</figure>'

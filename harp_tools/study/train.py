@@ -71,8 +71,18 @@ def _inputs(lab: Lab) -> dict[str, Any]:
     inputs = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
     if lab.preset.method == "plain":
         return inputs
-    names = ("dimensions", "negatives", "embedding_epochs", "embedding_lr", "sharpness", "reembed")
-    return inputs | {"ontology": lab.ontology_key} | {n: getattr(lab.preset, n) for n in names}
+    if lab.preset.unit is None:
+        names = [lab.ontology.names[v] for v in lab.reserved(lab.preset)]
+        return inputs | {"ontology": lab.ontology_key, "reserved concepts": names}
+    options = (
+        "dimensions",
+        "negatives",
+        "embedding_epochs",
+        "embedding_lr",
+        "sharpness",
+        "reembed",
+    )
+    return inputs | {"ontology": lab.ontology_key} | {n: getattr(lab.preset, n) for n in options}
 
 
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
@@ -80,7 +90,11 @@ def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
     for name, value in wanted.items():
         if name != "epochs" and stored.get(name) != value:
-            detail = "" if name in ("data", "ontology") else f" ({stored.get(name)}, not {value})"
+            detail = (
+                ""
+                if name in ("data", "ontology", "reserved concepts")
+                else f" ({stored.get(name)}, not {value})"
+            )
             raise HarpError(
                 f"{out} holds a run that differs in its {name}{detail}, so it cannot be "
                 "continued. Choose another folder, or delete that one."
