@@ -1,0 +1,112 @@
+"""Tests, intervals and the ridge readout, against SciPy, scikit-learn and simulation."""
+
+import numpy as np
+import pytest
+import scipy.stats
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+from harp_core import HarpError, metrics, probes, stats
+
+
+@pytest.mark.parametrize("n", [6, 12, 80])
+def test_wilcoxon_matches_scipy_and_drops_undefined_pairs(n):
+    a, b = np.random.default_rng(n).normal([[0.4], [0]], size=(2, n))
+    found = stats.wilcoxon(np.r_[a, np.nan, 1], np.r_[b, 1, np.nan])
+    assert found == pytest.approx(scipy.stats.wilcoxon(a, b).pvalue)
+
+
+def test_wilcoxon_at_its_edges():
+    assert stats.wilcoxon(np.arange(1, 7), np.zeros(6)) == pytest.approx(2 / 2**6)
+    assert np.isnan(stats.wilcoxon(np.r_[1:6, np.nan], np.zeros(6)))
+    assert stats.wilcoxon(np.ones(9), np.ones(9)) == 1
+
+
+@pytest.mark.parametrize(
+    ("p", "wanted"),
+    [
+        ([0.01, 0.04, 0.03, 0.005], [0.03, 0.06, 0.06, 0.02]),
+        ([0.02, np.nan, 0.01], [0.02, np.nan, 0.02]),
+        ([0.7, 0.6], [1, 1]),
+        ([np.nan], [np.nan]),
+    ],
+)
+def test_holm_by_hand(p, wanted):
+    np.testing.assert_allclose(stats.holm(p), wanted)
+
+
+def test_the_jackknife_leaves_each_patient_out_once_and_whole():
+    patients = np.random.default_rng(0).integers(100, 150, 200)
+    masks = stats.jackknife_masks(patients)
+    assert masks.shape == (21, 200) and masks[0].all() and ((~masks).sum(0) == 1).all()
+    assert not any(set(patients[keep]) & set(patients[~keep]) for keep in masks)
+    with pytest.raises(HarpError, match="two patients"):
+        stats.jackknife_masks(np.zeros(5))
+
+
+def test_leaving_one_out_gives_students_interval():
+    x = np.random.default_rng(0).normal(size=9)
+    found = stats.interval(np.array([x[k].mean() for k in stats.jackknife_masks(np.arange(9))]))
+    assert found == pytest.approx(tuple(scipy.stats.ttest_1samp(x, 0).confidence_interval()))
+
+
+def test_the_interval_of_a_mean_covers_only_when_patients_stay_whole():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(600):
+        patients = np.arange(60).repeat(rng.integers(1, 8, 60))
+        x = rng.normal(size=60)[patients] + rng.normal(0, 0.3, len(patients))
+        masks = (stats.jackknife_masks(unit) for unit in (patients, np.arange(len(x))))
+        limits = (stats.interval(keep @ x / keep.sum(1)) for keep in masks)
+        covered.append([low < 0 < high for low, high in limits])
+    by_patient, by_row = np.mean(covered, axis=0)
+    assert 0.92 <= by_patient <= 0.98 and by_row < 0.8
+
+
+@pytest.mark.parametrize(("atoms", "people"), [(12, 150), (200, 30)])
+def test_the_interval_of_cfs_covers_its_expectation_at_that_sample_size(atoms, people):
+    # CFS grows with the rows pooled, so the estimand is the mean over cohorts of this size.
+    rng, trials = np.random.default_rng(0), 400
+    patients, rates = np.arange(people).repeat(2), 0.9 / np.arange(1, atoms + 1) ** 0.7
+    fires = (rng.random((trials, people, atoms)) < rates)[:, patients]
+    cohorts = fires * rng.uniform(0.5, 1.5, fires.shape)
+    masks = stats.jackknife_masks(patients)
+    replicates = np.array([metrics.cfs(codes, masks.T) for codes in cohorts]).T
+    (low, high), truth = stats.interval(replicates), replicates[0].mean()
+    assert np.mean((low < truth) & (truth < high)) >= 0.92
+    assert np.mean(high - low) < 1.6 * 2 * 1.96 * replicates[0].std(), "and is not needlessly wide"
+
+
+def test_the_permutation_moves_whole_patients_between_equal_sizes():
+    rng = np.random.default_rng(0)
+    patients = rng.permutation(np.arange(30).repeat(np.tile([1, 2, 4], 10)))
+    source = stats.permute_patients(patients.astype(str), rng)
+    assert sorted(source) == list(range(len(patients)))
+    assert len(set(zip(patients, patients[source], strict=True))) == 30
+    assert np.mean(patients[source] != patients) > 0.6
+
+
+def test_the_permutation_is_uniform_and_moves_patients_of_rare_sizes():
+    rng, patients = np.random.default_rng(0), np.arange(8).repeat([1] * 5 + [2, 3, 4])
+    draws = patients[np.array([stats.permute_patients(patients, rng) for _ in range(500)])]
+    assert scipy.stats.chisquare(np.bincount(draws[:, 0], minlength=5)).pvalue > 0.01
+    assert set(draws[:, -1]) == {5, 6, 7}
+
+
+@pytest.mark.parametrize(("rows", "noise"), [(80, 0.01), (80, 3.0), (10, 0.5)])
+def test_ridge_is_scikit_learns_at_the_penalty_best_on_validation(rows, noise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows + 40, 15)).clip(0).astype("f4").astype(float)
+    x[:, 0] = 0  # a dead atom
+    y = 5 + x @ rng.normal(size=(15, 3)) + rng.normal(0, noise, (len(x), 3))
+    (x, x_val), (y, y_val) = np.split(x, [rows]), np.split(y, [rows])
+    penalties = rows * x.var(0).mean() * np.logspace(-4, 3, 15)
+    fits = [Ridge(alpha=penalty).fit(x, y) for penalty in penalties]
+    best = min(fits, key=lambda fit: np.square(fit.predict(x_val) - y_val).sum())
+    found = probes.ridge(sparse.csr_array(x, dtype="f4"), y, sparse.csr_array(x_val), y_val)
+    np.testing.assert_allclose(found.weight, best.coef_.T, atol=1e-7)
+    np.testing.assert_allclose(found(x_val), best.predict(x_val), atol=1e-7)
+
+
+def test_ridge_on_codes_that_never_fire_predicts_the_mean():
+    x, y = sparse.csr_array((4, 3)), np.arange(8.0).reshape(4, 2)
+    np.testing.assert_allclose(probes.ridge(x, y, x, y)(x), [[3, 4]] * 4)

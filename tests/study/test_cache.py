@@ -1,0 +1,133 @@
+"""A cached result is reused until its data, settings or code change, and never after."""
+
+import importlib.util
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+from synthetic import PARENTS, write_ontology
+
+import harp_core
+from harp_core import HarpError
+from harp_core.settings import Settings
+from harp_tools.study.cache import Entry, code_digest
+from harp_tools.study.lab import Lab
+from harp_tools.study.measure import arm
+from harp_tools.study.presets import resolve
+
+
+def key(parameters, method="harp", control=""):
+    return Lab(resolve("open", parameters)).runs(arm(method, control=control))[0].entry.key
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Edits a copy of `harp_core`, which the cache reads in place of the real one."""
+    copy, find_spec = tmp_path / "harp_core", importlib.util.find_spec
+    shutil.copytree(Path(harp_core.__file__).parent, copy, ignore=shutil.ignore_patterns("__pyc*"))
+
+    def find_copy(name, package=None):
+        path = copy / f"{name.removeprefix('harp_core.')}.py"
+        if path.exists():
+            return importlib.util.spec_from_file_location(name, path)
+        return find_spec(name, package)
+
+    def edit(name, change):
+        (copy / name).write_text(change((copy / name).read_text("utf-8")), "utf-8")
+        code_digest.cache_clear()
+
+    monkeypatch.setattr(importlib.util, "find_spec", find_copy)
+    yield edit
+    code_digest.cache_clear()
+
+
+@pytest.mark.parametrize(
+    "name", ["losses", "sparse", "model", "training", "poincare", "embedding", "controls", "stats"]
+)
+def test_a_change_to_the_training_code_changes_the_key(tiny, edit, name):
+    before = key(tiny)
+    edit(f"{name}.py", lambda text: text + "\nCHANGED = 1\n")
+    assert key(tiny) != before
+
+
+def test_comments_and_docstrings_do_not(tiny, edit):
+    before, scoring = key(tiny), code_digest("harp_tools.study.scores")
+    for name in ("losses.py", "settings.py"):
+        edit(name, lambda text: "# A comment.\n\n" + text.replace('."""', '. More words."""'))
+    assert (key(tiny), code_digest("harp_tools.study.scores")) == (before, scoring)
+
+
+def test_a_change_to_the_scoring_code_rescores_without_retraining(tiny, edit):
+    before, scoring = key(tiny), code_digest("harp_tools.study.scores")
+    edit("metrics.py", lambda text: text + "\nCHANGED = 1\n")
+    assert key(tiny) == before and code_digest("harp_tools.study.scores") != scoring
+
+
+def test_every_setting_changes_the_key(tiny):
+    base, keys = resolve("open", tiny), [key(tiny), key(tiny, "plain")]
+    keys.append(key(tiny | {"reembed": True, "curvature": 2.0}))  # at c = 1 it changes nothing
+    keys += [key(tiny, control=control) for control in ("shuffled", "constant", "rewired")]
+    embedding = ["dimensions", "negatives", "embedding_epochs", "embedding_lr", "sharpness"]
+    for name in {field.name for field in fields(Settings)} - {"method"} | set(embedding):
+        old = getattr(base, name)
+        new = "sum" if name == "reduction" else not old if isinstance(old, bool) else old + 1
+        keys.append(key(tiny | {name: new}, "supervised" if name == "lambda_c" else "harp"))
+    keys += [key(tiny, "supervised"), key(tiny | {"min_support": 40}, "supervised")]
+    assert len(set(keys)) == len(keys)
+
+
+def test_settings_that_a_run_ignores_do_not(tiny):
+    assert key(tiny | {"min_support": 9, "seeds": 1}) == key(tiny)
+    assert key(tiny | {"curvature": 2, "lambda_s": 1}, "plain") == key(tiny, "plain")
+
+
+def test_the_content_of_the_inputs_counts_and_their_place_does_not(tiny, data_folder, tmp_path):
+    keys = [key(tiny)]
+    assert key(tiny | {"data": shutil.copytree(data_folder, tmp_path / "copy")}) == keys[0]
+    x = np.load(data_folder / "features.npy")
+    x[7, 3] += 0.001
+    np.save(data_folder / "features.npy", x)
+    keys.append(key(tiny))
+    for old, new in (("edema", "mass"), (",val", ",train")):
+        table = data_folder / "rows.csv"
+        table.write_text(table.read_text().replace(old, new))
+        keys.append(key(tiny))
+    write_ontology(Path(tiny["ontology"]), PARENTS | {"mass": "device"})
+    assert len({*keys, key(tiny)}) == 5
+
+
+def test_an_entry_is_built_once_and_a_failure_leaves_none():
+    calls = []
+
+    def build():
+        calls.append(None)
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+        return {"x": [len(calls)]}
+
+    with pytest.raises(KeyboardInterrupt):
+        Entry("things", 1, build).get()
+    assert [Entry("things", n, build).get()["x"].item() for n in (1, 1, 2)] == [2, 2, 3]
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "text"])
+def test_a_damaged_entry_says_which_file_to_delete(damage):
+    entry = Entry("things", 1, lambda: {"x": np.zeros(500)})
+    entry.fill()
+    good = entry.path.read_bytes()
+    flipped = good[:2000] + b"\1" + good[2001:]
+    bad = {"empty": b"", "cut": good[:2000], "flipped": flipped, "text": b"not an archive"}
+    entry.path.write_bytes(bad[damage])
+    with pytest.raises(HarpError, match=f"{entry.path.name} is damaged. Delete it"):
+        entry.get()
+    entry.path.unlink()
+    assert entry.get()["x"].shape == (500,)
+
+
+def test_an_unusable_cache_names_the_variable(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "file"))
+    with pytest.raises(HarpError, match="HARP_CACHE"):
+        Entry("things", 1, lambda: {"x": 1}).get()
