@@ -1,13 +1,20 @@
-"""Linear readouts of frozen codes, fitted on training rows and tuned on validation rows."""
+"""Linear readouts of frozen codes, fitted on training rows, tuned on validation rows, scored."""
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
+from scipy.stats import norm, rankdata
+from sklearn.linear_model import LogisticRegression
 
-__all__ = ["Linear", "ridge"]
+from harp_core import HarpError
+
+__all__ = ["Linear", "auroc", "delong", "logistic", "ridge"]
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+#: On the mean log-loss, for inputs of unit total variance. The strongest comes first.
+PENALTIES = np.logspace(0, -7, 15)
 
 
 class Linear(NamedTuple):
@@ -30,3 +37,63 @@ def ridge(x: sparse.csr_array, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) 
         weight = basis @ (projected / (spectrum + penalty)[:, None])
         fits.append(Linear(weight, y_mean - x_mean @ weight))
     return min(fits, key=lambda fit: np.square(fit(x_val) - y_val).sum())
+
+
+def logistic(x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:
+    """L2-regularised logits of (n, L) boolean labels, from (n, d) codes or dense features.
+
+    All labels share one penalty, since a rare label has too few validation rows to tune its own.
+    It is weakened until the validation log-loss stops falling. The scale of x has no effect.
+    """
+    if not (y.any(axis=0) & ~y.all(axis=0)).all():
+        raise HarpError("A probe needs training rows with and without each label.")
+    x = x.astype(np.float64)  # our own copy, changed in place below
+    mean, shift = x.mean(axis=0), np.zeros(x.shape[1])
+    if isinstance(x, np.ndarray):  # centring only speeds the solver, so codes can stay sparse
+        x -= (shift := mean)
+    values = x.ravel("K") if isinstance(x, np.ndarray) else x.data
+    scale = np.sqrt(max(values @ values / len(y) - np.square(mean - shift).sum(), 0)) or 1.0
+    values /= scale
+    models = [LogisticRegression(solver="newton-cg", tol=1e-6, warm_start=True) for _ in y.T]
+    fits: list[tuple[float, Linear]] = []
+    for penalty in PENALTIES:
+        for model, label in zip(models, y.T, strict=True):
+            model.set_params(C=1 / (penalty * len(y))).fit(x, label)
+        weight = np.concatenate([model.coef_ for model in models]).T / scale
+        fit = Linear(weight, np.concatenate([m.intercept_ for m in models]) - shift @ weight)
+        fits.append((-special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean(), fit))
+        if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
+            break
+    return min(fits, key=lambda pair: pair[0])[1]
+
+
+def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(...) AUROC of (n, ...) scores for labels of that shape; NaN where a class is missing.
+
+    A tie counts a half. A value below 0.5 is never flipped: it is how misaligned rows show.
+    """
+    labels = np.asarray(labels, bool)
+    positives = labels.sum(axis=0)
+    pairs = positives * (len(labels) - positives)
+    wins = (rankdata(scores, axis=0) * labels).sum(axis=0) - positives * (positives + 1) / 2
+    return wins / np.where(pairs, pairs, np.nan)
+
+
+def delong(a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> float:
+    """DeLong's two-sided p that (n,) scores a and b have one AUROC on the same independent rows.
+
+    NaN with fewer than two rows in a class. Midranks give the placements in O(n log n).
+    """
+    labels = np.asarray(labels, bool)
+    if min(labels.sum(), (~labels).sum()) < 2:
+        return np.nan
+    ranks = rankdata(a) - rankdata(b)
+    # For each row, the share of the other class that it outscores under a, less that under b.
+    positive, negative = (
+        (ranks[own] - rankdata(a[own]) + rankdata(b[own])) / (~own).sum()
+        for own in (labels, ~labels)
+    )
+    variance = positive.var(ddof=1) / len(positive) + negative.var(ddof=1) / len(negative)
+    if not variance:
+        return float(not positive.any())
+    return float(2 * norm.sf(abs(positive.mean()) / np.sqrt(variance)))
