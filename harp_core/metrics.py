@@ -9,13 +9,16 @@ from torch import Tensor
 
 from harp_core import HarpError, poincare
 from harp_core.dictionary import CHUNK, Dictionary, chunks
+from harp_core.ontology import membership
 from harp_core.stats import permute_patients
 
 __all__ = [
     "cfs",
+    "cfs_at_size",
     "cfs_null",
     "distance_weighted_recall",
     "firing_rates",
+    "recall",
     "squared_errors",
     "supported",
 ]
@@ -76,6 +79,25 @@ def cfs_null(
     return np.stack([cfs(codes, labels[permute_patients(patients, rng)]) for _ in range(draws)])
 
 
+def cfs_at_size(
+    codes: Matrix, labels: Matrix, patients: np.ndarray, size: int, draws: int = 20, seed: int = 0
+) -> np.ndarray:
+    """(draws, V) CFS of `size` of each concept's rows, drawn as whole patients; NaN if too few.
+
+    CFS rises with the rows that it pools, so sets of unequal size compare fairly only this way.
+    """
+    rng, codes = np.random.default_rng(seed), checked_codes(codes)
+    members, patients = sparse.lil_array(labels.T).rows, np.unique(patients, return_inverse=True)[1]
+    scores = []
+    for _ in range(draws):
+        rank = rng.permutation(len(patients))[patients]
+        kept = [
+            sorted(rows, key=rank.__getitem__)[: size * (len(rows) >= size)] for rows in members
+        ]
+        scores.append(cfs(codes, membership(kept, len(patients)).T))
+    return np.stack(scores)
+
+
 def firing_rates(codes: Matrix) -> np.ndarray:
     """(d,) share of the rows on which each atom is above zero."""
     return (checked_codes(codes) > 0).sum(axis=0) / codes.shape[0]
@@ -98,6 +120,17 @@ def squared_errors(
     return np.concatenate(errors), np.concatenate(spreads)
 
 
+def _row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.bincount(rows, minlength=count)
+    return np.bincount(rows, credit, count) / np.where(sizes > 0, sizes, np.nan)
+
+
+def recall(retrieved: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
+    """(n,) share of a row's concepts among its (n, K) retrieved ones; NaN if it has none."""
+    rows, concepts = labels.nonzero()
+    return _row_means(rows, (retrieved[rows] == concepts[:, None]).any(axis=1), labels.shape[0])
+
+
 def distance_weighted_recall(
     retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, c: float = 1.0
 ) -> np.ndarray:
@@ -110,5 +143,4 @@ def distance_weighted_recall(
     )
     closeness[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
     credit = closeness.numpy()[concepts[:, None], retrieved[rows]].max(axis=1)
-    counts = np.bincount(rows, minlength=labels.shape[0])
-    return np.bincount(rows, credit, len(counts)) / np.where(counts > 0, counts, np.nan)
+    return _row_means(rows, credit, labels.shape[0])

@@ -28,7 +28,7 @@ from typing import Optional
 
 from harp_tools.study import facts, measure, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.measure import arm
+from harp_tools.study.measure import CFS, arm
 from harp_tools.study.prose import plain, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -51,7 +51,7 @@ measure.fragmentation(study, "table-1", arms)
 measure.retrieval(study, "table-1", arms)
 study.table(
     "table-1",
-    ["cfs", "cfs_null", "live", "fvu"],
+    CFS,
     "Table 1, fragmentation. Held-out CFS with its controls.",
 )
 

@@ -58,7 +58,9 @@ class Study:
         check_folder(self._folder, "results")
         self._files: dict[str, str | pd.DataFrame] = {}
 
-    def records(self, table: str, *, by_seed: bool = False, **where: Any) -> pd.DataFrame:
+    def records(
+        self, table: str | list[str], *, by_seed: bool = False, **where: Any
+    ) -> pd.DataFrame:
         """The summary records of a table that match, or each seed's."""
         return select(self.manifest.frame(), by_seed=by_seed, table=table, **where)
 
@@ -75,7 +77,11 @@ class Study:
         markdown = "\n".join(line.strip() for line in markdown.strip().splitlines()) + "\n"
         display({"text/markdown": markdown}, raw=True)
         if summary:
-            self._files["summary.md"] = markdown
+            self.summarise(markdown)
+
+    def summarise(self, markdown: str) -> None:
+        """Give the front page this chapter's finding."""
+        self._files["summary.md"] = markdown.rstrip() + "\n"
 
     @property
     def provenance(self) -> str:

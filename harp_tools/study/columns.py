@@ -36,7 +36,7 @@ COLUMNS: dict[str, Column] = {
     "best_epoch": Column("Best epoch", ".0f", floor=None),
     "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.02),
     "mse_change": Column("Change in MSE", "+.1%", "lower", 0.03),
-    "reduction": Column("Baseline ÷ HARP", ".2f", "higher", 0.03),
+    "reduction": Column("Reduction factor", ".2f", "higher", 0.03),
     "recall": Column("Recall@K", ".3f", "higher", 0.02),
     "entropy": Column("H(φ)", ".2f", floor=0.3),
     "entropy_start": Column("H(φ) at step 0", ".2f", floor=0.3),
@@ -44,7 +44,8 @@ COLUMNS: dict[str, Column] = {
     "prototypes": Column("Concepts in use", ".0f", floor=None),
     "top_share": Column("Atoms on the commonest", ".0%", floor=0.2),
     "top_concept": Column("Commonest concept", "", floor=None),
-    "clamped": Column("Points on the clamp", ".1%", floor=0.02),
+    "effect": Column("Effect on CFS", "+.1%", floor=0.03),
+    "scaled": Column("… times c", ".6f"),
     # Probes
     "auroc": Column("Macro-AUROC", ".3f", "higher", 0.02),
     "auroc_label": Column("AUROC", ".3f", "higher", 0.05),
@@ -64,6 +65,7 @@ COLUMNS: dict[str, Column] = {
     "verdict": Column("Verdict", "", floor=None),
     "seeds_met": Column("Seeds that meet it", "", floor=None),
     "holds": Column("Holds", ".0f", floor=None),
+    "condition": Column("Condition, for each seed", ""),
     "evidence": Column("Evidence", "", floor=None),
     # Cohorts and the ontology
     "rows": Column("Rows", ",.0f"),

@@ -1,6 +1,6 @@
 """The one list of results (HARP section 5.5). Every table and number in the prose reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,11 @@ class Manifest:
         self._blank["source"] = f"notebooks/{chapter}.py"
         self._records: dict[tuple[str, ...], dict[str, Any]] = {}
 
-    def add(self, table: str, metric: str, value: float | str, **fields: Any) -> None:
-        """One figure, or one piece of text."""
+    def add(self, table: str, metric: str, value: float | str | np.ndarray, **fields: Any) -> None:
+        """One piece of text, one figure, or its jackknife replicates, which give an interval."""
+        if isinstance(value, np.ndarray):
+            replicates = np.atleast_1d(value)
+            value, fields = float(replicates[0]), fields | _limits(replicates)
         record = self._blank | {"table": table, "metric": metric} | fields
         record["direction"] = COLUMNS[metric].direction
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
@@ -55,17 +58,16 @@ class Manifest:
         self._records[tuple(record[name] for name in (*KEY, "seed"))] = record
 
     def add_seeds(
-        self, table: str, metric: str, values: Sequence[Any], runs: Mapping[int, str], **fields: Any
+        self, table: str, metric: str, values: Iterable[Any], runs: Mapping[int, str], **fields: Any
     ) -> None:
-        """A figure for each run, and their mean. Jackknife replicates also give an interval."""
+        """A figure, or its replicates, for each run; then their mean."""
         replicates = np.array([np.atleast_1d(value) for value in values], float)
         for (seed, source), own in zip(runs.items(), replicates, strict=True):
-            self.add(table, metric, own[0], seed=seed, source=source, **_limits(own), **fields)
-        mean = replicates.mean(axis=0)
-        fields |= _limits(mean) | {"source": "|".join(runs.values())}
+            self.add(table, metric, own, seed=seed, source=source, **fields)
+        fields["source"] = "|".join(runs.values())
         if len(replicates) > 1:
             fields["spread"] = replicates[:, 0].std(ddof=1)
-        self.add(table, metric, mean[0], seed=ALL, **fields)
+        self.add(table, metric, replicates.mean(axis=0), seed=ALL, **fields)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))

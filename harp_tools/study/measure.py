@@ -13,6 +13,8 @@ from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
+#: CFS is never shown without these.
+CFS = ("cfs", "cfs_null", "live", "fvu")
 LABELS = {
     "plain": "Plain",
     "atom-euclidean": "Atom Euclidean",
@@ -51,13 +53,19 @@ def macro(per_concept: np.ndarray) -> np.ndarray:
 
 
 def fragmentation(
-    study: Study, table: str, arms: Sequence[Arm], cohort: Cohort | None = None
+    study: Study,
+    table: str,
+    arms: Sequence[Arm],
+    cohort: Cohort | None = None,
+    min_support: int | None = None,
 ) -> None:
     """CFS, never without its null, the live atoms and the unexplained variance."""
     cohort = cohort or Cohort.of(study.lab)
     for arm, runs in each(study, arms):
-        results = [scores.fragmentation(study.lab, run, cohort) for run in runs]
+        results = [scores.fragmentation(study.lab, run, cohort, min_support) for run in runs]
         for result in results:
+            result["concepts"] = np.array(len(result["cfs_null"]))
+            result["cfs_excess"] = (macro(result["cfs"])[0] / macro(result["cfs_null"]) - 1)[None]
             result["undefined"] = np.isnan(result["cfs"][0]).sum()
         for metric in results[0]:
             values = [macro(r[metric]) if metric.startswith("cfs") else r[metric] for r in results]
@@ -93,16 +101,20 @@ def compare_cfs(
 ) -> None:
     """Each arm against the baseline at the same seed. The arms form one Holm family."""
     cohort, lab = cohort or Cohort.of(study.lab), study.lab
-    base = [scores.fragmentation(lab, run, cohort)["cfs"] for run in lab.runs(baseline)]
+    base = [scores.fragmentation(lab, run, cohort) for run in lab.runs(baseline)]
     p_values = []
     for arm, runs in each(study, arms):
-        pairs = [
-            (scores.fragmentation(lab, run, cohort)["cfs"], theirs)
-            for run, theirs in zip(runs, base, strict=True)
-        ]
-        change = [macro(ours) / macro(theirs) - 1 for ours, theirs in pairs]
-        lower = [np.mean(ours[0] < theirs[0]) for ours, theirs in pairs]
-        for metric, values in (("cfs_change", change), ("cfs_lower", lower)):
+        both = list(
+            zip((scores.fragmentation(lab, run, cohort) for run in runs), base, strict=True)
+        )
+        pairs = [(ours["cfs"], theirs["cfs"]) for ours, theirs in both]
+        figures = {
+            "cfs_change": [macro(ours) / macro(theirs) - 1 for ours, theirs in pairs],
+            "reduction": [macro(theirs) / macro(ours) for ours, theirs in pairs],
+            "cfs_lower": [np.mean(ours[0] < theirs[0]) for ours, theirs in pairs],
+            "mse_change": [ours["mse"] / theirs["mse"] - 1 for ours, theirs in both],
+        }
+        for metric, values in figures.items():
             study.manifest.add_seeds(table, metric, values, sources(runs), **where(arm, cohort))
         p_values.append([stats.wilcoxon(ours[0], theirs[0]) for ours, theirs in pairs])
     test = f"Wilcoxon over concepts against {baseline.label}, Holm"

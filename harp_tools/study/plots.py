@@ -6,6 +6,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from harp_tools.study.columns import COLUMNS
 
@@ -67,3 +68,20 @@ def dots(axes: Axes, records: pd.DataFrame, label: str = "method") -> None:
         axes.plot(record["value"], y, **drawn)
     axes.set_yticks(range(len(records)), records[label])
     axes.set(xlabel=COLUMNS[records["metric"].iloc[0]].header, ylim=(len(records) - 0.5, -0.5))
+    if COLUMNS[records["metric"].iloc[0]].format.endswith("%"):
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def margins(axes: Axes, records: pd.DataFrame, margin: float) -> None:
+    """HARP's value against each other method's on the same corpus, seed by seed."""
+    wide = records.pivot(index="seed", columns=["dataset", "method"], values="value")
+    others = records[records["method"] != "HARP"]
+    pairs = list(dict.fromkeys(zip(others["dataset"], others["method"], strict=True)))
+    for y, (dataset, method) in enumerate(pairs):
+        change = wide[dataset, "HARP"] / wide[dataset, method] - 1
+        axes.scatter(change, [y] * len(change), **style(method))
+    axes.set_yticks(range(len(pairs)), [f"{method} ({dataset})" for dataset, method in pairs])
+    axes.axvline(0, color=GREY, linestyle=":")
+    axes.axvline(-margin, color=INK, linestyle="--")
+    axes.set(xlabel="HARP's CFS against the comparison's", ylim=(len(pairs) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -59,20 +59,20 @@ class Cohort:
             raise HarpError(f"{self.data.title}, {self.split} rows: {error}") from None
 
 
-def fragmentation(lab: Lab, run: Run, cohort: Cohort) -> Arrays:
+def fragmentation(lab: Lab, run: Run, cohort: Cohort, min_support: int | None = None) -> Arrays:
     """CFS for each supported concept, with what is needed to read it."""
-    p = lab.preset
+    draws, threshold = lab.preset.null_draws, min_support or lab.preset.min_support
 
     def build() -> dict[str, Any]:
         trained, features = run.load(), cohort.data.features
         codes = trained.dictionary.encode(features, cohort.rows)
-        labels = cohort.labels[:, cohort.supported(p.min_support)]
+        labels = cohort.labels[:, cohort.supported(threshold)]
         mass = metrics.activation_mass(codes, labels)
         errors, spreads = metrics.squared_errors(trained.dictionary, features, cohort.rows)
         rates = metrics.firing_rates(codes)
         return {
             "cfs": [metrics.cfs(codes[keep], labels[keep]) for keep in cohort.masks],
-            "cfs_null": metrics.cfs_null(codes, labels, cohort.patients, p.null_draws).mean(axis=0),
+            "cfs_null": metrics.cfs_null(codes, labels, cohort.patients, draws).mean(axis=0),
             "cfs_unit": metrics.effective_atoms(mass * trained.dictionary.norms),
             "live": (rates > 0).sum(),
             "always_on": (rates > 0.5).sum(),
@@ -80,8 +80,25 @@ def fragmentation(lab: Lab, run: Run, cohort: Cohort) -> Arrays:
             "fvu": cohort.mean(errors) / cohort.mean(spreads),
         }
 
-    inputs = [run.entry.key, cohort.key, p.min_support, p.null_draws]
+    inputs = [run.entry.key, cohort.key, threshold, draws]
     return Entry("fragmentation", inputs, build).get()
+
+
+def at_size(lab: Lab, run: Run, cohort: Cohort, size: int) -> Arrays:
+    """CFS and its null with every supported concept cut down to `size` rows."""
+    p = lab.preset
+
+    def build() -> dict[str, Any]:
+        codes = run.load().dictionary.encode(cohort.data.features, cohort.rows)
+        labels = cohort.labels[:, cohort.supported(p.min_support)]
+        null = labels[stats.permute_patients(cohort.patients, np.random.default_rng(0))]
+        return {
+            name: metrics.cfs_at_size(codes, sets, cohort.patients, size, p.null_draws).mean(axis=0)
+            for name, sets in (("cfs", labels), ("cfs_null", null))
+        }
+
+    inputs = [run.entry.key, cohort.key, p.min_support, p.null_draws, size]
+    return Entry("sizes", inputs, build).get()
 
 
 def retrieval(lab: Lab, run: Run, cohort: Cohort) -> Arrays:
@@ -104,7 +121,7 @@ def retrieval(lab: Lab, run: Run, cohort: Cohort) -> Arrays:
         if run.preset.unit == "sample":
             own = lab.prototypes(run.preset.curvature, run.preset.reembed)
             found["dw_own"] = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
-        return {
+        return {"recall": metrics.recall(found["dw"].numpy(), cohort.labels)} | {
             name: metrics.distance_weighted_recall(concepts.numpy(), cohort.labels, points)
             for name, concepts in found.items()
         }

@@ -1,0 +1,93 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which claims hold on this data?
+#
+# A claim is **supported** when its condition holds for every dictionary seed, **not supported** when
+# it holds for none, and **inconclusive** otherwise, or when this data cannot test it. The verdicts
+# are computed, at the preset's own settings, so they follow any change that you make. Sweeps have no
+# say in them.
+#
+# A verdict is about this data and this encoder. It does not refute a result on other data.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import plots, verdicts
+from harp_tools.study.chapter import Study
+from harp_tools.study.prose import plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = (
+    None  # The corpora on which frozen dictionaries are scored, joined by commas.
+)
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("claims", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+verdicts.gather(study, "evidence")
+claims = verdicts.harp_claims(study, "evidence")
+verdicts.enter(study, "table-7", claims)
+study.table(
+    "table-7",
+    ["verdict", "seeds_met", "evidence"],
+    "Table 7. HARP's claims. The paper finds support for all but the last, which is ours. The "
+    "evidence gives means over seeds.",
+    rows={"method": "Claim", "item": "Statement"},
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+rows = [
+    f"| {claim.name}: {claim.statement} | **{verdicts.verdict(claim.holds)}** | {plain(claim.evidence)} |"
+    for claim in claims
+]
+study.summarise("\n".join(["| Claim | Verdict | Evidence |", "|---|---|---|", *rows]))
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.6)
+plots.margins(axes, study.records("evidence", by_seed=True, metric="cfs"), verdicts.CFS_MARGIN)
+study.figure(
+    figure,
+    "How far HARP's CFS lies below each comparison, with a point for each seed. The dashed line is "
+    "the margin that the rules ask for.",
+    "Dot plot of HARP's relative CFS against each comparison.",
+)
+
+# %% tags=["remove-input"]
+study.check("evidence")
+
+# %% [markdown]
+# ## The rules
+
+# %% tags=["remove-input"]
+study.table(
+    "table-7",
+    ["condition"],
+    "What each claim must meet.",
+    rows={"method": "Claim"},
+    name="rules",
+    note="",
+)
+
+# %% [markdown]
+# ## The tests (Table 11)
+#
+# | Metric | The paper's plan | Here |
+# |---|---|---|
+# | CFS | Wilcoxon over concepts, with Holm's correction | The same for each seed, and an interval over patients |
+# | DW@K | Wilcoxon over queries, with Holm's correction | The same, with a patient's rows as one query |
+# | AUROC | DeLong for each label, with Holm's correction | The same for each seed, and an interval over patients |
+# | MSE, H(φ) | Described | Described, with the spread over seeds |
+
+# %% tags=["remove-cell"]
+study.save()

@@ -1,0 +1,121 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do atom-level prototypes collapse?
+#
+# The atom-level methods pull each atom's projection towards its nearest concept. $H(\phi)$ is the
+# entropy, in nats, of that assignment: 0 when all atoms share one concept. The paper reports this
+# collapse for the Poincaré variant, as evidence that metric and granularity interact, and leaves the
+# Euclidean variant's entropy blank. We follow both from before the first step.
+#
+# The head $\pi$ starts small, so every atom starts near the origin. We also start it large enough to
+# scatter the atoms over the ball.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import diagnostics, measure, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, LABELS, arm
+from harp_tools.study.prose import relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+head_scale: Optional[float] = None  # Typical norm of a row of the linear head g or π at the start.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("collapse", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+methods, scales = ("atom-euclidean", "atom-poincare"), (1.0, 3.0)
+starts = {
+    method: [arm(method)]
+    + [arm(method, f"{LABELS[method]}, start {s:g}", head_scale=s, seeds=1) for s in scales]
+    for method in methods
+}
+arms = [one for group in starts.values() for one in group]
+diagnostics.collapse(study, "table-5-atoms", arms)
+measure.fragmentation(study, "table-5-atoms", [*arms, arm("harp")])
+study.table(
+    "table-5-atoms",
+    [*CFS, "entropy"],
+    "Table 5, the atom-level rows. “Start” is the typical norm of the head's first outputs; "
+    f"the preset's is {study.preset.head_scale:g}.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.canvas(2, height=2.9, sharey=True)
+for axes, method in zip(panels, methods, strict=True):
+    for one, scale, dashes in zip(
+        starts[method], (study.preset.head_scale, *scales), ("-", "--", ":"), strict=True
+    ):
+        trace = study.records("table-5-atoms", metric="entropy_trace", method=one.label)
+        plots.lines(axes, trace, "Step", marker="", linestyle=dashes, label=f"Start {scale:g}")
+    axes.set(title=LABELS[method], xscale="symlog", xlim=(0, None))
+    axes.legend()
+study.figure(
+    figure,
+    "Assignment entropy from step 0, for three initialisations.",
+    "Two line plots of assignment entropy against the training step, one for each geometry.",
+)
+
+# %% [markdown]
+# ## Where the atoms go
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "table-5-atoms",
+    ["entropy_start", "prototypes", "top_share", "top_concept"],
+    "The assignment before training, and the concepts in use after it. Depth 0 is the root.",
+    name="destinations",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.retrieval(study, "table-5-atoms", [*map(arm, methods), arm("harp")])
+study.table(
+    "table-5-atoms",
+    ["dw"],
+    "Table 5, retrieval by the common readout.",
+    name="table-5-atoms-retrieval",
+)
+
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+def entropy(metric, method):
+    return study.text("table-5-atoms", metric, method=method)
+
+
+cfs = {
+    m: study.value("table-5-atoms", "cfs", method=m)
+    for m in ("Atom Poincaré", "Atom Euclidean", "HARP")
+}
+study.say(f"""
+    The Poincaré variant's entropy is {entropy("entropy_start", "Atom Poincaré")} before any
+    training and {entropy("entropy", "Atom Poincaré")} after it. The Euclidean baseline's is
+    {entropy("entropy_start", "Atom Euclidean")} and {entropy("entropy", "Atom Euclidean")}.
+    From the widest start they end at {entropy("entropy", "Atom Poincaré, start 3")} and
+    {entropy("entropy", "Atom Euclidean, start 3")}. The Poincaré variant's CFS is
+    {relative(cfs["Atom Poincaré"], cfs["Atom Euclidean"])} the Euclidean one's and
+    {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's.
+""")
+
+# %% [markdown]
+# In either geometry the head can drive its loss to zero by sending every atom to one concept,
+# without changing the dictionary. Collapse is a minimum of the prototype loss itself, so it says
+# little about the metric.
+
+# %% tags=["remove-input"]
+study.check("table-5-atoms")
+
+# %% tags=["remove-cell"]
+study.save()

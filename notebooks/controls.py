@@ -1,0 +1,212 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is the ontology the cause?
+#
+# An extra loss on the codes can lower CFS whatever it asks of them. This chapter keeps HARP's loss
+# and takes the meaning out of its targets. Then it looks for the regime that suits HARP best.
+#
+# | Control | Keeps | Removes |
+# |---|---|---|
+# | Shuffled targets | The targets themselves | Their link to the image: each patient gets another's |
+# | Constant target | The pull on the codes | All information: every study gets the commonest target |
+# | Rewired ontology | Which studies share concepts, and the graph's shape | The relations: concepts are dealt to the nodes at random |
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import diagnostics, measure, plots, verdicts
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, arm
+from harp_tools.study.prose import listed, relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("controls", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+baseline, harp = arm("atom-euclidean"), arm("harp")
+controls = [
+    arm("harp", verdicts.SHUFFLED, control="shuffled"),
+    arm("harp", "HARP, constant target", control="constant"),
+    arm("harp", "HARP, rewired ontology", control="rewired"),
+]
+measure.fragmentation(study, "targets", [baseline, harp, *controls])
+measure.compare_cfs(study, "targets", [harp, *controls], baseline)
+study.table(
+    "targets",
+    [*CFS, "cfs_change"],
+    "HARP with its targets replaced. The change is against the baseline.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+changes = [study.text("targets", "cfs_change", method=one.label) for one in (harp, *controls)]
+study.say(f"""
+    Real targets change CFS by {changes[0]}. Shuffled targets change it by {changes[1]}, a constant
+    target by {changes[2]}, and a rewired ontology by {changes[3]}. Only the difference between the
+    first figure and the others can be credited to the ontology.
+""")
+
+# %% tags=["remove-input"]
+study.check("targets")
+
+# %% [markdown]
+# ## A stronger pull
+#
+# The paper's $\lambda_s$ was set for other features, so it may be too weak here. This sweep uses one
+# seed.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+weights = (0.01, 0.03, 0.1, 1.0)
+sweep = [
+    arm("harp", label, control=control, lambda_s=weight, seeds=1, item=f"{weight:g}")
+    for weight in weights
+    for label, control in (("HARP", ""), (verdicts.SHUFFLED, "shuffled"))
+]
+measure.fragmentation(study, "weights", sweep)
+study.table(
+    "weights", CFS, "A sweep of the alignment weight.", rows={"item": "λ_s", "method": "Method"}
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, (left, right) = plots.canvas(2, height=2.9)
+for axes, metric in ((left, "cfs"), (right, "fvu")):
+    plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "λ_s")
+    shuffled = study.records("weights", metric=metric, method=verdicts.SHUFFLED)
+    plots.lines(axes, shuffled, "λ_s", linestyle="--", fillstyle="none")
+    axes.set(xscale="log")
+null = study.records("weights", metric="cfs_null", method="HARP")
+plots.lines(left, null, "λ_s", color=plots.GREY, marker="", linestyle=":", label="Random sets")
+left.set(ylabel="CFS")
+left.legend()
+study.figure(
+    figure,
+    "What a stronger pull buys, and what it costs.",
+    "Two line plots against the alignment weight: CFS with its null, and unexplained variance.",
+)
+
+# %% tags=["remove-input"]
+study.check("weights")
+
+# %% [markdown]
+# ### HARP's best fair chance
+#
+# Among those weights we take the one with the lowest CFS on the *validation* rows, provided that it
+# adds at most 5% to the baseline's validation MSE. Then we score the test rows with every seed.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+best = diagnostics.best_weight(study, weights, verdicts.MSE_MARGIN)
+chosen = [
+    arm("harp", lambda_s=best),
+    arm("harp", verdicts.SHUFFLED, control="shuffled", lambda_s=best),
+]
+measure.fragmentation(study, "best", [baseline, *chosen])
+measure.compare_cfs(study, "best", chosen, baseline)
+study.table("best", [*CFS, "cfs_change"], f"HARP at λ_s = {best:g}, against the preset's baseline.")
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+study.say(f"""
+    At its best weight, HARP changes CFS by {study.text("best", "cfs_change", method="HARP")} and MSE
+    by {study.text("best", "mse_change", method="HARP")}. Its concepts then lie
+    {relative(1 + study.value("best", "cfs_excess", method="HARP"), 1)} random sets. Shuffled
+    targets at that weight change CFS by {study.text("best", "cfs_change", method=verdicts.SHUFFLED)}.
+""")
+
+# %% tags=["remove-input"]
+study.check("best")
+
+# %% [markdown]
+# ## Raw input, and summed error
+#
+# The paper does not say whether its input is centred. Its equation 2 sums the error over dimensions,
+# while its MSE looks like a mean. Here are the other three readings, with one seed each.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+regimes = {
+    "Raw, mean": {"centre": False, "reduction": "mean"},
+    "Centred, sum": {"centre": True, "reduction": "sum"},
+    "Raw, sum": {"centre": False, "reduction": "sum"},
+}
+for name, settings in regimes.items():
+    group = [arm(m, item=name, seeds=1, **settings) for m in ("plain", "atom-euclidean", "harp")]
+    group.append(arm("harp", verdicts.SHUFFLED, control="shuffled", item=name, seeds=1, **settings))
+    measure.fragmentation(study, "regimes", group)
+study.table(
+    "regimes",
+    ["cfs", "cfs_null", "live", "always_on", "fvu"],
+    "Other readings of the paper. An always-on atom fires on more than half of the rows.",
+    rows={"item": "Input, error", "method": "Method"},
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+cfs = study.records("regimes", metric="cfs").pivot(index="item", columns="method", values="value")
+shown = cfs.index[cfs["HARP"] <= (1 - verdicts.CFS_MARGIN) * cfs["Atom Euclidean"]]
+raw = {"item": "Raw, mean", "method": "Plain"}
+study.say(f"""
+    On raw input, the *plain* dictionary's CFS is {study.text("regimes", "cfs", **raw)}, with
+    {study.text("regimes", "live", **raw)} atoms alive, and random sets score
+    {study.text("regimes", "cfs_null", **raw)}. For scale, the paper's HARP scores
+    {study.paper("table-1").set_index("method")["value"]["HARP"]}. The readings in which HARP is at
+    least {verdicts.CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
+""")
+
+# %% tags=["remove-input"]
+study.check("regimes")
+
+# %% [markdown]
+# ## Support threshold and sample size
+#
+# CFS rises with the number of rows that it pools, so it depends on $\tau$ and on the size of the
+# test set. The right panel cuts every supported concept down to the same number of rows.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+tau = study.preset.min_support
+diagnostics.thresholds(study, "thresholds", [baseline, harp], [tau // 5, tau, 2 * tau, 4 * tau])
+study.table(
+    "thresholds",
+    ["concepts", *CFS],
+    "CFS at each support threshold.",
+    rows={"item": "τ", "method": "Method"},
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+diagnostics.sample_sizes(study, "sizes", [baseline, harp], [tau // 10, tau // 5, tau // 2, tau])
+figure, panels = plots.canvas(2, height=2.9, sharey=True)
+for axes, table, label in zip(
+    panels, ("thresholds", "sizes"), ("Support threshold τ", "Rows of each concept"), strict=True
+):
+    null = study.records(table, metric="cfs_null")
+    plots.lines(axes, null, label, marker="", linestyle=":", label=None)
+    plots.lines(axes, study.records(table, metric="cfs"), label)
+panels[0].legend(loc="lower right")
+study.figure(
+    figure,
+    "CFS against how many rows are pooled. Dotted lines are random sets.",
+    "Two line plots of CFS: against the support threshold, and against the sample size.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+sizes = study.records("sizes", metric="cfs", method="HARP")
+study.say(f"""
+    With the dictionary unchanged, going from {sizes["item"].iloc[0]} rows a concept to
+    {sizes["item"].iloc[-1]} takes HARP's CFS from {sizes["value"].iloc[0]:.0f} to
+    {sizes["value"].iloc[-1]:.0f}. A CFS means little without its sample size and its null.
+""")
+
+# %% tags=["remove-input"]
+study.check("thresholds", "sizes")
+
+# %% tags=["remove-cell"]
+study.save()

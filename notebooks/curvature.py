@@ -1,0 +1,112 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does curvature trade retrieval for compactness?
+#
+# The paper finds that raising $c$ lowers both CFS and DW@10. It embeds the ontology once, yet the
+# ball's radius is $1/\sqrt c$, so the frozen points must somehow be moved. We rescale them, and
+# also embed afresh at each $c$.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import diagnostics, measure, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, arm
+from harp_tools.study.prose import gap, relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+retrieved: Optional[int] = None  # K of DW@K.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("curvature", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+curvatures, weight = (0.5, 1.0, 2.0), study.preset.lambda_s
+sweep = [arm("harp", f"HARP, c = {c:g}", curvature=c, reembed=False) for c in curvatures]
+others = [
+    arm("harp", f"HARP, c = {c:g}, re-embedded", curvature=c, reembed=True, seeds=1)
+    for c in (0.5, 2.0)
+] + [
+    arm("harp", f"HARP, c = 1, λ_s / {c:g}", curvature=1.0, lambda_s=weight / c, seeds=1)
+    for c in (0.5, 2.0)
+]
+arms = [arm("atom-euclidean"), *sweep, *others]
+measure.fragmentation(study, "table-5", arms)
+study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
+
+# %% [markdown]
+# ## Rescaling only changes the weight
+#
+# Moving every point by $1/\sqrt c$ divides each squared distance by $c$. So the loss at curvature
+# $c$ is the loss at 1 with $\lambda_s / c$: a *higher* curvature aligns *less*. Below, one trained
+# head is moved to each ball. Training is not quite the same, since AdamW's steps do not shrink with
+# the head, so the last two rows above train at $\lambda_s / c$ for comparison.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+diagnostics.rescaling(study, "rescaling", curvatures)
+study.table(
+    "rescaling",
+    ["alignment", "scaled"],
+    "The alignment loss of one head on the training rows, in each ball.",
+    rows={"item": "Curvature c"},
+)
+
+# %% [markdown]
+# ## Retrieval
+#
+# DW@K is scored at $c = 1$ throughout, or its $\exp(-d)$ would itself move with $c$. The last three
+# rows never look at the image.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.retrieval(study, "table-5", arms)
+diagnostics.retrieval_baselines(study, "table-5")
+study.table(
+    "table-5",
+    ["dw", "dw_own", "recall"],
+    "Table 5, retrieval. Recall gives no partial credit.",
+    name="table-5-retrieval",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas()
+points = study.records("table-5").pivot(index="method", columns="metric", values="value")
+for one, marker in zip(arms, "s<^>13+x", strict=True):
+    drawn = plots.style(one.label) | {"marker": marker, "linestyle": "", "markersize": 8}
+    axes.plot(*points.loc[one.label, ["cfs", "dw"]], label=one.label, **drawn)
+axes.set(xlabel="CFS (lower is better)", ylabel=f"DW@{study.preset.retrieved} (higher is better)")
+figure.legend(loc="outside right center")
+study.figure(
+    figure,
+    "Fragmentation against retrieval. A trade-off would run from lower left to upper right.",
+    "Scatter plot of CFS against DW@K for each curvature.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+flat, curved = (points.loc[f"HARP, c = {c}"] for c in ("0.5", "2"))
+study.say(f"""
+    At c = 2, CFS is {relative(curved["cfs"], flat["cfs"])} its value at c = 0.5, and DW@K is
+    {gap(curved["dw"], flat["dw"])}. In the paper both fall.
+
+    Always naming the most frequent concepts scores
+    {study.text("table-5", "dw", method="Most frequent concepts")}, against HARP's
+    {study.text("table-5", "dw", method="HARP, c = 1")}. A readout that is unsure predicts a point
+    near the origin, and the concepts nearest to it are general ones that no report names. Those
+    alone score {study.text("table-5", "dw", method="Most central concepts")}.
+""")
+
+# %% tags=["remove-input"]
+study.check("table-5", "rescaling")
+
+# %% tags=["remove-cell"]
+study.save()

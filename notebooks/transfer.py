@@ -1,0 +1,94 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does the reduction transfer to other hospitals?
+#
+# The dictionaries are frozen, with their training mean and scale, and applied to corpora that they
+# never saw. Each corpus's labels reach the ontology by name or synonym, so CFS is averaged over
+# different concepts, of different sizes, in each. Compare methods within a corpus, never across.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import measure, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, arm
+from harp_tools.study.prose import plain, relative
+from harp_tools.study.scores import Cohort
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = (
+    None  # The corpora on which frozen dictionaries are scored, joined by commas.
+)
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("transfer", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+_, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+cohorts = [Cohort.of(study.lab, name) for name in (study.preset.data, *study.preset.external)]
+for cohort in cohorts:
+    measure.fragmentation(study, "table-2", arms, cohort)
+    measure.compare_cfs(study, "table-2-reduction", [arms[0], harp], baseline, cohort)
+study.table(
+    "table-2",
+    CFS,
+    "Table 2. Frozen dictionaries on each corpus. The paper trained on MIMIC-CXR and used its "
+    "corpora whole, so its rows differ from ours even where the name is the same.",
+    rows={"dataset": "Corpus", "method": "Method"},
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "table-2-reduction",
+    ["reduction", "cfs_change", "cfs_p"],
+    "Table 2, last row. The baseline's CFS divided by HARP's. A corpus with fewer than six "
+    "concepts is described and not tested.",
+    rows={"dataset": "Corpus"},
+    method="HARP",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.2)
+plots.dots(axes, study.records("table-2-reduction", metric="cfs_change", method="HARP"), "dataset")
+axes.axvline(0, color=plots.GREY, linestyle=":")
+study.figure(
+    figure,
+    "HARP's CFS against the baseline's, with 95% intervals over patients.",
+    "Dot plot of the relative change in CFS on each corpus.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = []
+for cohort in cohorts[1:]:
+    at = {"dataset": cohort.data.title}
+    cfs, null, fvu = (
+        study.value("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null", "fvu")
+    )
+    theirs = study.value("table-2", "cfs", method="Atom Euclidean", **at)
+    lines.append(
+        f"- On {plain(cohort.data.title)}, HARP's CFS is {relative(cfs, theirs)} the baseline's, and "
+        f"{relative(cfs, null)} that of random sets. It leaves {fvu:.0%} of the variance unexplained."
+    )
+study.say("\n".join(lines) or "This run has no external corpus.")
+
+# %% [markdown]
+# Read the last figure of each line first. A frozen dictionary that rebuilds a corpus badly sees its
+# images as outliers, and codes them all with the same few atoms. That lowers CFS for every method,
+# and for random sets too.
+
+# %% tags=["remove-input"]
+study.check("table-2", "table-2-reduction")
+
+# %% tags=["remove-cell"]
+study.save()
