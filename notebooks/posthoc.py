@@ -1,0 +1,161 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is labelling atoms afterwards enough?
+#
+# If the atoms of a plain dictionary can be named after training, there is less reason to shape them
+# during it. The paper's Table 6 compares HARP with four ways of doing so, and with a supervised
+# dictionary. It defines neither these controls nor its three scores. **Everything below is our
+# reading, and the values are not comparable with the paper's.** We fixed the definitions before
+# scoring a test row.
+#
+# ## One protocol
+#
+# Every method lists $K$ concepts for each test row. All choose from the same *candidates*, the
+# concepts with at least $\tau$ training rows. Rows with no concept are left out.
+#
+# | Score | For one row |
+# |---|---|
+# | DW | Equation 13: the mean over true concepts of $e^{-d}$, where $d$ is the Poincaré distance to the nearest listed concept |
+# | SH, hierarchy precision | The share of listed concepts that are true, or an ancestor or descendant of a true one. A root earns nothing as an ancestor |
+# | SR, semantic recall | The share of true concepts that are listed, or one edge from a listed one |
+#
+# Two methods place the whole code in the ball and list the nearest candidates: **Plain** by the
+# ridge readout of [Table 1](fragmentation.ipynb), and **HARP** by its own head. The others give atoms
+# names. A concept then scores the summed activation of its atoms, and ties, as among concepts whose
+# atoms are silent, go to the more frequent in training.
+#
+# | Method | How an atom gets its name |
+# |---|---|
+# | Nearest neighbour | The concept whose centred mean reconstruction is closest to the atom, by cosine |
+# | Linear projection | The concept towards which the atom moves the ridge readout, by cosine |
+# | Spectral matching | One to one among the 256 most active atoms, by the leading eigenvector of pairwise agreement (Leordeanu and Hebert) |
+# | Graph matching | One to one among the 384 most active atoms, by quadratic assignment |
+# | AlignSAE-style | One atom is reserved for each candidate, and trained to predict it |
+#
+# The first four name the same plain dictionary from its training rows. Both matchings reward an
+# atom's correlation with its concept, and reward giving atoms that fire together to concepts that
+# share ancestors. Validation DW sets the balance.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import labelling, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.labelling import FREQUENT, METRICS, POST_HOC, READERS
+from harp_tools.study.prose import gap, listed, plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+retrieved: Optional[int] = None  # K of DW@K.
+
+# %% tags=["remove-cell"]
+study = Study("posthoc", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+labelling.record(study, "table-6")
+labelling.geometry(study, "geometry")
+count = study.value("geometry", "concepts")
+study.table(
+    "table-6",
+    METRICS,
+    f"Table 6, in our reading. Each method lists {min(study.preset.retrieved, count):.0f} of "
+    f"{count:,.0f} candidates. The last row ignores the image.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+table = study.records("table-6").pivot(index="method", columns="metric", values="value")
+dw, sh, sr = (table[metric] for metric in METRICS)
+best, best_sr = dw[list(POST_HOC)].idxmax(), sr[list(POST_HOC)].idxmax()
+study.say(
+    f"""
+    On {plain(study.lab.data.title)}, under our reading of the protocol, HARP's DW is
+    {dw["HARP"]:.3f}, which is **{gap(dw["HARP"], dw[best])}** that of the best post-hoc labelling,
+    {best.lower()}. Its SR is {gap(sr["HARP"], sr[best_sr])} the best post-hoc one, and its SH is
+    {gap(sh["HARP"], sh["AlignSAE-style"])} the AlignSAE-style dictionary's. Listing the most
+    frequent concepts for every image gives a DW of {dw[FREQUENT]:.3f}; the methods above that are:
+    {listed(dw.index[dw > dw[FREQUENT]])}.
+    """,
+    summary=True,
+)
+
+# %% tags=["remove-input"]
+study.check("table-6", "geometry")
+
+# %% [markdown]
+# ## How much comes from the image?
+#
+# A list can score well by naming common findings, and our rule for ties helps the atom labellings
+# to do so. So we also deal each method's lists to other patients, and subtract that score. What
+# remains is owed to the image.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+labelling.record(study, "above-chance", scorer=labelling.above_chance)
+figure, (left, right) = plots.canvas(2, sharey=True)
+plots.dots(left, study.records("table-6", metric="post_dw"))
+plots.dots(right, study.records("above-chance", metric="post_dw"))
+left.axvline(dw[FREQUENT], color=plots.GREY, linestyle=":")
+right.axvline(0, color=plots.GREY, linestyle=":")
+right.set_xlabel("DW, less that of other patients' lists")
+study.figure(
+    figure,
+    "DW (left) and the part of it that is owed to the image (right), with 95% intervals over "
+    "patients. The dotted lines mark the most frequent concepts.",
+    "Two dot plots with a line for each method: its DW, and its gain over shuffled lists.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+gain = study.records("above-chance", metric="post_dw").set_index("method")
+study.say(f"""
+    The image adds {gain["value"]["HARP"]:+.3f} to HARP's DW, {gain["value"]["Plain"]:+.3f} to the
+    plain readout's, and between {gain["value"][list(POST_HOC)].min():+.3f} and
+    {gain["value"][list(POST_HOC)].max():+.3f} to the post-hoc labellings'. The methods whose
+    interval lies above zero are: {listed(gain.index[gain["low"] > 0])}.
+""")
+
+# %% [markdown]
+# ## The dictionary, or the way it is read?
+#
+# Table 6 changes both at once. Here HARP's dictionary is read in each of the plain dictionary's
+# ways, and by its head with every concept of the ontology as a candidate, as in Table 1.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+labelling.record(study, "readers", READERS)
+study.table("readers", METRICS, "HARP's dictionary, read in other ways.")
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+read = study.records("readers", metric="post_dw").set_index("method")["value"]
+study.say(f"""
+    Read by {best.lower()}, HARP's dictionary has a DW
+    {gap(read[f"HARP, {best.lower()}"], dw[best])} the plain one's; by the ridge readout,
+    {gap(read["HARP, ridge readout"], dw["Plain"])}.
+
+    A head is trained towards the mean of a row's concepts. When the image leaves them uncertain,
+    the best guess averages over branches and falls towards the origin, whose nearest concepts are
+    general ones that reports seldom name. HARP's test points lie on average at
+    {study.text("geometry", "norm", method="HARP")} of the ball's radius, and the candidates at
+    {study.text("geometry", "norm", method="Candidates")}. With the whole ontology to choose from,
+    the head's DW is {read["HARP, head, whole ontology"]:.3f}, against {dw["HARP"]:.3f} among the
+    candidates. These are results about this data, this encoder and our protocol; the paper's
+    protocol may reward other things.
+""")
+
+# %% tags=["remove-input"]
+study.check("above-chance", "readers")
+
+# %% tags=["remove-cell"]
+study.save()
