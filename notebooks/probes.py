@@ -1,0 +1,170 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do the codes keep the labels?
+#
+# A dictionary could lower fragmentation by discarding what is hard to encode. The paper checks this
+# with **linear probes**: if a label can still be read from the codes, it has not been discarded.
+#
+# The paper does not name its classifier. Ours is an L2-regularised logistic regression, run to
+# convergence, and blind to the overall scale of the codes. The dictionaries stay frozen. Each
+# corpus gets its own probes, fitted on its training rows and scored on its test rows. Its labels
+# share one penalty, chosen by log-loss on its validation rows.
+#
+# Two more rows give the scale. The same probe on the **dense features** is the ceiling that a code
+# can expect. The floor is a probe of the plain codes that learnt from **shuffled labels**, each
+# patient having been given another's. An AUROC below 0.5 is never flipped.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import plots, probing
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import arm
+from harp_tools.study.prose import gap, listed, plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = None  # The other corpora to probe, joined by commas.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("probes", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+baseline, harp = arm("atom-euclidean"), arm("harp")
+arms = [probing.DENSE, arm("plain"), baseline, harp, probing.SHUFFLED]
+for corpus in probing.corpora(study):
+    probing.macro_auroc(study, "table-3", arms, corpus)
+study.table(
+    "table-3",
+    ["auroc"],
+    "Table 3, linear probes. The mean test AUROC over each corpus's labels.",
+    across="dataset",
+    note=f"{study.provenance} The dense probe has no seed.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+auroc = study.records("table-3").pivot(index="dataset", columns="method", values="value")
+titles = study.records("table-3")["dataset"].unique()
+paper = study.paper("table-3").pivot(index="dataset", columns="method", values="value")
+ours, theirs = (
+    listed(f"{gap(row['HARP'], row[baseline.label])} on {name}" for name, row in rows.iterrows())
+    for rows in (auroc.loc[titles], paper)
+)
+study.say(
+    f"""
+    Against the atom-Euclidean baseline, HARP's macro-AUROC is **{ours}**.
+    The paper's is {theirs}.
+    """,
+    summary=True,
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.canvas(len(titles), height=2.6, sharex=True, sharey=True, squeeze=False)
+for axes, title in zip(panels[0], titles, strict=True):
+    plots.dots(axes, study.records("table-3", dataset=title))
+    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+    axes.set_title(title)
+study.figure(
+    figure,
+    "Macro-AUROC with 95% intervals over patients. The dotted line is chance.",
+    "Dot plots, one for each corpus, of the three dictionaries' macro-AUROC, with that of the "
+    "dense features above them and that of shuffled labels below.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+ceiling = listed(
+    f"{gap(row['HARP'], row[probing.DENSE.label])} on {name}"
+    for name, row in auroc.loc[titles].iterrows()
+)
+floor = auroc[probing.SHUFFLED.label]
+study.say(f"""
+    Against the dense features, HARP's codes score {ceiling}. Shuffled labels score from
+    {floor.min():.3f} to {floor.max():.3f}. The paper's values run from {paper.min(axis=None):.3f}
+    to {paper.max(axis=None):.3f}; its encoder, rows and probe differ from ours, so compare the
+    differences between methods rather than the levels.
+""")
+
+# %% tags=["remove-input"]
+study.check("table-3")
+
+# %% [markdown]
+# ## Which labels?
+#
+# CheXpert is probed on its five competition findings. Any other corpus is probed on all of its
+# labels if it has at most 14, and otherwise on the five most frequent in its training rows.
+
+# %% tags=["hide-input"]
+left_out = probing.families(study, "table-4")
+study.table("table-4", ["family", "labels"], "Table 4. Label families.", rows={"dataset": "Corpus"})
+study.say(f"""
+    A label is left out if the ontology lacks it, or if the training or the test rows lack one of
+    its two classes. Left out here: {listed(left_out)}.
+""")
+
+# %% [markdown]
+# ## Is the difference real?
+#
+# The intervals above are wide partly because some patients are harder than others for every method.
+# Pairing HARP with the baseline, at the same seed and on the same patients, takes that part away.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+for corpus in probing.corpora(study):
+    probing.compare_macro(study, "table-3-tests", [harp], baseline, corpus)
+study.table(
+    "table-3-tests",
+    ["auroc_change"],
+    "HARP's macro-AUROC less the atom-Euclidean baseline's.",
+    rows={"dataset": "Corpus"},
+)
+
+# %% [markdown]
+# A mean can hide the loss of one rare finding, as the paper notes, so each label is also compared
+# by DeLong's test. Holm's correction runs over a corpus's labels within each seed, and the largest
+# p over the seeds is shown. DeLong's test treats rows as independent, which one patient's images
+# are not. The interval over patients makes no such assumption, but it is not corrected for the
+# number of labels, and it is rough where positives are few.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+for corpus in probing.corpora(study):
+    probing.by_label(study, "labels", harp, baseline, corpus)
+study.table(
+    "labels",
+    ["positives", "auroc_label", "auroc_change", "auroc_p"],
+    "HARP's AUROC for each label, and its change from the atom-Euclidean baseline's.",
+    rows={"dataset": "Corpus", "item": "Label"},
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+paired = study.records("table-3-tests")
+clear = paired.query("low > 0 or high < 0")["dataset"]
+labels = study.records("labels").pivot(index=["dataset", "item"], columns="metric", values="value")
+differing = labels.query("auroc_p < 0.05")
+corpus, label = worst = labels["auroc_change"].idxmin()
+study.say(f"""
+    The interval of the change in macro-AUROC excludes zero on {listed(clear, "no corpus")}.
+    Of the {len(labels)} labels, DeLong's test finds a difference at every seed (p < 0.05) for
+    {listed(f"{item} ({name})" for name, item in differing.index)}. The change least favourable to
+    HARP is {study.text("labels", "auroc_change", dataset=corpus, item=label)}, for {plain(label)}
+    on {plain(corpus)}, which has {labels["positives"][worst]:,.0f} positive test rows. Finding no
+    difference does not show that there is none: the intervals say how large one could be.
+""")
+
+# %% tags=["remove-input"]
+study.check("table-3-tests", "labels")
+
+# %% tags=["remove-cell"]
+study.save()
