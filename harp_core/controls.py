@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harp_core.model import Supervision, Targets
-from harp_core.stats import permute_patients
+from harp_core.sampling import permute_patients
 
 __all__ = ["constant", "rewired", "shuffled"]
 

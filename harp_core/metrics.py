@@ -10,7 +10,7 @@ from torch import Tensor
 from harp_core import HarpError, poincare
 from harp_core.dictionary import CHUNK, Dictionary, chunks
 from harp_core.ontology import membership
-from harp_core.stats import permute_patients
+from harp_core.sampling import permute_patients, supported
 
 __all__ = [
     "cfs",
@@ -34,17 +34,6 @@ def checked_codes(codes: Matrix) -> sparse.csr_array:
     if (codes.data < 0).any():
         raise HarpError("The codes hold negative values. CFS needs activations after the ReLU.")
     return codes
-
-
-def supported(labels: Matrix, min_support: int) -> np.ndarray:
-    """V_τ: the columns of (n, V) labels that hold at least τ rows."""
-    support = np.asarray(labels.sum(axis=0)).ravel()
-    if not (support >= min_support).any():
-        raise HarpError(
-            f"No concept has {min_support} rows; the most frequent has "
-            f"{int(support.max(initial=0))}. Lower min_support."
-        )
-    return np.flatnonzero(support >= min_support)
 
 
 def activation_mass(codes: Matrix, labels: Matrix) -> np.ndarray:

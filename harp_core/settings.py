@@ -61,6 +61,8 @@ class Settings:
         self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
         self._require("0 or more", "lambda_c", "head_scale", "seed")
+        if self.seed >= 2**32:
+            raise HarpError(f"seed is {self.seed}. Give a number below 2³².")
         if self.k > self.atoms:
             raise HarpError(f"k is {self.k}, but there are only {self.atoms} atoms. Lower k.")
 

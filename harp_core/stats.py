@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from harp_core import HarpError
+from harp_core.sampling import permute_patients
 
 __all__ = ["holm", "interval", "jackknife_masks", "permute_patients", "wilcoxon"]
 
@@ -50,15 +51,3 @@ def interval(replicates: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, n
     error = np.sqrt((groups - 1) * np.var(replicates[1:], axis=0))
     half = stats.t.ppf((1 + level) / 2, groups - 1) * error
     return replicates[0] - half, replicates[0] + half
-
-
-def permute_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(n,) row numbers that hand each patient the rows of a random patient with as many rows.
-
-    Row counts that fewer than five patients share are pooled, or they would hardly move.
-    """
-    _, codes, sizes = np.unique(patients, return_inverse=True, return_counts=True)
-    strata = np.where(np.bincount(sizes)[sizes] >= 5, sizes, 0)[codes]
-    source = np.empty(len(codes), dtype=np.int64)
-    source[np.lexsort((codes, strata))] = np.lexsort((rng.permutation(len(sizes))[codes], strata))
-    return source

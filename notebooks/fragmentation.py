@@ -29,7 +29,7 @@ from typing import Optional
 from harp_tools.study import facts, measure, plots
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import CFS, arm
-from harp_tools.study.prose import plain, relative
+from harp_tools.study.prose import listed, plain, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
@@ -70,6 +70,14 @@ study.say(
     """,
     summary=True,
 )
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+silent = study.records("table-1", metric="undefined").query("value > 0")
+if len(silent):
+    study.say(
+        f"No atom fires on some concepts under {listed(silent['method'])}. Their CFS is "
+        "undefined, and they are left out of the mean."
+    )
 
 # %% [markdown]
 # ## Retrieval and reconstruction

@@ -93,6 +93,16 @@ def load_dictionary(folder: str | Path) -> Dictionary:
     tensors = read_tensors(folder / WEIGHTS, "W_enc", "b_enc", "W_dec", "b_dec")
     if config.get("architecture") != "topk" or not isinstance(config.get("k"), int):
         raise HarpError(f"{folder / 'cfg.json'} does not describe a TopK dictionary with its k.")
+    switches = ("apply_b_dec_to_input", "rescale_acts_by_decoder_norm", "normalize_activations")
+    for name in switches:
+        if config.get(name) not in (None, False, "none"):
+            raise HarpError(f"{folder / 'cfg.json'} sets {name}, which is not supported.")
+    shape = tuple(tensors["W_dec"].shape)
+    found = [tuple(tensors[name].shape) for name in ("W_enc", "b_enc", "b_dec")]
+    if len(shape) != 2 or found != [shape[::-1], shape[:1], shape[1:]]:
+        raise HarpError(f"The tensors in {folder / WEIGHTS} do not fit together. Copy it again.")
+    if not 0 < config["k"] <= shape[0]:
+        raise HarpError(f"{folder / 'cfg.json'} has k = {config['k']} for {shape[0]} atoms.")
     if not all(torch.isfinite(value).all() for value in tensors.values()):
         raise HarpError(f"{folder / WEIGHTS} holds NaN or infinite weights. Retrain it.")
     encoder = tensors["W_enc"].T.contiguous()

@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -32,11 +33,13 @@ def given_parameters(namespace: Mapping[str, object]) -> dict[str, object]:
     if "study" in namespace:  # the cell is being rerun, after others made variables of their own
         return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
     hidden = getattr(get_ipython(), "user_ns_hidden", {})
+    ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
     return {
         name: value
         for name, value in namespace.items()
         if not (name.startswith("_") or name in hidden or value is None)
         and not (callable(value) or isinstance(value, ModuleType))
+        and not any(module.get(name) is value for module in ours)  # an imported constant
     }
 
 

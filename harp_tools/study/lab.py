@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import HarpError, controls, metrics, poincare
+from harp_core import HarpError, controls, poincare, sampling
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.model import Supervision, Targets, make_supervision, make_targets
@@ -108,7 +108,7 @@ class Lab:
 
     def reserved(self, preset: Preset) -> np.ndarray:
         """The concepts that get an atom of their own: atom j belongs to the j-th."""
-        return metrics.supported(self.training_labels, preset.min_support)
+        return sampling.supported(self.training_labels, preset.min_support)
 
     def targets(self, preset: Preset, control: str = "") -> Targets | Supervision | None:
         """For the training rows. `control` is shuffled, constant or rewired."""

@@ -1,0 +1,35 @@
+"""Which concepts count, and how patients are shuffled.
+
+Training needs these two as well as scoring. They stand apart from `metrics` and `stats`, which
+export them, so that a change to a score does not retrain the cached runs.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from harp_core import HarpError
+
+__all__: list[str] = []
+
+
+def supported(labels: np.ndarray | sparse.csr_array, min_support: int) -> np.ndarray:
+    """V_τ: the columns of (n, V) labels that hold at least τ rows."""
+    support = np.asarray(labels.sum(axis=0)).ravel()
+    if not (support >= min_support).any():
+        raise HarpError(
+            f"No concept has {min_support} rows; the most frequent has "
+            f"{int(support.max(initial=0))}. Lower min_support."
+        )
+    return np.flatnonzero(support >= min_support)
+
+
+def permute_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) row numbers that hand each patient the rows of a random patient with as many rows.
+
+    Row counts that fewer than five patients share are pooled, or they would hardly move.
+    """
+    _, codes, sizes = np.unique(patients, return_inverse=True, return_counts=True)
+    strata = np.where(np.bincount(sizes)[sizes] >= 5, sizes, 0)[codes]
+    source = np.empty(len(codes), dtype=np.int64)
+    source[np.lexsort((codes, strata))] = np.lexsort((rng.permutation(len(sizes))[codes], strata))
+    return source
