@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import losses, metrics, poincare, posthoc, probes, stats
+from harp_core import losses, metrics, poincare, posthoc, probes, sampling
 from harp_core.model import make_targets
 from harp_tools.study import measure
 from harp_tools.study.cache import Arrays, Entry
@@ -154,7 +154,7 @@ def above_chance(lab: Lab, found: np.ndarray, cohort: Cohort) -> np.ndarray:
     own, gains = score(lab, found, cohort), []
     for _ in range(lab.preset.null_draws):
         dealt = found.copy()
-        dealt[rows] = found[rows[stats.permute_patients(cohort.patients[rows], rng)]]
+        dealt[rows] = found[rows[sampling.permute_patients(cohort.patients[rows], rng)]]
         gains.append(own - score(lab, dealt, cohort))
     return np.mean(gains, axis=0)
 
