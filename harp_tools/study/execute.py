@@ -120,7 +120,7 @@ def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[
     results.mkdir(parents=True)
 
     environment = {name: value for name, value in os.environ.items() if name != "HARP_UPDATE"}
-    environment |= dict.fromkeys(_THREADS, str(threads))
+    environment = dict.fromkeys(_THREADS, os.environ.get(_THREADS[0], str(threads))) | environment
     environment |= {
         "JUPYTER_PATH": str(work),
         "IPYTHONDIR": str(work / "ipython"),  # personal start-up files would alter the outputs
