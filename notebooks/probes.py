@@ -18,8 +18,9 @@
 # share one penalty, chosen by log-loss on its validation rows.
 #
 # Two more rows give the scale. The same probe on the **dense features** is the ceiling that a code
-# can expect. The floor is a probe of the plain codes that learnt from **shuffled labels**, each
-# patient having been given another's. An AUROC below 0.5 is never flipped.
+# can expect. The floor is a probe of the plain codes that learnt from **shuffled labels**, moved
+# between patients afresh for each seed. Its spread over seeds shows how far chance can stray. An
+# AUROC below 0.5 is never flipped.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -52,7 +53,7 @@ study.table(
     "table-3",
     ["auroc"],
     "Table 3, linear probes. The mean test AUROC over each corpus's labels.",
-    across="dataset",
+    rows={"dataset": "Corpus", "method": "Method"},
     note=f"{study.provenance} The dense probe has no seed.",
 )
 
@@ -118,7 +119,7 @@ study.say(f"""
 # %% [markdown]
 # ## Is the difference real?
 #
-# The intervals above are wide partly because some patients are harder than others for every method.
+# Part of each interval above comes from patients who are hard for every method.
 # Pairing HARP with the baseline, at the same seed and on the same patients, takes that part away.
 
 # %% tags=["hide-input", "nbval-ignore-output"]

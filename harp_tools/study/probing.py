@@ -76,6 +76,19 @@ def corpora(study: Study) -> tuple[str, ...]:
     return (study.preset.data, *study.preset.external)
 
 
+def shuffle(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) row numbers that deal the patients' rows out again, in a random order of patients.
+
+    `permute_patients` keeps row counts, and so would leak labels: the ill are imaged more often.
+    """
+    names, codes = np.unique(patients, return_inverse=True)
+    source = np.empty(len(codes), dtype=np.int64)
+    source[np.argsort(codes, kind="stable")] = np.argsort(
+        rng.permutation(len(names))[codes], kind="stable"
+    )
+    return source
+
+
 def probe(task: Task, run: Run | None, *, shuffled: bool = False) -> Arrays:
     """(n, L) test logits and (1 + G, L) AUROCs, from a run's codes or else the dense features."""
 
@@ -88,7 +101,7 @@ def probe(task: Task, run: Run | None, *, shuffled: bool = False) -> Arrays:
 
         pairs: list[Any] = []
         for cohort in (task.train, task.val):
-            order = stats.permute_patients(cohort.patients, rng) if shuffled else slice(None)
+            order = shuffle(cohort.patients, rng) if shuffled else slice(None)
             pairs += [inputs(cohort), task.labels(cohort)[order]]
         logits, labels = probes.logistic(*pairs)(inputs(task.test)), task.labels(task.test)
         aurocs = [probes.auroc(logits[keep], labels[keep]) for keep in task.test.masks]

@@ -115,3 +115,12 @@ def test_a_label_with_one_positive_is_described_but_not_tested(study, tmp_path):
     assert records.loc["auroc_p", "text"] == "not tested"
     assert records.loc["auroc_label", ["value", "low"]].isna().tolist() == [False, True]
     assert study.records("t")["low"].notna().all()
+
+
+def test_the_shuffle_moves_patients_together_and_forgets_their_row_counts():
+    patients = np.repeat(np.arange(600), [1, 4] * 300)
+    source = probing.shuffle(patients, np.random.default_rng(0))
+    assert sorted(source) == list(range(len(patients)))
+    assert np.count_nonzero(np.diff(patients[source])) == 599
+    ill = patients % 2
+    assert abs(np.corrcoef(ill, ill[source])[0, 1]) < 0.1
