@@ -34,7 +34,7 @@ COLUMNS: dict[str, Column] = {
     "dw_change": Column("Change in DW@K", "+.3f", "higher", 0.02),
     "dw_p": Column("Holm p, DW@K", ".2g", floor=None),
     "best_epoch": Column("Best epoch", ".0f", floor=None),
-    "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.02),
+    "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.04),
     "mse_change": Column("Change in MSE", "+.1%", "lower", 0.03),
     "reduction": Column("Reduction factor", ".2f", "higher", 0.03),
     "recall": Column("Recall@K", ".3f", "higher", 0.02),

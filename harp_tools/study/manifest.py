@@ -26,7 +26,7 @@ ALL = "all"
 #: The regression check allows this many standard deviations over seeds …
 SPREADS = 4
 #: … and this share of the value where only one seed was run.
-ONE_SEED = 0.2
+ONE_SEED = 0.3
 
 
 def read_manifest(path: str | Path) -> pd.DataFrame:

@@ -134,8 +134,7 @@ def _add(
     study: Study, table: str, metric: str, values: Sequence[Any], arm: Arm, fields: dict[str, Any]
 ) -> None:
     if arm is DENSE:  # a convex fit with no seed
-        low, high = stats.interval(values[0])
-        study.manifest.add(table, metric, values[0][0], low=float(low), high=float(high), **fields)
+        study.manifest.add(table, metric, values[0], **fields)
     else:
         runs = measure.sources(study.lab.runs(arm))
         study.manifest.add_seeds(table, metric, values, runs, **fields)
