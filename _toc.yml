@@ -9,11 +9,19 @@ parts:
       - file: book/chapters/curvature
       - file: book/chapters/collapse
       - file: book/chapters/posthoc
-  - caption: Controls and verdicts
+  - caption: Controls that the paper lacks
     chapters:
       - file: book/chapters/controls
       - file: book/chapters/factorial
       - file: book/chapters/planted
+  - caption: HCEP's evidence
+    chapters:
+      - file: book/chapters/synsets
+      - file: book/chapters/recovery
+      - file: book/chapters/tradeoff
+      - file: book/chapters/together
+  - caption: What holds
+    chapters:
       - file: book/chapters/claims
   - caption: Data and method
     chapters:
@@ -25,6 +33,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/running
+      - file: book/explaining
       - file: book/formats
       - file: book/checks
       - file: book/data-card

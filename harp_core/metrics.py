@@ -1,10 +1,11 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 import torch
-from scipy import sparse, special
+from scipy import sparse, special, stats
 from torch import Tensor
 
 from harp_core import HarpError, poincare
@@ -13,6 +14,7 @@ from harp_core.ontology import membership
 from harp_core.sampling import permute_patients, supported
 
 __all__ = [
+    "atom_aurocs",
     "cfs",
     "cfs_at_size",
     "cfs_null",
@@ -90,6 +92,20 @@ def cfs_at_size(
 def firing_rates(codes: Matrix) -> np.ndarray:
     """(d,) share of the rows on which each atom is above zero."""
     return (checked_codes(codes) > 0).sum(axis=0) / codes.shape[0]
+
+
+def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
+    """(V, d) AUROC of each atom alone for each concept; NaN where a class is missing."""
+    ranks, count = checked_codes(codes).tocsc(copy=True), codes.shape[0]
+    ranks.eliminate_zeros()
+    silent = count - np.diff(ranks.indptr)
+    # Ranks above that which the zeros share, so that the matrix stays sparse.
+    for j, (start, stop) in enumerate(pairwise(ranks.indptr)):
+        ranks.data[start:stop] = stats.rankdata(ranks.data[start:stop]) + (silent[j] - 1) / 2
+    positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
+    wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
+    pairs = positives * (count - positives)
+    return wins / np.where(pairs, pairs, np.nan)
 
 
 def squared_errors(

@@ -19,7 +19,7 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import plots, verdicts
+from harp_tools.study import comparison, plots, poster, verdicts
 from harp_tools.study.chapter import Study
 from harp_tools.study.prose import plain
 
@@ -46,13 +46,6 @@ study.table(
     rows={"method": "Claim", "item": "Statement"},
 )
 
-# %% tags=["remove-input", "nbval-ignore-output"]
-rows = [
-    f"| {claim.name}: {claim.statement} | **{verdicts.verdict(claim.holds)}** | {plain(claim.evidence)} |"
-    for claim in claims
-]
-study.summarise("\n".join(["| Claim | Verdict | Evidence |", "|---|---|---|", *rows]))
-
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.6)
 plots.margins(axes, study.records("evidence", by_seed=True, metric="cfs"), verdicts.CFS_MARGIN)
@@ -67,11 +60,40 @@ study.figure(
 study.check("evidence")
 
 # %% [markdown]
+# ## HCEP
+#
+# Pursuit has no seeds, so here a claim is supported when it holds on every set of photographs, and
+# not supported when it holds on none. The poster gives no thresholds; the conditions are ours.
+# The nearest class mean is among the baselines, and our exact solver is not.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+poster.gather(study)
+theirs = poster.claims(study)
+verdicts.enter(study, "poster", theirs, "sets")
+study.table(
+    "poster",
+    ["verdict", "seeds_met", "evidence"],
+    "The poster's claims.",
+    rows={"method": "Claim", "item": "Statement"},
+    note=comparison.provenance(study),
+)
+
+# %% tags=["remove-input"]
+study.check(*poster.TABLES)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+rows = [
+    f"| {claim.name}: {claim.statement} | **{verdicts.verdict(claim.holds)}** | {plain(claim.evidence)} |"
+    for claim in [*claims, *theirs]
+]
+study.summarise("\n".join(["| Claim | Verdict | Evidence |", "|---|---|---|", *rows]))
+
+# %% [markdown]
 # ## The rules
 
 # %% tags=["remove-input"]
 study.table(
-    "table-7",
+    ["table-7", "poster"],
     ["condition"],
     "What each claim must meet.",
     rows={"method": "Claim"},

@@ -61,7 +61,8 @@ for axes, method in zip(panels, methods, strict=True):
     ):
         trace = study.records("table-5-atoms", metric="entropy_trace", method=one.label)
         plots.lines(axes, trace, "Step", marker="", linestyle=dashes, label=f"Start {scale:g}")
-    axes.set(title=LABELS[method], xscale="symlog", xlim=(0, None))
+    plots.log_axis(axes, (0, 1, 10, 100))
+    axes.set(title=LABELS[method], xlim=(0, None))
     axes.legend()
 study.figure(
     figure,

@@ -86,11 +86,11 @@ for axes, metric in ((left, "cfs"), (right, "fvu")):
     plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "λ_s")
     shuffled = study.records("weights", metric=metric, method=verdicts.SHUFFLED)
     plots.lines(axes, shuffled, "λ_s", linestyle="--", fillstyle="none")
-    axes.set(xscale="log")
+    plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
 plots.lines(left, null, "λ_s", color=plots.GREY, marker="", linestyle=":", label="Random sets")
 left.set(ylabel="CFS")
-left.legend()
+plots.shared_legend(figure)
 study.figure(
     figure,
     "What a stronger pull buys, and what it costs.",

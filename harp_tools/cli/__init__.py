@@ -5,12 +5,12 @@ import sys
 import click
 
 from harp_core import HarpError, __version__
-from harp_tools.cli import study
+from harp_tools.cli import explain, study
 
 __all__ = ["main"]
 
 
-@click.group(commands=[study.reproduce, study.train])
+@click.group(commands=[study.reproduce, study.train, explain.explain])
 @click.version_option(__version__, prog_name="harp-core")
 def harp() -> None:
     """Sparse dictionaries, Poincaré alignment and hierarchical pursuit, with their book."""

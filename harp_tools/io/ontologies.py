@@ -1,14 +1,45 @@
-"""Finds the ontology that a user names."""
+"""Finds the ontology or hierarchy that a user names."""
 
 from pathlib import Path
 
-from harp_core.ontology import Ontology
+from harp_core import HarpError
+from harp_core.ontology import Concept, Edge, Ontology
 from harp_tools.io.files import bundled
 from harp_tools.io.obo import read_obo
+from harp_tools.io.tables import read_table
 
 __all__ = ["load_ontology"]
 
 
 def load_ontology(source: str | Path = "chest") -> Ontology:
-    """The bundled `chest` ontology, or an OBO file."""
-    return read_obo(bundled("data", "chest.obo") if source == "chest" else Path(source))
+    """The bundled `chest` ontology, an OBO file, or a table of `child, parent` edges."""
+    path = bundled("data", "chest.obo") if source == "chest" else Path(source).expanduser()
+    if ".obo" in (suffix.lower() for suffix in path.suffixes):
+        return read_obo(path)
+    concepts, edges = read_edges(path)
+    try:
+        return Ontology(concepts, edges)
+    except HarpError as error:
+        raise HarpError(f"{path}: {error}") from None
+
+
+def read_edges(path: Path) -> tuple[list[Concept], list[Edge]]:
+    """An edge table as it stands, cycles and all. A line with no parent declares a root."""
+    optional = ["relation", "child_name", "parent_name"]
+    table = read_table(path, ["child", "parent"], optional=optional)
+    names: dict[str, str] = {}
+    edges = []
+    for line, row in zip(table.index, table.to_dict("records"), strict=True):
+        if not row["child"]:
+            raise HarpError(f"{path}, line {line}: the child is blank. Fill it in.")
+        for end in ("parent", "child"):
+            if row[end]:
+                names[row[end]] = names.get(row[end]) or row.get(f"{end}_name", "")
+        if row["parent"]:
+            edges.append(Edge(row["child"], row["parent"], _relation(row.get("relation", ""))))
+    return [Concept(key, name or key) for key, name in names.items()], edges
+
+
+def _relation(text: str) -> str:
+    letters = "".join(filter(str.isalpha, text.casefold()))
+    return {"": "is_a", "isa": "is_a", "partof": "part_of"}.get(letters, text)

@@ -100,7 +100,7 @@ class Study:
 
     def table(
         self,
-        table: str,
+        table: str | list[str],
         metrics: Sequence[str],
         caption: str,
         *,
@@ -111,7 +111,7 @@ class Study:
         **where: Any,
     ) -> None:
         """Show a table's records beside the paper's. `name` tells apart two views of one table."""
-        name, rows = name or table, dict(rows or {"method": "Method"})
+        name, rows = name or str(table), dict(rows or {"method": "Method"})
         shown = render.Table(
             self.records(table, by_seed=False, **where),
             self.paper(name),

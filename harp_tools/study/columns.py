@@ -61,11 +61,18 @@ COLUMNS: dict[str, Column] = {
     # The planted problem
     "cfs_true": Column("True CFS", ".1f", floor=0.1),
     "recovered": Column("Planted atoms recovered", ".0%", "higher", 0.1),
+    # Pursuit
+    "accuracy": Column("Accuracy", ".3f", "higher", 0.02),
+    "precision": Column("Support precision", ".3f", "higher", 0.02),
+    "support_recall": Column("Support recall", ".3f", "higher", 0.02),
+    "clustered": Column("Nearest to own synset", ".1%", "higher", 0.005),
+    "cosine": Column("|cos| of atom and parent", ".3f", "lower", 0.002),
+    "wrong": Column("Wrong next atom", ".1%", "lower", 0.005),
+    "best_atom": Column("AUROC, best atom", ".3f", "higher", 0.03),
     # Verdicts, which can tip either way when a figure is near its threshold
     "verdict": Column("Verdict", "", floor=None),
-    "seeds_met": Column("Seeds that meet it", "", floor=None),
-    "holds": Column("Holds", ".0f", floor=None),
-    "condition": Column("Condition, for each seed", ""),
+    "seeds_met": Column("Met by", "", floor=None),
+    "condition": Column("Condition", ""),
     "evidence": Column("Evidence", "", floor=None),
     # Cohorts and the ontology
     "rows": Column("Rows", ",.0f"),

@@ -1,5 +1,6 @@
 """The book's one visual style, and the plots that several chapters draw from the manifest."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,12 @@ STYLES = {
     "Sample Euclidean": ("#56b4e9", "v"),
     "HARP": ("#0072b2", "^"),
     "AlignSAE-style": ("#cc79a7", "P"),
+    "OMP": ("#555555", "o"),
+    "Concept bottleneck": ("#cc79a7", "P"),
+    "Hierarchical neighbour": ("#e69f00", "s"),
+    "Nearest class mean": ("#d55e00", "D"),
+    "HB-OMP": ("#0072b2", "^"),
+    "Exact (ours)": ("#009e73", "*"),
 }
 
 
@@ -31,13 +38,27 @@ def style(method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker}
 
 
-def canvas(columns: int = 1, height: float = 3.4, **options: Any) -> tuple[Figure, Any]:
+def canvas(
+    columns: int = 1, height: float = 3.4, rows: int = 1, **options: Any
+) -> tuple[Figure, Any]:
     """A figure as wide as the page. It is not pyplot's, so it shows only when asked."""
     sns.set_theme("notebook", "ticks", PALETTE, font="DejaVu Sans", font_scale=0.85)
     sns.set_style("ticks", {"axes.spines.top": False, "axes.spines.right": False})
     sns.mpl.rcParams.update({"legend.frameon": False, "text.parse_math": False})
     figure = Figure((7.4, height), layout="constrained")
-    return figure, figure.subplots(1, columns, **options)
+    return figure, figure.subplots(rows, columns, **options)
+
+
+def log_axis(axes: Axes, ticks: Sequence[float]) -> None:
+    """A logarithmic x axis with plain numbers. It is linear below the least positive tick."""
+    axes.set_xscale("symlog", linthresh=min(tick for tick in ticks if tick > 0), linscale=0.5)
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
+
+
+def shared_legend(figure: Figure) -> None:
+    """The first panel's legend, below all the panels."""
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
 def against_null(axes: Axes, records: pd.DataFrame) -> None:

@@ -45,11 +45,16 @@ class Preset(Settings):
     """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
     reembed: bool = False
     """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
+    photographs: tuple[str, ...] = ("imagenette", "cifar100", "tinyimagenet")
+    """HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas."""
+    beam_width: int = 16
+    """B: the hypotheses that HB-OMP keeps."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("above 0", "seeds", "min_support", "retrieved", "null_draws", "dimensions")
         self._require("above 0", "negatives", "embedding_epochs", "embedding_lr", "sharpness")
+        self._require("above 0", "beam_width")
 
     @property
     def settings(self) -> Settings:

@@ -23,7 +23,7 @@ class Claim(NamedTuple):
     statement: str
     condition: str
     holds: Sequence[bool]
-    """For each seed; empty where this data cannot test the claim."""
+    """For each seed, or each set of photographs; empty where this data cannot test the claim."""
     evidence: str
 
 
@@ -33,12 +33,10 @@ def verdict(holds: Sequence[bool]) -> str:
     return "not supported" if len(holds) and not any(holds) else "inconclusive"
 
 
-def enter(study: Study, table: str, claims: Sequence[Claim]) -> None:
+def enter(study: Study, table: str, claims: Sequence[Claim], unit: str = "seeds") -> None:
     for claim in claims:
         add, fields = study.manifest.add, {"method": claim.name, "item": claim.statement}
-        for seed, holds in enumerate(claim.holds, study.preset.seed):
-            add(table, "holds", float(holds), seed=seed, **fields)
-        met = f"{sum(claim.holds)} of {len(claim.holds)}" if len(claim.holds) else "untested"
+        met = f"{sum(claim.holds)} of {len(claim.holds)} {unit}" if len(claim.holds) else "untested"
         texts = {"verdict": verdict(claim.holds), "seeds_met": met}
         for metric, text in (
             texts | {"evidence": claim.evidence, "condition": claim.condition}

@@ -2,12 +2,14 @@
 
 import ast
 import re
+import symtable
 
 import papermill
 import pytest
 
 from harp_tools.io.files import bundled
 from harp_tools.study.execute import read_notebook
+from harp_tools.study.presets import PARAMETERS
 from harp_tools.study.site import chapter_names
 
 BOOK = bundled("book")
@@ -74,3 +76,13 @@ def test_papermill_sees_every_parameter_with_its_type(path):
     seen = papermill.inspect_notebook(path)
     assert {name: found["inferred_type_name"] for name, found in seen.items()} == declared
     assert "preset" in declared
+
+
+@pytest.mark.parametrize("source", sorted(bundled("notebooks").glob("*.py")), ids=lambda p: p.stem)
+def test_no_variable_or_import_takes_a_parameters_name(source):
+    """Every chapter takes every parameter, so papermill would overwrite such a name."""
+    cells = [c for c in read_notebook(source).cells if c.cell_type == "code"]
+    code = "\n".join(c.source for c in cells if "parameters" not in c.metadata.get("tags", []))
+    symbols = symtable.symtable(code, source.name, "exec").get_symbols()
+    bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
+    assert "study" in bound and not bound & {"preset", *PARAMETERS}

@@ -1,0 +1,148 @@
+"""HCEP's synset embeddings and hierarchical dictionary."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from harp_core import HarpError
+from harp_core.dictionary import CHUNK
+from harp_core.ontology import Ontology
+
+__all__ = ["Tree", "class_means", "make_tree", "unit_rows"]
+
+MAX_DEPTH, MAX_NODES = 64, 100_000
+
+
+class Basis(NamedTuple):
+    """Each atom, orthogonalised against its ancestors' atoms. It is the same for every image."""
+
+    directions: np.ndarray
+    """(N, m) unit vectors q, signed to agree with their atoms; 0 for an atom that adds nothing."""
+    mix: np.ndarray
+    """(N, D) weights that make q from the atoms on its path."""
+    cosines: np.ndarray
+    """(N,) between q and its atom."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """N nodes in breadth-first order, siblings adjacent. The root, at 0, is not among them."""
+
+    parent: np.ndarray
+    """(N,) node numbers; -1 for the root."""
+    embeddings: np.ndarray
+    """(N, m) synset embeddings."""
+    concepts: np.ndarray
+    """(N,) the ontology's concept at each node."""
+
+    def __post_init__(self) -> None:
+        if (np.diff(self.parent) < 0).any() or (self.parent >= np.arange(len(self.parent))).any():
+            raise HarpError("A tree's nodes must be in breadth-first order. Use `make_tree`.")
+
+    @cached_property
+    def atoms(self) -> np.ndarray:
+        """(N, m) the dictionary D: each synset less its parent."""
+        return self.embeddings - self.embeddings[self.parent] * (self.parent >= 0)[:, None]
+
+    @cached_property
+    def levels(self) -> list[slice]:
+        """The nodes at each depth."""
+        levels = [slice(0, int(self.parent.searchsorted(0)))]
+        while (start := levels[-1].stop) < len(self.parent):
+            levels.append(slice(start, int(self.parent.searchsorted(start))))
+        return levels
+
+    @cached_property
+    def paths(self) -> np.ndarray:
+        """(N, D) the nodes from below the root down to each node, padded with -1."""
+        paths = np.full((len(self.parent), len(self.levels)), -1)
+        for depth, level in enumerate(self.levels):
+            paths[level, :depth] = paths[self.parent[level], :depth]
+            paths[level, depth] = np.arange(level.start, level.stop)
+        return paths
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        return ~np.isin(np.arange(len(self.parent)), self.parent)
+
+    def leaves(self, concepts: np.ndarray) -> np.ndarray:
+        """The leaf that holds each concept's own rows; -1 for a concept that has none."""
+        leaf = {int(self.concepts[j]): j for j in np.flatnonzero(self.is_leaf)}
+        return np.array([leaf.get(int(v), -1) for v in concepts], dtype=np.int64)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """By Gram-Schmidt down the tree, a level at a time."""
+        atoms, norms = self.atoms, np.linalg.norm(self.atoms, axis=1)
+        directions, mix, lengths = atoms.astype(float), np.zeros(self.paths.shape), 0 * norms
+        for depth, level in enumerate(self.levels):
+            mix[level, depth] = 1
+            for above in self.paths[level, :depth].T:
+                overlap = np.einsum("nm,nm->n", directions[level], directions[above])[:, None]
+                directions[level] -= overlap * directions[above]
+                mix[level] -= overlap * mix[above]
+            found = np.linalg.norm(directions[level], axis=1)
+            lengths[level] = found * (found > 1e-7 * norms.max())
+            for table in (directions, mix):
+                table[level] /= np.where(lengths[level], lengths[level], np.inf)[:, None]
+        cosines = lengths / np.where(norms, norms, 1)
+        return Basis(*(table.astype(np.float32) for table in (directions, mix, cosines)))
+
+
+def unit_rows(x: np.ndarray) -> np.ndarray:
+    """(n, m) rows at unit norm, as float32. A zero row stays zero."""
+    x = np.asarray(x, np.float64)
+    norms = np.linalg.norm(x, axis=1, keepdims=True)
+    return (x / np.where(norms, norms, 1)).astype(np.float32)
+
+
+def class_means(
+    x: np.ndarray, labels: sparse.csr_array, *, unit: bool = True
+) -> dict[int, np.ndarray]:
+    """For (n, V) labels, the mean of each concept's (n, m) rows, first made `unit` length."""
+    used = np.unique(labels.nonzero()[1])
+    members, sums = labels[:, used].astype(float), np.zeros((len(used), x.shape[1]))
+    for start in range(0, len(x), CHUNK):
+        rows = slice(start, start + CHUNK)
+        sums += members[rows].T @ (unit_rows(x[rows]) if unit else x[rows]).astype(float)
+    return dict(zip(used.tolist(), sums / members.sum(axis=0)[:, None], strict=True))
+
+
+def make_tree(ontology: Ontology, means: dict[int, np.ndarray]) -> Tree:
+    """A leaf embeds at its class mean, and an inner node at the mean of its children.
+
+    Concepts with no class at or below them are left out. Of several parents, the deepest is
+    kept, then the first listed. Several roots hang from one new root. A class on an inner node
+    becomes a further leaf below it, with the same concept.
+    """
+    if len(means) < 2:
+        raise HarpError("Pursuit needs training rows of at least two classes.")
+    if len(ontology) > MAX_NODES or ontology.depth.max() >= MAX_DEPTH:
+        raise HarpError(
+            f"A hierarchy can have {MAX_NODES:,} nodes and {MAX_DEPTH} levels. Prune it."
+        )
+    if not all(np.isfinite(mean).all() for mean in means.values()):
+        raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+    children: dict[int, list[int]] = {}
+    for v in reversed(ontology.order):
+        if v in means or v in children:
+            above = max(ontology.parents[v], key=ontology.depth.__getitem__, default=-1)
+            children.setdefault(above, []).append(v)
+    roots = [v for v, parents in enumerate(ontology.parents) if not parents]
+
+    def below(v: int) -> list[tuple[int, bool]]:
+        """Each child, and whether it is a leaf."""
+        return [(c, c not in children) for c in sorted(children[v])] + [(v, True)] * (v in means)
+
+    nodes = [(-1, *child) for child in below(roots[0] if len(roots) == 1 else -1)]
+    for number, (_, v, is_leaf) in enumerate(nodes):  # the list grows as it is walked
+        nodes += [] if is_leaf else [(number, *child) for child in below(v)]
+    parent, concepts, leaf = map(np.array, zip(*nodes, strict=True))
+    embeddings = np.zeros((len(nodes), len(next(iter(means.values())))))
+    embeddings[leaf] = [means[v] for v in concepts[leaf]]
+    for j in np.flatnonzero(~leaf)[::-1]:
+        embeddings[j] = embeddings[slice(*parent.searchsorted([j, j + 1]))].mean(axis=0)
+    return Tree(parent, embeddings, concepts)

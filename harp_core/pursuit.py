@@ -1,0 +1,174 @@
+"""Sparse codes over a tree's atoms: OMP, HCEP's hierarchical beam OMP, and our exact solver.
+
+A node has one path, so its atom orthogonalised against its ancestors' atoms, q, is fixed. The
+least-squares residual of a path is ‖x‖² - Σ (qᵀx)², and one matrix product scores them all.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from harp_core import HarpError
+from harp_core.hierarchy import Tree
+
+__all__ = ["Code", "beam", "exact", "omp", "support_scores"]
+
+#: Scores this close, relative to ‖x‖², are tied. Two only children have opposite atoms, so
+#: their residuals always tie; the positive step wins.
+TIE = 1e-6
+#: Numbers in one block of scores, so that memory does not grow with the number of images.
+BLOCK = 2**20
+
+
+class Code(NamedTuple):
+    atoms: np.ndarray
+    """(n, T) in the order chosen, padded with -1."""
+    values: np.ndarray
+    """(n, T) their least-squares coefficients."""
+
+    def matrix(self, width: int) -> sparse.csr_array:
+        """As an (n, N) matrix."""
+        used = self.atoms >= 0
+        starts = np.r_[0, used.sum(axis=1).cumsum()]
+        return sparse.csr_array((self.values[used], self.atoms[used], starts), (len(used), width))
+
+
+def support_scores(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) precision and recall of (n, T) atoms against (n, D) true ones, both padded with -1."""
+    hits = ((found[:, :, None] == true[:, None]).any(axis=2) & (found >= 0)).sum(axis=1)
+    return hits / (found >= 0).sum(axis=1).clip(1), hits / (true >= 0).sum(axis=1).clip(1)
+
+
+def _blockwise(
+    x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[Tensor], Code]
+) -> Code:
+    """Run `solve` on blocks of rows, of which each needs `cost` numbers."""
+    if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
+        raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
+    code = Code(np.empty((len(x), steps), np.int64), np.empty((len(x), steps), np.float32))
+    size = max(1, BLOCK // cost)
+    for start in range(0, len(x), size):
+        rows = slice(start, start + size)
+        block = torch.from_numpy(np.array(x[rows], np.float32))
+        if not block.sum().isfinite():
+            raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+        code.atoms[rows], code.values[rows] = solve(block)
+    return code
+
+
+def _limit(sparsity: int | None, most: int) -> int:
+    if sparsity is not None and sparsity < 1:
+        raise HarpError(f"sparsity is {sparsity}. Give 1 or more.")
+    return min(sparsity or most, most)
+
+
+def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
+    """Orthogonal matching pursuit of (n, m) rows over (N, m) atoms, normalised for selection.
+
+    It stops early once no atom correlates with the residual.
+    """
+    steps, norms = _limit(sparsity, min(atoms.shape)), np.linalg.norm(atoms, axis=1)
+    norms = np.where(norms > 1e-7 * norms.max(), norms, np.inf)
+    unit = torch.from_numpy(atoms / norms[:, None]).float()
+
+    def solve(block: Tensor) -> Code:
+        residual, n = block.clone(), len(block)
+        floor = 10 * TIE * block.norm(dim=1)
+        basis, chosen = block.new_zeros(n, steps, block.shape[1]), torch.full((n, steps), -1)
+        upper, gains = torch.eye(steps).repeat(n, 1, 1), block.new_zeros(n, steps, 1)
+        for t in range(steps):
+            correlation = residual @ unit.T
+            best, j = correlation.abs().add_(correlation, alpha=100 * TIE).max(dim=1)
+            live = best > floor
+            overlap = (basis[:, :t] @ unit[j][..., None])[..., 0] * live[:, None]
+            q = unit[j] - (overlap[:, None] @ basis[:, :t])[:, 0]
+            length = torch.where(live, q.norm(dim=1), 1)
+            basis[:, t] = q * (live / length)[:, None]
+            upper[:, :t, t], upper[:, t, t], chosen[:, t] = overlap, length, j.where(live, -1)
+            gains[:, t, 0] = (basis[:, t] * residual).sum(dim=1)
+            residual -= gains[:, t] * basis[:, t]
+        values = torch.linalg.solve_triangular(upper, gains, upper=True)[..., 0].numpy()
+        return Code(chosen.numpy(), values / norms[chosen.numpy()])
+
+    return _blockwise(x, atoms, steps, len(atoms) + steps * atoms.shape[1] // 4, solve)
+
+
+def _along(tree: Tree, ends: np.ndarray, scores: np.ndarray, steps: int) -> Code:
+    """The code of the path to each of (n,) end nodes, from the (n, N) scores qᵀx."""
+    paths = tree.paths[ends, :steps]
+    gains = np.take_along_axis(scores, paths, axis=1) * (paths >= 0)
+    return Code(paths, (gains[:, None] @ tree.basis.mix[:, :steps][paths])[:, 0])
+
+
+def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None) -> Code:
+    """HB-OMP of (n, m) rows, with paths of at most `sparsity` atoms.
+
+    Each hypothesis is extended by the `width` children most correlated with its residual, and the
+    `width` smallest residuals survive. A path that has reached a leaf stays in the beam.
+    """
+    if width < 1:
+        raise HarpError(f"The beam's width is {width}. Give 1 or more.")
+    levels = tree.levels[: _limit(sparsity, len(tree.levels))]
+    count = levels[-1].stop
+    directions, cosines = (torch.from_numpy(t[:count]) for t in (tree.basis[0], tree.basis[2]))
+    _, firsts, sizes = np.unique(tree.parent[:count], return_index=True, return_counts=True)
+    crowded = [slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > width]
+    # Nodes are numbered from 1 in here, so that the root is 0.
+    above, leaf = torch.from_numpy(tree.parent + 1), torch.from_numpy(np.r_[False, tree.is_leaf])
+
+    def solve(block: Tensor) -> Code:
+        scores, n = block @ directions.T, len(block)
+        gains = scores.double()
+        gains *= gains + TIE * block.norm(dim=1, keepdim=True)
+        for siblings in crowded:
+            s = scores[:, siblings]
+            correlation = (s.abs() + 100 * TIE * s) * cosines[siblings]
+            dropped = correlation.topk(s.shape[1] - width, largest=False, sorted=False).indices
+            gains[:, siblings].scatter_(1, dropped, -torch.inf)
+        nodes, totals = torch.zeros(n, 1, dtype=torch.int64), gains.new_zeros(n, 1)
+        reached = gains.new_full((n, count + 1), -torch.inf)
+        for level in levels:
+            reached.scatter_(1, nodes, totals)
+            extended = reached.gather(1, above[level].expand(n, -1)) + gains[:, level]
+            pool = torch.cat([totals.where(leaf[nodes], -torch.inf), extended], dim=1)
+            totals, picks = pool.topk(min(width, pool.shape[1]), sorted=False)
+            old = nodes.shape[1]
+            kept = nodes.gather(1, picks.clamp(max=old - 1))
+            nodes = torch.where(picks < old, kept, picks - old + level.start + 1)
+        ends = nodes.gather(1, totals.argmax(dim=1, keepdim=True))[:, 0] - 1
+        return _along(tree, ends.numpy(), scores.numpy(), len(levels))
+
+    return _blockwise(x, tree.atoms, len(levels), count, solve)
+
+
+def exact(x: np.ndarray, tree: Tree, sparsity: int | None = None, *, positive: bool = True) -> Code:
+    """The best of all rooted paths for (n, m) rows. This is our addition to HCEP.
+
+    It maximises Σ (qᵀx)², which is the least residual. With `positive` it maximises
+    Σ max(qᵀx, 0)², so that moving *away* from a child is no reason to choose it; this is not
+    non-negative least squares. Ties go to the larger Σ qᵀx.
+    """
+    steps = _limit(sparsity, len(tree.levels))
+    last = tree.levels[steps - 1]
+    ends = np.r_[np.flatnonzero(tree.is_leaf[: last.start]), last.start : last.stop]
+    paths, directions = tree.paths[ends], torch.from_numpy(tree.basis.directions[: last.stop])
+    members = torch.from_numpy(paths[paths >= 0])
+    starts = torch.from_numpy(np.r_[0, (paths >= 0).sum(axis=1).cumsum()[:-1]])
+
+    def solve(block: Tensor) -> Code:
+        by_node = directions @ block.T  # nodes first, so that a path's sum adds whole rows
+        gains = by_node.relu().square_() if positive else by_node.square()
+        totals, scores = embedding_bag(members, gains, starts, mode="sum"), by_node.numpy().T
+        near = totals.numpy() >= (totals.amax(dim=0) * (1 - TIE)).numpy()
+        path, row = np.divmod(np.flatnonzero(near), len(block))
+        signed = (scores[row[:, None], paths[path]] * (paths[path] >= 0)).sum(axis=1)
+        order = np.lexsort((-signed, row))
+        winners = order[row[order].searchsorted(np.arange(len(block)))]
+        return _along(tree, ends[path[winners]], scores, steps)
+
+    return _blockwise(x, tree.atoms, steps, last.stop, solve)

@@ -1,0 +1,89 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Do synsets have the geometry that HCEP needs?
+#
+# HCEP embeds a leaf of a class hierarchy at the mean feature of its images, and an inner node, or
+# *synset*, at the mean of its children. Each **atom** is a synset less its parent, so a leaf is the
+# sum of the atoms on its path. The poster asks two things of this geometry: descendants lie near
+# their own synset and apart from its siblings, and each atom is orthogonal to its parent.
+#
+# Averaging gives some of both for free, so our control keeps the tree and deals the classes to its
+# leaves at random.
+#
+# We use DINOv2 where the poster uses CLIP, and Tiny ImageNet where it uses ImageNet. The
+# `photographs` parameter points these chapters at other features.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import comparison, conditions, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.conditions import REAL, SHUFFLED
+from harp_tools.study.prose import plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+photographs: Optional[str] = (
+    None  # HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas.
+)
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("synsets", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+conditions.geometry(study, "conditions")
+study.table(
+    "conditions",
+    ["clustered", "cosine"],
+    "Clustering is the share of pairs of a test image and a synset above its class in which no "
+    "sibling of that synset is nearer. Orthogonality is the mean over the atoms.",
+    rows={"dataset": "Set", "method": "Tree"},
+    note=comparison.provenance(study),
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.canvas(2, height=2.8, sharey=True)
+for axes, metric in zip(panels, ("clustered", "cosine"), strict=True):
+    for tree, drawn in ((REAL, plots.style("HB-OMP")), (SHUFFLED, plots.style(""))):
+        records = study.records("conditions", metric=metric, method=tree)
+        axes.scatter(records["value"], records["dataset"], label=tree, **drawn)
+    axes.margins(0.15)
+panels[0].set(xlabel="Share nearest to own synset (1 is ideal)")
+panels[1].set(xlabel="Mean |cos| of atom and parent (0 is ideal)")
+plots.shared_legend(figure)
+study.figure(
+    figure,
+    "Both conditions, against their control.",
+    "Two dot plots that compare real and shuffled hierarchies on each set.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = []
+for name in study.records("conditions")["dataset"].unique():
+    near, cosine = (
+        [study.text("conditions", m, dataset=name, method=t) for t in (REAL, SHUFFLED)]
+        for m in ("clustered", "cosine")
+    )
+    lines.append(
+        f"- {plain(name)}: {near[0]} of images are nearest to their own synset, against {near[1]} "
+        f"when shuffled. The mean cosine is {cosine[0]}, against {cosine[1]}."
+    )
+study.say("\n".join(lines))
+
+# %% [markdown]
+# Only the gap to the control says anything about the hierarchy. If two siblings have equal norms,
+# their difference is orthogonal to their mean whatever they depict.
+
+# %% tags=["remove-input"]
+study.check("conditions")
+
+# %% tags=["remove-cell"]
+study.save()

@@ -1,0 +1,169 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is HCEP the best trade-off?
+#
+# An explanation should name the right concepts and still classify. Each method below gives a sparse
+# code over the synsets, and the same kind of linear classifier reads the class from it.
+#
+# | Method | Its code |
+# |---|---|
+# | OMP | The atoms that pursuit chooses, anywhere in the tree |
+# | Concept bottleneck | The synsets that a logistic probe for each finds likeliest |
+# | Hierarchical neighbour | The path that always steps to the nearest child |
+# | Nearest class mean | The path to the nearest leaf |
+# | HB-OMP | The poster's [beam pursuit](recovery.ipynb) |
+# | Exact (ours) | The best of all paths, counting only positive steps |
+#
+# A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
+# chosen by cross-validation on the training rows.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+import numpy as np
+
+from harp_core import pursuit
+from harp_tools.study import comparison, plots, trees
+from harp_tools.study.chapter import Study
+from harp_tools.study.comparison import BEAM, DENSE, EXACT, FULL, METRICS
+from harp_tools.study.prose import gap, plain
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+photographs: Optional[str] = (
+    None  # HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas.
+)
+beam_width: Optional[int] = None  # B: the hypotheses that HB-OMP keeps.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("tradeoff", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+comparison.trade_off(study, "trade-off")
+comparison.dense_probe(study, "trade-off")
+study.table(
+    "trade-off",
+    METRICS,
+    "At a sparsity equal to the tree's depth.",
+    rows={"dataset": "Set", "method": "Method"},
+    note=comparison.provenance(study),
+    item=FULL,
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+sets = study.records("trade-off")["dataset"].unique()
+figure, panels = plots.canvas(len(sets), squeeze=False)
+for axes, name in zip(panels[0], sets, strict=True):
+    records = study.records("trade-off", dataset=name)
+    for method, part in records[records["method"] != DENSE].groupby("method", sort=False):
+        precision, accuracy = (
+            part[part["metric"] == m]["value"] for m in ("precision", "accuracy")
+        )
+        axes.plot(precision, accuracy, label=method, **plots.style(method))
+    ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
+    axes.axhline(ceiling, color=plots.GREY, linestyle=":", label=DENSE)
+    axes.set(title=name, xlabel="Support precision")
+panels[0, 0].set(ylabel="Accuracy")
+plots.shared_legend(figure)
+study.figure(
+    figure,
+    "Each line rises through sparsities of 1, 2, 4 and 8 to the tree's depth. The upper right is best.",
+    "Line plots of accuracy against support precision, one for each set.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = []
+for name in sets:
+    at = study.records("trade-off", dataset=name, item=FULL, metric="precision").set_index(
+        "method"
+    )["value"]
+    lines.append(
+        f"- On {plain(name)}, HB-OMP's support precision is {gap(at[BEAM], at['OMP'])} OMP's and "
+        f"{gap(at[BEAM], at['Nearest class mean'])} the nearest class mean's. The exact solver's is "
+        f"{gap(at[EXACT], at['Nearest class mean'])} the nearest class mean's."
+    )
+study.say("\n".join(lines))
+
+# %% [markdown]
+# The nearest class mean needs no pursuit at all, and its path can never break the hierarchy. It is
+# the baseline to beat.
+#
+# ## With few images
+#
+# Everything is refitted on a few training images of each class, drawn once for each seed.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+comparison.few_shot(study, "few-shot")
+figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=False, sharex=True)
+for row, metric in zip(panels, METRICS, strict=True):
+    for axes, name in zip(row, sets, strict=True):
+        plots.lines(
+            axes, study.records("few-shot", dataset=name, metric=metric), "Images of each class"
+        )
+        axes.set(title=name if metric == METRICS[0] else "", xticks=(5, 12, 25, 50))
+        axes.set(
+            ylabel=axes.get_ylabel() if name == sets[0] else "",
+            xlabel=axes.get_xlabel() if metric == METRICS[-1] else "",
+        )
+plots.shared_legend(figure)
+study.figure(
+    figure,
+    "Few-shot curves at full depth.",
+    "A grid of line plots: accuracy, precision and recall against training images, for each set.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "few-shot",
+    METRICS,
+    "The left end of those curves: five images of each class.",
+    rows={"dataset": "Set", "method": "Method"},
+    note=comparison.provenance(study),
+    item=5,
+)
+
+# %% tags=["remove-input"]
+study.check("trade-off", "few-shot")
+
+# %% [markdown]
+# ## Worked examples
+#
+# Two test images of the last set, chosen by rule: the first on which HB-OMP is exactly right, and
+# the first on which it is not. Ticks mark chosen atoms on the true path and crosses those off it,
+# with their coefficients. An outlined node is a true one that was missed.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+task = comparison.tasks(study)[-1]
+tree, test = task.fit(task.rows("train")), task.rows("test")
+x, true = task.x(test), task.true_paths(tree, test)
+right = (pursuit.beam(x, tree, study.preset.beam_width).atoms == true).all(axis=1)
+for i in dict.fromkeys((right.argmax(), right.argmin())):
+    codes = {
+        "OMP": pursuit.omp(x[[i]], tree.atoms, (true[i] >= 0).sum() or 1),
+        BEAM: pursuit.beam(x[[i]], tree, study.preset.beam_width),
+        EXACT: pursuit.exact(x[[i]], tree),
+    }
+    shown = np.concatenate([true[i], *(code.atoms[0] for code in codes.values())])
+    figure, panels = plots.canvas(
+        3, height=0.7 + 0.2 * len(np.unique(tree.paths[shown[shown >= 0]]))
+    )
+    for axes, (method, code) in zip(panels, codes.items(), strict=True):
+        trees.draw(axes, tree, task.hierarchy.names, true[i], code, shown)
+        axes.set_title(method, loc="left")
+    label = task.hierarchy.names[task.classes[test[i]]].replace("_", " ")
+    study.figure(
+        figure,
+        f"A test image of the class “{label}”.",
+        "Three trees that mark the atoms chosen by each solver.",
+    )
+
+# %% tags=["remove-cell"]
+study.save()
