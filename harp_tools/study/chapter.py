@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -61,6 +62,10 @@ class Study:
         check_folder(self._folder, "results")
         self._files: dict[str, str | pd.DataFrame] = {}
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.preset.names(self.lab.ontology)
+
     def records(
         self, table: str | list[str], *, by_seed: bool = False, **where: Any
     ) -> pd.DataFrame:
@@ -91,7 +96,7 @@ class Study:
         """Which data a table of dictionaries shows."""
         data, bundled_data = self.lab.data, self.lab.data.folder.parent == bundled("data")
         kind = (
-            "An analogue of the paper's study, not a replication" if bundled_data else "Your data"
+            "An analogue of the paper's study, not a replication" if bundled_data else "Your own data"
         )
         return (
             f"{kind}: {data.title}, {data.encoder}, the {Path(self.preset.ontology).stem} "

@@ -70,7 +70,7 @@ def collapse(study: Study, table: str, arms: Sequence[Arm]) -> None:
         for metric, values in figures.items():
             study.manifest.add_seeds(table, metric, values, sources(runs), **fields)
         top = dict.fromkeys(int(a.bincount().argmax()) for a in assigned)
-        named = (f"{lab.ontology.names[v]} (depth {lab.ontology.depth[v]})" for v in top)
+        named = (f"{study.names[v]} (depth {lab.ontology.depth[v]})" for v in top)
         study.manifest.add(table, "top_concept", "; ".join(named), **fields)
         for step in np.unique(np.geomspace(1, traces.shape[1], 30).astype(int)) - 1:
             at_step = fields | {"item": step}

@@ -60,7 +60,7 @@ def support(study: Study, table: str) -> None:
     for v in sorted(concepts, key=lambda v: -columns[:, [v]].nnz):
         rows = columns[:, [v]].nonzero()[0]
         fields = {"dataset": cohort.data.title, "split": cohort.split}
-        fields["item"] = study.lab.ontology.names[v]
+        fields["item"] = study.names[v]
         study.manifest.add(table, "rows", len(rows), **fields)
         study.manifest.add(table, "patients", len(np.unique(cohort.patients[rows])), **fields)
 

@@ -79,7 +79,7 @@ def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
     for arm, runs in each(study, arms):
         results = [scores.fragmentation(study.lab, run, cohort) for run in runs]
         for position, v in enumerate(concepts):
-            fields = where(arm, cohort) | {"item": study.lab.ontology.names[v], "count": support[v]}
+            fields = where(arm, cohort) | {"item": study.names[v], "count": support[v]}
             for metric in ("cfs", "cfs_null"):
                 values = [result[metric][..., position] for result in results]
                 study.manifest.add_seeds(table, metric, values, sources(runs), **fields)

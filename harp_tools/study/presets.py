@@ -1,6 +1,7 @@
 """A study's settings: a named preset or a YAML file, with the user's parameters on top."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -10,6 +11,7 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from harp_core import HarpError
+from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 
 __all__ = ["Preset", "resolve"]
@@ -49,6 +51,8 @@ class Preset(Settings):
     """HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas."""
     beam_width: int = 16
     """B: the hypotheses that HB-OMP keeps."""
+    umls_names: bool = False
+    """Show UMLS concepts by name. Their strings are licensed, so by default only ids appear."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,8 +65,27 @@ class Preset(Settings):
         """The part that defines one dictionary run."""
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
+    def names(self, ontology: Ontology) -> list[str]:
+        """What the book may call each concept."""
+        return [
+            c.id if not self.umls_names and re.fullmatch(r"(UMLS:)?C\d{7}", c.id) else c.name
+            for c in ontology.concepts
+        ]
 
-PRESETS: dict[str, dict[str, Any]] = {"open": {}}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "open": {},
+    # HARP's Tables 8 and 9, on the user's own downloads.
+    "paper": {
+        "data": "harp-data/mimic",
+        "external": ("harp-data/chexpert", "harp-data/nih", "harp-data/openi"),
+        "ontology": "harp-data/umls.obo",
+        "atoms": 2048,
+        "epochs": 20,
+        "batch_size": 1024,
+        "embedding_lr": 0.05,
+    },
+}
 #: Each chapter chooses its own methods.
 PARAMETERS = tuple(field.name for field in fields(Preset) if field.name != "method")
 

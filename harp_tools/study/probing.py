@@ -50,7 +50,7 @@ class Task:
                 f"{train.data.title} has no label to probe. One must be in the ontology, and "
                 "both present and absent among the train rows and among the test rows."
             )
-        left_out = [lab.ontology.names[v] for v in chosen if not usable[v]] + unmapped
+        left_out = [lab.preset.names(lab.ontology)[v] for v in chosen if not usable[v]] + unmapped
         return cls(train, val, test, family, [v for v in chosen if usable[v]], left_out)
 
     def labels(self, cohort: Cohort) -> np.ndarray:
@@ -178,7 +178,7 @@ def by_label(study: Study, table: str, arm: Arm, baseline: Arm, corpus: str | No
     tests = [map(probes.delong, a["logits"].T, b["logits"].T, labels) for a, b in pairs]
     corrected = np.array([stats.holm(list(p_values)) for p_values in tests])
     for j, v in enumerate(task.concepts):
-        fields = measure.where(arm, task.test) | {"item": study.lab.ontology.names[v]}
+        fields = measure.where(arm, task.test) | {"item": study.names[v]}
         study.manifest.add(table, "positives", labels[j].sum(), **fields)
         _add(study, table, "auroc_label", [a["auroc"][:, j] for a, _ in pairs], arm, fields)
         gaps = [(a["auroc"] - b["auroc"])[:, j] for a, b in pairs]

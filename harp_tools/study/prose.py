@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 __all__: list[str] = []
 
+MOST = 12
+
 
 def plain(text: object) -> str:
     """Users' text, made safe to put in Markdown."""
@@ -23,5 +25,6 @@ def gap(value: float, reference: float) -> str:
 
 
 def listed(names: Iterable[object], nothing: str = "none") -> str:
-    *first, last = [plain(name) for name in names] or [nothing]
+    words = [plain(name) for name in names] or [nothing]
+    *first, last = words if len(words) <= MOST else [*words[:MOST], f"{len(words) - MOST:,} more"]
     return f"{', '.join(first)} and {last}" if first else last

@@ -18,7 +18,7 @@ RIGHT, WRONG, MISSED = "#cfe6f5", "#f9d9bf", "white"
 def draw(
     axes: Axes, tree: Tree, names: Sequence[str], true: np.ndarray, code: Code, shown: np.ndarray
 ) -> None:
-    """The `shown` nodes and their ancestors, marking one row's (1, T) code against its true path."""
+    """The `shown` nodes' paths, marking one row's (1, T) code against its true path."""
     nodes = np.unique(tree.paths[shown[shown >= 0]])  # padding adds -1, the root
     children = {j: [c for c in nodes if c >= 0 and tree.parent[c] == j] for j in {-1, *nodes}}
     weights = dict(zip(code.atoms[0], code.values[0], strict=True))
