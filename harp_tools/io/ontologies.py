@@ -5,22 +5,27 @@ from pathlib import Path
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 from harp_tools.io.files import bundled
-from harp_tools.io.obo import read_obo
+from harp_tools.io.obo import Graph, read_obo_graph
 from harp_tools.io.tables import read_table
 
-__all__ = ["load_ontology"]
+__all__ = ["load_graph", "load_ontology"]
 
 
 def load_ontology(source: str | Path = "chest") -> Ontology:
     """The bundled `chest` ontology, an OBO file, or a table of `child, parent` edges."""
+    graph = load_graph(source)
+    try:
+        return Ontology(graph.concepts, graph.edges)
+    except HarpError as error:
+        raise HarpError(f"{source}: {error}") from None
+
+
+def load_graph(source: str | Path) -> Graph:
+    """What `load_ontology` reads, before it is checked."""
     path = bundled("data", "chest.obo") if source == "chest" else Path(source).expanduser()
     if ".obo" in (suffix.lower() for suffix in path.suffixes):
-        return read_obo(path)
-    concepts, edges = read_edges(path)
-    try:
-        return Ontology(concepts, edges)
-    except HarpError as error:
-        raise HarpError(f"{path}: {error}") from None
+        return read_obo_graph(path)
+    return Graph(*read_edges(path))
 
 
 def read_edges(path: Path) -> tuple[list[Concept], list[Edge]]:

@@ -1,0 +1,213 @@
+"""From an outside ontology to ours: cleaned, and pruned as in HARP's section 5.3."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core.ontology import Edge, Ontology
+from harp_tools.io.data import Data, load_data
+from harp_tools.io.files import whole_file
+from harp_tools.io.obo import Graph, format_obo
+from harp_tools.io.ontologies import load_graph
+from harp_tools.io.tables import write_table
+from harp_tools.io.umls import read_umls
+
+__all__ = ["MIN_SUPPORT", "Built", "build_ontology", "clean", "prune"]
+
+MIN_SUPPORT = 50
+
+
+class Built(NamedTuple):
+    ontology: Ontology
+    dropped: dict[str, int]  #: what was left out, by cause
+    cut: list[Edge]  #: the edges that closed cycles
+    isolated: list[str]  #: ids of the concepts that are left without an edge
+    report: list[str]  #: all this in sentences, for the caller to show
+
+
+def build_ontology(
+    source: str | Path,
+    out: str | Path,
+    *,
+    support: str | Path | None = None,
+    min_support: int | None = None,
+    sources: Collection[str] | None = None,
+    semantic_types: Collection[str] | None = None,
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Built:
+    """Write a UMLS folder, OBO file or edge table as an acyclic `.obo` or `.csv`.
+
+    With `support`, a DATA folder, keep the concepts of at least `min_support` (50) training
+    rows and their immediate parents. `sources` and `semantic_types` choose within UMLS.
+    """
+    target = Path(out).expanduser()
+    if (suffix := target.suffix.lower()) not in (".obo", ".csv"):
+        raise HarpError(f"--out is {out}. End it in .obo, or in .csv for the edges alone.")
+    if min_support is not None and support is None:
+        raise HarpError("--min-support counts the rows of a data set. Add --support DATA.")
+    if (least := MIN_SUPPORT if min_support is None else min_support) < 1:
+        raise HarpError(f"--min-support is {least}. Give 1 or more.")
+    data = None if support is None else load_data(support, seed=seed, features=False)
+
+    with whole_file(target) as draft:  # opened first: a bad place must not cost a long read
+        graph = _read(source, sources, semantic_types, progress)
+        progress(f"Checking {len(graph.concepts):,} concepts and {len(graph.edges):,} edges")
+        try:
+            ontology, dropped, cut = clean(graph)
+        except HarpError as error:
+            raise HarpError(f"{source}: {error}") from None
+        remarks, notes = list(graph.remarks), []
+        if data is not None:
+            ontology, remark, notes = _supported(ontology, data, least, seed)
+            remarks.append(remark)
+        linked = {end for edge in ontology.edges for end in edge[:2]}
+        isolated = [concept.id for concept in ontology.concepts if concept.id not in linked]
+        progress(f"Writing {out}")
+        if suffix == ".obo":
+            draft.write_text(format_obo(ontology, dict.fromkeys(remarks)), encoding="utf-8")
+        else:
+            # A line with no parent keeps an isolated concept in the table.
+            lines = [*ontology.edges, *(Edge(key, "", "") for key in isolated)]
+            write_table(pd.DataFrame(lines, columns=list(Edge._fields)), draft)
+            if any(concept.name != concept.id for concept in ontology.concepts):
+                notes.append("A .csv holds ids only. Write a .obo to keep names and synonyms.")
+
+    relations = Counter(edge.relation for edge in ontology.edges)
+    report = [*remarks, *(f"Dropped {cause}: {count:,}" for cause, count in dropped.items())]
+    if cut:
+        report.append(f"Cut to break cycles: {_some([f'{e.child} -> {e.parent}' for e in cut])}")
+    if isolated:
+        report.append(f"Isolated concepts, kept: {len(isolated):,} ({_some(isolated)})")
+    total = (
+        f"Wrote {len(ontology):,} concepts, {relations['is_a']:,} is-a edges "
+        f"and {relations['part_of']:,} part-of edges."
+    )
+    return Built(ontology, dropped, cut, isolated, [*report, *notes, total])
+
+
+def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
+    """The acyclic ontology, the counts of what was dropped, and the edges that closed cycles."""
+    dropped = graph.dropped.copy()
+    ids = {concept.id for concept in graph.concepts}
+    edges: dict[Edge, None] = {}
+    for edge in graph.edges:
+        if edge.relation not in ("is_a", "part_of"):
+            dropped["edges that are neither is_a nor part_of"] += 1
+        elif edge.child not in ids or edge.parent not in ids:
+            dropped["edges to undefined concepts"] += 1
+        elif edge.child == edge.parent:
+            dropped["self-loops"] += 1
+        elif edge in edges:
+            dropped["duplicate edges"] += 1
+        else:
+            edges[edge] = None
+    if 0 < len(graph.edges) == dropped["edges that are neither is_a nor part_of"]:
+        found = _some(sorted({edge.relation for edge in graph.edges}))
+        raise HarpError(f"The only relations are {found}. Write is_a or part_of, or leave blank.")
+    closing = _closing_pairs(edges)
+    cut = sorted(edge for edge in edges if edge[:2] in closing)
+    for edge in cut:
+        del edges[edge]
+    dropped["edges that closed a cycle"] = len(cut)
+    return Ontology(graph.concepts, edges), dict(+dropped), cut
+
+
+def prune(ontology: Ontology, frequent: Iterable[int]) -> Ontology:
+    """These concepts and their immediate parents, with every edge among them."""
+    kept = sorted({u for v in frequent for u in (v, *ontology.parents[v])})
+    concepts = [ontology.concepts[v] for v in kept]
+    ids = {concept.id for concept in concepts}
+    return Ontology(concepts, (e for e in ontology.edges if e.child in ids and e.parent in ids))
+
+
+def _read(
+    source: str | Path,
+    sources: Collection[str] | None,
+    semantic_types: Collection[str] | None,
+    progress: Callable[[str], None],
+) -> Graph:
+    path = Path(source).expanduser()
+    if source != "chest" and path.is_dir():
+        return read_umls(path, sources, semantic_types, progress)
+    if {".rrf", ".zip", ".nlm"} & {suffix.lower() for suffix in path.suffixes}:
+        raise HarpError(f"{source} is a single file. For UMLS, give the whole unpacked folder.")
+    if sources is not None or semantic_types is not None:
+        raise HarpError(
+            f"{source} is not a UMLS folder. Check the path, or drop --sources and "
+            "--semantic-types."
+        )
+    progress(f"Reading {source}")
+    return load_graph(source)
+
+
+def _supported(
+    ontology: Ontology, data: Data, least: int, seed: int
+) -> tuple[Ontology, str, list[str]]:
+    """The pruned ontology, a remark that says how it was made, and notes for the user."""
+    train = data.select("train")
+    labels = data.labels(ontology)
+    counts = np.asarray(labels.matrix[train].sum(axis=0))
+    notes = list(data.notes)
+    if not data.has_split:
+        notes.append(f"rows.csv has no split, so the training rows were drawn with seed {seed}.")
+    if labels.unmapped:
+        notes.append(
+            f"Labels that are not in the ontology: {len(labels.unmapped):,} "
+            f"({_some(list(labels.unmapped))})"
+        )
+    if not len(frequent := np.flatnonzero(counts >= least)):
+        remedy = "Lower --min-support." if counts.any() else "Prepare it with this ontology."
+        problem = (
+            f"No concept has {least:,} training rows in {data.folder}; "
+            f"the most is {counts.max():,}. {remedy}"
+        )
+        raise HarpError(" ".join([problem, *notes]))
+    pruned = prune(ontology, frequent.tolist())
+    remark = (
+        f"Pruned to the {len(frequent):,} concepts with at least {least:,} of the {len(train):,} "
+        f"training rows of {data.name}, and {len(pruned) - len(frequent):,} immediate parents."
+    )
+    return pruned, remark, notes
+
+
+def _closing_pairs(edges: Iterable[Edge]) -> set[tuple[str, str]]:
+    """The (child, parent) back edges of one depth-first walk, whatever the order of `edges`.
+
+    Each closes a cycle of kept edges, so none could be put back. The walk goes down from the
+    roots and the broadest concepts, so the edge to go puts a broad concept under a narrow one.
+    """
+    children: dict[str, list[str]] = {}
+    below = set()
+    for child, parent, _ in edges:
+        children.setdefault(parent, []).append(child)
+        below.add(child)
+    closing = set()
+    on_path: dict[str, bool] = {}
+    for start in sorted(children, key=lambda key: (key in below, -len(children[key]), key)):
+        if start in on_path:
+            continue
+        on_path[start] = True
+        path = [(start, iter(sorted(children[start])))]
+        while path:
+            parent, remaining = path[-1]
+            for child in remaining:
+                if on_path.get(child):
+                    closing.add((child, parent))
+                elif child not in on_path and child in children:
+                    on_path[child] = True
+                    path.append((child, iter(sorted(children[child]))))
+                    break
+            else:
+                on_path[parent] = False
+                path.pop()
+    return closing
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")
