@@ -62,7 +62,8 @@ def build_ontology(
             ontology, dropped, cut = clean(graph)
         except HarpError as error:
             raise HarpError(f"{source}: {error}") from None
-        remarks, notes = list(graph.remarks), []
+        remarks = list(graph.remarks)
+        notes: list[str] = []
         if data is not None:
             ontology, remark, notes = _supported(ontology, data, least, seed)
             remarks.append(remark)
