@@ -1,0 +1,184 @@
+"""What every corpus's reader takes and gives, and the search for its files."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from harp_core import HarpError
+
+__all__ = ["Download", "Request"]
+
+# In order of preference, where a download holds an image in two formats.
+SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
+_SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)
+_PATIENT_FOLDER = re.compile(r"p\d+|patient\d+")
+_VIEWS = dict.fromkeys(("pa", "ap", "frontal"), "frontal") | dict.fromkeys(
+    ("lateral", "ll", "rl", "lat"), "lateral"
+)
+_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(
+    ("val", "valid", "validate", "validation"), "val"
+)
+FLAGS = (
+    dict.fromkeys(("1", "1.0", "true"), 1)
+    | dict.fromkeys(("0", "0.0", "false", ""), 0)
+    | dict.fromkeys(("-1", "-1.0"), -1)
+)
+CHEXPERT_LABELS = (
+    "Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum",
+    "Fracture", "Lung Lesion", "Lung Opacity", "Pleural Effusion", "Pleural Other", "Pneumonia",
+    "Pneumothorax", "Support Devices",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Path
+    concepts_from: str | None = None
+    images: Path | None = None
+    reports: Path | None = None
+    table: Path | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.source if self.source.is_dir() else self.source.parent
+
+
+@dataclass
+class Download:
+    """A corpus as its tables list it, before any exclusion.
+
+    `images` has a line for each image: `id, study, patient, view, image` (blank if the file is
+    absent), and where known `split`, `present` and `uncertain` (labels joined by `|`; missing
+    for an image that the label table lacks). A study with no image has one line with a blank id.
+    """
+
+    title: str
+    layout: str
+    images: pd.DataFrame
+    concepts_from: str
+    concept_source: str
+    subgroups: list[str] = field(default_factory=list)
+    restricted: bool = False
+    unit: str = "study"
+    #: The report of a study, or None, if the concepts come from reports.
+    report: Callable[[str], str | None] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def find(root: Path, *patterns: str) -> Path | None:
+    """The shallowest match of the first pattern that has one. `wget -r` nests four deep."""
+    level = [root]
+    for _ in range(6):
+        entries = [entry for folder in level for entry in _entries(folder)]
+        for pattern in patterns:
+            found = [e for e in entries if re.fullmatch(pattern, e.name, re.IGNORECASE)]
+            if len({Path(entry.path).parent for entry in found}) > 1:
+                raise HarpError(
+                    f"{root} holds more than one download: {found[0].path} and "
+                    f"{found[-1].path}. Give the folder of the one you mean."
+                )
+            if found:
+                return Path(found[0].path)
+        level = [Path(e.path) for e in entries if e.is_dir() and not _PATIENT_FOLDER.match(e.name)]
+    return None
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((e for e in entries if e.name[0] != "."), key=lambda e: e.name)
+    except OSError:  # such as lost+found; what it hides is counted as absent
+        return []
+
+
+def walk(root: Path) -> Iterable[str]:
+    """Every file that is not hidden. Links are followed, each folder once."""
+    seen, stack = set(), [root]
+    while stack:
+        if (real := (folder := stack.pop()).resolve()) not in seen:
+            seen.add(real)
+            entries = _entries(folder)
+            yield from (entry.path for entry in entries if entry.is_file())
+            stack += [Path(entry.path) for entry in reversed(entries) if entry.is_dir()]
+
+
+def stem(name: str) -> str:
+    """A file's name without folders or image suffixes, since repackaged copies change both."""
+    return _SUFFIX.sub("", name.replace("\\", "/").rpartition("/")[2])
+
+
+def locate(
+    ids: Iterable[str], root: Path, notes: list[str], key: Callable[[str], str] = stem
+) -> list[str]:
+    """The file of each id, or a blank. An empty file is what a broken transfer leaves."""
+    paths = [path for path in walk(root) if path.lower().endswith(SUFFIXES)]
+    paths.sort(key=lambda path: SUFFIXES.index(path[path.rindex(".") :].lower()))
+    index: dict[str, str] = {}
+    copies = 0
+    for path in paths:
+        if Path(path).stat().st_size:
+            copies += index.setdefault(key(path), path) != path
+    ids = list(ids)
+    if copies:
+        notes.append(f"{copies:,} images are there twice. Choose a copy with --images.")
+    if unlisted := len(index.keys() - set(ids)):
+        notes.append(f"{unlisted:,} image files are in no table, and were left out.")
+    return [index.get(name, "") if name else "" for name in ids]
+
+
+def check_keys(keys: pd.Series, path: Path, *, unique: bool = True) -> None:
+    """Joins need keys that are filled in, and given once."""
+    if (blank := keys == "").any():
+        raise HarpError(f"{path}, line {blank.idxmax()}: {keys.name} is blank. Fill it in.")
+    if unique and (again := keys.duplicated()).any():
+        line = again.idxmax()
+        raise HarpError(
+            f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
+            f"{(keys == keys[line]).idxmax()}. Remove one of them."
+        )
+
+
+def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFrame:
+    """`present` and `uncertain` from columns of 1, 0, -1 and blank (not mentioned, so absent)."""
+    result = pd.DataFrame({"present": "", "uncertain": ""}, index=table.index, dtype=object)
+    for label in labels:
+        values = table[label].str.casefold().map(FLAGS)
+        if (bad := values.isna()).any():
+            raise HarpError(
+                f"{path}, line {bad.idxmax()}: {label} is {table[label][bad].iloc[0][:40]!r}. "
+                "Write 1, 0, -1 for uncertain, or nothing."
+            )
+        result.loc[values == 1, "present"] += f"{label}|"
+        result.loc[values == -1, "uncertain"] += f"{label}|"
+    return result
+
+
+def views(column: pd.Series) -> pd.Series:
+    return column.str.casefold().map(lambda v: _VIEWS.get(v, "other" if v else "unknown"))
+
+
+def splits(column: pd.Series, path: Path) -> pd.Series:
+    named = column.str.casefold().map(_SPLITS | {"": ""})
+    if (bad := named.isna()).any():
+        raise HarpError(
+            f"{path}, line {bad.idxmax()}: the split is {column[bad].iloc[0]!r}. "
+            "Write train, val or test."
+        )
+    return named
+
+
+def age_groups(column: pd.Series) -> pd.Series:
+    """Bands of twenty years. Old NIH tables write `058Y` or `011M`, and ages above 400."""
+
+    def band(text: str) -> str:
+        match = re.fullmatch(r"(\d+)(?:\.\d*)?([YMWD]?)", text.upper())
+        years = (int(match[1]) if match[2] in "Y" else 0) if match else None
+        if years is None or years > 120:
+            return ""
+        return "80+" if years >= 80 else f"{years // 20 * 20} to {years // 20 * 20 + 19}"
+
+    return column.map({text: band(text) for text in column.unique()})
