@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: book test quick update lint nbval
+.PHONY: book test test-timm quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -23,6 +23,15 @@ test: lint
 # The checks that start no kernel.
 quick: lint
 	$(PYTEST) -m "not slow"
+
+# timm needs torchvision, and so another torch than the pinned one: about 6 GB, kept apart.
+TIMM_VENV ?= $(VENV)/timm
+test-timm:
+	test -x $(TIMM_VENV)/bin/python || $(PYTHON) -m venv $(TIMM_VENV)
+	$(TIMM_VENV)/bin/python -m pip install --quiet --no-compile \
+		torch==2.14.1 torchvision==0.29.1 pytest -e '.[timm]'
+	$(TIMM_VENV)/bin/python -c 'import timm'
+	$(TIMM_VENV)/bin/python -m pytest tests/io/test_timm.py
 
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)

@@ -1,4 +1,4 @@
-"""A DATA folder: `rows.csv`, `features.npy` and, optionally, `features.json`."""
+"""A DATA folder: `rows.csv`, `features.npy`, and what `prepare` and `encode` say about them."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,19 +16,24 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold, membership
+from harp_tools.io.data_rows import (
+    OPTIONAL,
+    SPLIT_NAMES,
+    SPLITS,
+    Concepts,
+    check_ids,
+    drawn_split,
+    given_split,
+    patient_codes,
+    row_concepts,
+)
 from harp_tools.io.files import bundled, cache_folder, read_json, recover_folder, write_json
 from harp_tools.io.tables import read_table
 
 __all__ = ["SPLITS", "Data", "Labels", "load_data"]
 
-SPLITS = ("train", "val", "test")
-_SPLIT_NAMES = {s: s for s in SPLITS} | dict.fromkeys(("valid", "validate", "validation"), "val")
-_OPTIONAL = ("concepts", "label", "patient", "split", "image")
-_YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _CHUNK_BYTES = 2**25
 _MEMO_BYTES = 2**26
-_Concepts = list[tuple[str, ...] | None]
 
 
 class Labels(NamedTuple):
@@ -47,7 +52,7 @@ class Data:
     folder: Path
     rows: pd.DataFrame
     features: np.ndarray
-    concepts: _Concepts
+    concepts: Concepts
     patients: np.ndarray
     split: np.ndarray
     has_split: bool
@@ -55,15 +60,23 @@ class Data:
     encoder: str = "unknown encoder"
     unit: str = "row"
     concept_source: str = "The concepts in rows.csv"
+    restricted: bool = False  #: credentialed: no id, text or image may be shown
+    unreadable: tuple[int, ...] = ()  #: rows that have no features, which `select` leaves out
     _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
 
     def select(self, split: str) -> np.ndarray:
-        """The row numbers of a split, or of "all"."""
+        """The row numbers of a split, or of "all", without the unreadable rows."""
         if fold(split) == "all":
-            return np.arange(len(self.rows))
-        if fold(split) not in _SPLIT_NAMES:
+            return np.flatnonzero(self._usable)
+        if fold(split) not in SPLIT_NAMES:
             raise HarpError(f"There is no split {split!r}. Choose train, val, test or all.")
-        if not len(chosen := np.flatnonzero(self.split == _SPLIT_NAMES[fold(split)])):
+        marked = self.split == SPLIT_NAMES[fold(split)]
+        if not len(chosen := np.flatnonzero(marked & self._usable)):
+            if marked.any():
+                raise HarpError(
+                    f"Every {split!r} row is listed in {self.folder / 'unreadable.csv'}. "
+                    "Mend the images, and run `harp encode --overwrite`."
+                )
             table = self.folder / "rows.csv"
             raise HarpError(f"{table} has no {split!r} rows. Mark some in a 'split' column.")
         return chosen
@@ -95,12 +108,18 @@ class Data:
         ids, patients, split = self.rows["id"].tolist(), self.patients.tolist(), self.split.tolist()
         return _digest([self._remembered_hash(), ids, self.concepts, patients, split])
 
+    @property
+    def _usable(self) -> np.ndarray:
+        usable = np.ones(len(self.rows), dtype=bool)
+        usable[list(self.unreadable)] = False
+        return usable
+
     def _remembered_hash(self) -> str:
         # Only the whole file, as it was loaded, may be known by its stamp: not a slice of it.
         mapped = isinstance(self.features, np.memmap) and isinstance(self.features.base, mmap.mmap)
         if not (mapped and self._stamp) or self.features.nbytes < _MEMO_BYTES:
             return self._hash_features()
-        key = _digest([str(getattr(self.features, "filename", "")), self._stamp])
+        key = _digest([str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable])
         memo = cache_folder() / "fingerprints" / f"{key}.json"
         with suppress(HarpError, KeyError):
             return str(read_json(memo)["hash"])
@@ -112,10 +131,14 @@ class Data:
     def _hash_features(self) -> str:
         features = self.features
         digest = hashlib.sha256(f"{features.dtype.str}{features.shape}".encode())
+        if self.unreadable:
+            digest.update(str(self.unreadable).encode())
+        usable = self._usable
         step = max(1, _CHUNK_BYTES // max(1, features.shape[1] * features.itemsize))
         for start in range(0, len(features), step):
             chunk = np.ascontiguousarray(features[start : start + step])
-            if not (finite := np.isfinite(chunk).all(axis=1)).all():
+            finite = np.isfinite(chunk).all(axis=1) | ~usable[start : start + step]
+            if not finite.all():
                 raise HarpError(
                     f"{self.folder / 'features.npy'} has NaN or infinite values for the id "
                     f"{self.rows['id'].iloc[start + int(finite.argmin())]!r}. "
@@ -125,19 +148,29 @@ class Data:
         return digest.hexdigest()
 
 
-def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Data:
-    """Read a DATA folder, or the bundled set of that name. `seed` splits rows that are not."""
+def load_data(
+    source: str | Path, *, seed: int = 0, features: bool = True, unreadable: bool = True
+) -> Data:
+    """Read a DATA folder, or the bundled set of that name. `seed` splits rows that are not.
+
+    `features` and `unreadable` say whether to read `features.npy` and `unreadable.csv`.
+    """
     folder = _locate(source)
     table = folder / "rows.csv"
-    rows = read_table(table, ["id"], optional=_OPTIONAL)
-    _check_ids(rows["id"], table)
-    concepts, notes = _concepts(rows, table)
-    patients = _patients(rows)
+    rows = read_table(table, ["id"], optional=OPTIONAL)
+    check_ids(rows["id"], table)
+    concepts, notes = row_concepts(rows, table)
+    patients = patient_codes(rows)
     if "split" in rows:
-        rows["split"] = split = _given_split(rows, patients, table)
+        rows["split"] = split = given_split(rows, patients, table)
     else:
-        split = _drawn_split(patients, seed)
-    about = read_json(folder / "features.json") if (folder / "features.json").exists() else {}
+        split = drawn_split(patients, seed)
+    about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
+    about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
+    if left_out := _unreadable(folder, rows["id"]) if unreadable else ():
+        notes.append(
+            f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
+        )
     array, stamp = _features(folder, len(rows)) if features else (np.empty((len(rows), 0)), ())
     return Data(
         name=folder.name,
@@ -153,8 +186,20 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         encoder=str(about.get("encoder") or Data.encoder),
         unit=str(about.get("unit") or Data.unit),
         concept_source=str(about.get("concept_source") or Data.concept_source),
+        restricted=bool(cohort.get("restricted")),
+        unreadable=left_out,
         _stamp=stamp,
     )
+
+
+def _optional(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}
+
+
+def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
+    if not (path := folder / "unreadable.csv").exists():
+        return ()
+    return tuple(np.flatnonzero(ids.isin(read_table(path, ["id"])["id"])).tolist())
 
 
 def _digest(content: object) -> str:
@@ -181,100 +226,6 @@ def _locate(source: str | Path) -> Path:
         f"{source} is not a folder. Give the folder that holds rows.csv, "
         f"or the name of a bundled set: {', '.join(sorted(sets))}."
     )
-
-
-def _check_ids(ids: pd.Series, table: Path) -> None:
-    if ids.empty:
-        raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
-    if (blank := ids == "").any():
-        raise HarpError(f"{table}, line {blank.idxmax()}: the id is blank. Give it one.")
-    if (repeated := ids.duplicated()).any():
-        line = ids.index[repeated][0]
-        raise HarpError(
-            f"{table}, line {line}: the id {ids[line]!r} is also on line "
-            f"{(ids == ids[line]).idxmax()}. Give each row its own id."
-        )
-
-
-def _concepts(rows: pd.DataFrame, table: Path) -> tuple[_Concepts, list[str]]:
-    if (column := "concepts" if "concepts" in rows else "label") not in rows:
-        return _flagged_concepts(rows)
-    parsed: dict[str, tuple[str, ...] | None] = {}
-    notes = []
-    for line, cell in rows[column].drop_duplicates().items():
-        parts = map(str.split, cell.split("|"))  # pasted names bring no-break spaces
-        labels = tuple(dict.fromkeys(" ".join(words) for words in parts if words))
-        if "?" in labels and len(labels) > 1:
-            raise HarpError(f"{table}, line {line}: {cell!r} mixes '?' with concepts. Keep either.")
-        if cell.casefold() in _MISSING:
-            notes.append(
-                f"{cell!r} (line {line} of rows.csv) is taken as a concept's name. "
-                "Leave the cell empty for no concept, or write '?' for unknown."
-            )
-        parsed[cell] = None if "?" in labels else labels
-    return [parsed[cell] for cell in rows[column].tolist()], notes
-
-
-def _flagged_concepts(rows: pd.DataFrame) -> tuple[_Concepts, list[str]]:
-    """The concepts of a table that has one 0/1 column for each."""
-    flags, others = {}, []
-    for name in rows.columns.drop(["id", *_OPTIONAL], errors="ignore"):
-        values = {value.casefold() for value in rows[name].unique()} - {"", "?"}
-        if values and values <= _YES | _NO and not name.startswith("Unnamed: "):
-            flags[name] = rows[name].str.casefold()
-        else:
-            others.append(name)
-    if not flags:
-        note = "rows.csv has no 'concepts', 'label' or 0/1 column, so all concepts are unknown."
-        return [None] * len(rows), [note]
-    cells = pd.DataFrame(flags)
-    names = cells.columns.to_numpy(object)
-    present, unknown = cells.isin(_YES).to_numpy(), (cells == "?").any(axis=1).tolist()
-    note = f"With no 'concepts' column, the 0/1 columns are the concepts: {', '.join(flags)}."
-    if (cells == "").any(axis=None):
-        note += " Blank cells count as 0."
-    if others:
-        note += f" Not taken, as they hold other values: {', '.join(others)}."
-    pairs = zip(present, unknown, strict=True)
-    return [None if doubt else tuple(names[row]) for row, doubt in pairs], [note]
-
-
-def _patients(rows: pd.DataFrame) -> np.ndarray:
-    """Codes in the sorted order of the names, so that the order of rows does not matter."""
-    given = rows["patient"].tolist() if "patient" in rows else [""] * len(rows)
-    keys = [f"p{p}" if p else f"r{i}" for p, i in zip(given, rows["id"].tolist(), strict=True)]
-    code = {key: number for number, key in enumerate(sorted(set(keys)))}
-    return np.array([code[key] for key in keys], dtype=np.int64)
-
-
-def _given_split(rows: pd.DataFrame, patients: np.ndarray, table: Path) -> np.ndarray:
-    named = rows["split"].str.casefold().map(_SPLIT_NAMES)
-    if named.isna().any():
-        line = rows.index[named.isna()][0]
-        raise HarpError(
-            f"{table}, line {line}: the split is {rows['split'][line]!r}. "
-            "Write train, val or test, or remove the column to have the rows split by patient."
-        )
-    split = np.array(named.tolist())
-    first = np.unique(patients, return_index=True)[1][patients]
-    if len(clashes := np.flatnonzero(split != split[first])):
-        a, b = first[clashes[0]], clashes[0]
-        raise HarpError(
-            f"{table}: the patient {rows['patient'].iloc[a]!r} is in {split[a]} (line "
-            f"{rows.index[a]}) and in {split[b]} (line {rows.index[b]}). "
-            "Keep each patient in one split."
-        )
-    return split
-
-
-def _drawn_split(patients: np.ndarray, seed: int) -> np.ndarray:
-    """60 / 10 / 30 by patient; from three patients up, no split is empty."""
-    if seed < 0:
-        raise HarpError(f"The seed is {seed}. Give 0 or more.")
-    count = int(patients.max()) + 1
-    val, test = max(round(0.1 * count), int(count > 2)), round(0.3 * count)
-    shares = np.repeat(SPLITS, [count - val - test, val, test])
-    return np.random.default_rng(seed).permutation(shares)[patients]
 
 
 def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:

@@ -1,0 +1,52 @@
+"""`harp encode`."""
+
+from typing import Any
+
+import click
+
+from harp_tools.cli.common import progress
+
+__all__: list[str] = []
+
+
+def _choice(*values: str) -> Any:
+    return click.Choice(values, case_sensitive=False)
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--encoder",
+    default="dinov2",
+    show_default=True,
+    metavar="NAME",
+    help="dinov2, clip, biomedclip, a Hugging Face name, a local folder, or timm:NAME.",
+)
+@click.option(
+    "--layer", type=int, default=-1, metavar="N", help="The block, from 0. Default: the last."
+)
+@click.option(
+    "--site",
+    type=_choice("norm", "block", "mlp"),
+    help="The block's output after the final norm, or as it is, or its MLP's activation. "
+    "Default: mlp for BiomedCLIP, else norm.",
+)
+@click.option(
+    "--pooling",
+    type=_choice("cls", "mean", "cls+mean"),
+    help="The class token, the mean patch, or both. "
+    "Default: mean at mlp or without a class token, else both.",
+)
+@click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True, metavar="N")
+@click.option("--device", type=_choice("auto", "cpu", "cuda"), default="auto", show_default=True)
+@click.option(
+    "--overwrite", is_flag=True, help="Replace features, or an interrupted run with other settings."
+)
+def encode(**options: Any) -> None:
+    """Write features.npy for the images in DATA's rows.csv.
+
+    After an interruption, the same command goes on where it stopped.
+    """
+    from harp_tools.io.encode import encode
+
+    click.echo(encode(progress=progress, **options).path)

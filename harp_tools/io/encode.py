@@ -1,0 +1,250 @@
+"""From the images in `rows.csv` to `features.npy`, in shards that outlive a kill."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
+from time import monotonic
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import torch
+from filelock import FileLock, Timeout
+
+from harp_core import HarpError
+from harp_tools.io.data import load_data
+from harp_tools.io.encoders import Encoder, load_encoder
+from harp_tools.io.files import read_json, whole_file, write_json
+from harp_tools.io.images import UnreadableImage, image_paths, read_image, require
+from harp_tools.io.tables import write_table
+
+__all__ = ["Encoded", "Shard", "encode", "encode_shard"]
+
+_WORK = ".encoding"
+_READERS = 4  # Pillow decodes outside the interpreter's lock
+
+
+class Shard(NamedTuple):
+    features: np.ndarray  #: rows × m; NaN where the row has a problem
+    problems: np.ndarray  #: for each row, why it could not be encoded, or ""
+
+
+class Encoded(NamedTuple):
+    path: Path
+    shape: tuple[int, int]
+    unreadable: int  #: rows listed in `unreadable.csv`
+    notes: tuple[str, ...]  #: warnings, which `progress` was given too
+
+
+def encode_shard(encoder: Encoder, rows: Sequence[Sequence[Path]], batch_size: int = 32) -> Shard:
+    """The mean features of each row's images. Reads those files, and writes nothing."""
+    problems = ["" if row else "The image cell is blank." for row in rows]
+
+    def read(job: tuple[int, Path]) -> tuple[int, torch.Tensor | str]:
+        try:
+            return job[0], encoder.tower.recipe(read_image(job[1]))
+        except UnreadableImage as error:
+            return job[0], str(error)
+
+    def readable(pool: ThreadPoolExecutor) -> Iterator[tuple[int, torch.Tensor]]:
+        jobs = [(number, path) for number, row in enumerate(rows) for path in row]
+        for number, result in pool.map(read, jobs):
+            if isinstance(result, str):
+                problems[number] = f"{problems[number]} {result}".strip()
+            else:
+                yield number, result
+
+    width = encoder(torch.zeros(1, 3, *encoder.tower.recipe.size)).shape[1]
+    features = np.zeros((len(rows), width), np.float32)
+    with ThreadPoolExecutor(_READERS) as pool:
+        images = readable(pool)
+        while batch := list(islice(images, batch_size)):
+            numbers, pixels = zip(*batch, strict=True)
+            np.add.at(features, list(numbers), encoder(torch.stack(pixels)))
+    if not np.isfinite(features).all():
+        raise HarpError(f"{encoder.name} gives NaN or infinity. Download its weights again.")
+    # A study that lacks one of its images would be another row, so it gets no mean of the rest.
+    counts = [np.nan if problem else len(row) for row, problem in zip(rows, problems, strict=True)]
+    return Shard(features / np.array(counts, np.float32)[:, None], np.array(problems))
+
+
+def encode(
+    data: str | Path,
+    encoder: str | Path = "dinov2",
+    *,
+    layer: int = -1,
+    site: str | None = None,
+    pooling: str | None = None,
+    batch_size: int = 32,
+    device: str = "auto",
+    overwrite: bool = False,
+    shard_rows: int = 256,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Encoded:
+    """Write DATA's `features.npy` and `features.json`, going on from an interrupted run.
+
+    A row with an unreadable image holds NaN, and is listed in `unreadable.csv`. `overwrite`
+    replaces earlier features, and drops an interrupted run that had other settings or rows.
+    """
+    if min(batch_size, shard_rows) < 1:
+        raise HarpError("A batch or a shard cannot be empty. Give --batch-size 1 or more.")
+    loaded = load_data(data, features=False, unreadable=False)
+    folder, table = loaded.folder, loaded.rows
+    if "image" not in table:
+        raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
+    target, work = folder / "features.npy", folder / _WORK
+    rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
+    with _alone(folder):
+        if target.exists() and not overwrite:
+            raise HarpError(f"{target} exists. Give --overwrite to replace it.")
+        if not any(path.is_file() for row in rows for path in row):
+            raise HarpError(
+                f"None of the images in {folder / 'rows.csv'} exists; the first is "
+                f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
+            )
+        require("pydicom", "encode")  # now, not hours later at the first DICOM file
+        model = load_encoder(encoder, layer=layer, site=site, pooling=pooling, device=device)
+        settings = model.settings()
+        listed = json.dumps([table["id"].tolist(), table["image"].tolist()]).encode()
+        plan = {"rows": hashlib.sha256(listed).hexdigest(), "shard size": shard_rows}
+        _begin(work, settings | plan, overwrite)
+        progress(f"Encoding {len(rows):,} rows with {model.name} on {model.device}.")
+        files = _encode_shards(model, rows, work, shard_rows, batch_size, progress)
+        result = _publish(folder, table, files, settings)
+        shutil.rmtree(work, ignore_errors=True)
+    for note in result.notes:
+        progress(note)
+    return result
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / f"{_WORK}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise HarpError(f"Another `harp encode` is at work in {folder}. Wait for it.") from None
+    except OSError as error:
+        raise HarpError(f"Cannot write in {folder}: {error.strerror}. Copy it elsewhere.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
+    plan = json.loads(json.dumps(plan))
+    if (work / "plan.json").exists() and any(work.glob("[0-9]*.npz")):
+        earlier = read_json(work / "plan.json")
+        if not (changed := [key for key in plan if earlier.get(key) != plan[key]]):
+            for draft in work.glob(".harp-*"):  # what the kill cut short
+                draft.unlink()
+            return
+        if not overwrite:
+            then = " ".join(
+                f"--{k} {earlier.get(k)}" for k in ("encoder", "layer", "site", "pooling")
+            )
+            raise HarpError(
+                f"The interrupted run in {work.parent} differs in its {', '.join(changed)}. To go "
+                f"on, use the same rows.csv with {then}. To start again, give --overwrite."
+            )
+    shutil.rmtree(work, ignore_errors=True)
+    write_json(work / "plan.json", plan)
+
+
+def _encode_shards(
+    encoder: Encoder,
+    rows: list[list[Path]],
+    work: Path,
+    size: int,
+    batch_size: int,
+    progress: Callable[[str], None],
+) -> list[Path]:
+    files = {start: work / f"{start:09d}.npz" for start in range(0, len(rows), size)}
+    todo = [
+        start for start, file in files.items() if not _finished(file, rows[start : start + size])
+    ]
+    left = total = sum(min(size, len(rows) - start) for start in todo)
+    if left < len(rows):
+        progress(f"Resuming: {len(rows) - left:,} rows are done.")
+    began = monotonic()
+    for start in todo:
+        shard = encode_shard(encoder, rows[start : start + size], batch_size)
+        with whole_file(files[start]) as draft:
+            np.savez(draft, features=shard.features, problems=shard.problems)
+        left -= len(shard.features)
+        wait = timedelta(seconds=round((monotonic() - began) * left / (total - left)))
+        progress(f"{len(rows) - left:,} of {len(rows):,} rows; {wait} to go.")
+    return list(files.values())
+
+
+def _read_shard(file: Path) -> Shard:
+    with np.load(file) as saved:
+        return Shard(saved["features"], saved["problems"])
+
+
+def _finished(file: Path, rows: list[list[Path]]) -> bool:
+    """False too if a row that failed can now be read, as when a lost drive has come back."""
+    try:
+        problems = _read_shard(file).problems
+    except (OSError, ValueError, EOFError, BadZipFile):
+        return False
+    return not any(_readable(rows[number]) for number in np.flatnonzero(problems != ""))
+
+
+def _readable(row: list[Path]) -> bool:
+    try:
+        return bool([read_image(path) for path in row])
+    except UnreadableImage:
+        return False
+
+
+def _publish(
+    folder: Path, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
+) -> Encoded:
+    target, listing = folder / "features.npy", folder / "unreadable.csv"
+    described = folder / "features.json"
+    earlier = read_json(described) if described.exists() else {}
+    kept = {key: earlier[key] for key in ("title", "unit", "concept_source") if key in earlier}
+    shape = (len(table), _read_shard(files[0]).features.shape[1])
+    problems: list[str] = []
+    low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
+    with whole_file(target) as draft:
+        # Plain writes: a full disk under a memory map kills the process without a message.
+        with draft.open("wb") as out:
+            header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(out, header)
+            for shard in map(_read_shard, files):
+                out.write(shard.features.astype("<f4").tobytes())
+                problems += shard.problems.tolist()
+                low = np.fmin(low, np.fmin.reduce(shard.features))
+                high = np.fmax(high, np.fmax.reduce(shard.features))
+        if all(problems):
+            raise HarpError(f"No row of {folder / 'rows.csv'} could be read. {problems[0]}")
+        failed = table[["id", "image"]].assign(problem=problems).query("problem != ''")
+        # Old features go first and new ones come last, so none lie beside the wrong settings.
+        target.resolve().unlink(missing_ok=True)
+        listing.unlink(missing_ok=True)
+        if len(failed):
+            write_table(failed, listing)
+        write_json(described, kept | settings)
+    notes = []
+    if len(failed):
+        notes.append(
+            f"{len(failed):,} of {len(table):,} rows could not be read, and will be left out of "
+            f"every split. {listing} says why. Mend them and give --overwrite to have them back."
+        )
+    # Batches of different sizes round differently, so equal images are only nearly equal.
+    if len(table) - len(failed) > 1 and (high - low).max() <= 1e-4 * np.abs(high).max():
+        notes.append(
+            "Warning: the features are constant, the same for every row, so nothing can be "
+            "learned from them. Check that the images differ and are not blank."
+        )
+    return Encoded(target, shape, len(failed), tuple(notes))
