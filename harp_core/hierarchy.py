@@ -91,6 +91,19 @@ class Tree:
         cosines = lengths / np.where(norms, norms, 1)
         return Basis(*(table.astype(np.float32) for table in (directions, mix, cosines)))
 
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """(2, K) nodes that repeat a direction q, and the first that has it."""
+        return repeats(self.basis.directions)
+
+
+def repeats(rows: np.ndarray) -> np.ndarray:
+    """(2, K) non-zero rows that repeat an earlier one, and that earlier row."""
+    seen: dict[bytes, int] = {}
+    first = np.array([seen.setdefault(row.tobytes(), j) for j, row in enumerate(rows)])
+    later = np.flatnonzero((first != np.arange(len(rows))) & rows.any(axis=1))
+    return np.stack([later, first[later]])
+
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
     """(n, m) rows at unit norm, as float32. A zero row stays zero."""

@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from harp_core import HarpError
-from harp_core.hierarchy import Tree
+from harp_core.hierarchy import Tree, repeats
 
 __all__ = ["Code", "beam", "exact", "omp", "support_scores"]
 
@@ -45,17 +43,17 @@ def support_scores(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _blockwise(
-    x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[Tensor], Code]
+    x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[np.ndarray], Code]
 ) -> Code:
     """Run `solve` on blocks of rows, of which each needs `cost` numbers."""
     if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
         raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
     code = Code(np.empty((len(x), steps), np.int64), np.empty((len(x), steps), np.float32))
-    size = max(1, BLOCK // cost)
+    size = max(1, BLOCK // max(cost, x.shape[1]))
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
-        block = torch.from_numpy(np.array(x[rows], np.float32))
-        if not block.sum().isfinite():
+        block = np.require(x[rows], np.float32, ["C", "W", "E"])
+        if not np.isfinite(block).all():
             raise HarpError("The features hold NaN or infinite values. Remove those rows.")
         code.atoms[rows], code.values[rows] = solve(block)
     return code
@@ -74,9 +72,11 @@ def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
     """
     steps, norms = _limit(sparsity, min(atoms.shape)), np.linalg.norm(atoms, axis=1)
     norms = np.where(norms > 1e-7 * norms.max(), norms, np.inf)
+    norms[repeats(atoms)[0]] = np.inf
     unit = torch.from_numpy(atoms / norms[:, None]).float()
 
-    def solve(block: Tensor) -> Code:
+    def solve(rows: np.ndarray) -> Code:
+        block = torch.from_numpy(rows)
         residual, n = block.clone(), len(block)
         floor = 10 * TIE * block.norm(dim=1)
         basis, chosen = block.new_zeros(n, steps, block.shape[1]), torch.full((n, steps), -1)
@@ -98,6 +98,22 @@ def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
     return _blockwise(x, atoms, steps, len(atoms) + steps * atoms.shape[1] // 4, solve)
 
 
+def _scores(block: np.ndarray, tree: Tree, count: int) -> np.ndarray:
+    """(count, n) qᵀx, nodes first so that a path's sum adds whole rows.
+
+    NumPy's product can be faster than torch's, and mixing the two makes their threads compete.
+    """
+    scores = tree.basis.directions[:count] @ block.T
+    later, first = tree.twins[:, tree.twins[0] < count]
+    scores[later] = scores[first]  # the product can round equal rows differently
+    return scores
+
+
+def _ends(tree: Tree, last: slice) -> np.ndarray:
+    """The nodes at which a path can end, if it stops at the level `last`."""
+    return np.r_[np.flatnonzero(tree.is_leaf[: last.start]), last.start : last.stop]
+
+
 def _along(tree: Tree, ends: np.ndarray, scores: np.ndarray, steps: int) -> Code:
     """The code of the path to each of (n,) end nodes, from the (n, N) scores qᵀx."""
     paths = tree.paths[ends, :steps]
@@ -115,33 +131,33 @@ def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None
         raise HarpError(f"The beam's width is {width}. Give 1 or more.")
     levels = tree.levels[: _limit(sparsity, len(tree.levels))]
     count = levels[-1].stop
-    directions, cosines = (torch.from_numpy(t[:count]) for t in (tree.basis[0], tree.basis[2]))
     _, firsts, sizes = np.unique(tree.parent[:count], return_index=True, return_counts=True)
     crowded = [slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > width]
-    # Nodes are numbered from 1 in here, so that the root is 0.
-    above, leaf = torch.from_numpy(tree.parent + 1), torch.from_numpy(np.r_[False, tree.is_leaf])
+    ends, handicap = _ends(tree, levels[-1]), 1e-14 * np.arange(count)[:, None]  # breaks ties
 
-    def solve(block: Tensor) -> Code:
-        scores, n = block @ directions.T, len(block)
-        gains = scores.double()
-        gains *= gains + TIE * block.norm(dim=1, keepdim=True)
+    def top(values: np.ndarray) -> np.ndarray:
+        """The `width` largest of each column, the least of them first."""
+        return np.sort(values.T.copy()).T[-width:]
+
+    def solve(block: np.ndarray) -> Code:
+        scores, norms = _scores(block, tree, count), np.linalg.norm(block, axis=1).astype(float)
+        totals = scores + TIE * norms
+        totals *= scores
         for siblings in crowded:
-            s = scores[:, siblings]
-            correlation = (s.abs() + 100 * TIE * s) * cosines[siblings]
-            dropped = correlation.topk(s.shape[1] - width, largest=False, sorted=False).indices
-            gains[:, siblings].scatter_(1, dropped, -torch.inf)
-        nodes, totals = torch.zeros(n, 1, dtype=torch.int64), gains.new_zeros(n, 1)
-        reached = gains.new_full((n, count + 1), -torch.inf)
+            s, cosines = scores[siblings], tree.basis.cosines[siblings, None]
+            correlation = (np.abs(s) + 100 * TIE * s) * cosines - handicap[siblings] * norms
+            totals[siblings][correlation < top(correlation)[0]] = -np.inf
+        # The bar only rises, so a finished path that has left the beam can stay in the pool.
+        finished, bar = totals[:0], np.full(len(block), -np.inf)
         for level in levels:
-            reached.scatter_(1, nodes, totals)
-            extended = reached.gather(1, above[level].expand(n, -1)) + gains[:, level]
-            pool = torch.cat([totals.where(leaf[nodes], -torch.inf), extended], dim=1)
-            totals, picks = pool.topk(min(width, pool.shape[1]), sorted=False)
-            old = nodes.shape[1]
-            kept = nodes.gather(1, picks.clamp(max=old - 1))
-            nodes = torch.where(picks < old, kept, picks - old + level.start + 1)
-        ends = nodes.gather(1, totals.argmax(dim=1, keepdim=True))[:, 0] - 1
-        return _along(tree, ends.numpy(), scores.numpy(), len(levels))
+            here = totals[level]
+            here -= handicap[level] * norms**2
+            if level.start:
+                parents, which = np.unique(tree.parent[level], return_inverse=True)
+                here += np.where(totals[parents] >= bar, totals[parents], -np.inf)[which]
+            finished = top(np.concatenate([finished, here[tree.is_leaf[level]]]))
+            bar = top(np.concatenate([finished, here[~tree.is_leaf[level]]]))[0]
+        return _along(tree, ends[totals[ends].argmax(axis=0)], scores.T, len(levels))
 
     return _blockwise(x, tree.atoms, len(levels), count, solve)
 
@@ -155,18 +171,19 @@ def exact(x: np.ndarray, tree: Tree, sparsity: int | None = None, *, positive: b
     """
     steps = _limit(sparsity, len(tree.levels))
     last = tree.levels[steps - 1]
-    ends = np.r_[np.flatnonzero(tree.is_leaf[: last.start]), last.start : last.stop]
-    paths, directions = tree.paths[ends], torch.from_numpy(tree.basis.directions[: last.stop])
-    members = torch.from_numpy(paths[paths >= 0])
-    starts = torch.from_numpy(np.r_[0, (paths >= 0).sum(axis=1).cumsum()[:-1]])
+    ends = _ends(tree, last)
+    paths = tree.paths[ends]
 
-    def solve(block: Tensor) -> Code:
-        by_node = directions @ block.T  # nodes first, so that a path's sum adds whole rows
-        gains = by_node.relu().square_() if positive else by_node.square()
-        totals, scores = embedding_bag(members, gains, starts, mode="sum"), by_node.numpy().T
-        near = totals.numpy() >= (totals.amax(dim=0) * (1 - TIE)).numpy()
+    def solve(block: np.ndarray) -> Code:
+        scores = _scores(block, tree, last.stop).T
+        totals = scores.T.clip(0 if positive else -np.inf, np.inf)
+        totals *= totals
+        for level in tree.levels[1:steps]:
+            totals[level] += totals[tree.parent[level]]
+        totals = totals[ends]
+        near = totals >= totals.max(axis=0) * (1 - TIE)
         path, row = np.divmod(np.flatnonzero(near), len(block))
-        signed = (scores[row[:, None], paths[path]] * (paths[path] >= 0)).sum(axis=1)
+        signed = (scores[row[:, None], paths[path]] * (paths[path] >= 0)).sum(axis=1, dtype=float)
         order = np.lexsort((-signed, row))
         winners = order[row[order].searchsorted(np.arange(len(block)))]
         return _along(tree, ends[path[winners]], scores, steps)

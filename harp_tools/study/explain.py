@@ -102,6 +102,8 @@ def explain(
 ) -> dict[str, Any]:
     """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary."""
     say = progress or (lambda message: None)
+    if seed < 0:
+        raise HarpError(f"The seed is {seed}. Give 0 or more.")
     check_folder(out, "explanation")
     task = Labelled.load(data, hierarchy, seed)
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
@@ -169,8 +171,8 @@ def _notes(task: Labelled, tree: Tree, test: np.ndarray) -> list[str]:
             classes[task.data.select("train")] < 0
         ).sum(),
         "nodes have several parents; the deepest is kept": sum(len(p) > 1 for p in graph.parents),
-        "leaves have no training row, and are left out": sum(
-            v not in tree.concepts for v in np.flatnonzero(graph.ancestors.sum(axis=0) == 0)
+        "leaves have no training row, and are left out": len(
+            np.setdiff1d(np.flatnonzero(graph.ancestors.sum(axis=0) == 0), tree.concepts)
         ),
         "test classes have no training row, and are not scored": len(untrained),
     }

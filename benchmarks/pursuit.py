@@ -1,0 +1,112 @@
+"""Times pursuit at ImageNet's size, on its real hierarchy and synthetic unit-norm features.
+
+    pip install --no-deps --target /tmp/peers spams-bin  # optional
+    PYTHONPATH=/tmp/peers python benchmarks/pursuit.py --threads 2
+
+The methods take turns, and each keeps its best time. Only the ratios carry over to other machines.
+"""
+
+import argparse
+import platform
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.linear_model import orthogonal_mp_gram
+from threadpoolctl import threadpool_limits
+
+from harp_core import pursuit
+from harp_core.hierarchy import Tree, make_tree, unit_rows
+from harp_tools.io.files import bundled
+from harp_tools.io.ontologies import load_ontology
+
+PRODUCT, EXACT, BEAM = "One matrix product", "Exact, with coefficients", "HB-OMP, B = 8"
+SKLEARN, SPAMS = "scikit-learn `orthogonal_mp_gram`", "SPAMS `omp`"
+
+
+def problem(rows: int, width: int = 768) -> tuple[np.ndarray, Tree]:
+    """A class mean is a random walk down the hierarchy, and an image adds as much noise again."""
+    rng, graph = (
+        np.random.default_rng(0),
+        load_ontology(bundled("data", "imagenet1k-hierarchy.csv")),
+    )
+    steps = rng.normal(size=(len(graph), width))
+    leaves = sorted(set(range(len(graph))).difference(*graph.parents))
+    means = unit_rows(steps + graph.ancestors @ steps)[leaves]
+    x = rng.choice(means, rows) + rng.normal(0, width**-0.5, (rows, width))
+    return unit_rows(x), make_tree(graph, dict(zip(leaves, means, strict=True)))
+
+
+def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], object]]:
+    steps, unit = len(tree.levels), unit_rows(tree.atoms)
+    live = unit[unit.any(axis=1)]  # the peers need atoms of unit norm
+    found: dict[str, Callable[[], object]] = {
+        "NumPy": lambda: x @ unit.T,
+        "torch": lambda: torch.from_numpy(x) @ torch.from_numpy(unit).T,
+        EXACT: lambda: pursuit.exact(x, tree),
+        BEAM: lambda: pursuit.beam(x, tree, 8),
+        "Our OMP": lambda: pursuit.omp(x, tree.atoms, steps),
+        SKLEARN: lambda: orthogonal_mp_gram(live @ live.T, live @ x.T, n_nonzero_coefs=steps),
+    }
+    with suppress(ImportError):
+        import spams
+
+        found[SPAMS] = lambda: spams.omp(x.T, live.T, L=steps, numThreads=threads)
+    return found
+
+
+def processor() -> str:
+    with suppress(OSError, IndexError):
+        return re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return platform.processor() or platform.machine()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--threads", type=int, default=2, help="with 1, the clock is CPU time")
+    parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    x, tree = problem(options.rows)
+    runs = methods(x, tree, options.threads)
+    threadpool_limits(options.threads)
+    torch.set_num_threads(options.threads)
+    clock = time.process_time if options.threads == 1 else time.perf_counter
+
+    start = clock()
+    _ = tree.basis
+    setup, best = clock() - start, dict.fromkeys(runs, np.inf)
+    for repeat in range(options.repeats):
+        for name, run in runs.items():
+            if name != SKLEARN or repeat == 0:
+                time.sleep(0.2)  # the last library's idle threads spin for a while
+                start = clock()
+                run()
+                best[name] = min(best[name], clock() - start)
+    best = {PRODUCT: min(best.pop("NumPy"), best.pop("torch"))} | best
+
+    print(
+        f"{len(x):,} × {x.shape[1]} synthetic unit-norm features, {len(tree.parent):,} atoms, "
+        f"{len(tree.levels)} steps. {processor()}, threads: {options.threads}. "
+        f"Best of {options.repeats}; scikit-learn runs once. "
+        f"Orthogonalising the tree, once for all images, takes a further {setup:.3f} s.\n"
+    )
+    print("| Method | Seconds | × the product | Speed-up on scikit-learn |\n|---|--:|--:|--:|")
+    for name, t in best.items():
+        print(f"| {name} | {t:.3f} | {t / best[PRODUCT]:.2f} | {best[SKLEARN] / t:.1f} |")
+    targets = {
+        "Exact takes at most 1.5 × the product": best[EXACT] <= 1.5 * best[PRODUCT],
+        "Exact is faster than SPAMS": best[EXACT] < best[SPAMS] if SPAMS in best else None,
+        "HB-OMP is at least 30 × faster than scikit-learn": 30 * best[BEAM] <= best[SKLEARN],
+    }
+    print()
+    for target, met in targets.items():
+        print(f"- {target}: {'not run' if met is None else 'met' if met else 'missed'}.")
+
+
+if __name__ == "__main__":
+    main()

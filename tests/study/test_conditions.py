@@ -1,0 +1,67 @@
+"""The constructed hierarchy, and the measures of the two conditions and the proposition."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from harp_core import pursuit
+from harp_core.hierarchy import Tree
+from harp_tools.study import conditions
+from harp_tools.study.findings import several_paths
+
+#: Uneven, with a crowd, an only child and a pair.
+PARENT = np.array([-1, -1, -1, 0, 0, 0, 1, 3, 3])
+UNEVEN = Tree(PARENT, np.random.default_rng(0).normal(size=(9, 8)), np.arange(9))
+
+
+def test_the_ideal_tree_meets_both_conditions():
+    tree = conditions.ideal_tree()
+    points, below = tree.embeddings, tree.parent >= 0
+    assert points.shape == (sum(3**d for d in range(1, 8)), 50)
+    assert np.abs((tree.atoms * points[tree.parent]).sum(axis=1)[below]).max() < 1e-6
+    assert conditions.cosines(tree).max() < 1e-5
+    # Balls around siblings, each holding a whole subtree, do not meet.
+    radius = np.zeros(len(points))
+    for above in tree.paths.T:
+        distance = np.linalg.norm(points - points[above], axis=1)
+        np.maximum.at(radius, above[above >= 0], distance[above >= 0])
+    for a, b in combinations(np.arange(len(points)).reshape(-1, 3).T, 2):
+        assert (tree.parent[a] == tree.parent[b]).all()
+        assert (radius[a] + radius[b] < np.linalg.norm(points[a] - points[b], axis=1)).all()
+    x, leaves = conditions.noisy_leaves(tree, 0, 100)
+    assert conditions.clustering(tree, x, leaves) == 1
+    for code in (pursuit.exact(x, tree), pursuit.beam(x, tree)):
+        np.testing.assert_array_equal(code.atoms, tree.paths[leaves])
+        np.testing.assert_allclose(code.values, 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("tree", [UNEVEN, conditions.ideal_tree(depth=3, width=8)])
+def test_the_measures_match_loops(tree):
+    x, leaves = conditions.noisy_leaves(tree, 2, 60, seed=1)
+    wrong, clustered = [], []
+    for row, padded in zip(x, tree.paths[leaves], strict=True):
+        path = padded[padded >= 0]
+        for t, node in enumerate(path):
+            prefix, siblings = (
+                tree.atoms[path[:t]].T,
+                np.flatnonzero(tree.parent == tree.parent[node]),
+            )
+            residual = row - prefix @ np.linalg.lstsq(prefix, row)[0]
+            c = np.abs(tree.atoms @ residual) / np.linalg.norm(tree.atoms, axis=1)
+            wrong.append([c.argmax() not in path, siblings[c[siblings].argmax()] != node])
+            if node != path[-1] and len(siblings) > 1:
+                distances = np.linalg.norm(tree.embeddings[siblings] - row, axis=1)
+                clustered.append(siblings[distances.argmin()] == node)
+    assert conditions.wrong_atom_rates(tree, x, leaves) == pytest.approx(np.mean(wrong, axis=0))
+    assert conditions.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
+
+
+def test_each_further_path_explains_more():
+    x = conditions.noisy_leaves(UNEVEN, 2, 20)[0]
+    errors = []
+    for count in (1, 2, 3):
+        codes, residual = several_paths(x, UNEVEN, count)
+        np.testing.assert_allclose(codes @ UNEVEN.atoms + residual, x, atol=1e-5)
+        errors.append(np.square(residual).sum())
+    assert errors[0] > errors[1] > errors[2]
