@@ -33,40 +33,13 @@ Matcher = Callable[[str], Mentions]
 Finder = Callable[[Sequence[str]], list[tuple[int, int, int]]]
 
 # Skipped inside a match, so that "heart size is mildly enlarged" reads "heart enlarged".
-_FILLERS = frozenset(
-    [
-        "the",
-        "is",
-        "are",
-        "was",
-        "were",
-        "be",
-        "been",
-        "has",
-        "have",
-        "appear",
-        "appears",
-        "remain",
-        "remains",
-        "again",
-        "still",
-        "now",
-        "also",
-        "not",
-        "size",
-        "mildly",
-        "moderately",
-        "markedly",
-        "severely",
-        "slightly",
-        "minimally",
-        "significantly",
-        "somewhat",
-        "stable",
-        "may",
-    ]
-)
-_STATES = frozenset(("prominent", "tortuous", "borderline", "irregular", "ectatic"))
+_FILLERS = {
+    *("the", "is", "are", "was", "were", "be", "been", "has", "have", "appear", "appears"),
+    *("remain", "remains", "again", "still", "now", "also", "not", "may", "size", "stable"),
+    *("mildly", "moderately", "markedly", "severely", "slightly", "minimally", "significantly"),
+    "xxxx",  # OpenI's mark for a removed word
+}
+_STATES = frozenset(("prominent", "tortuous", "borderline", "irregular", "ectatic", "large"))
 
 
 def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None = None) -> Matcher:
@@ -110,7 +83,6 @@ class _Patterns:
         self.prefixes: set[str] = set()
         for label, v in _labels(ontology):
             words = tokens(label)
-            # Dropping a word from a term would change its meaning: "heart size" is not "heart".
             stems = [_stem(w) for w in words if w != "the"]
             key = " ".join(stems)
             if len(key) > 2 and not key.isdigit():  # "as" and "no" abbreviate something in UMLS
@@ -151,7 +123,7 @@ def _is_state(word: str) -> bool:
 def _labels(ontology: Ontology) -> Iterator[tuple[str, int]]:
     """Every wording with its concept. Where two concepts share one, the earlier keeps it."""
     plain = [(concept.name, v) for v, concept in enumerate(ontology.concepts)]
-    codes = []
+    codes: list[tuple[str, int]] = []
     for v, concept in enumerate(ontology.concepts):
         for synonym in concept.synonyms:
             (codes if "/" in synonym else plain).append((synonym, v))

@@ -36,21 +36,23 @@ _CUES = {
     "negated both": "resolved",
     "uncertain ahead": "possible|possibly|may|might|could|questionable|question|questioned"
     "|suspicious for|suspicion|concerning for|concern for|worrisome for|suspect|equivocal"
-    "|cannot exclude|can not exclude|difficult to exclude|cannot rule out|rule out|to exclude"
+    "|cannot exclude|can not exclude|difficult to exclude|cannot rule out|rule out|exclude"
     "|evaluate for|evaluation for|evaluation of|correlate for|correlate clinically for"
-    "|differential|if|whether|perhaps|either",
+    "|differential|if|whether|perhaps|either|history of"
+    "|suggestive of|suggesting|suggest|suggests",
     "uncertain behind": "not excluded|not be excluded|cannot be excluded|not entirely excluded"
     "|cannot be entirely excluded|cannot be completely excluded|cannot be ruled out|not ruled out"
-    "|not be ruled out|is possible|are possible|also possible|may be present|unlikely|less likely",
+    "|not be ruled out|is possible|are possible|also possible|may be present|unlikely|less likely"
+    "|a consideration|a possibility",
     "uncertain both": "versus|vs|suspected|?",
     # A new statement begins, and what was denied before is not denied of it.
-    "stop": "which|stable|unchanged|persistent|otherwise|due to|secondary to",
+    "stop": "which|stable|unchanged|persistent|otherwise",
 }
 _RULES = {tuple(cue.split()): rule for rule, cues in _CUES.items() for cue in cues.split("|")}
 _FIRST = {cue[0] for cue in _RULES}
 _LONGEST = max(map(len, _RULES))
 # After a comma these open a statement of their own: "no effusion, mild cardiomegaly".
-_OPENERS = {"mild", "moderate", "severe", "minimal", "small", "with", "the"}
+_OPENERS = {"mild", "moderate", "severe", "minimal", "small", "left", "right", "with", "the"}
 
 
 def clauses(text: str) -> list[str]:

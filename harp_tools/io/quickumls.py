@@ -20,6 +20,7 @@ def quickumls_finder(
     cross-reference; ties go to the lowest CUI. The ontology, not the semantic type, filters.
     """
     try:
+        import nltk
         from quickumls import QuickUMLS
     except ImportError:
         raise HarpError(
@@ -29,7 +30,7 @@ def quickumls_finder(
     if index is None or not (Path(index) / "umls-simstring.db").is_dir():
         raise HarpError(
             f"{'No index is given' if index is None else f'{index} is not a QuickUMLS index'}. "
-            "Build one with `python -m quickumls.install META_FOLDER INDEX`, and give its folder."
+            "Build one with `python -m quickumls.install -L META INDEX`, and give its folder."
         )
     cuis = {
         xref.partition(":")[2]: v
@@ -43,8 +44,14 @@ def quickumls_finder(
             "Give one that `harp ontology` made from UMLS."
         )
     try:
+        nltk.corpus.stopwords.words()  # or QuickUMLS would go online for them unasked
+    except LookupError:
+        raise HarpError(
+            "QuickUMLS needs NLTK's stop words. Run: python -m nltk.downloader stopwords"
+        ) from None
+    try:
         engine = QuickUMLS(str(index), accepted_semtypes=None)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise HarpError(f"QuickUMLS cannot start with the index {index}: {error}") from None
 
     def find(words: Sequence[str]) -> list[tuple[int, int, int]]:

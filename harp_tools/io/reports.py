@@ -39,8 +39,11 @@ def findings_text(text: str) -> str | None:
         return _unwrap([text])
     ends = [match.start() for match, _ in headers[1:]] + [len(text)]
     bodies: dict[Kind, list[str]] = {"findings": [], "view": [], "other": []}
+    section: Kind = "other"
     for (match, kind), end in zip(headers, ends, strict=True):
-        bodies[kind].append(text[match.end() : end])
+        if (section, kind) != ("findings", "view"):  # there, a view is only a subheading
+            section = kind
+        bodies[section].append(text[match.end() : end])
     last = _PARAGRAPH.split(text[headers[-1][0].end() :].strip())[1:][-1:]
     return _unwrap(bodies["findings"]) or _unwrap(bodies["view"]) or _unwrap(last)
 

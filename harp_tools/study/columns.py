@@ -87,6 +87,12 @@ COLUMNS: dict[str, Column] = {
     "map_strict": Column("Strict MAP", ".3f", "higher", 0.02),
     "norm": Column("Mean norm", ".3f", floor=0.02),
     "depth_correlation": Column("Rank correlation of norm and depth", ".2f", floor=0.05),
+    # Concept sets read from reports
+    "set_size": Column("Concepts in a row", ".2f"),
+    "set_precision": Column("Precision", ".3f", "higher"),
+    "set_recall": Column("Recall", ".3f", "higher"),
+    "set_f1": Column("Micro F1", ".3f", "higher"),
+    "prevalence": Column("Share of rows", ".1%"),
     # Stable figures, which nbval compares as text
     "setting": Column("Value", ",.6g"),
     "source": Column("Concept source", ""),

@@ -1,0 +1,84 @@
+"""Score the default matcher against OpenI's manual codes, and time it.
+
+    python benchmarks/concepts.py NLMCXR_reports.tgz [--half odd] [--write FILE] [--speed]
+
+The rules were written on the even-numbered reports. The odd ones are held out: do not tune on them.
+"""
+
+import argparse
+import random
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harp_core.ontology import Concept, Ontology
+from harp_tools.io.files import bundled
+from harp_tools.io.matcher import make_matcher
+from harp_tools.io.mentions import agreement, coded_findings, named_findings, write_mentions
+from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.reports import findings_text
+from harp_tools.io.tables import read_table
+
+__all__: list[str] = []
+
+
+def reports(archive: Path) -> Iterator[tuple[int, str | None, str]]:
+    """Each report's number, usable text and manual codes."""
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.name.endswith(".xml") and (file := tar.extractfile(member)):
+                root = ElementTree.parse(file).getroot()
+                parts = (f"{p.get('Label')}: {p.text or ''}" for p in root.iter("AbstractText"))
+                codes = ";".join(code.text or "" for code in root.iter("major"))
+                yield int(Path(member.name).stem), findings_text("\n".join(parts)), codes
+
+
+def speed(texts: list[str], chest: Ontology, terms: int = 300_000, count: int = 20_000) -> None:
+    """With invented terms made of the reports' words, and no sentence that repeats."""
+    rng, words = random.Random(0), sorted({word for text in texts for word in text.split()})
+    extra = [Concept(f"X{n}", " ".join(rng.sample(words, 3))) for n in range(terms)]
+    ontology, start = Ontology([*chest.concepts, *extra], []), time.process_time()
+    match, built = make_matcher(ontology), time.process_time()
+    for n in range(count):
+        match(findings_text("FINDINGS: " + texts[n % len(texts)].replace(".", f" n{n}.")) or "")
+    rate = count / (time.process_time() - built)
+    print(f"{terms:,} terms: {built - start:.1f} s to build, then {rate:,.0f} reports a second")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("--half", choices=["even", "odd"], default="even")
+    parser.add_argument("--write", type=Path, help="remake data/openi/mentions.csv here")
+    parser.add_argument("--speed", action="store_true")
+    options = parser.parse_args()
+    ontology, read = load_ontology(), list(reports(options.archive))
+    match = make_matcher(ontology)
+    scored = [
+        (match(text or ""), true)
+        for number, text, codes in read
+        if number % 2 == (options.half == "odd") and (true := coded_findings(codes)) is not None
+    ]
+    for uncertain in (False, True):
+        figures = agreement(
+            (named_findings(found.concepts(uncertain=uncertain), ontology), true)
+            for found, true in scored
+        )
+        print(
+            f"{len(scored):,} {options.half} reports, uncertain as "
+            f"{'present' if uncertain else 'absent'}:",
+            *(f"{name} {value:.4f}" for name, value in figures.items()),
+        )
+    if options.write:
+        found = {f"CXR{number}": match(text) if text else None for number, text, _ in read}
+        rows = read_table(bundled("data", "openi", "rows.csv"))
+        by_row = dict(zip(rows["id"], map(found.__getitem__, rows["patient"]), strict=True))
+        write_mentions(by_row, ontology, options.write)
+    if options.speed:
+        speed([text for _, text, _ in read if text], ontology)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What if negation is ignored?
+#
+# A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
+# The paper takes its concepts from reports with QuickUMLS, which does not detect negation. Read
+# that way, a healthy chest carries the concept *pneumothorax*.
+#
+# `harp concepts` marks each mention as present, uncertain or negated. This chapter reads the same
+# mentions twice, once leaving out the negated ones and once counting them. Uncertain mentions are
+# absent both times. The mentions are concept ids in the data's `mentions.csv`; no text is read.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, arm
+from harp_tools.study.negation import HANDLED, IGNORED, Readings
+from harp_tools.study.prose import plain, relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+
+# %% tags=["remove-cell"]
+study = Study("negation", globals())
+
+# %% tags=["hide-input"]
+readings = Readings(study)
+if readings.usable:
+    readings.sizes("sets")
+    study.table(
+        "sets",
+        ["set_size", "set_precision", "set_recall"],
+        "The test rows' concept sets against those in rows.csv, over the concepts that it uses.",
+        rows={"method": "Concept sets"},
+    )
+    study.say(
+        f"""
+        On {plain(study.lab.data.title)}, ignoring negation takes a row from
+        {study.text("sets", "set_size", method=HANDLED)} concepts to
+        {study.text("sets", "set_size", method=IGNORED)}, and their precision from
+        {study.text("sets", "set_precision", method=HANDLED)} to
+        **{study.text("sets", "set_precision", method=IGNORED)}**.
+        """,
+        summary=True,
+    )
+else:
+    lack = "too few test rows in its" if readings.found else "no"
+    study.say(
+        f"""
+        {plain(study.lab.data.title)} has {lack} `mentions.csv`, so there is nothing to compare
+        here. That file lies beside `rows.csv`, with the columns `id`, `present`, `uncertain` and
+        `negated`: ontology ids joined by `|`.
+        """,
+        summary=True,
+    )
+
+# %% [markdown]
+# The matcher also finds anatomy, as in "the lungs are clear", which a human coder records only when
+# it is abnormal. That lowers precision under both readings. Where `rows.csv` was itself made by the
+# matcher, agreement with it shows only how far the readings differ.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if readings.usable:
+    readings.inflation("denied")
+    figure, axes = plots.canvas()
+    readings.plot(axes, "denied")
+    study.figure(
+        figure,
+        "The concepts that reports deny most often.",
+        "Dot plot of the share of rows with each concept, with negation handled and ignored.",
+    )
+
+# %% [markdown]
+# ## Does CFS notice?
+#
+# The dictionaries are those of [Table 1](fragmentation.ipynb), trained on the concepts in
+# `rows.csv`. Only the sets that they are scored on change, and every reading is scored on the same
+# rows and the same concepts. A larger set reaches more atoms whatever it means, so compare each CFS
+# with its own random sets.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if readings.usable:
+    readings.fragmentation("negation-cfs", [arm("plain"), arm("harp")], shared=True)
+    study.table(
+        "negation-cfs",
+        [*CFS, "cfs_excess"],
+        f"Held-out CFS over the {len(readings.shared)} concepts that every reading supports.",
+        rows={"item": "Concept sets", "method": "Method"},
+    )
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+if readings.usable:
+    cfs, null = (
+        {r: study.value("negation-cfs", metric, method="HARP", item=r) for r in (HANDLED, IGNORED)}
+        for metric in ("cfs", "cfs_null")
+    )
+    unaligned = study.value("negation-cfs", "cfs", method="Plain", item=HANDLED)
+    study.say(f"""
+        With negation ignored, HARP's CFS is **{relative(cfs[IGNORED], cfs[HANDLED])}** its CFS with
+        negation handled, though the dictionary is the same. For scale, with negation handled it is
+        {relative(cfs[HANDLED], unaligned)} the plain dictionary's. The concepts lie
+        {relative(cfs[HANDLED], null[HANDLED])} random sets when negation is handled, and
+        {relative(cfs[IGNORED], null[IGNORED])} them when it is not.
+    """)
+
+# %% [markdown]
+# Holding the concepts fixed leaves out those that reach $\tau$ rows only by being denied. A study
+# that ignored negation would score them too, as the next table does.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if readings.usable:
+    readings.fragmentation("negation-all", [arm("plain"), arm("harp")], shared=False)
+    study.table(
+        "negation-all",
+        ["concepts", *CFS],
+        "Held-out CFS over all the concepts that each reading supports, anatomy included.",
+        rows={"item": "Concept sets", "method": "Method"},
+    )
+
+# %% tags=["remove-input"]
+if readings.usable:
+    study.check("sets", "denied", "negation-cfs", "negation-all")
+
+# %% [markdown]
+# ## How good is the matcher?
+#
+# OpenI's reports were coded by hand, which gives a reference for NIH's 14 findings. The matcher's
+# rules were written on the even-numbered reports, and the odd-numbered ones were scored once
+# afterwards. Both halves come from one collection, so expect less on another hospital's reports.
+
+# %% tags=["hide-input"]
+if readings.accuracy("extraction"):
+    study.table(
+        "extraction",
+        ["set_precision", "set_recall", "set_f1"],
+        "The matcher against the manual codes, on the reports that have an image.",
+        rows={"method": "Reading"},
+        across="item",
+    )
+    study.say(f"""
+        On the odd-numbered reports, micro F1 is
+        **{study.text("extraction", "set_f1", method=HANDLED, item="Odd")}**, and
+        {study.text("extraction", "set_f1", method=IGNORED, item="Odd")} with negation ignored.
+    """)
+    study.check("extraction")
+else:
+    study.say(
+        "That needs OpenI's `codes` in `rows.csv` and a `mentions.csv`, as in the `open` preset."
+    )
+
+# %% tags=["remove-cell"]
+study.save()
