@@ -1,0 +1,155 @@
+"""From a folder of images to features that `load_data` reads."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from filelock import FileLock
+from models import write_images, write_tiny_model
+
+from harp_core import HarpError
+from harp_tools.cli.encode import encode as command
+from harp_tools.io.data import load_data
+from harp_tools.io.encode import encode
+from harp_tools.io.tables import read_table
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_tiny_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory, model):
+    return np.load(encode(write_images(tmp_path_factory.mktemp("data"), 7), model).path)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_images(tmp_path / "data", 7)
+
+
+def interrupt(data, model):
+    def stop(message):
+        if message.startswith("4 of"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encode(data, model, shard_rows=2, progress=stop)
+
+
+def test_command_stores_its_settings_and_guards_the_features(data, model):
+    options = ["--layer", "0", "--site", "mlp", "--batch-size", "3"]
+    result = CliRunner().invoke(command, [str(data), "--encoder", str(model), *options])
+    assert result.stdout.strip() == str(data / "features.npy")
+    assert "7 of 7 rows" in result.stderr
+    about = json.loads((data / "features.json").read_text())
+    assert [about[key] for key in ("layer", "site", "pooling")] == [0, "mlp", "mean"]
+    with pytest.raises(HarpError, match="--overwrite"):
+        encode(data, model)
+    assert load_data(data).features.shape == (7, 64)
+
+
+def test_study_is_the_mean_of_its_images(data, model, expected):
+    (data / "rows.csv").write_text(f"id,image\na,0.png | {data / '1.png'}|2.png\nb,3.png\n")
+    found = np.load(encode(data, model, batch_size=2).path)
+    np.testing.assert_allclose(found, [expected[:3].mean(0), expected[3]], atol=1e-4)
+
+
+def test_unreadable_rows_keep_their_place_and_can_be_mended(data, model, expected):
+    for number in (0, 1):  # a whole shard
+        (data / f"{number}.png").write_text("damaged")
+    (data / "4.png").unlink()
+    assert encode(data, model, shard_rows=2).unreadable == 3
+    assert read_table(data / "unreadable.csv")["id"].tolist() == ["r0", "r1", "r4"]
+    loaded, good = load_data(data), [2, 3, 5, 6]
+    assert np.isnan(loaded.features[[0, 1, 4]]).all()
+    np.testing.assert_allclose(loaded.features[good], expected[good], atol=1e-4)
+    assert loaded.select("all").tolist() == good
+    assert set(loaded.select("train")) == set(np.flatnonzero(loaded.split == "train")) & set(good)
+    assert "3 of 7 rows" in loaded.notes[-1]
+    before = loaded.fingerprint
+
+    (data / "unreadable.csv").write_text("id\nr0\nr1\n")
+    with pytest.raises(HarpError, match=r"NaN .* 'r4'"):
+        _ = load_data(data).fingerprint
+    encode(write_images(data, 7), model, overwrite=True)
+    assert not (data / "unreadable.csv").exists()
+    assert load_data(data).fingerprint != before
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("id\na", "no 'image' column"),
+        ("id,image\na,x", "None of"),
+        ("id,image\na,rows.csv", "No row"),
+    ],
+)
+def test_nothing_to_encode(data, model, table, message):
+    (data / "rows.csv").write_text(table)
+    with pytest.raises(HarpError, match=message):
+        encode(data, model)
+    assert not (data / "features.npy").exists()
+
+
+def test_constant_features_are_flagged(data, model):
+    assert encode(data, model).notes == ()
+    (data / "rows.csv").write_text("id,image\na,0.png\nb,0.png\nc,0.png\n")
+    assert "constant" in encode(data, model, batch_size=2, overwrite=True).notes[0]
+
+
+def test_resumes_only_the_same_work(data, model):
+    interrupt(data, model)
+    with pytest.raises(HarpError, match="differs in its pooling"):
+        encode(data, model, shard_rows=2, pooling="cls")
+    (data / "rows.csv").write_text((data / "rows.csv").read_text().replace("0.png", "1.png"))
+    with pytest.raises(HarpError, match="differs in its rows"):
+        encode(data, model, shard_rows=2)
+    found = np.load(encode(data, model, shard_rows=2, overwrite=True).path)
+    np.testing.assert_allclose(found[0], found[1], atol=1e-4)
+
+
+def test_resuming_retries_what_was_mended(data, model, expected):
+    (data / "1.png").unlink()
+    interrupt(data, model)
+    found = np.load(encode(write_images(data, 7), model, shard_rows=2).path)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_one_run_at_a_time(data, model):
+    with FileLock(data / ".encoding.lock"), pytest.raises(HarpError, match="Another"):
+        encode(data, model)
+
+
+@pytest.mark.slow
+def test_resumes_after_a_kill(data, model, expected):
+    script = (
+        "import sys; from harp_tools.io.encode import encode\n"
+        "def say(line): print(line, flush=True); line.startswith('4 of') and input()\n"
+        "encode(*sys.argv[1:], shard_rows=2, progress=say)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, data, model], **pipes) as child:
+        assert any(line.startswith("4 of") for line in child.stdout)
+        child.kill()
+        assert child.wait() == -signal.SIGKILL
+    assert not (data / "features.npy").exists()
+    (data / "0.png").unlink()  # finished rows are not read again
+    found = np.load(encode(data, model, shard_rows=2).path)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert not (data / ".encoding").exists()
+
+
+def test_cohort_describes_the_data(data_folder):
+    plain = load_data(data_folder)
+    about = {"title": "Ours", "unit": "study", "concept_source": "Reports", "restricted": True}
+    (data_folder / "cohort.json").write_text(json.dumps(about))
+    described = load_data(data_folder)
+    assert {key: getattr(described, key) for key in about} == about
+    assert not plain.restricted
+    assert described.fingerprint == plain.fingerprint

@@ -1,0 +1,113 @@
+"""The real loading code, on local checkpoints of the real layouts."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from models import write_biomedclip, write_tiny_clip, write_tiny_model
+from safetensors.torch import load_file, save_file
+
+from harp_core import HarpError
+from harp_tools.io.data import load_data
+from harp_tools.io.encode import encode_shard
+from harp_tools.io.encoders import load_encoder
+
+PIXELS = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_tiny_model(tmp_path_factory.mktemp("model"))
+
+
+@torch.no_grad()
+def test_layers_sites_and_poolings(model):
+    tower = load_encoder(model, device="cpu").tower.model
+    output = tower(PIXELS, output_hidden_states=True)
+    last, first = output.last_hidden_state, output.hidden_states[1]
+    for options, expected in [
+        ({}, torch.cat([last[:, 0], last[:, 1:].mean(1)], 1)),
+        ({"layer": 1, "pooling": "cls"}, last[:, 0]),
+        ({"layer": 0, "site": "block", "pooling": "mean"}, first[:, 1:].mean(1)),
+        ({"layer": -2, "pooling": "cls"}, tower.layernorm(first)[:, 0]),
+    ]:
+        found = load_encoder(model, device="cpu", **options)(PIXELS)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("option", [{"layer": 2}, {"site": "head"}, {"pooling": "max"}])
+def test_bad_options_are_named(model, option):
+    with pytest.raises(HarpError, match=f"--{next(iter(option))} is"):
+        load_encoder(model, **option)
+
+
+@torch.no_grad()
+def test_clip_gives_its_own_pooled_output(tmp_path):
+    from transformers import CLIPModel
+
+    whole = CLIPModel.from_pretrained(write_tiny_clip(tmp_path))
+    found = load_encoder(tmp_path, pooling="cls")(PIXELS)
+    np.testing.assert_allclose(found, whole.vision_model(PIXELS).pooler_output, atol=1e-4)
+    assert load_encoder(tmp_path, site="mlp")(PIXELS).shape == (2, 3072)
+
+
+def test_biomedclip_needs_only_its_image_tower(tmp_path, monkeypatch):
+    file = write_biomedclip(tmp_path) / "open_clip_pytorch_model.bin"
+    asked = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a: asked.append(a[1]) or file)
+    encoder = load_encoder("BiomedCLIP")
+    features = encoder(torch.ones(1, 3, 224, 224))
+    assert asked == [file.name]
+    assert (encoder.site, encoder.pooling, features.shape) == ("mlp", "mean", (1, 4 * 64))
+    assert -0.17 <= features.min() < 0  # the floor of GELU
+
+
+def test_missing_weights_are_never_made_up(tmp_path):
+    with pytest.raises(HarpError, match=r"lacks 1 .* visual\.trunk\.blocks\.11\.mlp\.fc1\.bias"):
+        load_encoder(write_biomedclip(tmp_path / "a", without="blocks.11.mlp.fc1.bias"))
+    file = write_tiny_model(tmp_path / "b") / "model.safetensors"
+    save_file({k: v.clone() for k, v in load_file(file).items() if k != "layernorm.bias"}, file)
+    with pytest.raises(HarpError, match=r"lacks 1 .* layernorm\.bias"):
+        load_encoder(file.parent)
+    file.write_bytes(b"cut short")
+    with pytest.raises(HarpError, match="Cannot load the encoder"):
+        load_encoder(file.parent)
+
+
+@pytest.mark.parametrize(("module", "extra"), [("timm", "timm"), ("transformers", "encode")])
+def test_missing_extra_names_its_command(monkeypatch, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(HarpError, match=rf"pip install 'harp-core\[{extra}\]'"):
+        load_encoder("timm:resnet18" if module == "timm" else "dinov2")
+
+
+def test_absent_gpu_is_refused(model, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(HarpError, match="--device cpu"):
+        load_encoder(model, device="cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_gpu_agrees_with_cpu(model):
+    gpu = load_encoder(model)
+    assert gpu.device == "cuda"
+    np.testing.assert_allclose(gpu(PIXELS), load_encoder(model, device="cpu")(PIXELS), atol=1e-2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["openi", "nih"])
+def test_dinov2_reproduces_the_bundled_features(name):
+    samples = os.environ.get("HARP_SAMPLES")
+    files = sorted(Path(samples, name, "images").glob("*")) if samples else []
+    data = load_data(name)
+    row = {Path(id_).stem: number for number, id_ in enumerate(data.rows["id"])}
+    if not (files := [file for file in files if file.stem in row][:12]):
+        pytest.skip(f"needs real images in $HARP_SAMPLES/{name}/images")
+    found = encode_shard(load_encoder(), [[file] for file in files]).features
+    expected = data.features[[row[file.stem] for file in files]].astype(np.float32)
+    cosine = torch.cosine_similarity(torch.tensor(found), torch.tensor(expected))
+    print(f"{name}: {len(files)} images, least cosine {cosine.min():.6f}")
+    assert cosine.min() >= 0.999

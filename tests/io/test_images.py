@@ -1,0 +1,95 @@
+"""One picture must come out the same, however it was stored."""
+
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from pydicom import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
+
+from harp_core import HarpError
+from harp_tools.io.images import UnreadableImage, read_image
+
+RAMP = np.linspace(0, 1, 256).reshape(16, 16)
+
+
+def error(path, expected=RAMP):
+    image = read_image(path)
+    assert image.mode == "RGB"
+    return np.abs(np.asarray(image) - 255 * expected[..., None]).max()
+
+
+def dicom(path, pixels, kind="MONOCHROME2", bits=15, **tags):
+    header = Dataset()
+    header.SOPClassUID, header.SOPInstanceUID = SecondaryCaptureImageStorage, generate_uid()
+    header.set_pixel_data(pixels, kind, bits)
+    header.update(tags)
+    header.save_as(path, enforce_file_format=True)
+    return path
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 15, 16])
+def test_deep_png_is_scaled_not_clipped(tmp_path, bits):
+    Image.fromarray(np.rint(RAMP * (2**bits - 1)).astype(np.uint16)).save(tmp_path / "a.png")
+    assert error(tmp_path / "a.png") < 1
+
+
+@pytest.mark.parametrize("name", ["L.png", "RGBA.png", "LA.png", "P.png", "L.jpg"])
+def test_modes_agree(tmp_path, name):
+    grey = Image.fromarray(np.rint(RAMP * 255).astype(np.uint8))
+    grey.convert(name.split(".")[0]).save(tmp_path / name, quality=100)
+    assert error(tmp_path / name) < 2
+
+
+def test_floats_are_unit_or_refused(tmp_path):
+    Image.fromarray(RAMP.astype(np.float32)).save(tmp_path / "a.tif")
+    assert error(tmp_path / "a.tif") < 1
+    Image.fromarray(RAMP.astype(np.float32) * 900).save(tmp_path / "a.tif")
+    with pytest.raises(UnreadableImage, match="outside 0 to 1"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_monochrome_twins_are_windowed_then_inverted_once(tmp_path):
+    pixels = np.rint(RAMP * 32767).astype(np.uint16)
+    width = {"WindowWidth": [16384, 9]}
+    plain = dicom(tmp_path / "no-suffix", pixels, WindowCenter=[8192, 5], **width)
+    tags = {"WindowCenter": [24576, 5], "PresentationLUTShape": "INVERSE"}
+    twin = dicom(tmp_path / "b.dcm", 32767 - pixels, "MONOCHROME1", **tags, **width)
+    assert error(plain, (2 * RAMP).clip(0, 1)) < 1
+    assert error(twin, (2 * RAMP).clip(0, 1)) < 1
+
+
+def test_signed_rescaled_pixels_with_and_without_a_window(tmp_path):
+    pixels = np.rint(RAMP * 2000 - 1000).astype(np.int16)
+    tags = {"bits": 12, "RescaleSlope": 2, "RescaleIntercept": 2000}
+    assert error(dicom(tmp_path / "a", pixels, **tags)) < 1
+    wide = dicom(tmp_path / "b", pixels, WindowCenter=4000, WindowWidth=8000, **tags)
+    assert error(wide, RAMP / 2) < 1
+
+
+def test_voi_table_has_its_own_depth(tmp_path):
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [256, 0, 10])
+    table.add_new("LUTData", "US", np.rint(RAMP.ravel() ** 2 * 1023).astype(int).tolist())
+    pixels = np.rint(RAMP * 255).astype(np.uint16)
+    assert error(dicom(tmp_path / "a", pixels, VOILUTSequence=[table]), RAMP**2) < 1
+
+
+@pytest.mark.parametrize("name", ["absent.png", "empty.png", "text.dcm", "cut.png", "frames"])
+def test_bad_files_are_named(tmp_path, name):
+    (tmp_path / "empty.png").touch()
+    (tmp_path / "text.dcm").write_text("<html>Sign in</html>")
+    Image.effect_noise((64, 64), 50).save(cut := tmp_path / "cut.png")
+    cut.write_bytes(cut.read_bytes()[:900])
+    dicom(tmp_path / "frames", np.zeros((2, 4, 3), np.uint16))
+    with pytest.raises(UnreadableImage, match=name):
+        read_image(tmp_path / name)
+
+
+def test_missing_extra_is_not_the_files_fault(tmp_path, monkeypatch):
+    path = dicom(tmp_path / "a.dcm", np.zeros((4, 4), np.uint16))
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(HarpError, match=r"pip install 'harp-core\[encode\]'") as caught:
+        read_image(path)
+    assert not isinstance(caught.value, UnreadableImage)
