@@ -77,7 +77,7 @@ def prepare(
     progress(f"Checking {request.source}")
     found = read(request)
     if found.images.empty:
-        raise HarpError(f"The tables in {request.root} list no images. Download them again.")
+        raise HarpError(f"The tables in {request.root} list no images. Add a line for each.")
     if found.report is None and (matcher != "patterns" or index or reports):
         raise HarpError(
             f"The concepts come from {found.concepts_from} here, so no report is read. "

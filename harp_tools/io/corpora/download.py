@@ -135,7 +135,7 @@ def check_keys(keys: pd.Series, path: Path, *, unique: bool = True) -> None:
     if (blank := keys == "").any():
         raise HarpError(f"{path}, line {blank.idxmax()}: {keys.name} is blank. Fill it in.")
     if unique and (again := keys.duplicated()).any():
-        line = again.idxmax()
+        line = keys.index[again][0]
         raise HarpError(
             f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
             f"{(keys == keys[line]).idxmax()}. Remove one of them."

@@ -50,7 +50,7 @@ def read(request: dl.Request) -> dl.Download:
     )  # fmt: skip
     if "patient" not in table:
         found.notes.append("With no 'patient' column, each study counts as one patient.")
-    others = [c for c in table if c not in _KNOWN and not c.startswith("Unnamed: ")]
+    others = [c for c in table.columns if c not in _KNOWN and not c.startswith("Unnamed: ")]
     used = _concepts(found, table, others, request.concepts_from, path)
     for name in (name for name in others if name not in used):
         if name in ("present", "uncertain") or table[name].str.len().max() > _SUBGROUP_CHARACTERS:

@@ -35,8 +35,10 @@ def read(request: dl.Request) -> dl.Download:
     else:
         images, layout = _official(path), "OpenI (official)"
         # The XML gives no views. Kaggle's table does, under the same uid and image number.
-        known = {} if projections is None else projections.set_index(_keys(projections))["view"]
-        images["view"] = _keys(images).map(known).fillna("unknown")
+        known: dict[str, str] = {}
+        if projections is not None:
+            known = dict(zip(_keys(projections), projections["view"], strict=True))
+        images["view"] = [known.get(key, "unknown") for key in _keys(images)]
     images["patient"] = images["study"]
     notes = ["OpenI names no patients, so each report counts as one."]
     images["image"] = dl.locate(images["id"], request.images or root, notes)
