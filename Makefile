@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: book test test-timm quick update lint nbval
+.PHONY: book test test-timm test-quickumls quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -32,6 +32,13 @@ test-timm:
 		torch==2.14.1 torchvision==0.29.1 pytest -e '.[timm]'
 	$(TIMM_VENV)/bin/python -c 'import timm'
 	$(TIMM_VENV)/bin/python -m pytest tests/io/test_timm.py
+
+# QuickUMLS brings spaCy, so it is installed beside the environment. Needs micromamba.
+test-quickumls: $(READY)
+	$(BIN)/python -m pip install --quiet --target .venv-quickumls/lib medspacy-quickumls
+	micromamba create -y -q -p ./.venv-quickumls/model -c conda-forge --no-deps \
+		spacy-model-en_core_web_sm
+	PYTHONPATH=.venv-quickumls/lib:.venv-quickumls/model $(BIN)/pytest tests/io/test_quickumls.py
 
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)

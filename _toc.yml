@@ -13,6 +13,7 @@ parts:
     chapters:
       - file: book/chapters/controls
       - file: book/chapters/factorial
+      - file: book/chapters/negation
       - file: book/chapters/planted
   - caption: HCEP's evidence
     chapters:
@@ -33,6 +34,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/running
+      - file: book/downloads
       - file: book/explaining
       - file: book/formats
       - file: book/checks

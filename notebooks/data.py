@@ -64,7 +64,7 @@ study.table(
 # %% tags=["remove-input"]
 for name in (study.preset.data, *study.preset.external):
     corpus = study.lab.corpus(name)
-    for note in corpus.notes:
+    for note in () if corpus.restricted else corpus.notes:  # a note can quote a row
         study.say(f"{plain(corpus.title)}: {plain(note)}")
     if missing := corpus.labels(study.lab.ontology).unmapped:
         study.say(f"The ontology lacks these labels of {plain(corpus.title)}: {listed(missing)}.")

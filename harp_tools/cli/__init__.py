@@ -5,12 +5,16 @@ import sys
 import click
 
 from harp_core import HarpError, __version__
-from harp_tools.cli import explain, study
+from harp_tools.cli import concepts, encode, explain, ontology, prepare, study
 
 __all__ = ["main"]
 
 
-@click.group(commands=[study.reproduce, study.train, explain.explain])
+COMMANDS = [study.reproduce, study.train, explain.explain]
+COMMANDS += [ontology.ontology, prepare.prepare, concepts.concepts, encode.encode]
+
+
+@click.group(commands=COMMANDS)
 @click.version_option(__version__, prog_name="harp-core")
 def harp() -> None:
     """Sparse dictionaries, Poincaré alignment and hierarchical pursuit, with their book."""

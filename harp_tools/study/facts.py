@@ -42,7 +42,7 @@ def splits(study: Study, table: str) -> None:
         labels = data.labels(study.lab.ontology)
         study.manifest.add(table, "unmapped", len(labels.unmapped), dataset=data.title)
         for split in SPLITS:
-            rows = data.split == split
+            rows = np.isin(np.arange(len(data.split)), data.select("all")) & (data.split == split)
             figures = {
                 "rows": rows.sum(),
                 "patients": len(np.unique(data.patients[rows])),
