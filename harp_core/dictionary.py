@@ -41,7 +41,10 @@ class Dictionary:
     """The atoms as rows, (d, m)."""
     decoder_bias: Tensor
     """b_D, (m,)."""
-    k: int
+    k: int | None
+    """None keeps every positive activation, as a standard or JumpReLU dictionary does."""
+    threshold: Tensor | None = None
+    """(d,) JumpReLU's thresholds: an atom is silent unless it exceeds its own."""
 
     def encode(self, features: np.ndarray, rows: np.ndarray | None = None) -> sparse.csr_array:
         """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored."""
@@ -56,6 +59,11 @@ class Dictionary:
             before = torch.addmm(self.encoder_bias, x, self.encoder.T)
             if not before.sum().isfinite():
                 raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+            if self.threshold is not None:
+                before *= before > self.threshold
+            if self.k is None:
+                blocks.append(sparse.csr_array(before.relu_().numpy()))
+                continue
             values, chosen = before.topk(self.k, sorted=False)
             parts = values.relu().numpy().ravel(), chosen.int().numpy().ravel()
             starts = np.arange(len(x) + 1, dtype=np.int32) * self.k

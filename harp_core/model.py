@@ -11,7 +11,15 @@ from harp_core import losses, poincare
 from harp_core.settings import Settings
 from harp_core.sparse import combine, top_k
 
-__all__ = ["Model", "Supervision", "Targets", "Terms", "make_supervision", "make_targets"]
+__all__ = [
+    "Anchors",
+    "Model",
+    "Supervision",
+    "Targets",
+    "Terms",
+    "make_supervision",
+    "make_targets",
+]
 
 #: An atom that has not fired for this many rows counts as dead in the auxiliary loss.
 DEAD_AFTER = 10_000
@@ -65,6 +73,15 @@ def make_supervision(labels: sparse.csr_array, known: np.ndarray) -> Supervision
     """From (n, C) labels, and the (n,) rows where they are known."""
     dense, mask = torch.from_numpy(labels.toarray() > 0), torch.from_numpy(known)
     return Supervision(dense, mask, dense[mask].sum(0) / mask.sum())
+
+
+class Anchors(NamedTuple):
+    """Fixed detectors on raw features, which become the encoder's first C rows."""
+
+    weight: Tensor
+    """(C, m)."""
+    bias: Tensor
+    """(C,)."""
 
 
 class Terms(NamedTuple):

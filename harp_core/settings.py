@@ -9,7 +9,7 @@ from harp_core import HarpError
 __all__ = ["METHODS", "Settings"]
 
 Method = Literal[
-    "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised"
+    "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised", "anchored"
 ]
 METHODS: tuple[str, ...] = get_args(Method)
 
@@ -17,7 +17,7 @@ METHODS: tuple[str, ...] = get_args(Method)
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     method: Method = "harp"
-    """An alignment cell; `plain` has none, and `supervised` reserves an atom for each concept."""
+    """An alignment cell; `plain` has none, and the last two reserve an atom for each concept."""
     atoms: int = 1024
     """Dictionary size d."""
     k: int = 32

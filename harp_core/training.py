@@ -11,7 +11,7 @@ from torch import Tensor
 
 from harp_core import HarpError, losses
 from harp_core.dictionary import Dictionary, chunks, read_rows
-from harp_core.model import Model, Supervision, Targets
+from harp_core.model import Anchors, Model, Supervision, Targets
 from harp_core.settings import Settings
 
 __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
@@ -69,24 +69,37 @@ class Trainer:
         self,
         features: np.ndarray,
         settings: Settings,
-        targets: Targets | Supervision | None = None,
+        targets: Targets | Supervision | Anchors | None = None,
         rows: np.ndarray | None = None,
     ) -> None:
         self.features, self.settings = features, settings
         self.rows = np.arange(len(features)) if rows is None else rows
-        self.targets = None if settings.method == "plain" else self._checked(targets)
+        self.anchors = targets if isinstance(targets, Anchors) else None
+        if (settings.method == "anchored") != (self.anchors is not None):
+            raise HarpError("The anchored method needs Anchors, and no other takes them.")
+        self.targets = None if settings.method in ("plain", "anchored") else self._checked(targets)
         if features.ndim != 2 or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
         self.shift, self.scale = standardisation(features, self.rows, settings.centre)
         dimensions = self.targets.prototypes.shape[1] if isinstance(self.targets, Targets) else 0
         self.model = Model(features.shape[1], dimensions, settings)
+        if self.anchors is not None:
+            if len(self.anchors.bias) > settings.atoms:
+                raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
+            self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
+            self._hold(self.anchors)
         self.optimiser = self.model.optimiser()
         self.epochs_done = 0
         self.history: list[list[float]] = []
 
-    def _checked(self, targets: Targets | Supervision | None) -> Targets | Supervision:
+    def _checked(self, targets: Targets | Supervision | Anchors | None) -> Targets | Supervision:
         s, kind = self.settings, Targets if self.settings.unit else Supervision
-        if targets is None or not isinstance(targets, kind) or len(targets.mask) != len(self.rows):
+        fits = isinstance(targets, kind)
+        if (
+            not isinstance(targets, Targets | Supervision)
+            or not fits
+            or len(targets.mask) != len(self.rows)
+        ):
             raise HarpError(
                 f"{s.method} needs {kind.__name__} with one target for each training row."
             )
@@ -95,6 +108,16 @@ class Trainer:
         if s.unit != "atom" and not targets.mask.any():
             raise HarpError("No training row has a concept. Add concepts, or train `plain`.")
         return targets
+
+    @torch.no_grad()
+    def _hold(self, anchors: Anchors) -> None:
+        """Put the anchors, in standardised units, back into the encoder."""
+        model, count = self.model, len(anchors.bias)
+        model.encoder[:count] = anchors.weight * self.scale
+        model.encoder_bias[:count] = 0  # `bias` is then the pre-bias's part alone
+        model.encoder_bias[:count] = (
+            anchors.bias + anchors.weight @ self.shift - model.bias()[:count]
+        )
 
     def step(self, batch: np.ndarray) -> None:
         """One update on these positions among the training rows."""
@@ -105,6 +128,8 @@ class Trainer:
         self.optimiser.zero_grad()
         terms.total.backward()
         self.optimiser.step()
+        if self.anchors is not None:
+            self._hold(self.anchors)
         if self.settings.unit_atoms:
             self.model.decoder.data /= self.model.decoder.data.norm(dim=1, keepdim=True)
         entropy = math.nan if terms.assignment is None else assignment_entropy(terms.assignment)
@@ -161,7 +186,7 @@ class Trainer:
 def train(
     features: np.ndarray,
     settings: Settings,
-    targets: Targets | Supervision | None = None,
+    targets: Targets | Supervision | Anchors | None = None,
     rows: np.ndarray | None = None,
 ) -> Trained:
     """Run a `Trainer` for all its epochs."""

@@ -50,7 +50,8 @@ study = Study("objective", globals())
 
 # %% tags=["hide-input"]
 for method in settings.METHODS:
-    reference.objective(study, "objective", arm(method))
+    if method != "anchored":  # its loss is the plain one
+        reference.objective(study, "objective", arm(method))
 reference.objective(study, "objective", arm("harp", "HARP, c = 2", curvature=2.0))
 reference.objective(study, "objective", arm("harp", "HARP, summed error", reduction="sum"))
 study.table(

@@ -96,7 +96,9 @@ class Study:
         """Which data a table of dictionaries shows."""
         data, bundled_data = self.lab.data, self.lab.data.folder.parent == bundled("data")
         kind = (
-            "An analogue of the paper's study, not a replication" if bundled_data else "Your own data"
+            "An analogue of the paper's study, not a replication"
+            if bundled_data
+            else "Your own data"
         )
         return (
             f"{kind}: {data.title}, {data.encoder}, the {Path(self.preset.ontology).stem} "

@@ -13,11 +13,12 @@ from torch import Tensor
 from harp_core import HarpError, controls, poincare, sampling
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
-from harp_core.model import Supervision, Targets, make_supervision, make_targets
+from harp_core.model import Anchors, Supervision, Targets, make_supervision, make_targets
 from harp_core.ontology import Ontology
 from harp_core.training import Trained, train
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.study import anchoring
 from harp_tools.study.cache import Arrays, Entry, digest
 from harp_tools.study.presets import Preset
 
@@ -110,10 +111,12 @@ class Lab:
         """The concepts that get an atom of their own: atom j belongs to the j-th."""
         return sampling.supported(self.training_labels, preset.min_support)
 
-    def targets(self, preset: Preset, control: str = "") -> Targets | Supervision | None:
+    def targets(self, preset: Preset, control: str = "") -> Targets | Supervision | Anchors | None:
         """For the training rows. `control` is shuffled, constant or rewired."""
         if preset.method == "plain":
             return None
+        if preset.method == "anchored":
+            return anchoring.anchors(self.data, self.ontology, preset, control)
         rows = self.data.select("train")
         targets: Any
         if preset.unit is None:
@@ -149,6 +152,8 @@ class Lab:
         settings |= dict.fromkeys(("curvature", "lambda_s", "head_scale"))
         if preset.method == "plain":
             return settings | {"lambda_c": None}
+        if preset.method == "anchored":
+            settings |= {"lambda_c": None} | anchoring.recipe(preset)
         return settings | {"ontology": self.ontology_key, "min_support": preset.min_support}
 
     def _run(self, preset: Preset, control: str) -> Run:

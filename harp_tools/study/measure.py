@@ -22,6 +22,7 @@ LABELS = {
     "sample-euclidean": "Sample Euclidean",
     "harp": "HARP",
     "supervised": "AlignSAE-style",
+    "anchored": "Anchored (ours)",
 }
 
 

@@ -23,6 +23,7 @@ STYLES = {
     "Sample Euclidean": ("#56b4e9", "v"),
     "HARP": ("#0072b2", "^"),
     "AlignSAE-style": ("#cc79a7", "P"),
+    "Anchored (ours)": ("#009e73", "*"),
     "OMP": ("#555555", "o"),
     "Concept bottleneck": ("#cc79a7", "P"),
     "Hierarchical neighbour": ("#e69f00", "s"),

@@ -47,6 +47,10 @@ class Preset(Settings):
     """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
     reembed: bool = False
     """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
+    anchor_penalty: float = 1.0
+    """Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance."""
+    anchor_rate: float = 0.22
+    """The most that an anchored atom fires, as a share of the training rows without its concept."""
     photographs: tuple[str, ...] = ("imagenette", "cifar100", "tinyimagenet")
     """HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas."""
     beam_width: int = 16
@@ -58,7 +62,9 @@ class Preset(Settings):
         super().__post_init__()
         self._require("above 0", "seeds", "min_support", "retrieved", "null_draws", "dimensions")
         self._require("above 0", "negatives", "embedding_epochs", "embedding_lr", "sharpness")
-        self._require("above 0", "beam_width")
+        self._require("above 0", "beam_width", "anchor_penalty", "anchor_rate")
+        if self.anchor_rate >= 1:
+            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
 
     @property
     def settings(self) -> Settings:

@@ -11,6 +11,7 @@ from harp_core.settings import Method
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.files import check_folder, read_json
+from harp_tools.study import anchoring
 from harp_tools.study.lab import Lab
 from harp_tools.study.presets import resolve
 
@@ -41,7 +42,7 @@ def train_dictionary(
         _check_same_run(out, asdict(chosen.settings) | inputs)
     for note in lab.data.notes:
         say(note)
-    if method != "plain" and (unmapped := lab.data.labels(lab.ontology).unmapped):
+    if method not in ("plain", "anchored") and (unmapped := lab.data.labels(lab.ontology).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
     rows = lab.data.select("train")
@@ -71,6 +72,9 @@ def _inputs(lab: Lab) -> dict[str, Any]:
     inputs = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
     if lab.preset.method == "plain":
         return inputs
+    if lab.preset.method == "anchored":
+        names = anchoring.reserved(lab.data, lab.ontology, lab.preset)[0]
+        return inputs | {"reserved concepts": names} | anchoring.options(lab.preset)
     if lab.preset.unit is None:
         names = [lab.ontology.names[v] for v in lab.reserved(lab.preset)]
         return inputs | {"ontology": lab.ontology_key, "reserved concepts": names}

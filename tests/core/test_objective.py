@@ -9,8 +9,12 @@ from scipy import sparse
 from harp_core import HarpError, controls, losses
 from harp_core.model import DEAD_AFTER, Model, Targets, make_supervision, make_targets
 from harp_core.ontology import membership
-from harp_core.settings import METHODS, Settings
+from harp_core.settings import METHODS as ALL_METHODS
+from harp_core.settings import Settings
 from harp_core.training import Trainer, assignment_entropy, train
+
+#: The anchored method has the plain loss; test_anchors.py covers the rest of it.
+METHODS = [method for method in ALL_METHODS if method != "anchored"]
 
 N, M, D, K, R, V = 14, 10, 20, 4, 3, 7
 LABELS, KNOWN = np.arange(N)[:, None] % [2, 4, 5] == 0, np.arange(N) % 3 > 0
