@@ -24,6 +24,10 @@ parts:
   - caption: What holds
     chapters:
       - file: book/chapters/claims
+  - caption: What we add
+    chapters:
+      - file: book/chapters/audit
+      - file: book/chapters/anchored
   - caption: Data and method
     chapters:
       - file: book/chapters/data
@@ -35,6 +39,7 @@ parts:
     chapters:
       - file: book/running
       - file: book/downloads
+      - file: book/auditing
       - file: book/explaining
       - file: book/formats
       - file: book/checks

@@ -69,6 +69,18 @@ COLUMNS: dict[str, Column] = {
     "cosine": Column("|cos| of atom and parent", ".3f", "lower", 0.002),
     "wrong": Column("Wrong next atom", ".1%", "lower", 0.005),
     "best_atom": Column("AUROC, best atom", ".3f", "higher", 0.03),
+    # Inspection
+    "one_atom": Column("AUROC, best atom", ".3f", "higher", 0.03),
+    "five_atoms": Column("AUROC, best five", ".3f", "higher", 0.03),
+    "uncut": Column("AUROC, before the threshold", ".3f", "higher", 0.01),
+    "within_one": Column("One atom is enough", ".0%", "higher", 0.4),
+    "reached": Column("Sixteen are enough", ".0%", "higher", 0.4),
+    "to_inspect": Column("Atoms to inspect", ".0f", "lower", None),
+    "inspect_auroc": Column("Their AUROC", ".3f", "higher", None),
+    "reference_auroc": Column("Dense AUROC", ".3f", "higher", 0.02),
+    "probe_auroc": Column("Probe on the codes", ".3f", "higher", 0.05),
+    "ablated_auroc": Column("Without dominant atoms", ".3f", floor=None),
+    "random_ablated_auroc": Column("Without random atoms", ".3f", floor=0.05),
     # Verdicts, which can tip either way when a figure is near its threshold
     "verdict": Column("Verdict", "", floor=None),
     "seeds_met": Column("Met by", "", floor=None),

@@ -1,0 +1,92 @@
+"""Atoms to inspect: our measure of fragmentation, which rescaling and always-on atoms cannot fool.
+
+It is the fewest selective atoms that reach most of a reference probe's margin over chance.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from harp_core.metrics import checked_codes
+from harp_core.probes import Linear, auroc
+
+__all__ = ["Inspection", "choose_atoms", "inspect"]
+
+#: A selective atom fires on at most this share of the rows without the concept.
+SELECTIVE = 0.25
+#: The share of the reference's margin to reach, and the AUROC below which it has no margin.
+LEVEL, NEAR_CHANCE = 0.85, 0.55
+CANDIDATES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    atoms: np.ndarray
+    """Selective atoms, in the order chosen."""
+    readouts: list[Linear]
+    """The least-squares readout of the first one, the first two, and so on."""
+    count: int | None = None
+    status: str = "not counted"
+
+    def scores(self, codes: sparse.csr_array, count: int) -> np.ndarray:
+        """(n,) scores from the first `count` atoms of (n, d) codes, or as many as there are."""
+        count = min(count, len(self.atoms))
+        if not count:
+            return np.zeros(codes.shape[0])
+        return self.readouts[count - 1](codes[:, self.atoms[:count]].astype(float))
+
+
+def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, most: int = 16) -> Inspection:
+    """Forward selection on (n, d) training codes, for one concept's (n,) labels.
+
+    The atom with the best AUROC comes first; each next one most lowers the squared error.
+    """
+    codes, labels = checked_codes(codes), np.asarray(labels, bool)
+    if labels.all() or not labels.any():
+        return Inspection(np.zeros(0, int), [], status="the training rows lack a class")
+    fires = (codes > 0).astype(float)
+    inside, outside = (side @ fires / side.sum() for side in (labels * 1.0, ~labels * 1.0))
+    usable = np.flatnonzero((outside <= SELECTIVE) & (inside + outside > 0))
+    # A selective atom's AUROC follows its firing rates, and they do not depend on its scale.
+    pool = usable[np.argsort(-np.abs(inside - outside)[usable], kind="stable")[:CANDIDATES]]
+    x = codes[:, pool].toarray()
+    strength = np.abs(auroc(x, np.broadcast_to(labels[:, None], x.shape)) - 0.5)
+    mean, spread = x.mean(axis=0), x.std(axis=0)
+    x = (x - mean) / spread
+    gram, cross = x.T @ x / len(x) + 1e-6 * np.eye(len(pool)), labels @ x / len(x)
+
+    def fit(atoms: list[int]) -> np.ndarray:
+        return np.linalg.solve(gram[np.ix_(atoms, atoms)], cross[atoms])
+
+    chosen: list[int] = []
+    readouts = []
+    for _ in range(min(most, len(pool))):
+        rest = [j for j in range(len(pool)) if j not in chosen]
+        gains = [fit([*chosen, j]) @ cross[[*chosen, j]] if chosen else strength[j] for j in rest]
+        chosen.append(rest[int(np.argmax(gains))])
+        readouts.append(Linear(fit(chosen) / spread[chosen], np.zeros(())))
+    return Inspection(pool[chosen], readouts)
+
+
+def inspect(
+    codes: sparse.csr_array,
+    labels: np.ndarray,
+    codes_val: sparse.csr_array,
+    labels_val: np.ndarray,
+    reference_val: float,
+    most: int = 16,
+) -> Inspection:
+    """Choose the atoms on training rows, and their number on validation rows.
+
+    `reference_val` is the reference probe's AUROC on those validation rows.
+    """
+    found = choose_atoms(codes, labels, most)
+    if np.isnan(reference_val):
+        return replace(found, status="the validation rows lack a class")
+    if reference_val < NEAR_CHANCE:
+        return replace(found, status="the reference is near chance")
+    for count in range(1, len(found.atoms) + 1):
+        if auroc(found.scores(codes_val, count), labels_val) - 0.5 >= LEVEL * (reference_val - 0.5):
+            return replace(found, count=count, status="reached")
+    return replace(found, status=f"not reached with {most} atoms")

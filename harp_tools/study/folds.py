@@ -1,0 +1,114 @@
+"""The cross-validation, by patient, that chose the anchored method. It never sees a test row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from harp_core import inspection, metrics, poincare, probes
+from harp_core.anchors import fit_anchors
+from harp_core.training import train
+from harp_tools.study import anchoring, inspecting, measure, probing
+from harp_tools.study.cache import Entry
+from harp_tools.study.chapter import Study
+from harp_tools.study.lab import Lab
+from harp_tools.study.scores import Cohort
+
+__all__: list[str] = []
+
+FOLDS = 4
+#: A sibling's rows count this much as positives; and the distance over which closeness fades.
+SHARED, FADING = 0.3, 2.0
+
+
+def splits(lab: Lab) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows to fit and rows to score, out of the labelled training and validation rows."""
+    rows = np.concatenate([Cohort.of(lab, split=split).rows for split in ("train", "val")])
+    patients = np.unique(lab.data.patients[rows], return_inverse=True)[1]
+    fold = np.random.default_rng(0).permutation(patients.max() + 1)[patients] % FOLDS
+    return ((rows[fold != f], rows[fold == f]) for f in range(FOLDS))
+
+
+def _labels(lab: Lab) -> np.ndarray:
+    return lab.data.labels(lab.ontology).matrix[:, inspecting.five(lab)].toarray().astype(bool)
+
+
+def _dense(lab: Lab, fit: np.ndarray, held: np.ndarray) -> dict[str, Any]:
+    x, y, tune = lab.data.features, _labels(lab), lab.data.patients[fit] % 7 == 0
+    probe = probes.logistic(x[fit[~tune]], y[fit[~tune]], x[fit[tune]], y[fit[tune]])
+    return dict.fromkeys(
+        ("one_atom", "five_atoms"), np.nanmean(probes.auroc(probe(x[held]), y[held]))
+    )
+
+
+def _dictionary(lab: Lab, method: Any, fit: np.ndarray, held: np.ndarray) -> dict[str, Any]:
+    p, x, y, anchors = lab.preset, lab.data.features, _labels(lab), None
+    if method == "anchored":
+        _, rows, labels = anchoring.reserved(lab.data, lab.ontology, p, fit)
+        anchors = fit_anchors(x, rows, labels, p.anchor_penalty, p.anchor_rate)
+    dictionary = train(x, replace(p.settings, method=method), anchors, fit).dictionary
+    codes, new = dictionary.encode(x, fit), dictionary.encode(x, held)
+    found = [inspection.choose_atoms(codes, column, 5) for column in y[fit].T]
+    errors, spreads = metrics.squared_errors(dictionary, x, held)
+    return {"fvu": errors.sum() / spreads.sum()} | {
+        metric: np.nanmean(
+            probes.auroc(np.column_stack([f.scores(new, n) for f in found]), y[held])
+        )
+        for metric, n in (("one_atom", 1), ("five_atoms", 5))
+    }
+
+
+def _detectors(
+    lab: Lab, variant: str, penalty: float, fit: np.ndarray, held: np.ndarray
+) -> dict[str, Any]:
+    graph, concepts, y = lab.ontology, inspecting.five(lab), _labels(lab)
+    sets, soft = lab.data.labels(graph).matrix[fit], y[fit].astype(float)
+    if variant == "siblings":
+        kin = np.column_stack([graph.ancestors[:, graph.parents[v]].sum(axis=1) for v in concepts])
+        soft = np.maximum(soft, SHARED * (sets @ kin > 0))
+    elif variant == "poincare":
+        points = lab.prototypes()
+        close = np.exp(-poincare.pairwise_distance(points[concepts], points).numpy() / FADING)
+        soft = np.maximum(soft, np.column_stack([(sets * c).max(axis=1).toarray() for c in close]))
+    weight, bias = fit_anchors(lab.data.features, fit, soft, penalty, lab.preset.anchor_rate)
+    scores = lab.data.features[held] @ weight.numpy().T + bias.numpy()
+    return {
+        metric: np.nanmean(probes.auroc(values, y[held]))
+        for metric, values in (("uncut", scores), ("one_atom", scores.clip(0)))
+    }
+
+
+def _record(study: Study, table: str, label: str, inputs: object, score: Any) -> None:
+    lab = study.lab
+
+    def build() -> dict[str, Any]:
+        results = [score(fit, held) for fit, held in splits(lab)]
+        return {metric: np.mean([result[metric] for result in results]) for metric in results[0]}
+
+    recipe = lab.recipe(replace(lab.preset, method="anchored"))
+    entry = Entry("folds", [lab.data.fingerprint, inspecting.five(lab), recipe, inputs], build)
+    fields = {"method": label, "dataset": lab.data.title, "split": "cross-validation"}
+    for metric, value in entry.get().items():
+        study.manifest.add_seeds(table, metric, [value], {lab.preset.seed: entry.key}, **fields)
+
+
+def detectors(study: Study, table: str) -> None:
+    """What we tried for the detectors, before any dictionary is trained."""
+    lab, chosen = study.lab, study.preset.anchor_penalty
+    variants = {f"Penalty {chosen * f:g}": ("", chosen * f) for f in (0.01, 0.1, 1, 10)}
+    variants["… shared with siblings"] = ("siblings", chosen)
+    variants["… with Poincaré-weighted negatives"] = ("poincare", chosen)
+    for label, variant in variants.items():
+        _record(
+            study, table, label, [variant, lab.embedding().key], partial(_detectors, lab, *variant)
+        )
+
+
+def dictionaries(study: Study, table: str) -> None:
+    _record(study, table, probing.DENSE.label, "dense", partial(_dense, study.lab))
+    for method in ("plain", "anchored"):
+        _record(
+            study, table, measure.LABELS[method], method, partial(_dictionary, study.lab, method)
+        )

@@ -1,0 +1,180 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # What makes a concept inspectable?
+#
+# **This method is ours, not the papers'.** CFS stays within a few percent of its null, so we ask
+# something harder: does any one atom tell a finding apart? An atom is *selective* if it fires on at
+# most a quarter of the rows without the concept. **Atoms to inspect** is the fewest selective atoms
+# that reach 85% of a dense probe's margin over chance. The atoms are chosen on training rows, and
+# their number on validation rows. Rescaling atoms, or adding always-on ones, cannot improve it.
+#
+# The **anchored** dictionary reserves an atom for each supported concept, and one for rows with no
+# concept. Each reserved encoder row is a ridge detector, fixed before training, with a threshold
+# that keeps it selective. Everything else trains as usual. The result is an ordinary TopK dictionary
+# with the same $d$ and $k$, which needs no labels at test time and no ontology.
+#
+# Supervised atoms show what the features *allow*. They do not show what a downstream model *uses*.
+#
+# ## Choosing it, without the test rows
+#
+# We used four folds of patients over the training and validation rows. Figures are means over five
+# findings: on OpenI, cardiomegaly, opacity, atelectasis, pleural effusion and hypoinflation.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study import folds, inspecting, measure, plots
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import CFS, LABELS, arm
+from harp_tools.study.probing import DENSE
+from harp_tools.study.prose import gap, plain, relative
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+anchor_penalty: Optional[float] = (
+    None  # Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance.
+)
+anchor_rate: Optional[float] = (
+    None  # The most that an anchored atom fires, as a share of the training rows without its concept.
+)
+min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+
+# %% tags=["remove-cell"]
+study = Study("anchored", globals())
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+folds.detectors(study, "detectors")
+study.table(
+    "detectors",
+    ["uncut", "one_atom"],
+    "The detectors alone, in cross-validation. The last two rows make a negative row partly "
+    "positive if it has a sibling concept, or by its nearest concept's Poincaré distance.",
+    rows={"method": "Detector"},
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+folds.dictionaries(study, "folds")
+study.table(
+    "folds",
+    ["one_atom", "five_atoms", "fvu"],
+    "Whole dictionaries, in cross-validation. The dense probe uses all features.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+OURS = LABELS["anchored"]
+tried = study.records("detectors", metric="one_atom")["value"].to_numpy()
+cv = study.records("folds").pivot(index="method", columns="metric", values="value")
+dense = cv["one_atom"][DENSE.label]
+study.say(f"""
+    The ontology changes a detector's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
+    method does without it. In cross-validation the best anchored atom is
+    {gap(cv["one_atom"][OURS], dense)} the dense probe, and the best five are
+    {gap(cv["five_atoms"][OURS], dense)}. Unexplained variance is
+    {relative(cv["fvu"][OURS], cv["fvu"]["Plain"])} the plain dictionary's.
+""")
+
+# %% tags=["remove-input"]
+study.check("detectors", "folds")
+
+# %% [markdown]
+# ## On the test rows
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+metrics, lab = ["one_atom", "five_atoms", "within_one", "reached"], study.lab
+ours, shuffled = arm("anchored"), arm("anchored", f"{OURS}, shuffled labels", control="shuffled")
+arms = [*map(arm, LABELS), shuffled]
+inspecting.record(study, "five", arms, inspecting.five(lab))
+study.table(
+    "five",
+    metrics,
+    "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.canvas(2, sharey=True)
+for axes, metric in zip(panels, metrics, strict=False):
+    plots.dots(axes, study.records("five", metric=metric))
+    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+study.figure(
+    figure,
+    "What one and five selective atoms tell. The dotted line is chance.",
+    "Two dot plots of test AUROC for each method.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+inspecting.record(study, "all", arms, inspecting.supported(lab))
+study.table("all", metrics, f"All {len(inspecting.supported(lab))} supported concepts.")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+measure.fragmentation(study, "cost", [arm("plain"), arm("harp"), ours, shuffled])
+study.table(
+    "cost",
+    [*CFS, "cfs_unit"],
+    "CFS and reconstruction. Reserved atoms have large activations and short decoders, which "
+    "lowers CFS by itself, as the shuffled row and the unit-atom column show.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+best = {
+    m: study.text("five", "one_atom", method=m)
+    for m in ("Plain", "HARP", OURS, shuffled.label, DENSE.label)
+}
+study.say(
+    f"""
+    For five common findings, the best selective atom has a test AUROC of {best["Plain"]} in a plain
+    dictionary and {best["HARP"]} in HARP's. Our anchored dictionary reaches **{best[OURS]}**,
+    against {best[shuffled.label]} with shuffled labels and {best[DENSE.label]} for a probe on all
+    the features.
+    """,
+    summary=True,
+)
+
+# %% tags=["remove-input"]
+study.check("five", "all", "cost")
+
+# %% [markdown]
+# ## Concepts that were not supervised
+#
+# Here only every other concept gets an atom, and we score the rest. A concept may still borrow the
+# atom of one that tends to occur with it.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+half = arm("anchored", f"{OURS}, without them", control="half")
+if unseen := inspecting.left_out(lab):
+    inspecting.record(study, "left-out", [arm("plain"), half, ours], unseen)
+    study.table("left-out", metrics, f"The {len(unseen)} supported concepts that were left out.")
+
+# %% [markdown]
+# ## Frozen transfer
+#
+# The dictionary, the choice of atoms and the dense probe all stay as they were fitted, and are
+# scored on the concepts that another corpus shares with training.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+for name in study.preset.external:
+    if shared := inspecting.supported(lab, name):
+        inspecting.record(study, "transfer", [arm("plain"), arm("harp"), ours], shared, name)
+    else:
+        study.say(f"{plain(lab.corpus(name).title)} shares no supported concept with training.")
+if len(study.records("transfer")):
+    study.table(
+        "transfer",
+        metrics[:2],
+        "Frozen atoms on other corpora.",
+        rows={"dataset": "Corpus", "method": "Method"},
+    )
+
+# %% tags=["remove-input"]
+study.check("left-out", "transfer")
+
+# %% tags=["remove-cell"]
+study.save()
