@@ -1,0 +1,201 @@
+"""The audit on arrays."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from harp_core import HarpError, metrics
+from harp_core.metrics import Matrix
+from harp_core.ontology import Ontology, fold, membership
+from harp_tools.audit import fragmentation, probing
+from harp_tools.audit.codes import check_codes
+from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
+from harp_tools.io.data_rows import SPLIT_NAMES, drawn_split
+
+__all__ = ["audit", "neighbours"]
+
+DOMINANT, ILLUSTRATED, EXAMPLES_EACH, NEIGHBOURS, MOST_GROUPS = 5, 3, 4, 5, 20
+Column = Sequence[object] | np.ndarray
+
+
+def audit(
+    codes: Matrix,
+    labels: Matrix,
+    names: Sequence[str],
+    *,
+    patients: Column | None = None,
+    split: Column | None = None,
+    features: np.ndarray | None = None,
+    on: str | None = None,
+    known: Column | None = None,
+    groups: Column | None = None,
+    ids: Column | None = None,
+    norms: np.ndarray | None = None,
+    ontology: Ontology | None = None,
+    min_support: int = 50,
+    probes: bool = True,
+    seed: int = 0,
+    title: str = "Dictionary audit",
+) -> Audit:
+    """Audit (n, d) codes against (n, V) labels of 0 and 1; either may be sparse.
+
+    `patients`, `split` (train, val or test), `groups` (to compare), `ids` and `known` (false to
+    leave a row out) have a value for each row. `on` names the split to score: by default test,
+    or all where there is no `split`. The reference probe reads the (n, m) `features`, or else
+    all atoms. Activations are multiplied by the (d,) decoder `norms`, if those are given.
+    """
+    if min_support < 1 or seed < 0:
+        raise HarpError("min_support must be 1 or more, and the seed 0 or more.")
+    marks = _labels(labels, names)
+    count = marks.shape[0]
+    usable = _column(known, "known", np.ones(count)).astype(bool)
+    people = _column(patients, "patients", np.arange(count))
+    if pd.isna(people).any():
+        raise HarpError("Some patients are missing. Give each such row a name of its own.")
+    people = np.unique(people, return_inverse=True)[1]
+    row_ids = _column(ids, "ids", np.arange(count)).astype(str)
+    if features is not None and (features.ndim != 2 or len(features) != count):
+        raise HarpError(f"The features have shape {features.shape}. Give {count:,} rows of them.")
+    parts = _splits(_column(split, "split", drawn_split(people, seed)))
+    on = on or ("all" if split is None else "test")
+    on = "all" if fold(on) == "all" else str(_splits(np.array([on]))[0])
+    if not len(rows := np.flatnonzero(usable & ((parts == on) | (on == "all")))):
+        raise HarpError(f"No row of the split {on!r} has known concepts. Choose another, or all.")
+    group = _groups(_column(groups, "groups", np.full(count, ""))[rows])
+    every = check_codes(codes, usable, norms)
+    supported = metrics.supported(marks[rows], min_support)
+    marks, names = marks[:, supported], [str(names[v]) for v in supported]
+    z, y, who = every[rows], marks[rows], people[rows]
+
+    mass, support, members = z.mass(y), y.sum(axis=0), y.T.tolil().rows
+    low, high = fragmentation.limits(z, y, mass, who, seed)
+    concepts = pd.DataFrame(
+        {
+            "concept": names,
+            "support": support,
+            "patients": [len(np.unique(who[own])) for own in members],
+            "cfs": metrics.effective_atoms(mass),
+            "cfs_low": low,
+            "cfs_high": high,
+            "cfs_null": fragmentation.null(z, y, who, seed),
+        }
+    )
+    fires = z.mass(y, firing=True)
+    overall = z.mass(sparse.csr_array(np.ones((len(rows), 1))), firing=True)[0]
+    rates = overall / len(rows)
+    warnings = fragmentation.cautions(concepts, mass, rates)
+
+    dominant = [np.argsort(-m, kind="stable")[: min(DOMINANT, (m > 0).sum())] for m in mass]
+    strongest = z.strongest(np.unique(np.concatenate(dominant)), EXAMPLES_EACH)
+    atoms, examples = [], []
+    for v, name in enumerate(names):
+        rest, own = len(rows) - support[v] or np.nan, set(members[v])
+        for j in dominant[v]:
+            firing = fires[v, j] / support[v], (overall[j] - fires[v, j]) / rest
+            atoms.append((name, j, mass[v, j] / mass[v].sum(), *firing))
+        for j in dominant[v][:ILLUSTRATED]:
+            examples += [(name, j, row_ids[rows[i]], a, i in own, "") for i, a in strongest[j]]
+
+    probed = probing.unprobed(len(names), "not computed: probes were turned off")
+    if probes:
+        probe_rows, notes = probing.probe_rows(parts, people, usable, seed)
+        probed = probing.probe(every, marks, features, probe_rows, dominant, seed)
+        warnings += notes
+        if split is None or on != "test":
+            source = "a split drawn by patient" if split is None else "the given split"
+            warnings.append(
+                f"CFS is scored on {on} rows. Probes cannot be scored on rows that they were "
+                f"fitted on, so every AUROC comes from the test rows of {source}."
+            )
+    subgroups = pd.DataFrame(columns=SUBGROUPS)
+    if groups is not None:
+        subgroups = fragmentation.subgroups(z, y, names, who, group, seed)
+        if subgroups["size"].isna().any():
+            warnings.append(
+                f"A subgroup with fewer than {fragmentation.LEAST_IN_GROUP} rows of a concept "
+                "is left out of that concept's comparison."
+            )
+    return Audit(
+        title=title,
+        concepts=concepts.join(probed),
+        atoms=pd.DataFrame(atoms, columns=ATOMS),
+        examples=pd.DataFrame(examples, columns=EXAMPLES),
+        neighbours={} if ontology is None else neighbours(ontology, names),
+        subgroups=subgroups,
+        summary={
+            "rows": len(rows),
+            "patients": len(np.unique(who)),
+            "split": on,
+            "atoms": len(rates),
+            "live": int((rates > 0).sum()),
+            "always_on": int((rates >= fragmentation.ALWAYS_ON).sum()),
+            "fvu": None,
+            "scaling": "activations as given"
+            if norms is None
+            else "activations multiplied by their atoms' decoder norms",
+        },
+        warnings=warnings,
+    )
+
+
+def neighbours(ontology: Ontology, names: Sequence[str]) -> dict[str, list[str]]:
+    """For each name that the ontology knows, the concepts fewest edges away; parents first."""
+    graph, spelled = membership(ontology.parents, len(ontology)).astype(float), ontology.names
+    graph = sparse.csr_array(
+        (graph.data, graph.indices.astype("i4"), graph.indptr.astype("i4")), graph.shape
+    )
+    nearest = {}
+    for name in names:
+        with suppress(HarpError):  # an ambiguous label has no one place in the graph
+            if (v := ontology.find(name)) is not None:
+                steps = csgraph.dijkstra(graph, directed=False, indices=v)
+                order = np.lexsort((ontology.depth, steps))[1 : NEIGHBOURS + 1]
+                nearest[name] = [spelled[u] for u in order if np.isfinite(steps[u])]
+    return nearest
+
+
+def _labels(labels: Matrix, names: Sequence[str]) -> sparse.csr_array:
+    shape = np.shape(labels)
+    if len(shape) != 2 or not shape[0] or shape[1] != len(names):
+        raise HarpError(
+            f"The labels have shape {shape}, with {len(names):,} names. "
+            "Give rows × concepts, and one name for each concept."
+        )
+    if len(set(names)) < len(names):
+        raise HarpError("Two concepts have the same name. Rename or merge them.")
+    marks = sparse.csr_array(labels if sparse.issparse(labels) else np.asarray(labels))
+    if not np.isin(marks.data, (0, 1)).all():
+        raise HarpError("Labels must be 0 or 1. Leave uncertain rows out with `known`.")
+    return marks != 0
+
+
+def _column(values: Column | None, name: str, default: np.ndarray) -> np.ndarray:
+    column = default if values is None else np.asarray(values)
+    if column.shape != default.shape:
+        raise HarpError(
+            f"`{name}` has shape {column.shape} but the labels have {len(default):,} rows. "
+            "Give one value for each row."
+        )
+    return column
+
+
+def _splits(values: np.ndarray) -> np.ndarray:
+    spellings, index = np.unique(values.astype(str), return_inverse=True)
+    for spelling in spellings.tolist():
+        if fold(spelling) not in SPLIT_NAMES:
+            raise HarpError(f"There is no split {spelling!r}. Choose train, val, test or all.")
+    return np.array([SPLIT_NAMES[fold(spelling)] for spelling in spellings])[index]
+
+
+def _groups(values: np.ndarray) -> np.ndarray:
+    groups = np.where(pd.isna(values), "", values.astype(str))
+    if (count := len(set(groups.tolist()) - {""})) > MOST_GROUPS:
+        raise HarpError(
+            f"There are {count:,} subgroups, and at most {MOST_GROUPS} can be compared. "
+            "Merge them into bands, such as decades of age."
+        )
+    return groups

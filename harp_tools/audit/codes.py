@@ -1,0 +1,110 @@
+"""Codes of any density, read so that memory does not grow with a dense file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from harp_core import HarpError
+from harp_core.metrics import Matrix
+
+__all__ = ["Codes", "check_codes"]
+
+BLOCK_VALUES = 2**23
+#: Dense codes with more activations than this stay where they are, and are read in blocks.
+MOST_STORED = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Some rows of a checked matrix, with a weight on each atom. Make one with `check_codes`."""
+
+    matrix: Matrix
+    rows: np.ndarray
+    weights: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Codes":
+        return replace(self, rows=self.rows[rows])
+
+    def blocks(self) -> Iterator[tuple[slice, Matrix]]:
+        """The rows in order, without the weights."""
+        dense = isinstance(self.matrix, np.ndarray)
+        step = max(1, BLOCK_VALUES // len(self.weights) if dense else len(self.rows))
+        for start in range(0, len(self.rows), step):
+            block = self.matrix[self.rows[start : start + step]]
+            kind = np.result_type(block.dtype, np.float32) if dense else np.float64
+            yield slice(start, start + step), block.astype(kind, copy=False)
+
+    def mass(self, labels: sparse.csr_array, *, firing: bool = False) -> np.ndarray:
+        """(V, d) activation summed over each concept's rows, or the number of them that fire."""
+        total = np.zeros((labels.shape[1], len(self.weights)))
+        for rows, block in self.blocks():
+            values = (block > 0).astype(np.float32) if firing else block
+            part = labels[rows].T.tocsr().astype(values.dtype) @ values
+            total += part if isinstance(part, np.ndarray) else part.toarray()
+        return total * (self.weights > 0 if firing else self.weights)
+
+    def sparse(self) -> sparse.csr_array:
+        """The weighted codes, whole."""
+        whole = sparse.vstack([sparse.csr_array(part) for _, part in self.blocks()], format="csr")
+        whole.data *= self.weights[whole.indices]
+        whole.eliminate_zeros()
+        return whole
+
+    def strongest(self, atoms: np.ndarray, count: int) -> dict[int, list[tuple[int, float]]]:
+        """For each of the atoms, up to `count` (row, activation), the strongest first."""
+        best: dict[int, list[tuple[int, float]]] = {int(atom): [] for atom in atoms}
+        for rows, block in self.blocks():
+            columns = sparse.csc_array(block[:, atoms])
+            for j, (atom, found) in enumerate(best.items()):
+                own = slice(*columns.indptr[j : j + 2])
+                values, where = columns.data[own], columns.indices[own]
+                if len(values) > count:  # a full sort of dense codes would take most of the time
+                    high = values >= np.partition(values, -count)[-count]
+                    values, where = values[high], where[high]
+                for i in np.lexsort((where, -values))[:count]:
+                    found.append((rows.start + int(where[i]), values[i] * self.weights[atom]))
+                found[:] = sorted(found, key=lambda pair: -pair[1])[:count]
+        return best
+
+
+def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None) -> Codes:
+    """All rows of (n, d) codes, of which the `known` must be finite and not negative."""
+    matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.shape[1]:
+        raise HarpError(
+            f"The codes hold {matrix.dtype} values in the shape {matrix.shape}. "
+            "Give numbers in two dimensions, rows × atoms."
+        )
+    if matrix.shape[0] != len(known):
+        raise HarpError(
+            f"The codes have {matrix.shape[0]:,} rows but the labels have {len(known):,}. "
+            "Give both the same rows in the same order."
+        )
+    weights = np.ones(matrix.shape[1]) if weights is None else np.asarray(weights, float)
+    if weights.shape != matrix.shape[1:] or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise HarpError(f"Give {matrix.shape[1]:,} norms, one for each atom, finite and 0 or more.")
+    if not isinstance(matrix, np.ndarray):
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    codes = Codes(matrix, np.arange(len(known)), weights)
+    parts, stored = [], 0
+    for rows, block in codes.blocks():
+        used = block if known[rows].all() else block[known[rows]]
+        values = used if isinstance(used, np.ndarray) else used.data
+        low, high = values.min(initial=0), values.max(initial=0)
+        if not (np.isfinite(low) and np.isfinite(high)):
+            raise HarpError("The codes hold NaN or infinite values. Remove those rows.")
+        if low < 0:
+            raise HarpError("The codes hold negative values. CFS needs activations after the ReLU.")
+        if isinstance(block, np.ndarray) and stored <= MOST_STORED:
+            where = np.flatnonzero(block != 0)  # several times faster than SciPy's conversion
+            stored += len(where)
+            starts = np.searchsorted(where, np.arange(len(block) + 1) * block.shape[1])
+            index = (where % block.shape[1]).astype(np.int32), starts.astype(np.int32)
+            parts.append(sparse.csr_array((block.ravel()[where], *index), block.shape))
+    if parts and stored <= MOST_STORED:
+        return replace(codes, matrix=sparse.vstack(parts, format="csr"))
+    return codes

@@ -1,0 +1,116 @@
+"""CFS with its interval and null, overall and in subgroups, and when not to trust it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harp_core import metrics, stats
+from harp_core.ontology import membership
+from harp_tools.audit.codes import Codes
+from harp_tools.audit.result import SUBGROUPS
+
+__all__ = ["ALWAYS_ON", "cautions", "limits", "null", "subgroups"]
+
+DRAWS = 20
+#: An atom that fires on this share of the rows says next to nothing by firing.
+ALWAYS_ON = 0.9
+#: A group with fewer rows of a concept would shrink the samples of all the others.
+LEAST_IN_GROUP = 10
+
+
+def limits(
+    codes: Codes, labels: sparse.csr_array, mass: np.ndarray, patients: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(V,) 95% limits of CFS. Mass adds over rows, so all replicates cost one pass together."""
+    if len(np.unique(patients)) < 2:
+        return np.full(len(mass), np.nan), np.full(len(mass), np.nan)
+    replicates = [metrics.effective_atoms(mass)]
+    for kept in stats.jackknife_masks(patients, seed=seed)[1:]:
+        rest = mass - codes[~kept].mass(labels[~kept])
+        rest[rest <= 1e-6 * mass] = 0  # rounding must not pass for activation
+        replicates.append(metrics.effective_atoms(rest))
+    low, high = stats.interval(np.stack(replicates))
+    return np.maximum(low, 1), high
+
+
+def null(codes: Codes, labels: sparse.csr_array, patients: np.ndarray, seed: int) -> np.ndarray:
+    """(V,) the mean of `metrics.cfs_null`, for codes that may not fit in memory."""
+    rng = np.random.default_rng(seed)
+    shuffled = (labels[stats.permute_patients(patients, rng)] for _ in range(DRAWS))
+    return _mean(np.stack([metrics.effective_atoms(codes.mass(draw)) for draw in shuffled]))
+
+
+def subgroups(
+    codes: Codes,
+    labels: sparse.csr_array,
+    names: Sequence[str],
+    patients: np.ndarray,
+    groups: np.ndarray,
+    seed: int,
+) -> pd.DataFrame:
+    """Each concept's CFS in each group, at the size of its smallest group. "" is no group."""
+    rng, columns = np.random.default_rng(seed), labels.tocsc()
+    orders = {}  # each group's rows, patient by patient, in several random orders
+    for group in sorted(set(groups.tolist()) - {""}):
+        rows = np.flatnonzero(groups == group)
+        ranks = (rng.permutation(patients.max() + 1)[patients[rows]] for _ in range(DRAWS))
+        orders[group] = np.stack([rows[np.argsort(rank, kind="stable")] for rank in ranks])
+    records = []
+    for v, name in enumerate(names):
+        members = columns.indices[slice(*columns.indptr[v : v + 2])]
+        own = {group: members[groups[members] == group] for group in orders}
+        size = min((len(rows) for rows in own.values() if len(rows) >= LEAST_IN_GROUP), default=0)
+        for group, rows in own.items():
+            found = [np.nan] * 3
+            if len(rows) >= LEAST_IN_GROUP:
+                every = np.ones((len(rows), 1), bool)
+                cfs = metrics.cfs_at_size(
+                    codes[rows].sparse(), every, patients[rows], size, DRAWS, seed
+                )
+                used, sets = np.unique(orders[group][:, :size], return_inverse=True)
+                mass = codes[used].mass(membership(sets.reshape(DRAWS, -1), len(used)).T.tocsr())
+                found = [size, _mean(cfs[:, 0]), _mean(metrics.effective_atoms(mass))]
+            records.append((name, group, len(rows), *map(float, found)))
+    return pd.DataFrame(records, columns=SUBGROUPS)
+
+
+def cautions(concepts: pd.DataFrame, mass: np.ndarray, rates: np.ndarray) -> list[str]:
+    """The reasons why a low CFS here may not mean what it seems to."""
+
+    def these(chosen: np.ndarray) -> str:
+        names = concepts["concept"][chosen].tolist()
+        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+        return ", ".join(names[:5]) + more
+
+    found = []
+    if (dead := int((rates == 0).sum())) >= len(rates) / 2:
+        found.append(
+            f"{dead:,} of {len(rates):,} atoms are dead: they never fire on these rows. "
+            f"CFS cannot exceed the {len(rates) - dead:,} that are left, so it can be low "
+            "without any atom standing for a concept."
+        )
+    always = rates >= ALWAYS_ON
+    if (swamped := mass[:, always].sum(axis=1) > 0.1 * mass.sum(axis=1)).any():
+        found.append(
+            f"Always-on atoms ({always.sum():,}, each firing on at least {ALWAYS_ON:.0%} of the "
+            f"rows) carry over a tenth of the activation of {these(swamped)}. They can make CFS "
+            "low, though they fire whether or not the concept is there."
+        )
+    cfs, high, chance = concepts[["cfs", "cfs_high", "cfs_null"]].to_numpy().T
+    if (alike := (cfs >= 0.95 * chance) | (high >= chance)).any():
+        found.append(
+            f"For {alike.sum():,} of {len(cfs):,} concepts ({these(alike)}), CFS is not clearly "
+            "below its null, the score of as many rows picked at random. There it describes the "
+            "dictionary as a whole, and is no sign that the concept has atoms of its own."
+        )
+    if (silent := np.isnan(cfs)).any():
+        found.append(f"No atom fires on any row with {these(silent)}, so CFS is undefined there.")
+    return found
+
+
+def _mean(draws: np.ndarray) -> np.ndarray:
+    """Over the draws that are defined; NaN, and no warning, where none is."""
+    count = np.isfinite(draws).sum(axis=0)
+    return np.nansum(draws, axis=0) / np.where(count, count, np.nan)

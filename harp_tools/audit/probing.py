@@ -1,0 +1,106 @@
+"""Atoms to inspect, and ablation. Whatever is fitted or tuned here never sees the test rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harp_core import HarpError, inspection, probes
+from harp_tools.audit.codes import Codes
+from harp_tools.audit.result import CONCEPTS
+
+__all__ = ["probe", "probe_rows", "unprobed"]
+
+DRAWS = 20
+PARTS = ("training", "validation", "test")
+
+
+def unprobed(count: int, status: str) -> pd.DataFrame:
+    """The probes' columns with no numbers, and the reason."""
+    columns = CONCEPTS[CONCEPTS.index("atoms_to_inspect") :]
+    return pd.DataFrame(np.nan, range(count), columns).assign(inspect_status=status)
+
+
+def probe_rows(
+    split: np.ndarray, patients: np.ndarray, known: np.ndarray, seed: int
+) -> tuple[list[np.ndarray], list[str]]:
+    """The training, validation and test rows, and a note if we had to choose some."""
+    train, val, test = (np.flatnonzero(known & (split == s)) for s in ("train", "val", "test"))
+    if len(val) or not len(train):
+        return [train, val, test], []
+    people = np.random.default_rng(seed).permutation(np.unique(patients[train]))
+    held = np.isin(patients[train], people[::5])
+    note = "No rows are marked for validation, so a fifth of the training patients tune the probes."
+    return [train[~held], train[held], test], [note]
+
+
+def probe(
+    codes: Codes,
+    labels: sparse.csr_array,
+    features: np.ndarray | None,
+    parts: Sequence[np.ndarray],
+    dominant: Sequence[np.ndarray],
+    seed: int,
+) -> pd.DataFrame:
+    """The probes' columns for each concept, from the rows that `probe_rows` gives."""
+    table = unprobed(labels.shape[1], "")
+    truth = [labels[rows].toarray() for rows in parts]
+    mixed = [y.any(axis=0) & ~y.all(axis=0) for y in truth]
+    for name, y, both in reversed(list(zip(PARTS, truth, mixed, strict=True))):
+        for v in np.flatnonzero(~both):
+            side = "without" if y[:, v].any() else "with"
+            table.loc[v, "inspect_status"] = f"not computed: no {name} rows {side} the concept"
+    fitted = np.flatnonzero(mixed[0] & mixed[2])
+    if not (len(fitted) and len(parts[1])):
+        return table
+
+    z, y = [codes[rows].sparse() for rows in parts], [part[:, fitted] for part in truth]
+    on_atoms = probes.logistic(z[0], y[0], z[1], y[1])
+    x, reference = z, on_atoms
+    if features is not None:
+        x = [np.asarray(features[rows], np.float32) for rows in parts]
+        if not all(np.isfinite(part).all() for part in x):
+            raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+        reference = probes.logistic(x[0], y[0], x[1], y[1])
+    reference_val = probes.auroc(reference(x[1]), y[1])
+    table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
+    table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
+
+    live = np.unique(z[2].indices)
+    for j, v in enumerate(fitted):
+        rng = np.random.default_rng(seed)
+        ablated = ablate(z[2], y[2][:, j], on_atoms.weight[:, j], dominant[v], live, rng)
+        table.loc[v, "ablated_auroc"], table.loc[v, "random_ablated_auroc"] = ablated
+        if not mixed[1][v]:
+            continue
+        found = inspection.inspect(z[0], y[0][:, j], z[1], y[1][:, j], float(reference_val[j]))
+        table.loc[v, "inspect_status"] = found.status
+        if found.count is not None:
+            table.loc[v, "atoms_to_inspect"] = found.count
+            scores = found.scores(z[2], found.count)
+            table.loc[v, "inspect_auroc"] = float(probes.auroc(scores, y[2][:, j]))
+    return table
+
+
+def ablate(
+    codes: sparse.csr_array,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    atoms: np.ndarray,
+    live: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """A fixed probe's AUROC with `atoms` zeroed, and on average with as many other live ones."""
+
+    def without(zeroed: np.ndarray) -> float:
+        kept = weight.copy()  # subtracting from the logits instead would break ties by rounding
+        kept[zeroed] = 0
+        return float(probes.auroc(codes @ kept, labels))
+
+    if not len(atoms):
+        return np.nan, np.nan
+    if len(others := np.setdiff1d(live, atoms)) < len(atoms):
+        return without(atoms), np.nan
+    draws = [without(rng.choice(others, len(atoms), replace=False)) for _ in range(DRAWS)]
+    return without(atoms), float(np.mean(draws))
