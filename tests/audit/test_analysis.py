@@ -1,0 +1,157 @@
+"""The audit on arrays, against slow references and planted answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from harp_core import HarpError, metrics, stats
+from harp_core.ontology import Ontology
+from harp_tools.audit import audit
+from harp_tools.audit import codes as storage
+from harp_tools.audit.analysis import neighbours
+
+N, NAMES = 600, ["planted", "noise"]
+PATIENTS = np.arange(N) // 2
+SPLIT = np.repeat(["train", "val", "test"], N // 3)
+
+
+@pytest.fixture
+def case():
+    rng = np.random.default_rng(0)
+    labels = rng.random((N, 2)) < 0.35
+    codes = rng.random((N, 24)) * (rng.random((N, 24)) < 0.15)
+    codes[:, 3] = labels[:, 0] * (3 + rng.random(N))
+    return codes, labels
+
+
+def naive_cfs(codes):
+    shares = codes.sum(axis=0) / codes.sum()
+    return np.exp(-sum(p * np.log(p) for p in shares if p))
+
+
+@pytest.mark.parametrize("form", ["dense", "blocks", "sparse"])
+def test_every_number_matches_a_slow_reference(case, form, monkeypatch):
+    codes, labels = case
+    monkeypatch.setattr(storage, "BLOCK_VALUES", 24 * 70)
+    if form == "blocks":
+        monkeypatch.setattr(storage, "MOST_STORED", 0)
+    given = sparse.coo_matrix(codes) if form == "sparse" else codes
+    norms = np.linspace(1, 2, 24)
+    found = audit(given, labels, NAMES, patients=PATIENTS, split=SPLIT, norms=norms, probes=False)
+    z, y, who = codes[400:] * norms, labels[400:], PATIENTS[400:]
+    replicates = np.array([[naive_cfs(z[m & v]) for v in y.T] for m in stats.jackknife_masks(who)])
+    expected = [replicates[0], *stats.interval(replicates), metrics.cfs_null(z, y, who).mean(0)]
+    np.testing.assert_allclose(
+        found.concepts[["cfs", "cfs_low", "cfs_high", "cfs_null"]].T, expected
+    )
+    assert found.concepts.support.tolist() == y.sum(axis=0).tolist()
+    assert found.concepts.patients.tolist() == [len(set(who[v])) for v in y.T]
+    assert len(found.atoms) == 10
+    for _, concept, atom, *numbers in found.atoms.itertuples():
+        own = y[:, NAMES.index(concept)]
+        share, fires = z[own, atom].sum() / z[own].sum(), z[:, atom] > 0
+        assert numbers == pytest.approx([share, fires[own].mean(), fires[~own].mean()])
+    top, shown = np.argsort(-z[:, 3])[:4], found.examples[:4]
+    assert shown.id.tolist() == [str(400 + i) for i in top]
+    assert shown.activation.tolist() == pytest.approx(z[top, 3])
+    assert shown.has_concept.all()
+
+
+def test_probes_find_the_planted_atom(case):
+    found = audit(*case, NAMES, patients=PATIENTS)
+    planted = found.concepts.iloc[0]
+    assert planted.atoms_to_inspect == 1
+    assert planted.inspect_auroc == planted.probe_auroc == planted.random_ablated_auroc == 1
+    assert planted.ablated_auroc < 0.7
+    assert found.summary["rows"] == N
+    assert any("drawn by patient" in warning for warning in found.warnings)
+
+
+def test_nothing_is_fitted_on_the_test_rows(case):
+    codes, labels = case
+    labels[400:, 0] ^= True
+    planted = audit(codes, labels, NAMES, split=SPLIT, features=codes).concepts.iloc[0]
+    assert planted.atoms_to_inspect == 1
+    assert planted.inspect_auroc == planted.probe_auroc == planted.reference_auroc == 0
+
+
+def test_a_missing_class_skips_only_its_own_probe(case):
+    codes, labels = case
+    labels[:400, 1] = False
+    found = audit(codes, labels, NAMES, split=np.where(SPLIT == "val", "train", SPLIT))
+    assert found.concepts.inspect_status[1] == "not computed: no training rows with the concept"
+    assert found.concepts.probe_auroc.isna().tolist() == [False, True]
+    assert any("fifth of the training" in warning for warning in found.warnings)
+
+
+def test_warnings_name_the_cause(case):
+    codes, labels = case
+
+    def said(z):
+        return " ".join(audit(z, labels, NAMES, probes=False).warnings)
+
+    assert "1 of 2 concepts (noise)" in said(codes)
+    assert "dead" not in said(codes)
+    assert "Always-on" not in said(codes)
+    assert "76 of 100 atoms are dead" in said(np.c_[codes, np.zeros((N, 76))])
+    assert "Always-on atoms (1," in said(np.c_[codes, np.full(N, 50)])
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_silent_concept_is_undefined(case, everywhere):
+    codes, labels = case
+    codes[labels[:, 0] | everywhere] = 0
+    found = audit(codes, labels, NAMES)
+    assert found.concepts.loc[0, ["cfs", "cfs_low", "ablated_auroc"]].isna().all()
+    assert "planted" not in found.atoms.concept.tolist()
+    assert any("undefined" in warning for warning in found.warnings)
+
+
+def test_subgroups_are_compared_at_one_size():
+    # Each row has an atom of its own, so CFS is the number of rows pooled.
+    groups = np.repeat(["large", "small", "tiny", ""], [80, 20, 3, 5])
+    found = audit(np.eye(108), np.ones((108, 1)), ["all"], groups=groups, probes=False).subgroups
+    assert found.group.tolist() == ["large", "small", "tiny"]
+    expected = [[80, 20, 20, 20], [20, 20, 20, 20], [3, np.nan, np.nan, np.nan]]
+    np.testing.assert_allclose(found[["support", "size", "cfs", "cfs_null"]], expected)
+
+
+def test_unknown_rows_do_not_count(case):
+    codes, labels = case
+    codes[500:] = np.nan
+    found = audit(codes, labels, NAMES, known=np.arange(N) < 500, probes=False)
+    expected = audit(codes[:500], labels[:500], NAMES, probes=False)
+    pd.testing.assert_frame_equal(found.concepts, expected.concepts)
+
+
+def test_neighbours_go_by_graph_distance():
+    ontology = Ontology.from_edges([("b", "a"), ("c", "b"), ("d", "a"), ("y", "x")])
+    assert neighbours(ontology, ["B", "absent"]) == {"B": ["a", "c", "d"]}
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("value", "words"), [(-1, "negative"), (np.nan, "NaN"), (np.inf, "NaN")])
+def test_bad_codes_are_refused(case, form, value, words):
+    codes, labels = case
+    codes[0, 0] = value
+    with pytest.raises(HarpError, match=words):
+        audit(form(codes), labels, NAMES, split=SPLIT)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"codes": np.ones((5, 3))}, "5 rows"),
+        ({"codes": np.ones(N)}, "two dimensions"),
+        ({"labels": -np.ones((N, 2))}, "0 or 1"),
+        ({"names": ["one"]}, "one name"),
+        ({"patients": [1, 2]}, "one value for each row"),
+        ({"min_support": N}, "No concept has"),
+        ({"on": "holdout"}, "no split"),
+        ({"groups": np.arange(N)}, "600 subgroups"),
+    ],
+)
+def test_bad_arguments_are_refused(case, change, words):
+    with pytest.raises(HarpError, match=words):
+        audit(**{"codes": case[0], "labels": case[1], "names": NAMES} | change)

@@ -1,0 +1,106 @@
+"""`harp audit`, from files to files."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from click.testing import CliRunner
+from scipy import sparse
+
+from harp_core import HarpError, metrics
+from harp_core.dictionary import Dictionary
+from harp_tools.audit import audit_folder, run
+from harp_tools.audit.result import CONCEPTS
+from harp_tools.cli.audit import audit
+
+N = 300
+LABELS = np.arange(N)[:, None] % 2 == [0, 1]
+CODES = (np.random.default_rng(0).random((N, 8)) - 0.7).clip(0).astype("f4")
+CODES[:, 0] = LABELS[:, 0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_rows(tmp_path)
+    np.save(tmp_path / "codes.npy", CODES)
+    sparse.save_npz(tmp_path / "codes.npz", sparse.csc_array(CODES))
+    return tmp_path
+
+
+def write_rows(folder, **columns):
+    rows = {"id": [f"r{i}" for i in range(N)], "concepts": ["cardiomegaly", "opacity"] * (N // 2)}
+    pd.DataFrame(rows | columns).to_csv(folder / "rows.csv", index=False)
+
+
+@pytest.mark.parametrize("name", ["codes.npy", "codes.npz"])
+def test_bare_codes_need_no_features(folder, name):
+    write_rows(folder, Sex=np.repeat(["F", "M"], [100, 200]))
+    words = [folder, "--codes", folder / name, "--out", folder / "out", "--by", "sex"]
+    result = CliRunner().invoke(audit, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0
+    table = pd.read_csv(folder / "out/concepts.csv")
+    assert table.columns.tolist() == CONCEPTS
+    np.testing.assert_allclose(table.cfs, metrics.cfs(CODES, LABELS))
+    assert table.atoms_to_inspect[0] == 1
+    assert pd.read_csv(folder / "out/subgroups.csv")["size"].tolist() == [50] * 4
+    assert set(pd.read_csv(folder / "out/neighbours.csv").concept) == set(table.concept)
+    assert "cardiomegaly" in (folder / "out/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("unit_atoms", [False, True])
+def test_a_dictionary_is_scored_on_the_readable_test_rows(folder, monkeypatch, unit_atoms):
+    norms = torch.arange(1.0, 9)
+    model = Dictionary((1 / norms).diag(), torch.zeros(8), norms.diag(), torch.zeros(8), 8)
+    monkeypatch.setattr(run, "load_dictionary", lambda path: model)
+    write_rows(folder, split=np.repeat(["train", "val", "test"], 100))
+    np.save(folder / "features.npy", np.r_[CODES[:-1], np.full((1, 8), np.nan)])
+    (folder / "unreadable.csv").write_text(f"id\nr{N - 1}\n")
+    options = {"min_support": 5, "unit_atoms": unit_atoms, "probes": unit_atoms}
+    found = audit_folder(folder, folder / "out", dictionary="model", **options)
+    codes = CODES if unit_atoms else CODES / norms.numpy()
+    np.testing.assert_allclose(found.concepts.cfs, metrics.cfs(codes[200:-1], LABELS[200:-1]), 1e-5)
+    assert found.summary["fvu"] == pytest.approx(0, abs=1e-9)
+    assert ("decoder norms" in found.summary["scaling"]) == unit_atoms
+
+
+def test_plain_labels_and_images(folder):
+    write_rows(folder, concepts=["=cat", "dog", "?"] * 100, image=[f"r{i}.png" for i in range(N)])
+    found = audit_folder(folder, folder / "out", codes=folder / "codes.npy", probes=False)
+    assert found.summary["rows"] == 200
+    assert found.neighbours == {}
+    assert found.examples.image.tolist() == [str(folder / f"{i}.png") for i in found.examples.id]
+    assert "\n'=cat," in (folder / "out/concepts.csv").read_text()
+
+
+def test_restricted_rows_are_not_shown(folder):
+    write_rows(folder, id=[f"secret{i}" for i in range(N)])
+    (folder / "cohort.json").write_text(json.dumps({"restricted": True}))
+    audit_folder(folder, folder / "out", codes=folder / "codes.npy", probes=False)
+    written = b"".join(path.read_bytes() for path in (folder / "out").iterdir())
+    assert b"opacity" in written
+    assert b"secret" not in written
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"codes": None}, "either"),
+        ({"dictionary": "model"}, "not both"),
+        ({"unit_atoms": True}, "needs the decoder"),
+        ({"codes": "absent.npy"}, "Cannot read"),
+        ({"codes": "rows.csv"}, "not a matrix"),
+        ({"codes": "dense.npz"}, "not a matrix"),
+        ({"codes": "short.npy"}, "299 rows"),
+        ({"by": "age"}, "no column 'age'"),
+        ({"min_support": 151}, "No concept has"),
+    ],
+)
+def test_mistakes_write_nothing(folder, monkeypatch, options, words):
+    monkeypatch.chdir(folder)
+    np.save("short.npy", CODES[1:])
+    np.savez("dense.npz", CODES)
+    with pytest.raises(HarpError, match=words):
+        audit_folder(folder, "out", **{"codes": "codes.npy"} | options)
+    assert not (folder / "out").exists()
