@@ -25,7 +25,7 @@ Row = dict[Any, Any]
 
 class Pictures(NamedTuple):
     jpegs: list[str]  # base64
-    index: dict[str, int]  # a path's place in `jpegs`
+    places: dict[str, int]  # a path's place in `jpegs`
     problems: dict[str, str]  # why a path has none
     notes: list[str]
 
@@ -134,7 +134,7 @@ def _pictures(examples: dict[str, list[Row]]) -> Pictures:
         image.thumbnail((THUMBNAIL, THUMBNAIL))
         image.info.clear()  # Pillow would copy the file's comment, which can name a patient
         image.save(buffer := BytesIO(), "JPEG", quality=70, optimize=True)
-        pictures.index[path] = len(pictures.jpegs)
+        pictures.places[path] = len(pictures.jpegs)
         pictures.jpegs.append(b64encode(buffer.getvalue()).decode())
     if pictures.problems:
         pictures.notes.append(

@@ -175,7 +175,7 @@ def test_the_keyboard_sorts_numbers_as_numbers_with_undefined_last(browser, file
         assert press("CFS", 4, "Space") == ["100.0", "22.0", "9.0", "undefined"]
         assert seen.tab.locator("[aria-sort=descending]").all_inner_texts() == ["CFS"]
         assert press("Studies", 2) == ["30", "90", "200", "1,200"]
-        assert press("Difference", 6) == ["−20.0%", "−10.0%", "+10.0%", "undefined"]
+        assert press("CFS against random", 6) == ["−20.0%", "−10.0%", "+10.0%", "undefined"]
         assert press("Atoms to inspect", 7) == ["3", "12", "not computed", "never reached"]
         assert press("Concept", 1) == [HTML, FORMULA, "effusion", LONG]
         assert seen.outside == seen.errors == []
