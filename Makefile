@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: book test test-timm test-quickumls quick update lint nbval
+.PHONY: book test test-timm test-quickumls test-peers quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -39,6 +39,15 @@ test-quickumls: $(READY)
 	micromamba create -y -q -p ./.venv-quickumls/model -c conda-forge --no-deps \
 		spacy-model-en_core_web_sm
 	PYTHONPATH=.venv-quickumls/lib:.venv-quickumls/model $(BIN)/pytest tests/io/test_quickumls.py
+
+# SAELens and sparsify, beside the environment. Only what their imports need, and without
+# dependencies, which would bring another torch.
+PEERS ?= .venv-peers
+test-peers: $(READY)
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(PEERS) \
+		-r tests/fixtures/peers/requirements.txt
+	PYTHONPATH=$(PEERS) $(BIN)/python -c 'import sae_lens, sparsify'
+	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers.py
 
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)

@@ -1,4 +1,7 @@
-"""A dictionary folder: SAELens's two files, with our head and settings beside them."""
+"""Dictionary folders. Ours are SAELens's two files, with our head and settings beside them.
+
+SAELens's and sparsify's own are read too, with their options folded into the weights.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -16,11 +19,13 @@ from harp_core.settings import Settings
 from harp_core.training import Trained
 from harp_tools.io.files import read_json, recover_folder, whole_folder, write_json
 
-__all__ = ["load_dictionary", "load_trained", "save_trained"]
+__all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
 KIND = "dictionary"
 WEIGHTS, HEAD, STATE = "sae_weights.safetensors", "head.safetensors", "trainer.safetensors"
-ABOUT = "harp.json"
+CONFIG, ABOUT = "cfg.json", "harp.json"
+SPARSIFY_WEIGHTS = "sae.safetensors"
+SUPPORTED = "Give a TopK, standard or JumpReLU autoencoder, or codes from its own library."
 
 
 def read_tensors(path: Path, *names: str) -> dict[str, Tensor]:
@@ -75,7 +80,7 @@ def save_trained(
     }
     head = {"weight": trained.head, "bias": trained.head_bias, "history": trained.history}
     with whole_folder(folder, KIND) as staged:
-        write_json(staged / "cfg.json", config)
+        write_json(staged / CONFIG, config)
         write_json(staged / ABOUT, about)
         write_tensors(staged / WEIGHTS, weights)
         write_tensors(staged / HEAD, head)
@@ -83,30 +88,124 @@ def save_trained(
             write_tensors(staged / STATE, state)
 
 
+def export_sparsify(dictionary: Dictionary, folder: str | Path) -> None:
+    """Write a folder from which sparsify's `Sae.load_from_disk` gives the same codes."""
+    if dictionary.threshold is not None:
+        raise HarpError("sparsify has no JumpReLU thresholds. Export a TopK dictionary.")
+    atoms, width = dictionary.encoder.shape
+    config = {
+        "activation": "topk",
+        "d_in": width,
+        "num_latents": atoms,
+        "k": dictionary.k or atoms,  # the top d of d is a plain ReLU
+        "normalize_decoder": False,
+        "skip_connection": False,
+        "transcode": False,
+    }
+    weights = {
+        "encoder.weight": dictionary.encoder,
+        # sparsify always subtracts b_dec from its input, so the bias adds that back.
+        "encoder.bias": dictionary.encoder_bias + dictionary.encoder @ dictionary.decoder_bias,
+        "W_dec": dictionary.decoder.clone(),  # safetensors refuses tied weights
+        "b_dec": dictionary.decoder_bias,
+    }
+    with whole_folder(folder, "sparsify") as staged:
+        write_json(staged / CONFIG, config)
+        write_tensors(staged / SPARSIFY_WEIGHTS, weights)
+
+
 def load_dictionary(folder: str | Path) -> Dictionary:
-    """The dictionary in a folder. Its k comes from the file."""
+    """The dictionary in a folder of ours, SAELens's or sparsify's, as float32."""
     recover_folder(folder)
     folder = Path(folder)
-    if not (folder / "cfg.json").is_file():
-        raise HarpError(f"{folder} has no cfg.json. Give the folder of a dictionary.")
-    config = read_json(folder / "cfg.json")
-    tensors = read_tensors(folder / WEIGHTS, "W_enc", "b_enc", "W_dec", "b_dec")
-    if config.get("architecture") != "topk" or not isinstance(config.get("k"), int):
-        raise HarpError(f"{folder / 'cfg.json'} does not describe a TopK dictionary with its k.")
-    switches = ("apply_b_dec_to_input", "rescale_acts_by_decoder_norm", "normalize_activations")
-    for name in switches:
-        if config.get(name) not in (None, False, "none"):
-            raise HarpError(f"{folder / 'cfg.json'} sets {name}, which is not supported.")
+    if not (folder / CONFIG).is_file():
+        inner = next(iter(sorted(folder.glob(f"*/{CONFIG}"))), None)  # one for each hookpoint
+        example = f", such as {inner.parent}" if inner else ""
+        raise HarpError(f"{folder} has no {CONFIG}. Give the folder of a dictionary{example}.")
+    found = [name for name in (WEIGHTS, SPARSIFY_WEIGHTS) if (folder / name).exists()]
+    if len(found) != 1:
+        raise HarpError(
+            f"{folder} must hold either {WEIGHTS} (ours, SAELens's) or {SPARSIFY_WEIGHTS} "
+            f"(sparsify's), but has {'both' if found else 'neither'}. Copy the folder again."
+        )
+    read = read_saelens if found == [WEIGHTS] else read_sparsify
+    return read(folder, read_json(folder / CONFIG))
+
+
+def read_saelens(folder: Path, config: Mapping[str, Any]) -> Dictionary:
+    """Absent keys take SAELens's own defaults."""
+    architecture, k = config.get("architecture", "standard"), config.get("k")
+    if architecture not in ("topk", "standard", "jumprelu"):
+        raise unsupported(folder, f"the architecture {architecture}")
+    # Before 6.0, TopK was an activation function of the standard architecture.
+    activation = config.get("activation_fn_str", config.get("activation_fn", "relu"))
+    if activation not in ("relu", "topk"):
+        raise unsupported(folder, f"the activation function {activation}")
+    if activation == "topk":
+        architecture, options = "topk", config.get("activation_fn_kwargs")
+        k = options.get("k", k) if isinstance(options, dict) else k
+    # Either it is not linear, or its factor is not in the weights: SAELens clears it on folding.
+    if (normalisation := config.get("normalize_activations")) not in (None, False, "none"):
+        raise HarpError(
+            f"{folder / CONFIG} sets normalize_activations to {normalisation}, which cannot be "
+            "folded into these weights. Compute the codes with SAELens, and give those instead."
+        )
+    names = ["W_enc", "b_enc", "W_dec", "b_dec"] + ["threshold"] * (architecture == "jumprelu")
+    weights = read_weights(folder / WEIGHTS, names)
+    encoder, bias = weights["W_enc"].T.contiguous(), weights["b_enc"]
+    decoder, centre = weights["W_dec"], weights["b_dec"]
+    if config.get("apply_b_dec_to_input", True):
+        bias = bias - encoder @ centre
+    if architecture != "topk":
+        return Dictionary(encoder, bias, decoder, centre, None, weights.get("threshold"))
+    if config.get("rescale_acts_by_decoder_norm"):
+        norms = decoder.norm(dim=1)
+        encoder, bias = encoder * norms[:, None], bias * norms
+        decoder = decoder / norms.where(norms > 0, 1)[:, None]
+    return Dictionary(encoder, bias, decoder, centre, checked_k(folder, k, len(decoder)))
+
+
+def read_sparsify(folder: Path, config: Mapping[str, Any]) -> Dictionary:
+    if (activation := config.get("activation", "topk")) != "topk":
+        raise unsupported(folder, f"the activation {activation}")
+    for name in ("skip_connection", "transcode", "signed"):
+        if config.get(name):
+            raise unsupported(folder, name)
+    names = ["encoder.weight", "encoder.bias", "W_dec", "b_dec"]
+    weights = read_weights(folder / SPARSIFY_WEIGHTS, names)
+    encoder, bias, decoder, centre = (weights[name] for name in names)
+    k = checked_k(folder, config.get("k"), len(decoder))
+    return Dictionary(encoder, bias - encoder @ centre, decoder, centre, k)
+
+
+def read_weights(path: Path, names: list[str]) -> dict[str, Tensor]:
+    """Exactly these tensors, as float32, finite and of shapes that fit together."""
+    tensors = read_tensors(path, *names)
+    # Old SAELens saved a factor of ones. Any other tensor would change the codes or their use.
+    for name in sorted(tensors.keys() - set(names)):
+        if not (name.endswith("scaling_factor") and (tensors[name] == 1).all()):
+            raise HarpError(f"{path} holds the tensor {name}, which is not supported. {SUPPORTED}")
     shape = tuple(tensors["W_dec"].shape)
-    found = [tuple(tensors[name].shape) for name in ("W_enc", "b_enc", "b_dec")]
-    if len(shape) != 2 or found != [shape[::-1], shape[:1], shape[1:]]:
-        raise HarpError(f"The tensors in {folder / WEIGHTS} do not fit together. Copy it again.")
-    if not 0 < config["k"] <= shape[0]:
-        raise HarpError(f"{folder / 'cfg.json'} has k = {config['k']} for {shape[0]} atoms.")
-    if not all(torch.isfinite(value).all() for value in tensors.values()):
-        raise HarpError(f"{folder / WEIGHTS} holds NaN or infinite weights. Retrain it.")
-    encoder = tensors["W_enc"].T.contiguous()
-    return Dictionary(encoder, tensors["b_enc"], tensors["W_dec"], tensors["b_dec"], config["k"])
+    shapes = {"W_enc": shape[::-1], "encoder.weight": shape, "W_dec": shape, "b_dec": shape[1:]}
+    for name in names:
+        if len(shape) != 2 or tensors[name].shape != shapes.get(name, shape[:1]):
+            raise HarpError(f"The tensors in {path} do not fit together. Copy it again.")
+        if not tensors[name].is_floating_point():
+            raise HarpError(f"{path} holds {name} as {tensors[name].dtype}. Save it as floats.")
+    weights = {name: tensors[name].float() for name in names}
+    if not all(torch.isfinite(value).all() for value in weights.values()):
+        raise HarpError(f"{path} holds NaN or infinite weights. Retrain it.")
+    return weights
+
+
+def checked_k(folder: Path, k: object, atoms: int) -> int:
+    if type(k) is not int or not 0 < k <= atoms:
+        raise HarpError(f"{folder / CONFIG} has k = {k!r}. It must be from 1 to {atoms}.")
+    return k
+
+
+def unsupported(folder: Path, what: str) -> HarpError:
+    return HarpError(f"{folder / CONFIG} asks for {what}, which is not supported. {SUPPORTED}")
 
 
 def load_trained(folder: str | Path) -> Trained:

@@ -57,7 +57,7 @@ def test_a_missing_or_truncated_file_is_named(folder, name, share):
 
 
 @pytest.mark.parametrize(
-    "change", [{"architecture": "standard"}, {"k": None}, {"k": 0}, {"k": 11}], ids=str
+    "change", [{"architecture": "gated"}, {"k": None}, {"k": True}, {"k": 0}, {"k": 11}], ids=str
 )
 def test_a_configuration_that_does_not_fit_is_refused(folder, change):
     path = folder / "cfg.json"
@@ -67,26 +67,10 @@ def test_a_configuration_that_does_not_fit_is_refused(folder, change):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [
-        {"apply_b_dec_to_input": True},
-        {"rescale_acts_by_decoder_norm": True},
-        {"normalize_activations": "layer_norm"},
-    ],
-    ids=str,
+    "b_enc",
+    [np.full(10, np.nan, "f4"), np.zeros(9, "f4"), np.zeros(10, "i1")],
+    ids=["nan", "9", "int"],
 )
-def test_a_saelens_option_is_honoured_or_refused_but_never_ignored(folder, trained, change):
-    path = folder / "cfg.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
-    try:
-        codes = load_dictionary(folder).encode(X)
-    except HarpError as error:
-        assert "cfg.json" in str(error)
-    else:
-        assert (codes != trained.dictionary.encode(X)).nnz
-
-
-@pytest.mark.parametrize("b_enc", [np.full(10, np.nan, "f4"), np.zeros(9, "f4")], ids=["nan", "9"])
 def test_weights_that_do_not_fit_are_refused(folder, b_enc):
     weights = {name: value.copy() for name, value in load_file(folder / WEIGHTS).items()}
     save_file(weights | {"b_enc": b_enc}, folder / WEIGHTS)

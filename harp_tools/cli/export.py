@@ -1,0 +1,27 @@
+"""`harp export`."""
+
+from pathlib import Path
+
+import click
+
+from harp_tools.cli.common import PATH
+
+__all__: list[str] = []
+
+
+@click.command()
+@click.argument("dictionary", type=PATH)
+@click.option(
+    "--to",
+    type=click.Choice(["sparsify"], case_sensitive=False),
+    required=True,
+    expose_value=False,
+    help="The library that will load it.",
+)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
+def export(dictionary: Path, out: Path) -> None:
+    """Write the folder DICTIONARY for another library. SAELens loads ours as it is."""
+    from harp_tools.io.checkpoints import export_sparsify, load_dictionary
+
+    export_sparsify(load_dictionary(dictionary), out)
+    click.echo(out)
