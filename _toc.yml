@@ -43,4 +43,5 @@ parts:
       - file: book/explaining
       - file: book/formats
       - file: book/checks
+      - file: book/speed
       - file: book/data-card

@@ -15,7 +15,7 @@ __all__ = ["fit_anchors"]
 GAIN = 10.0
 #: A detector fires on at most this many times its concept's prevalence, so that rare concepts
 #: leave the k places to atoms that reconstruct.
-REACH = 5.0
+REACH = 3.5
 
 
 def fit_anchors(

@@ -18,6 +18,8 @@ SELECTIVE = 0.25
 #: The share of the reference's margin to reach, and the AUROC below which it has no margin.
 LEVEL, NEAR_CHANCE = 0.85, 0.55
 CANDIDATES = 64
+#: On standardised atoms. Without it, correlated atoms get opposite weights and rank rows worse.
+PENALTY = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Inspection:
     atoms: np.ndarray
     """Selective atoms, in the order chosen."""
     readouts: list[Linear]
-    """The least-squares readout of the first one, the first two, and so on."""
+    """The ridge readout of the first one, the first two, and so on."""
     count: int | None = None
     status: str = "not counted"
 
@@ -40,7 +42,7 @@ class Inspection:
 def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, most: int = 16) -> Inspection:
     """Forward selection on (n, d) training codes, for one concept's (n,) labels.
 
-    The atom with the best AUROC comes first; each next one most lowers the squared error.
+    The atom with the best AUROC comes first; each next one most lowers the ridge loss.
     """
     codes, labels = checked_codes(codes), np.asarray(labels, bool)
     if labels.all() or not labels.any():
@@ -54,7 +56,7 @@ def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, most: int = 16) ->
     strength = np.abs(auroc(x, np.broadcast_to(labels[:, None], x.shape)) - 0.5)
     mean, spread = x.mean(axis=0), x.std(axis=0)
     x = (x - mean) / spread
-    gram, cross = x.T @ x / len(x) + 1e-6 * np.eye(len(pool)), labels @ x / len(x)
+    gram, cross = x.T @ x / len(x) + PENALTY * np.eye(len(pool)), labels @ x / len(x)
 
     def fit(atoms: list[int]) -> np.ndarray:
         return np.linalg.solve(gram[np.ix_(atoms, atoms)], cross[atoms])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from harp_core import inspection, probes
 from harp_tools.io.data import SPLITS
@@ -107,3 +108,19 @@ def record(
             study.manifest.add_seeds(
                 table, metric, values, measure.sources(runs), **measure.where(arm, scored)
             )
+
+
+def enter_audit(study: Study, table: str, method: str, concepts: pd.DataFrame) -> None:
+    """An audit's table of concepts, which comes from the first seed's dictionary."""
+    metrics = ("cfs", "cfs_null", "inspect_auroc", "reference_auroc", "probe_auroc")
+    for row in concepts.to_dict("records"):
+        fields = {"method": method, "dataset": study.lab.data.title, "split": "test"}
+        fields |= {"item": row["concept"], "count": row["support"]}
+        for metric in (*metrics, "ablated_auroc", "random_ablated_auroc"):
+            study.manifest.add_seeds(
+                table, metric, [row[metric]], {study.preset.seed: "audit"}, **fields
+            )
+        count = row["atoms_to_inspect"]
+        study.manifest.add(
+            table, "to_inspect", row["inspect_status"] if np.isnan(count) else count, **fields
+        )

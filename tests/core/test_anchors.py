@@ -25,7 +25,7 @@ def test_detectors_are_ridge_regressions_cut_at_their_rates():
     np.testing.assert_allclose(*unit, atol=1e-4)
     fires, without = X[ROWS] @ weight.T + bias > 0, ~LABELS[ROWS]
     rates = (fires & without).sum(0) / without.sum(0)
-    np.testing.assert_allclose(rates, [0.2, 5 * LABELS[ROWS, 1].mean()], atol=0.005)
+    np.testing.assert_allclose(rates, [0.2, 3.5 * LABELS[ROWS, 1].mean()], atol=0.005)
 
 
 @pytest.mark.parametrize("options", [{}, {"pre_bias": True}, {"unit_atoms": True, "centre": False}])
