@@ -26,6 +26,8 @@
 #
 # We used four folds of patients over the training and validation rows. Figures are means over five
 # findings: on OpenI, cardiomegaly, opacity, atelectasis, pleural effusion and hypoinflation.
+# The same folds set how often a rare concept's atom may fire, and the penalty with which five atoms
+# are combined, so these figures are a little optimistic. The test rows were scored afterwards.
 
 # %% tags=["remove-cell"]
 from typing import Optional

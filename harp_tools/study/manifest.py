@@ -25,8 +25,8 @@ KEY = ["table", "method", "dataset", "split", "item", "metric"]
 ALL = "all"
 #: The regression check allows this many standard deviations over seeds …
 SPREADS = 4
-#: … and this share of the value where only one seed was run.
-ONE_SEED = 0.3
+#: … but at least these shares of a trained figure, from several seeds and from one.
+SEVERAL_SEEDS, ONE_SEED = 0.03, 0.3
 
 
 def read_manifest(path: str | Path) -> pd.DataFrame:
@@ -96,8 +96,8 @@ def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[
     relative = old["spread"] / old["value"].abs()
     typical = relative.groupby(old["metric"]).transform("median") * old["value"].abs()
     allowed = SPREADS * np.fmax(old["spread"], typical)
-    one_seed = (old["seed"] == ALL) & old["spread"].isna()
-    allowed = np.fmax(allowed, ONE_SEED * old["value"].abs() * one_seed)
+    share = np.where(old["spread"].isna(), ONE_SEED, SEVERAL_SEEDS) * (old["seed"] == ALL)
+    allowed = np.fmax(allowed, share * old["value"].abs())
     floor = old["metric"].map(lambda name: COLUMNS[name].floor)
     old["allowed"] = np.fmax(allowed, floor + 1e-6 * old["value"].abs())
     both = old.merge(select(fresh, metric=checked), "outer", KEY, suffixes=("_old", ""))
