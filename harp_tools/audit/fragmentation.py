@@ -1,6 +1,7 @@
 """CFS with its interval and null, overall and in subgroups, and when not to trust it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,7 @@ def subgroups(
         own = {group: members[groups[members] == group] for group in orders}
         size = min((len(rows) for rows in own.values() if len(rows) >= LEAST_IN_GROUP), default=0)
         for group, rows in own.items():
-            found = [np.nan] * 3
+            found: list[Any] = [np.nan] * 3
             if len(rows) >= LEAST_IN_GROUP:
                 every = np.ones((len(rows), 1), bool)
                 cfs = metrics.cfs_at_size(

@@ -51,7 +51,7 @@ def probe(
         for v in np.flatnonzero(~both):
             side = "without" if y[:, v].any() else "with"
             table.loc[v, "inspect_status"] = f"not computed: no {name} rows {side} the concept"
-    fitted = np.flatnonzero(mixed[0] & mixed[2])
+    fitted: list[int] = np.flatnonzero(mixed[0] & mixed[2]).tolist()
     if not (len(fitted) and len(parts[1])):
         return table
 
