@@ -48,7 +48,7 @@ def probe(
     truth = [labels[rows].toarray() for rows in parts]
     mixed = [y.any(axis=0) & ~y.all(axis=0) for y in truth]
     for name, y, both in reversed(list(zip(PARTS, truth, mixed, strict=True))):
-        for v in np.flatnonzero(~both):
+        for v in np.flatnonzero(~both).tolist():
             side = "without" if y[:, v].any() else "with"
             table.loc[v, "inspect_status"] = f"not computed: no {name} rows {side} the concept"
     fitted: list[int] = np.flatnonzero(mixed[0] & mixed[2]).tolist()
