@@ -79,10 +79,10 @@ for warning in result.warnings:
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
-for (name, atoms), marker in zip(
+for (name, dominant), marker in zip(
     result.atoms.groupby("concept", sort=False), "os^Dv", strict=False
 ):
-    axes.scatter(atoms["fires_without"], atoms["fires_with"], label=name, marker=marker)
+    axes.scatter(dominant["fires_without"], dominant["fires_with"], label=name, marker=marker)
 axes.axline((0, 0), slope=1, color=plots.GREY, linestyle=":")
 axes.set(xlabel="Share of rows without the finding", ylabel="Share of rows with it")
 axes.legend()
