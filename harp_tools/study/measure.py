@@ -165,5 +165,7 @@ def training_length(study: Study, table: str) -> None:
     fields = {"method": LABELS["plain"], "dataset": study.lab.data.title, "split": "val"}
     fields["count"] = str(len(study.lab.data.select("val")))
     for epoch, value in enumerate(curve, 1):
-        study.manifest.add(table, "fvu", value, item=epoch, **fields)
+        study.manifest.add_seeds(
+            table, "fvu", [value], {study.preset.seed: "length"}, item=epoch, **fields
+        )
     study.manifest.add(table, "best_epoch", int(curve.argmin()) + 1, **fields)
