@@ -20,6 +20,10 @@ pairs_option = click.option(
 )
 
 
+def choice(*names: str) -> click.ParamType:
+    return click.Choice(names, case_sensitive=False)
+
+
 def parameters(pairs: Pairs, **flags: object) -> dict[str, object]:
     """`-p` pairs together with the flags that are parameters too."""
     values: dict[str, object] = {}

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, progress
+from harp_tools.cli.common import PATH, choice, progress
 
 __all__: list[str] = []
 
@@ -17,7 +17,7 @@ __all__: list[str] = []
 )
 @click.option(
     "--uncertain",
-    type=click.Choice(["absent", "present"], case_sensitive=False),
+    type=choice("absent", "present"),
     default="absent",
     show_default=True,
     help="How 'possible pneumonia' counts.",
@@ -29,7 +29,7 @@ __all__: list[str] = []
 )
 @click.option(
     "--matcher",
-    type=click.Choice(["patterns", "quickumls"], case_sensitive=False),
+    type=choice("patterns", "quickumls"),
     default="patterns",
     show_default=True,
     help="The ontology's names and synonyms, or the QuickUMLS extra.",

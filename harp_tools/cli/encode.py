@@ -4,13 +4,9 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import progress
+from harp_tools.cli.common import choice, progress
 
 __all__: list[str] = []
-
-
-def _choice(*values: str) -> Any:
-    return click.Choice(values, case_sensitive=False)
 
 
 @click.command()
@@ -27,18 +23,18 @@ def _choice(*values: str) -> Any:
 )
 @click.option(
     "--site",
-    type=_choice("norm", "block", "mlp"),
+    type=choice("norm", "block", "mlp"),
     help="The block's output after the final norm, or as it is, or its MLP's activation. "
     "Default: mlp for BiomedCLIP, else norm.",
 )
 @click.option(
     "--pooling",
-    type=_choice("cls", "mean", "cls+mean"),
+    type=choice("cls", "mean", "cls+mean"),
     help="The class token, the mean patch, or both. "
     "Default: mean at mlp or without a class token, else both.",
 )
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True, metavar="N")
-@click.option("--device", type=_choice("auto", "cpu", "cuda"), default="auto", show_default=True)
+@click.option("--device", type=choice("auto", "cpu", "cuda"), default="auto", show_default=True)
 @click.option(
     "--overwrite", is_flag=True, help="Replace features, or an interrupted run with other settings."
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, progress
+from harp_tools.cli.common import PATH, choice, progress
 
 __all__: list[str] = []
 
@@ -14,7 +14,7 @@ __all__: list[str] = []
 @click.option("--hierarchy", required=True, metavar="FILE", help="A CSV with child, parent.")
 @click.option(
     "--solver",
-    type=click.Choice(["omp", "beam", "exact"], case_sensitive=False),
+    type=choice("omp", "beam", "exact"),
     default="exact",
     show_default=True,
 )

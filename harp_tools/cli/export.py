@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harp_tools.cli.common import PATH
+from harp_tools.cli.common import PATH, choice
 
 __all__: list[str] = []
 
@@ -13,7 +13,7 @@ __all__: list[str] = []
 @click.argument("dictionary", type=PATH)
 @click.option(
     "--to",
-    type=click.Choice(["sparsify"], case_sensitive=False),
+    type=choice("sparsify"),
     required=True,
     expose_value=False,
     help="The library that will load it.",

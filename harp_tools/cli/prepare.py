@@ -4,46 +4,42 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, progress
+from harp_tools.cli.common import PATH, choice, progress
 
 __all__: list[str] = []
 
 
-def _choice(*names: str) -> click.ParamType:
-    return click.Choice(names, case_sensitive=False)
-
-
 @click.command()
-@click.argument("corpus", type=_choice("mimic", "chexpert", "nih", "openi", "folder"))
+@click.argument("corpus", type=choice("mimic", "chexpert", "nih", "openi", "folder"))
 @click.argument("source", type=PATH)
 @click.option("--out", type=PATH, required=True, metavar="DATA", help="Where rows.csv goes.")
 @click.option("--ontology", default="chest", metavar="FILE", help="Default: the bundled one.")
 @click.option(
     "--views",
-    type=_choice("frontal", "lateral", "all"),
+    type=choice("frontal", "lateral", "all"),
     help="Default: frontal, or all if the download names no views.",
 )
 @click.option(
     "--uncertain",
-    type=_choice("absent", "present", "drop"),
+    type=choice("absent", "present", "drop"),
     default="absent",
     show_default=True,
     help="What an uncertain finding counts as; drop excludes its images.",
 )
 @click.option(
     "--unit",
-    type=_choice("study", "image"),
+    type=choice("study", "image"),
     help="What a row is. Default: a study; for nih and folder, an image.",
 )
 @click.option(
     "--split",
-    type=_choice("official", "random"),
+    type=choice("official", "random"),
     help="Default: official if there is one. Random is 70/10/20 by patient.",
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Draws the patients of a split.")
 @click.option(
     "--concepts-from",
-    type=_choice("reports", "labels", "codes", "chexpert", "negbio"),
+    type=choice("reports", "labels", "codes", "chexpert", "negbio"),
     help="mimic: reports (default), chexpert or negbio. openi: codes (default) or reports. "
     "folder: labels or reports.",
 )
@@ -53,7 +49,7 @@ def _choice(*names: str) -> click.ParamType:
 @click.option("--table", type=PATH, metavar="FILE", help="A folder's table. Default: its one CSV.")
 @click.option(
     "--matcher",
-    type=_choice("patterns", "quickumls"),
+    type=choice("patterns", "quickumls"),
     default="patterns",
     show_default=True,
     help="What finds concepts in reports.",

@@ -6,7 +6,15 @@ from typing import Any
 import click
 
 from harp_core.settings import METHODS
-from harp_tools.cli.common import PATH, Pairs, pairs_option, parameters, preset_option, progress
+from harp_tools.cli.common import (
+    PATH,
+    Pairs,
+    choice,
+    pairs_option,
+    parameters,
+    preset_option,
+    progress,
+)
 
 __all__: list[str] = []
 
@@ -27,7 +35,7 @@ def reproduce(pairs: Pairs, **options: Any) -> None:
 
 @click.command()
 @click.argument("data")
-@click.option("--method", required=True, type=click.Choice(METHODS, case_sensitive=False))
+@click.option("--method", required=True, type=choice(*METHODS))
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The dictionary's folder.")
 @click.option("--ontology", metavar="FILE", help="Default: the bundled chest ontology.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
