@@ -4,9 +4,8 @@ import numpy as np
 import torch
 
 from harp_core import HarpError
-from harp_core.dictionary import CHUNK, chunks
+from harp_core.features import CHUNK, chunks, standardisation
 from harp_core.model import Anchors
-from harp_core.training import standardisation
 
 __all__ = ["fit_anchors"]
 

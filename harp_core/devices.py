@@ -1,10 +1,17 @@
 """Where the work runs."""
 
+from collections import Counter
+from collections.abc import Callable
+
 import torch
+from torch import Tensor
 
 from harp_core import HarpError
 
-__all__ = ["choose_device"]
+__all__: list[str] = []
+
+#: Ordinary calls before a capture, so that the optimiser and cuBLAS have made their state.
+WARM_UP = 3
 
 
 def choose_device(name: str) -> torch.device:
@@ -18,3 +25,34 @@ def choose_device(name: str) -> torch.device:
             "PyTorch finds no CUDA device. Use --device cpu, or install a CUDA build of torch."
         )
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Replayed:
+    """`update` as one CUDA graph for each batch size: launching its kernels costs more than they.
+
+    `update` may not read a value back to the host.
+    """
+
+    def __init__(self, update: Callable[..., Tensor]) -> None:
+        self.update, self.stream = update, torch.cuda.Stream()
+        self.calls: Counter[int] = Counter()
+        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        size = len(inputs[0])
+        self.calls[size] += 1
+        if self.calls[size] <= WARM_UP:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self.stream):
+                output = self.update(*inputs)
+            torch.cuda.synchronize()
+            return output
+        if size not in self.graphs:
+            graph, slots = torch.cuda.CUDAGraph(), [value.clone() for value in inputs]
+            with torch.cuda.graph(graph, stream=self.stream):  # records, and does not run
+                self.graphs[size] = graph, slots, self.update(*slots)
+        graph, slots, output = self.graphs[size]
+        for slot, value in zip(slots, inputs, strict=True):
+            slot.copy_(value)
+        graph.replay()
+        return output.clone()

@@ -1,6 +1,5 @@
 """A frozen sparse dictionary (HARP equation 1), with any input normalisation folded in."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,24 +8,9 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
+from harp_core.features import chunks, require_finite
 
 __all__ = ["Dictionary"]
-
-CHUNK = 2048
-
-
-def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
-    """Some rows of a possibly memory-mapped matrix, as float32."""
-    block = np.asarray(features[rows])
-    # torch converts half floats much faster than NumPy, but reads only native types.
-    return torch.from_numpy(block if block.dtype == np.float16 else block.astype("f4")).float()
-
-
-def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
-    """The rows in float32 blocks, so that memory does not grow with their number."""
-    rows = np.arange(len(features)) if rows is None else rows
-    for start in range(0, len(rows), CHUNK):
-        yield read_rows(features, rows[start : start + CHUNK])
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +41,7 @@ class Dictionary:
         blocks = [sparse.csr_array((0, atoms), dtype=np.float32)]
         for x in chunks(features, rows):
             before = torch.addmm(self.encoder_bias, x, self.encoder.T)
-            if not before.sum().isfinite():
-                raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+            require_finite(before.sum().isfinite())
             if self.threshold is not None:
                 before *= before > self.threshold
             if self.k is None:

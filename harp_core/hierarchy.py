@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.dictionary import CHUNK
+from harp_core.features import CHUNK, require_finite
 from harp_core.ontology import Ontology
 
 __all__ = ["Tree", "class_means", "make_tree", "unit_rows"]
@@ -137,8 +137,7 @@ def make_tree(ontology: Ontology, means: dict[int, np.ndarray]) -> Tree:
         raise HarpError(
             f"A hierarchy can have {MAX_NODES:,} nodes and {MAX_DEPTH} levels. Prune it."
         )
-    if not all(np.isfinite(mean).all() for mean in means.values()):
-        raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+    require_finite(all(np.isfinite(mean).all() for mean in means.values()))
     children: dict[int, list[int]] = {}
     for v in reversed(ontology.order):
         if v in means or v in children:

@@ -9,7 +9,8 @@ from scipy import sparse, special, stats
 from torch import Tensor
 
 from harp_core import HarpError, poincare
-from harp_core.dictionary import CHUNK, Dictionary, chunks
+from harp_core.dictionary import Dictionary
+from harp_core.features import CHUNK, chunks
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients, supported
 

@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from harp_core import losses, poincare
+from harp_core.codes import DenseCode, SparseCode
 from harp_core.settings import Settings
-from harp_core.sparse import combine, top_k
 
 __all__ = [
     "Anchors",
@@ -35,7 +35,7 @@ class Targets(NamedTuple):
     mask: Tensor
     """(n,) rows that have a concept."""
 
-    def take(self, rows: np.ndarray) -> "Targets":
+    def take(self, rows: np.ndarray | Tensor) -> "Targets":
         return Targets(self.prototypes, self.means[rows], self.mask[rows])
 
 
@@ -60,7 +60,7 @@ class Supervision(NamedTuple):
     prevalence: Tensor
     """(C,) share of those rows that have each concept."""
 
-    def take(self, rows: np.ndarray) -> "Supervision":
+    def take(self, rows: np.ndarray | Tensor) -> "Supervision":
         return Supervision(self.labels[rows], self.mask[rows], self.prevalence)
 
     def weights(self) -> Tensor:
@@ -96,13 +96,18 @@ class Terms(NamedTuple):
 
 
 class Model(nn.Module):
-    """Works on standardised rows of `width` values; the head has `dimensions` outputs."""
+    """Works on standardised rows of `width` values; the head has `dimensions` outputs.
+
+    With a `dense` type, the large products are whole matrices of that type.
+    """
 
     idle: Tensor
 
-    def __init__(self, width: int, dimensions: int, settings: Settings) -> None:
+    def __init__(
+        self, width: int, dimensions: int, settings: Settings, dense: torch.dtype | None = None
+    ) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.dense = settings, dense
         # The atoms are drawn first, so that every method starts from the same dictionary.
         generator = torch.Generator().manual_seed(settings.seed)
         atoms = nn.functional.normalize(torch.randn(settings.atoms, width, generator=generator))
@@ -117,8 +122,10 @@ class Model(nn.Module):
         self.register_buffer("idle", torch.zeros(settings.atoms, dtype=torch.int64))
 
     def optimiser(self) -> torch.optim.Optimizer:
-        s = self.settings
-        return torch.optim.AdamW(self.parameters(), s.lr, weight_decay=s.weight_decay, fused=True)
+        s, gpu = self.settings, self.encoder.is_cuda
+        return torch.optim.AdamW(
+            self.parameters(), s.lr, weight_decay=s.weight_decay, fused=True, capturable=gpu
+        )
 
     def bias(self) -> Tensor:
         """b_E of equation 1, with the optional pre-bias folded in."""
@@ -129,8 +136,9 @@ class Model(nn.Module):
     def forward(self, x: Tensor, targets: Targets | Supervision | None = None) -> Terms:
         """Equation 9 on an (n, m) batch, with the targets of the same rows."""
         s, c = self.settings, self.settings.geometry
-        z, selection = top_k(x, self.encoder, self.bias(), s.k)
-        x_hat = combine(z, selection, self.decoder) + self.decoder_bias
+        parts = x, self.encoder, self.bias(), s.k
+        code = DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts)
+        z, x_hat = code.values, code.times(self.decoder).add_(self.decoder_bias)
         error, size = losses.reconstruction(x, x_hat, s.reduction), losses.sparsity(z)
 
         alignment, weight, assignment = x.new_zeros(()), s.lambda_s, None
@@ -139,7 +147,7 @@ class Model(nn.Module):
             before = torch.addmm(self.bias()[:count], x, self.encoder[:count].T)
             alignment = losses.concept(before, targets.labels, targets.weights())
         elif targets is not None and s.unit == "sample":
-            points = losses.place(combine(z, selection, self.head) + self.head_bias, c)
+            points = losses.place(code.times(self.head) + self.head_bias, c)
             alignment = losses.sample(points, targets.means, targets.mask, c)
         elif targets is not None and s.unit == "atom":
             points = losses.place(self.decoder @ self.head + self.head_bias, c)
@@ -147,7 +155,7 @@ class Model(nn.Module):
 
         total = error + s.lambda_sp * size + weight * alignment
         if s.lambda_aux:
-            total = total + s.lambda_aux * self._revive(x, x_hat, selection.atoms[z > 0])
+            total = total + s.lambda_aux * self._revive(x, x_hat, code.atoms[z > 0])
         return Terms(total, error, size, alignment, assignment)
 
     def _revive(self, x: Tensor, x_hat: Tensor, fired: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError
+from harp_core.devices import choose_device
+from harp_core.features import require_finite
 from harp_core.hierarchy import Tree, repeats
 
 __all__ = ["Code", "beam", "exact", "omp", "support_scores"]
@@ -53,8 +55,7 @@ def _blockwise(
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
         block = np.require(x[rows], np.float32, ["C", "W", "E"])
-        if not np.isfinite(block).all():
-            raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+        require_finite(np.isfinite(block).all())
         code.atoms[rows], code.values[rows] = solve(block)
     return code
 
@@ -65,7 +66,7 @@ def _limit(sparsity: int | None, most: int) -> int:
     return min(sparsity or most, most)
 
 
-def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
+def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int, *, device: str = "cpu") -> Code:
     """Orthogonal matching pursuit of (n, m) rows over (N, m) atoms, normalised for selection.
 
     It stops early once no atom correlates with the residual.
@@ -73,14 +74,15 @@ def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
     steps, norms = _limit(sparsity, min(atoms.shape)), np.linalg.norm(atoms, axis=1)
     norms = np.where(norms > 1e-7 * norms.max(), norms, np.inf)
     norms[repeats(atoms)[0]] = np.inf
-    unit = torch.from_numpy(atoms / norms[:, None]).float()
+    unit = torch.from_numpy(atoms / norms[:, None]).float().to(choose_device(device))
 
     def solve(rows: np.ndarray) -> Code:
-        block = torch.from_numpy(rows)
+        block = torch.from_numpy(rows).to(unit)
         residual, n = block.clone(), len(block)
         floor = 10 * TIE * block.norm(dim=1)
-        basis, chosen = block.new_zeros(n, steps, block.shape[1]), torch.full((n, steps), -1)
-        upper, gains = torch.eye(steps).repeat(n, 1, 1), block.new_zeros(n, steps, 1)
+        basis = block.new_zeros(n, steps, block.shape[1])
+        chosen = block.new_full((n, steps), -1, dtype=torch.int64)
+        upper, gains = torch.eye(steps).to(block).repeat(n, 1, 1), block.new_zeros(n, steps, 1)
         for t in range(steps):
             correlation = residual @ unit.T
             best, j = correlation.abs().add_(correlation, alpha=100 * TIE).max(dim=1)
@@ -92,21 +94,28 @@ def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int) -> Code:
             upper[:, :t, t], upper[:, t, t], chosen[:, t] = overlap, length, j.where(live, -1)
             gains[:, t, 0] = (basis[:, t] * residual).sum(dim=1)
             residual -= gains[:, t] * basis[:, t]
-        values = torch.linalg.solve_triangular(upper, gains, upper=True)[..., 0].numpy()
-        return Code(chosen.numpy(), values / norms[chosen.numpy()])
+        values = torch.linalg.solve_triangular(upper, gains, upper=True)[..., 0]
+        found = chosen.numpy(force=True)
+        return Code(found, values.numpy(force=True) / norms[found])
 
     return _blockwise(x, atoms, steps, len(atoms) + steps * atoms.shape[1] // 4, solve)
 
 
-def _scores(block: np.ndarray, tree: Tree, count: int) -> np.ndarray:
-    """(count, n) qᵀx, nodes first so that a path's sum adds whole rows.
-
-    NumPy's product can be faster than torch's, and mixing the two makes their threads compete.
-    """
-    scores = tree.basis.directions[:count] @ block.T
+def _scorer(tree: Tree, count: int, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    """From (n, m) rows to (count, n) qᵀx, nodes first so that a path's sum adds whole rows."""
+    directions, where = tree.basis.directions[:count], choose_device(device)
+    moved = None if where.type == "cpu" else torch.tensor(directions, device=where)
     later, first = tree.twins[:, tree.twins[0] < count]
-    scores[later] = scores[first]  # the product can round equal rows differently
-    return scores
+
+    def score(block: np.ndarray) -> np.ndarray:
+        if moved is None:  # NumPy's product: mixing in torch's makes their threads compete
+            scores = directions @ block.T
+        else:
+            scores = (moved @ torch.from_numpy(block).to(moved).T).numpy(force=True)
+        scores[later] = scores[first]  # the product can round equal rows differently
+        return scores
+
+    return score
 
 
 def _ends(tree: Tree, last: slice) -> np.ndarray:
@@ -121,7 +130,9 @@ def _along(tree: Tree, ends: np.ndarray, scores: np.ndarray, steps: int) -> Code
     return Code(paths, (gains[:, None] @ tree.basis.mix[:, :steps][paths])[:, 0])
 
 
-def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None) -> Code:
+def beam(
+    x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None, *, device: str = "cpu"
+) -> Code:
     """HB-OMP of (n, m) rows, with paths of at most `sparsity` atoms.
 
     Each hypothesis is extended by the `width` children most correlated with its residual, and the
@@ -131,6 +142,7 @@ def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None
         raise HarpError(f"The beam's width is {width}. Give 1 or more.")
     levels = tree.levels[: _limit(sparsity, len(tree.levels))]
     count = levels[-1].stop
+    score = _scorer(tree, count, device)
     _, firsts, sizes = np.unique(tree.parent[:count], return_index=True, return_counts=True)
     crowded = [slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > width]
     ends, handicap = _ends(tree, levels[-1]), 1e-14 * np.arange(count)[:, None]  # breaks ties
@@ -140,7 +152,7 @@ def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None
         return np.sort(values.T.copy()).T[-width:]
 
     def solve(block: np.ndarray) -> Code:
-        scores, norms = _scores(block, tree, count), np.linalg.norm(block, axis=1).astype(float)
+        scores, norms = score(block), np.linalg.norm(block, axis=1).astype(float)
         totals = scores + TIE * norms
         totals *= scores
         for siblings in crowded:
@@ -162,7 +174,14 @@ def beam(x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None
     return _blockwise(x, tree.atoms, len(levels), count, solve)
 
 
-def exact(x: np.ndarray, tree: Tree, sparsity: int | None = None, *, positive: bool = True) -> Code:
+def exact(
+    x: np.ndarray,
+    tree: Tree,
+    sparsity: int | None = None,
+    *,
+    positive: bool = True,
+    device: str = "cpu",
+) -> Code:
     """The best of all rooted paths for (n, m) rows. This is our addition to HCEP.
 
     It maximises Σ (qᵀx)², which is the least residual. With `positive` it maximises
@@ -172,10 +191,10 @@ def exact(x: np.ndarray, tree: Tree, sparsity: int | None = None, *, positive: b
     steps = _limit(sparsity, len(tree.levels))
     last = tree.levels[steps - 1]
     ends = _ends(tree, last)
-    paths = tree.paths[ends]
+    paths, score = tree.paths[ends], _scorer(tree, last.stop, device)
 
     def solve(block: np.ndarray) -> Code:
-        scores = _scores(block, tree, last.stop).T
+        scores = score(block).T
         totals = scores.T.clip(0 if positive else -np.inf, np.inf)
         totals *= totals
         for level in tree.levels[1:steps]:

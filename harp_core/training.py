@@ -1,7 +1,7 @@
 """One training loop for the plain dictionary and every alignment cell."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, losses
-from harp_core.dictionary import Dictionary, chunks, read_rows
+from harp_core.devices import Replayed, choose_device
+from harp_core.dictionary import Dictionary
+from harp_core.features import CHUNK, read_rows, standardisation
 from harp_core.model import Anchors, Model, Supervision, Targets
 from harp_core.settings import Settings
 
@@ -20,9 +22,13 @@ __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
 HISTORY = ("reconstruction", "sparsity", "alignment", "entropy")
 
 
-def assignment_entropy(assignment: Tensor) -> float:
+def assignment_entropy(assignment: Tensor) -> Tensor:
     """H(φ) in nats, for the (d,) prototype of each atom. 0 means that all share one."""
-    return float(torch.special.entr(assignment.bincount().double() / len(assignment)).sum()) + 0.0
+    ordered = assignment.sort().values  # not bincount, whose size would have to leave the GPU
+    sharing = torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(
+        ordered, ordered
+    )
+    return (len(ordered) / sharing.double()).log().mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +56,14 @@ class Trained:
         return losses.place(outputs + self.head_bias, self.settings.geometry)
 
 
-def standardisation(features: np.ndarray, rows: np.ndarray, centre: bool) -> tuple[Tensor, float]:
-    """The (m,) shift and the one scale that give the rows a mean square of 1."""
-    mean = torch.stack([x.double().sum(0) for x in chunks(features, rows)]).sum(0) / len(rows)
-    spread = sum(float((x - mean).square().sum()) for x in chunks(features, rows))
-    variance, offset = spread / len(rows) / len(mean), float(mean.square().mean())
-    if not math.isfinite(variance):
-        raise HarpError("The features hold NaN or infinite values. Remove those rows.")
-    if variance <= 1e-12 * offset:
-        raise HarpError("All training rows have the same features. Check the encoder's input.")
-    return mean.float() * centre, math.sqrt(variance if centre else variance + offset)
-
-
 class Trainer:
-    """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows."""
+    """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows.
+
+    `device` is cpu, cuda or auto. A GPU's products are in bfloat16; its weights stay in float32.
+    """
+
+    _held: Tensor | None
+    _run: Callable[[Tensor, Tensor], Tensor]
 
     def __init__(
         self,
@@ -71,8 +71,12 @@ class Trainer:
         settings: Settings,
         targets: Targets | Supervision | Anchors | None = None,
         rows: np.ndarray | None = None,
+        *,
+        device: str = "cpu",
     ) -> None:
-        self.features, self.settings = features, settings
+        self.features, self.settings, self.device = features, settings, choose_device(device)
+        if targets is not None:
+            targets = targets._make(part.to(self.device) for part in targets)
         self.rows = np.arange(len(features)) if rows is None else rows
         self.anchors = targets if isinstance(targets, Anchors) else None
         if (settings.method == "anchored") != (self.anchors is not None):
@@ -80,9 +84,11 @@ class Trainer:
         self.targets = None if settings.method in ("plain", "anchored") else self._checked(targets)
         if features.ndim != 2 or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
-        self.shift, self.scale = standardisation(features, self.rows, settings.centre)
+        shift, self.scale = standardisation(features, self.rows, settings.centre)
+        self.shift = shift.to(self.device)
         dimensions = self.targets.prototypes.shape[1] if isinstance(self.targets, Targets) else 0
-        self.model = Model(features.shape[1], dimensions, settings)
+        dense = None if self.device.type == "cpu" else torch.bfloat16
+        self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
             if len(self.anchors.bias) > settings.atoms:
                 raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
@@ -90,7 +96,8 @@ class Trainer:
             self._hold(self.anchors)
         self.optimiser = self.model.optimiser()
         self.epochs_done = 0
-        self.history: list[list[float]] = []
+        self.history = torch.empty(0, len(HISTORY))
+        self._prepare()
 
     def _checked(self, targets: Targets | Supervision | Anchors | None) -> Targets | Supervision:
         s, kind = self.settings, Targets if self.settings.unit else Supervision
@@ -119,12 +126,26 @@ class Trainer:
             anchors.bias + anchors.weight @ self.shift - model.bias()[:count]
         )
 
-    def step(self, batch: np.ndarray) -> None:
-        """One update on these positions among the training rows."""
-        x = read_rows(self.features, self.rows[batch]).sub_(self.shift).div_(self.scale)
-        terms = self.model(x, self.targets.take(batch) if self.targets else None)
-        if not terms.total.isfinite():
-            raise HarpError(f"The loss is not finite in epoch {self.epochs_done + 1}. Lower lr.")
+    def _read(self, positions: np.ndarray) -> Tensor:
+        x = read_rows(self.features, self.rows[positions]).to(self.device)
+        return x.sub_(self.shift).div_(self.scale)
+
+    def _prepare(self) -> None:
+        """On a GPU, keep the rows there if they fit well, and replay the update as a graph."""
+        self._held, self._run = None, self._update
+        if self.device.type != "cuda":
+            return
+        count, width = len(self.rows), len(self.shift)
+        if 4 * count * width < torch.cuda.mem_get_info()[0] / 4:
+            self._held = self.shift.new_empty(count, width)
+            for part in np.array_split(np.arange(count), math.ceil(count / CHUNK)):
+                self._held[part] = self._read(part)
+        if not self.settings.lambda_aux:  # the dead atoms' number changes from step to step
+            self._run = Replayed(self._update)
+
+    def _update(self, x: Tensor, positions: Tensor) -> Tensor:
+        """One update, and its row of the history."""
+        terms = self.model(x, self.targets.take(positions) if self.targets else None)
         self.optimiser.zero_grad()
         terms.total.backward()
         self.optimiser.step()
@@ -132,17 +153,28 @@ class Trainer:
             self._hold(self.anchors)
         if self.settings.unit_atoms:
             self.model.decoder.data /= self.model.decoder.data.norm(dim=1, keepdim=True)
-        entropy = math.nan if terms.assignment is None else assignment_entropy(terms.assignment)
-        parts = terms.reconstruction, terms.sparsity, terms.alignment
-        self.history.append([*(part.item() for part in parts), entropy])
+        phi = terms.assignment
+        entropy = x.new_full((), math.nan) if phi is None else assignment_entropy(phi)
+        parts = terms.reconstruction, terms.sparsity, terms.alignment, entropy
+        return torch.stack([part.detach().float() for part in parts])
+
+    def step(self, batch: np.ndarray) -> Tensor:
+        """One update on these positions among the training rows. Returns `HISTORY`'s values."""
+        positions = torch.from_numpy(batch).to(self.device, non_blocking=True)
+        x = self._read(batch) if self._held is None else self._held[positions]
+        return self._run(x, positions)
 
     def epoch(self) -> None:
         """One pass. Its order depends only on the seed and the epoch, so resuming is exact."""
         rng = np.random.default_rng([self.settings.seed, self.epochs_done])
         steps = math.ceil(len(self.rows) / self.settings.batch_size)
+        history = self.shift.new_empty(steps, len(HISTORY))
         # Even batches: a last batch of a few rows would end each epoch with a noisy step.
-        for batch in np.array_split(rng.permutation(len(self.rows)), steps):
-            self.step(np.sort(batch))
+        for number, batch in enumerate(np.array_split(rng.permutation(len(self.rows)), steps)):
+            history[number] = self.step(np.sort(batch))
+        if not history[:, :3].isfinite().all():
+            raise HarpError(f"The loss is not finite in epoch {self.epochs_done + 1}. Lower lr.")
+        self.history = torch.cat([self.history, history.cpu()])
         self.epochs_done += 1
 
     @torch.no_grad()
@@ -153,23 +185,23 @@ class Trainer:
             raise HarpError(f"The weights are not finite after epoch {self.epochs_done}. Lower lr.")
         encoder = model.encoder / scale
         dictionary = Dictionary(
-            encoder,
-            model.bias() - encoder @ self.shift,
-            model.decoder * scale,
-            model.decoder_bias * scale + self.shift,
+            encoder.cpu(),
+            (model.bias() - encoder @ self.shift).cpu(),
+            (model.decoder * scale).cpu(),
+            (model.decoder_bias * scale + self.shift).cpu(),
             self.settings.k,
         )
         head = model.head / (scale if self.settings.unit == "atom" else 1)
-        history = torch.tensor(self.history).reshape(-1, len(HISTORY))
-        return Trained(dictionary, self.settings, scale, head, model.head_bias.clone(), history)
+        bias = model.head_bias.to("cpu", copy=True)
+        return Trained(dictionary, self.settings, scale, head.cpu(), bias, self.history)
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, as flat tensors."""
         state = {f"model.{name}": value for name, value in self.model.state_dict().items()}
         for number, moments in self.optimiser.state_dict()["state"].items():
             state |= {f"optimiser.{number}.{name}": value for name, value in moments.items()}
-        state |= {"epochs": torch.tensor(self.epochs_done), "history": torch.tensor(self.history)}
-        return {name: value.clone() for name, value in state.items()}
+        state |= {"epochs": torch.tensor(self.epochs_done), "history": self.history}
+        return {name: value.to("cpu", copy=True) for name, value in state.items()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         """Continue the run that gave this `state`."""
@@ -180,7 +212,9 @@ class Trainer:
                 _, number, name = key.split(".")
                 moments.setdefault(int(number), {})[name] = value.clone()
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.epochs_done, self.history = int(state["epochs"]), state["history"].tolist()
+        self.epochs_done, self.history = int(state["epochs"]), state["history"]
+        if isinstance(self._run, Replayed):  # its graphs point at the old moments
+            self._run = Replayed(self._update)
 
 
 def train(
@@ -188,9 +222,11 @@ def train(
     settings: Settings,
     targets: Targets | Supervision | Anchors | None = None,
     rows: np.ndarray | None = None,
+    *,
+    device: str = "cpu",
 ) -> Trained:
     """Run a `Trainer` for all its epochs."""
-    trainer = Trainer(features, settings, targets, rows)
+    trainer = Trainer(features, settings, targets, rows, device=device)
     for _ in range(settings.epochs):
         trainer.epoch()
     return trainer.result()

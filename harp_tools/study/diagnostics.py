@@ -63,7 +63,7 @@ def collapse(study: Study, table: str, arms: Sequence[Arm]) -> None:
         traces = np.array([t.history[:, HISTORY.index("entropy")] for t in trained])
         figures = {
             "entropy_start": list(traces[:, 0]),
-            "entropy": [assignment_entropy(a) for a in assigned],
+            "entropy": [float(assignment_entropy(a)) for a in assigned],
             "prototypes": [len(a.unique()) for a in assigned],
             "top_share": [int(a.bincount().max()) / len(a) for a in assigned],
         }

@@ -216,8 +216,8 @@ def test_nearest_ranks_by_the_poincare_distance(c):
 
 
 def test_assignment_entropy_is_in_nats_and_zero_on_collapse():
-    assert str(assignment_entropy(torch.full((8,), 5))) == "0.0"
-    assert assignment_entropy(torch.tensor([0, 3, 7, 9] * 2)) == pytest.approx(np.log(4))
+    assert str(assignment_entropy(torch.full((8,), 5)).item()) == "0.0"
+    assert assignment_entropy(torch.tensor([0, 3, 7, 9] * 2)).item() == pytest.approx(np.log(4))
 
 
 def test_without_its_weight_every_method_trains_the_plain_dictionary():

@@ -182,7 +182,7 @@ def test_labels_that_the_ontology_lacks_are_reported(run, tmp_path):
 
 def test_features_are_never_held_in_memory_whole(run, tmp_path, monkeypatch):
     run("plain", "warm")  # so that lazy imports are not counted
-    monkeypatch.setattr("harp_core.dictionary.CHUNK", 50)
+    monkeypatch.setattr("harp_core.features.CHUNK", 50)
     monkeypatch.setattr("harp_tools.io.data._CHUNK_BYTES", 2**18)
     x = np.random.default_rng(0).random((2000, 2048), "f4")
     (data := tmp_path / "large").mkdir()

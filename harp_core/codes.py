@@ -1,0 +1,99 @@
+"""A batch's TopK code and its products with tables, in the form that suits each device.
+
+On a CPU the selected (row, atom) pairs are sorted by atom once, and every product but the
+encoder's costs k rather than d. A GPU multiplies whole bfloat16 matrices faster than it gathers.
+"""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+__all__: list[str] = []
+
+
+class DenseCode:
+    """TopK(ReLU(Ex + b)) of equation 1, with products in `dtype`. Plain autograd."""
+
+    def __init__(self, x: Tensor, weight: Tensor, bias: Tensor, k: int, dtype: torch.dtype) -> None:
+        before = x.to(dtype) @ weight.to(dtype).T + bias
+        values, self.atoms = before.topk(k, sorted=False)
+        self.values = values.relu()
+        self._z = torch.zeros_like(before, dtype=dtype).scatter(
+            1, self.atoms, self.values.to(dtype)
+        )
+
+    def times(self, table: Tensor) -> Tensor:
+        """Z @ table (n, m), for a (d, m) table."""
+        return (self._z @ table.to(self._z)).to(table)
+
+
+class SparseCode:
+    """The same (n, k) `values` and `atoms`, with sparse products. x gets no gradient."""
+
+    def __init__(self, x: Tensor, weight: Tensor, bias: Tensor, k: int) -> None:
+        with torch.no_grad():
+            before = (x @ weight.T).add_(bias)
+            self.atoms = before.topk(k, sorted=False).indices.sort().values
+        self._pairs = _Pairs(self.atoms, len(weight))
+        values = before.gather(1, self.atoms)
+        self.values = _Encode.apply(values, weight, bias, x, self._pairs).relu()
+
+    def times(self, table: Tensor) -> Tensor:
+        """Z @ table (n, m), for a (d, m) table."""
+        return _Decode.apply(self.values, table, self._pairs)
+
+
+class _Pairs:
+    """The places of the (n, d) matrix Z that the (n, k) sorted atoms select."""
+
+    def __init__(self, atoms: Tensor, width: int) -> None:
+        self.atoms = atoms
+        by_atom, self._order = atoms.flatten().int().sort(stable=True)
+        self._rows = self._order // atoms.shape[1]
+        self._starts = torch.searchsorted(by_atom, torch.arange(width).to(by_atom))
+
+    def gather(self, weights: Tensor, x: Tensor) -> Tensor:
+        """Zᵀx (d, m), where Z holds `weights` (n, k), and x is (n, m)."""
+        weights = weights.flatten()[self._order]
+        return embedding_bag(
+            self._rows, x.contiguous(), self._starts, mode="sum", per_sample_weights=weights
+        )
+
+    def sample(self, x: Tensor, table: Tensor) -> Tensor:
+        """The (n, k) selected entries of x @ tableᵀ."""
+        n, k = self.atoms.shape
+        parts = torch.arange(n + 1) * k, self.atoms.flatten(), x.new_zeros(n * k)
+        with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
+            places = torch.sparse_csr_tensor(*parts, (n, len(table)), check_invariants=False)
+        return torch.sparse.sampled_addmm(places, x, table.T).values().view(n, k)
+
+
+class _Encode(torch.autograd.Function):
+    """Passes the selected pre-activations through, and sends their gradient to E and b."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, x: Tensor, pairs: _Pairs
+    ) -> Tensor:
+        ctx.x, ctx.pairs = x, pairs
+        return values.view_as(values)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        bias = ctx.pairs.gather(grad, grad.new_ones(len(grad), 1))[:, 0]
+        return None, ctx.pairs.gather(grad, ctx.x), bias, None, None
+
+
+class _Decode(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, table: Tensor, pairs: _Pairs) -> Tensor:
+        # Detached, or embedding_bag prepares for a backward pass of its own.
+        ctx.values, ctx.table, ctx.pairs = values.detach(), table.detach(), pairs
+        return embedding_bag(pairs.atoms, ctx.table, mode="sum", per_sample_weights=ctx.values)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return ctx.pairs.sample(grad, ctx.table), ctx.pairs.gather(ctx.values, grad), None

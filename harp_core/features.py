@@ -1,0 +1,44 @@
+"""Reads (n, m) features, which may be memory-mapped, a block at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harp_core import HarpError
+
+__all__: list[str] = []
+
+CHUNK = 2048
+
+
+def require_finite(finite: object) -> None:
+    if not finite:
+        raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+
+
+def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
+    """A float32 copy of some rows."""
+    block = np.asarray(features[rows])
+    # torch converts half floats much faster than NumPy, but reads only native types.
+    return torch.from_numpy(np.asarray(block, None if block.dtype == "f2" else "f4")).float()
+
+
+def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
+    """The rows in float32 blocks, so that memory does not grow with their number."""
+    rows = np.arange(len(features)) if rows is None else rows
+    for start in range(0, len(rows), CHUNK):
+        yield read_rows(features, rows[start : start + CHUNK])
+
+
+def standardisation(features: np.ndarray, rows: np.ndarray, centre: bool) -> tuple[Tensor, float]:
+    """The (m,) shift and the one scale that give the rows a mean square of 1."""
+    mean = torch.stack([x.double().sum(0) for x in chunks(features, rows)]).sum(0) / len(rows)
+    spread = sum(float(x.double().sub_(mean).square_().sum()) for x in chunks(features, rows))
+    variance, offset = spread / len(rows) / len(mean), float(mean.square().mean())
+    require_finite(math.isfinite(variance))
+    if variance <= 1e-12 * offset:
+        raise HarpError("All training rows have the same features. Check the encoder's input.")
+    return mean.float() * centre, math.sqrt(variance if centre else variance + offset)
