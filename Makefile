@@ -7,7 +7,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: book test test-timm test-quickumls test-peers quick update lint nbval
+.PHONY: book test test-timm test-quickumls test-peers bench quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -43,11 +43,24 @@ test-quickumls: $(READY)
 # SAELens and sparsify, beside the environment. Only what their imports need, and without
 # dependencies, which would bring another torch.
 PEERS ?= .venv-peers
-test-peers: $(READY)
-	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(PEERS) \
-		-r tests/fixtures/peers/requirements.txt
+$(PEERS)/.installed: tests/fixtures/peers/requirements.txt | $(READY)
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(PEERS) -r $<
 	PYTHONPATH=$(PEERS) $(BIN)/python -c 'import sae_lens, sparsify'
+	touch $@
+
+test-peers: $(PEERS)/.installed
 	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers.py
+
+# The figures of book/speed.md. Choose some with BENCH=step, a GPU with DEVICE=cuda, and name
+# MeSH's table of tree numbers with MESH=FILE.
+BENCH ?= step geometry epoch pursuit audit precision
+DEVICE ?= cpu
+OPTIONS_step = --device $(DEVICE)
+OPTIONS_precision = --device $(DEVICE)
+OPTIONS_geometry = $(if $(MESH),--mesh '$(MESH)')
+bench: $(addprefix bench-,$(BENCH))
+bench-%: $(PEERS)/.installed
+	@PYTHONPATH=$(PEERS) $(BIN)/python benchmarks/$*.py $(OPTIONS_$*)
 
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)

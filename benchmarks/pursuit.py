@@ -1,23 +1,18 @@
 """Times pursuit at ImageNet's size, on its real hierarchy and synthetic unit-norm features.
 
-    pip install --no-deps --target /tmp/peers spams-bin  # optional
-    PYTHONPATH=/tmp/peers python benchmarks/pursuit.py --threads 2
-
-The methods take turns, and each keeps its best time. Only the ratios carry over to other machines.
+The methods take turns, and each keeps its best time. SPAMS is timed where it can be imported.
 """
 
 import argparse
-import platform
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import torch
 from sklearn.linear_model import orthogonal_mp_gram
 from threadpoolctl import threadpool_limits
+from timing import machine, report
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree, make_tree, unit_rows
@@ -59,12 +54,6 @@ def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], o
     return found
 
 
-def processor() -> str:
-    with suppress(OSError, IndexError):
-        return re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    return platform.processor() or platform.machine()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--threads", type=int, default=2, help="with 1, the clock is CPU time")
@@ -91,7 +80,7 @@ def main() -> None:
 
     print(
         f"{len(x):,} × {x.shape[1]} synthetic unit-norm features, {len(tree.parent):,} atoms, "
-        f"{len(tree.levels)} steps. {processor()}, threads: {options.threads}. "
+        f"{len(tree.levels)} steps. {machine()}. "
         f"Best of {options.repeats}; scikit-learn runs once. "
         f"Orthogonalising the tree, once for all images, takes a further {setup:.3f} s.\n"
     )
@@ -103,9 +92,7 @@ def main() -> None:
         "Exact is faster than SPAMS": best[EXACT] < best[SPAMS] if SPAMS in best else None,
         "HB-OMP is at least 30 × faster than scikit-learn": 30 * best[BEAM] <= best[SKLEARN],
     }
-    print()
-    for target, met in targets.items():
-        print(f"- {target}: {'not run' if met is None else 'met' if met else 'missed'}.")
+    report(targets)
 
 
 if __name__ == "__main__":

@@ -65,10 +65,15 @@ class _Pairs:
     def sample(self, x: Tensor, table: Tensor) -> Tensor:
         """The (n, k) selected entries of x @ tableᵀ."""
         n, k = self.atoms.shape
-        parts = torch.arange(n + 1) * k, self.atoms.flatten(), x.new_zeros(n * k)
-        with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
-            places = torch.sparse_csr_tensor(*parts, (n, len(table)), check_invariants=False)
-        return torch.sparse.sampled_addmm(places, x, table.T).values().view(n, k)
+        return sampled_products(torch.arange(n + 1) * k, self.atoms.flatten(), x, table).view(n, k)
+
+
+def sampled_products(starts: Tensor, columns: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The entries of x @ yᵀ at the places of a CSR matrix with sorted columns."""
+    parts = starts, columns, x.new_zeros(len(columns))
+    with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
+        places = torch.sparse_csr_tensor(*parts, (len(x), len(y)), check_invariants=False)
+    return torch.sparse.sampled_addmm(places, x, y.T).values()
 
 
 class _Encode(torch.autograd.Function):

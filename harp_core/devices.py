@@ -28,29 +28,29 @@ def choose_device(name: str) -> torch.device:
 
 
 class Replayed:
-    """`update` as one CUDA graph for each batch size: launching its kernels costs more than they.
+    """Runs an update as one CUDA graph for each batch size, to spare launching its many kernels.
 
-    `update` may not read a value back to the host.
+    The update must be the same at every call, and may not read a value back to the host.
     """
 
-    def __init__(self, update: Callable[..., Tensor]) -> None:
-        self.update, self.stream = update, torch.cuda.Stream()
+    def __init__(self) -> None:
+        self.stream = torch.cuda.Stream()
         self.calls: Counter[int] = Counter()
         self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, update: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         size = len(inputs[0])
         self.calls[size] += 1
         if self.calls[size] <= WARM_UP:
             torch.cuda.synchronize()
             with torch.cuda.stream(self.stream):
-                output = self.update(*inputs)
+                output = update(*inputs)
             torch.cuda.synchronize()
             return output
         if size not in self.graphs:
             graph, slots = torch.cuda.CUDAGraph(), [value.clone() for value in inputs]
             with torch.cuda.graph(graph, stream=self.stream):  # records, and does not run
-                self.graphs[size] = graph, slots, self.update(*slots)
+                self.graphs[size] = graph, slots, update(*slots)
         graph, slots, output = self.graphs[size]
         for slot, value in zip(slots, inputs, strict=True):
             slot.copy_(value)

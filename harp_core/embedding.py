@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, poincare
+from harp_core.codes import sampled_products
 from harp_core.ontology import Ontology
 
 __all__ = ["Embedding", "ancestor_map", "embed"]
@@ -100,9 +101,12 @@ def embed(
 
 
 def _distances(points: Tensor, nodes: np.ndarray, others: np.ndarray, c: float) -> Tensor:
-    """(n,) nodes and (n, k) others → (n, k). One product is cheaper than gathering (n, k, r)."""
-    distinct, inverse = np.unique(nodes, return_inverse=True)
-    products = (points[distinct] @ points.T)[inverse[:, None], others]
+    """(n,) nodes and (n, k) others → (n, k), without gathering (n, k, r) points."""
+    size = len(points)
+    pairs, inverse = np.unique(nodes[:, None] * size + others, return_inverse=True)
+    starts = pairs.searchsorted(np.arange(size + 1) * size)
+    places = torch.from_numpy(starts), torch.from_numpy(pairs % size)
+    products = sampled_products(*places, points, points)[inverse.reshape(others.shape)]
     squares = points.square().sum(-1)
     return poincare.distance_from_products(squares[nodes, None], products, squares[others], c)
 

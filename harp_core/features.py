@@ -19,6 +19,11 @@ def require_finite(finite: object) -> None:
         raise HarpError("The features hold NaN or infinite values. Remove those rows.")
 
 
+def row_numbers(features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+    """Rows given by number, by a mask, or as None for all."""
+    return np.arange(len(features))[slice(None) if rows is None else rows]
+
+
 def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
     """A float32 copy of some rows."""
     block = np.asarray(features[rows])
@@ -28,7 +33,7 @@ def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
 
 def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
     """The rows in float32 blocks, so that memory does not grow with their number."""
-    rows = np.arange(len(features)) if rows is None else rows
+    rows = row_numbers(features, rows)
     for start in range(0, len(rows), CHUNK):
         yield read_rows(features, rows[start : start + CHUNK])
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harp_core import HarpError, poincare
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK, chunks
+from harp_core.features import CHUNK, chunks, row_numbers
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients, supported
 
@@ -116,8 +116,8 @@ def squared_errors(
 
     The first averages to MSE; the ratio of their sums is the unexplained variance.
     """
-    count = len(features if rows is None else rows)
-    mean = sum(x.double().sum(0).numpy() for x in chunks(features, rows)) / count
+    rows = row_numbers(features, rows)
+    mean = sum(x.double().sum(0).numpy() for x in chunks(features, rows)) / len(rows)
     errors, spreads = [], []
     for block in chunks(features, rows):
         x = block.numpy()

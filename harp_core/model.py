@@ -34,9 +34,11 @@ class Targets(NamedTuple):
     """(n, r) target of each row."""
     mask: Tensor
     """(n,) rows that have a concept."""
+    curvature: float | None
+    """Of the ball in which the means were taken; None for Euclidean space."""
 
     def take(self, rows: np.ndarray | Tensor) -> "Targets":
-        return Targets(self.prototypes, self.means[rows], self.mask[rows])
+        return self._replace(means=self.means[rows], mask=self.mask[rows])
 
 
 def make_targets(prototypes: Tensor, labels: sparse.csr_array, c: float | None) -> Targets:
@@ -47,7 +49,7 @@ def make_targets(prototypes: Tensor, labels: sparse.csr_array, c: float | None) 
     else:
         poincare.check_inside(prototypes, c)
         means = poincare.karcher_mean(prototypes, labels, c)
-    return Targets(prototypes, means, counts > 0)
+    return Targets(prototypes, means, counts > 0, c)
 
 
 class Supervision(NamedTuple):

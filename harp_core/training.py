@@ -1,8 +1,9 @@
 """One training loop for the plain dictionary and every alignment cell."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from harp_core import HarpError, losses
 from harp_core.devices import Replayed, choose_device
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK, read_rows, standardisation
+from harp_core.features import CHUNK, read_rows, row_numbers, standardisation
 from harp_core.model import Anchors, Model, Supervision, Targets
 from harp_core.settings import Settings
 
@@ -62,8 +63,8 @@ class Trainer:
     `device` is cpu, cuda or auto. A GPU's products are in bfloat16; its weights stay in float32.
     """
 
-    _held: Tensor | None
-    _run: Callable[[Tensor, Tensor], Tensor]
+    _held: Tensor | None = None
+    _replayed: Replayed | None = None
 
     def __init__(
         self,
@@ -75,46 +76,50 @@ class Trainer:
         device: str = "cpu",
     ) -> None:
         self.features, self.settings, self.device = features, settings, choose_device(device)
-        if targets is not None:
-            targets = targets._make(part.to(self.device) for part in targets)
-        self.rows = np.arange(len(features)) if rows is None else rows
-        self.anchors = targets if isinstance(targets, Anchors) else None
-        if (settings.method == "anchored") != (self.anchors is not None):
-            raise HarpError("The anchored method needs Anchors, and no other takes them.")
-        self.targets = None if settings.method in ("plain", "anchored") else self._checked(targets)
+        self.rows = row_numbers(features, rows)
         if features.ndim != 2 or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
+        targets = None if settings.method == "plain" else targets
+        self._check(targets)
+        if targets is not None:
+            parts: list[Any] = [p.to(self.device) if torch.is_tensor(p) else p for p in targets]
+            targets = type(targets)(*parts)
+        self.anchors = targets if isinstance(targets, Anchors) else None
+        self.targets = None if isinstance(targets, Anchors) else targets
         shift, self.scale = standardisation(features, self.rows, settings.centre)
         self.shift = shift.to(self.device)
-        dimensions = self.targets.prototypes.shape[1] if isinstance(self.targets, Targets) else 0
+        dimensions = targets.prototypes.shape[1] if isinstance(targets, Targets) else 0
         dense = None if self.device.type == "cpu" else torch.bfloat16
         self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
-            if len(self.anchors.bias) > settings.atoms:
-                raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
             self._hold(self.anchors)
         self.optimiser = self.model.optimiser()
         self.epochs_done = 0
         self.history = torch.empty(0, len(HISTORY))
-        self._prepare()
+        if self.device.type == "cuda":
+            self._use_gpu()
 
-    def _checked(self, targets: Targets | Supervision | Anchors | None) -> Targets | Supervision:
-        s, kind = self.settings, Targets if self.settings.unit else Supervision
-        fits = isinstance(targets, kind)
-        if (
-            not isinstance(targets, Targets | Supervision)
-            or not fits
-            or len(targets.mask) != len(self.rows)
-        ):
-            raise HarpError(
-                f"{s.method} needs {kind.__name__} with one target for each training row."
-            )
-        if isinstance(targets, Supervision) and len(targets.prevalence) > s.atoms:
+    def _check(self, targets: Targets | Supervision | Anchors | None) -> None:
+        s = self.settings
+        if s.method == "plain":
+            return
+        kind = {"anchored": Anchors, "supervised": Supervision}.get(s.method, Targets)
+        if targets is None or type(targets) is not kind:
+            raise HarpError(f"The method {s.method} needs {kind.__name__} as its targets.")
+        if not isinstance(targets, Targets) and len(targets[-1]) > s.atoms:
             raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
+        if isinstance(targets, Anchors):
+            return
+        if len(targets.mask) != len(self.rows):
+            raise HarpError(f"{s.method} needs one target for each training row.")
         if s.unit != "atom" and not targets.mask.any():
             raise HarpError("No training row has a concept. Add concepts, or train `plain`.")
-        return targets
+        if isinstance(targets, Targets) and targets.curvature != s.geometry:
+            raise HarpError(
+                f"The targets were made with the curvature {targets.curvature}, but {s.method} "
+                f"has {s.geometry} here. Make them with `settings.geometry`."
+            )
 
     @torch.no_grad()
     def _hold(self, anchors: Anchors) -> None:
@@ -130,18 +135,15 @@ class Trainer:
         x = read_rows(self.features, self.rows[positions]).to(self.device)
         return x.sub_(self.shift).div_(self.scale)
 
-    def _prepare(self) -> None:
-        """On a GPU, keep the rows there if they fit well, and replay the update as a graph."""
-        self._held, self._run = None, self._update
-        if self.device.type != "cuda":
-            return
+    def _use_gpu(self) -> None:
+        """Keep the rows on the GPU if they fit well, and replay the update as a graph."""
         count, width = len(self.rows), len(self.shift)
         if 4 * count * width < torch.cuda.mem_get_info()[0] / 4:
             self._held = self.shift.new_empty(count, width)
             for part in np.array_split(np.arange(count), math.ceil(count / CHUNK)):
                 self._held[part] = self._read(part)
         if not self.settings.lambda_aux:  # the dead atoms' number changes from step to step
-            self._run = Replayed(self._update)
+            self._replayed = Replayed()
 
     def _update(self, x: Tensor, positions: Tensor) -> Tensor:
         """One update, and its row of the history."""
@@ -162,7 +164,9 @@ class Trainer:
         """One update on these positions among the training rows. Returns `HISTORY`'s values."""
         positions = torch.from_numpy(batch).to(self.device, non_blocking=True)
         x = self._read(batch) if self._held is None else self._held[positions]
-        return self._run(x, positions)
+        if self._replayed:
+            return self._replayed(self._update, x, positions)
+        return self._update(x, positions)
 
     def epoch(self) -> None:
         """One pass. Its order depends only on the seed and the epoch, so resuming is exact."""
@@ -213,8 +217,8 @@ class Trainer:
                 moments.setdefault(int(number), {})[name] = value.clone()
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.epochs_done, self.history = int(state["epochs"]), state["history"]
-        if isinstance(self._run, Replayed):  # its graphs point at the old moments
-            self._run = Replayed(self._update)
+        if self._replayed:  # its graphs point at the old moments
+            self._replayed = Replayed()
 
 
 def train(

@@ -43,7 +43,7 @@ def problem(s):
     model.encoder_bias.data -= 0.5  # so that the ReLU cuts some of the top k
     model.encoder_bias.data[-7:] -= 0.4
     prototypes, means = (torch.from_numpy(rng.uniform(-0.35, 0.35, (n, R))) for n in (V, N))
-    targets = Targets(prototypes, means, torch.arange(N) % 3 > 0)
+    targets = Targets(prototypes, means, torch.arange(N) % 3 > 0, s.geometry)
     x = torch.from_numpy(rng.normal(size=(N, M)))
     if s.method == "supervised":
         targets = make_supervision(sparse.csr_array(LABELS), KNOWN)
@@ -90,11 +90,13 @@ def dense(w, x, targets, s, idle=False):
     return total, error, size, alignment
 
 
+@pytest.mark.parametrize("products", [None, torch.float64], ids=["cpu's", "gpu's"])
 @pytest.mark.parametrize("option", OPTIONS)
 @pytest.mark.parametrize("method", METHODS)
-def test_values_and_every_gradient_match_dense_autograd(method, option):
+def test_values_and_every_gradient_match_dense_autograd(method, option, products):
     s = settings(method=method, **OPTIONS[option])
     model, x, targets = problem(s)
+    model.dense = products
     if s.lambda_aux:
         x = x[:3]  # few enough rows that some atoms are never chosen
         model.encoder_bias.data += 0.7
@@ -197,6 +199,14 @@ def test_embeddings_outside_the_ball_are_refused(norm, c):
         make_targets(torch.tensor([[norm, 0.0]]).double(), membership([[0]], 1), c)
 
 
+@pytest.mark.parametrize("made_at", [None, 2.0])
+def test_targets_from_another_geometry_are_refused(made_at):
+    _, x, targets = problem(settings())
+    targets = make_targets(targets.prototypes, membership([[0, 1]] * N, V), made_at)
+    with pytest.raises(HarpError, match="made with the curvature"):
+        Trainer(x.numpy(), settings(), targets=targets)
+
+
 def test_the_target_of_two_concepts_is_their_midpoint_in_each_geometry():
     h, labels = torch.tensor([[0.9, 0.0], [0.0, 0.5]]).double(), membership([[0, 1], [1], []], 2)
     flat, curved = make_targets(h, labels, None), make_targets(h, labels, 1.0)
@@ -244,12 +254,12 @@ def test_a_diverging_run_stops_and_names_the_epoch():
 
 def test_the_controls_keep_the_targets_and_remove_their_meaning():
     means = torch.arange(20.0).repeat_interleave(2)[:, None]
-    targets = Targets(means, means, means[:, 0] > 4)
+    targets = Targets(means, means, means[:, 0] > 4, None)
     shuffled = controls.shuffled(targets, np.arange(40) // 2)
     assert torch.equal(shuffled.means.sort(0).values, means)
     assert (shuffled.means != means).float().mean() > 0.7
-    assert torch.equal(shuffled.mask, shuffled.means[:, 0] > 4)
+    assert torch.equal(shuffled.mask, shuffled.means[:, 0] > 4, None)
 
     means = torch.tensor([[0.0], [0], [0], [1], [2], [2]])
-    constant = controls.constant(Targets(means, means, means[:, 0] > 0))
+    constant = controls.constant(Targets(means, means, means[:, 0] > 0, None))
     assert constant.means[constant.mask].tolist() == [[2.0]] * 3

@@ -1,0 +1,158 @@
+"""Times one training step at the paper's size, on synthetic features.
+
+Our steps are the trainer's own, reading from a mapped file. The others are handed a batch that
+is ready on the device. SAELens and sparsify are timed where they can be imported.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from scipy import sparse
+from timing import in_turns, machine, report
+from torch import Tensor
+
+from harp_core import poincare
+from harp_core.devices import choose_device
+from harp_core.model import Model, Targets, make_targets
+from harp_core.settings import Settings
+from harp_core.training import Trainer
+
+WIDTH, ATOMS, K, BATCH, DIMENSIONS, CONCEPTS = 3072, 2048, 32, 1024, 128, 2328
+FLOOR, PLAIN, HARP = "The encoder's product alone", "Ours, plain", "Ours, HARP"
+DENSE, DENSE_HARP = "Dense float32 PyTorch, plain", "Dense float32 PyTorch, HARP"
+Step = Callable[[], object]
+
+
+def settings(method: str) -> Settings:
+    return Settings(method=method, atoms=ATOMS, k=K, batch_size=BATCH)
+
+
+def write_features(path: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, WIDTH)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, rows, BATCH):
+            rng.standard_normal((min(BATCH, rows - start), WIDTH), np.float32).tofile(file)
+
+
+def synthetic_targets(rows: int) -> Targets:
+    """Five concepts a row on average, from random points of the ball."""
+    rng = np.random.default_rng(0)
+    points = poincare.expmap0(torch.from_numpy(rng.normal(0, 0.15, (CONCEPTS, DIMENSIONS))))
+    labels = sparse.random_array((rows, CONCEPTS), density=5 / CONCEPTS, format="csr", rng=rng)
+    return make_targets(points, labels > 0, 1.0)
+
+
+def ours(features: np.ndarray, method: str, targets: Targets, device: str) -> Step:
+    trainer = Trainer(features, settings(method), targets=targets, device=device)
+    rng = np.random.default_rng(0)
+    return lambda: trainer.step(np.sort(rng.choice(len(features), BATCH, replace=False)))
+
+
+def descend(loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
+def dense(x: Tensor, targets: Targets | None) -> Step:
+    """The same loss on whole float32 matrices, with PyTorch's default AdamW."""
+    s = settings("harp" if targets else "plain")
+    model = Model(WIDTH, DIMENSIONS, s, torch.float32).to(x.device)
+    optimiser = torch.optim.AdamW(model.parameters())
+    return lambda: descend(model(x, targets).total, optimiser)
+
+
+def saelens(x: Tensor) -> Step:
+    from sae_lens import SAETrainer, TopKTrainingSAE, TopKTrainingSAEConfig
+    from sae_lens.config import SAETrainerConfig
+
+    device = str(x.device)
+    sae = TopKTrainingSAE(TopKTrainingSAEConfig(d_in=WIDTH, d_sae=ATOMS, k=K, device=device))
+    trainer = SAETrainer(SAETrainerConfig(10**9, BATCH, lr_end=3e-4, device=device), sae, iter(()))
+    return lambda: trainer._train_step(sae, x)
+
+
+def sparsify(x: Tensor) -> Step:
+    """Its trainer needs a language model, so this repeats the trainer's calls, with its Adam."""
+    if not x.is_cuda:
+        os.environ["SPARSIFY_DISABLE_TRITON"] = "1"
+    with redirect_stdout(sys.stderr):
+        from sparsify import Sae, SaeConfig
+
+    sae = Sae(WIDTH, SaeConfig(num_latents=ATOMS, k=K), device=x.device)
+    optimiser = torch.optim.Adam(sae.parameters(), 1e-3)
+
+    def step() -> None:
+        sae.set_decoder_norm_to_unit_norm()
+        sae(x).fvu.backward()
+        sae.remove_gradient_parallel_to_decoder_directions()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
+
+
+def steps(features: np.ndarray, device: str) -> dict[str, Step]:
+    targets = synthetic_targets(len(features))
+    x, weight = torch.randn(BATCH, WIDTH, device=device), torch.randn(ATOMS, WIDTH, device=device)
+    batch = Targets(*(part.to(device) for part in targets.take(np.arange(BATCH))[:3]), 1.0)
+    found = {
+        FLOOR: lambda: x @ weight.T,
+        PLAIN: ours(features, "plain", targets, device),
+        HARP: ours(features, "harp", targets, device),
+        DENSE: dense(x, None),
+        DENSE_HARP: dense(x, batch),
+    }
+    for name, peer in {"SAELens": saelens, "sparsify": sparsify}.items():
+        with suppress(ModuleNotFoundError):
+            found[name] = peer(x)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=9)
+    options = parser.parse_args()
+    device = choose_device(options.device).type
+    count = 4 if device == "cpu" else 200  # steps in a turn
+    with TemporaryDirectory() as folder:
+        write_features(path := Path(folder) / "features.npy", 20 * BATCH)
+        found = steps(np.load(path, mmap_mode="r"), device)
+        turns = {name: lambda f=f: [f() is None for _ in range(count)] for name, f in found.items()}
+        times = in_turns(turns, 1 + options.rounds)  # the first round warms up
+    ms = {name: 1000 * statistics.median(ts[1:]) / count for name, ts in times.items()}
+
+    print(
+        f"One step on synthetic features: m = {WIDTH:,}, d = {ATOMS:,}, k = {K}, batch {BATCH:,}. "
+        f"{machine(device)}. The median of {options.rounds} turns of {count} steps.\n"
+    )
+    print("| Step | ms | × the product | × our plain step |\n|---|--:|--:|--:|")
+    for name, t in ms.items():
+        print(f"| {name} | {t:.4g} | {t / ms[FLOOR]:.2f} | {t / ms[PLAIN]:.2f} |")
+    if device == "cuda":
+        return report({"HARP is 4 × faster than dense float32": 4 * ms[HARP] <= ms[DENSE_HARP]})
+    peers = [ms[name] for name in ("SAELens", "sparsify") if name in ms]
+    report(
+        {
+            "Plain is 3 × faster than both peers": 3 * ms[PLAIN] <= min(peers)
+            if len(peers) == 2
+            else None,
+            "Plain takes at most 1.7 × the product": ms[PLAIN] <= 1.7 * ms[FLOOR],
+            "HARP takes at most 1.2 × plain": ms[HARP] <= 1.2 * ms[PLAIN],
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()

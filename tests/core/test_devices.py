@@ -1,0 +1,128 @@
+"""The GPU path: its mathematics on any machine, and the real thing where there is a GPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+from harp_core import HarpError, poincare, pursuit
+from harp_core.devices import choose_device
+from harp_core.hierarchy import make_tree
+from harp_core.model import Anchors, make_supervision, make_targets
+from harp_core.ontology import Ontology
+from harp_core.settings import METHODS, Settings
+from harp_core.training import Trainer, train
+
+gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+ROWS, WIDTH, CONCEPTS = 203, 32, 6  # 203 rows give batches of two sizes
+
+
+def problem(method, **changes):
+    rng = np.random.default_rng(0)
+    labels = rng.random((ROWS, CONCEPTS)) < 0.3
+    x = labels @ rng.normal(size=(CONCEPTS, WIDTH)) + rng.normal(0, 0.3, (ROWS, WIDTH))
+    settings = Settings(method=method, atoms=48, k=6, batch_size=32, epochs=8, lr=3e-3, **changes)
+    labels = sparse.csr_array(labels)
+    if method == "supervised":
+        return x, settings, make_supervision(labels, np.ones(ROWS, bool))
+    if method == "anchored":
+        return x, settings, Anchors(torch.eye(2, WIDTH), torch.zeros(2))
+    points = poincare.expmap0(torch.from_numpy(rng.normal(0, 0.4, (CONCEPTS, 4))))
+    return x, settings, make_targets(points, labels, settings.geometry)
+
+
+def losses(trained):
+    return trained.history[-14:, :3].mean(0).numpy()
+
+
+@pytest.mark.parametrize("present", [False, True])
+def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch, present):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+    assert choose_device("auto").type == ("cuda" if present else "cpu")
+    assert choose_device("cpu").type == "cpu"
+
+
+@pytest.mark.parametrize(("name", "message"), [("cuda", "no CUDA device"), ("tpu", "auto, cpu")])
+def test_a_missing_device_is_named(monkeypatch, name, message):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    x, settings, _ = problem("plain")
+    with pytest.raises(HarpError, match=message):
+        train(x, settings, device=name)
+
+
+@pytest.mark.parametrize("options", [{}, {"unit_atoms": True, "pre_bias": True}])
+@pytest.mark.parametrize("method", METHODS)
+def test_an_update_reads_nothing_back_from_its_device(monkeypatch, method, options):
+    """A CUDA graph needs this. Meta tensors have no values, and refuse to mix with the CPU's."""
+    monkeypatch.setattr("harp_core.training.choose_device", lambda name: torch.device("meta"))
+    monkeypatch.setattr(Trainer, "_check", lambda *arguments: None)
+    monkeypatch.setattr(torch.optim, "AdamW", lambda weights, lr, **_: torch.optim.SGD(weights, lr))
+    x, settings, targets = problem(method, **options)
+    trainer = Trainer(x, settings, targets=targets)
+    assert trainer.step(np.arange(32)).is_meta
+    assert trainer.model.encoder.grad.is_meta and trainer.model.dense == torch.bfloat16
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bfloat16_products_follow_float32(method):
+    x, settings, targets = problem(method)
+    trainer = Trainer(x, settings, targets=targets)
+    trainer.model.dense = torch.bfloat16
+    for _ in range(settings.epochs):
+        trainer.epoch()
+    half, full = losses(trainer.result()), losses(train(x, settings, targets=targets))
+    assert half[0] != full[0] and half == pytest.approx(full, rel=0.05)
+
+
+@gpu
+@pytest.mark.parametrize("options", [{}, {"lambda_aux": 0.03, "unit_atoms": True}])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_gpu_trains_as_the_cpu_does(method, options):
+    x, settings, targets = problem(method, **options)
+    found, wanted = (train(x, settings, targets=targets, device=d) for d in ("cuda", "cpu"))
+    assert losses(found) == pytest.approx(losses(wanted), rel=0.05)
+    assert found.dictionary.encode(x).sum() == pytest.approx(
+        wanted.dictionary.encode(x).sum(), rel=0.05
+    )
+
+
+@gpu
+def test_the_graph_and_streamed_rows_change_nothing(monkeypatch):
+    x, settings, targets = problem("harp")
+    replayed = train(x, settings, targets=targets, device="cuda")
+    monkeypatch.setattr("harp_core.devices.WARM_UP", 10**6)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
+    eager = train(x, settings, targets=targets, device="cuda")
+    assert losses(replayed) == pytest.approx(losses(eager), rel=1e-3)
+
+
+@gpu
+@pytest.mark.parametrize("first", ["cuda", "cpu"])
+def test_a_gpu_resumes_a_run_from_either_device(first):
+    x, settings, targets = problem("harp")
+    before, after = (Trainer(x, settings, targets=targets, device=d) for d in (first, "cuda"))
+    for _ in range(4):
+        before.epoch()
+    after.restore(before.state())
+    for _ in range(4):
+        after.epoch()
+    unbroken = train(x, replace(settings, epochs=8), targets=targets, device="cuda")
+    assert losses(after.result()) == pytest.approx(losses(unbroken), rel=0.05)
+
+
+@gpu
+def test_pursuit_on_a_gpu_finds_the_same_codes():
+    rng = np.random.default_rng(0)
+    graph = Ontology.from_edges((f"n{v}", f"n{(v - 1) // 3}") for v in range(1, 40))
+    means = {graph.index[f"n{v}"]: rng.normal(size=WIDTH) for v in range(13, 40)}
+    tree, x = make_tree(graph, means), rng.normal(size=(50, WIDTH))
+    for solve in (
+        lambda device: pursuit.omp(x, tree.atoms, sparsity=3, device=device),
+        lambda device: pursuit.beam(x, tree, device=device),
+        lambda device: pursuit.exact(x, tree, device=device),
+    ):
+        found, wanted = solve("cuda"), solve("cpu")
+        np.testing.assert_array_equal(found.atoms, wanted.atoms)
+        np.testing.assert_allclose(found.values, wanted.values, atol=1e-3)
