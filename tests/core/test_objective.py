@@ -258,7 +258,7 @@ def test_the_controls_keep_the_targets_and_remove_their_meaning():
     shuffled = controls.shuffled(targets, np.arange(40) // 2)
     assert torch.equal(shuffled.means.sort(0).values, means)
     assert (shuffled.means != means).float().mean() > 0.7
-    assert torch.equal(shuffled.mask, shuffled.means[:, 0] > 4, None)
+    assert torch.equal(shuffled.mask, shuffled.means[:, 0] > 4)
 
     means = torch.tensor([[0.0], [0], [0], [1], [2], [2]])
     constant = controls.constant(Targets(means, means, means[:, 0] > 0, None))
