@@ -68,7 +68,7 @@ class Reader:
         """The readout of DW@K, and the (r,) mean of its targets."""
         pairs: list[Any] = []
         for part, codes in ((self.train, self.codes), (self.val, self.val_codes)):
-            _, means, mask = make_targets(self.points, part.labels, 1.0)
+            _, means, mask, _ = make_targets(self.points, part.labels, 1.0)
             pairs += [codes[mask.numpy()], poincare.logmap0(means[mask]).numpy()]
         return probes.ridge(*pairs), pairs[1].mean(axis=0)
 

@@ -45,7 +45,7 @@ def edit(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["losses", "sparse", "model", "training", "poincare", "embedding", "controls", "sampling"],
+    ["losses", "codes", "model", "training", "poincare", "embedding", "controls", "sampling"],
 )
 def test_a_change_to_the_training_code_changes_the_key(tiny, edit, name):
     before = key(tiny)
