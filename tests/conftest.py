@@ -16,7 +16,8 @@ def _session_cache(tmp_path_factory):
 def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HARP_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("HARP_RESULTS", str(tmp_path_factory.mktemp("results")))
-    monkeypatch.delenv("HARP_UPDATE", raising=False)
+    for name in ("HARP_UPDATE", "HARP_DEVICE", "HARP_SCHEDULER"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

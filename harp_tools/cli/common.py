@@ -24,6 +24,17 @@ def choice(*names: str) -> click.ParamType:
     return click.Choice(names, case_sensitive=False)
 
 
+device_option = click.option(
+    "--device",
+    type=choice("auto", "cpu", "cuda"),
+    default="auto",
+    help="Default: auto, a GPU where there is one.",
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster: tcp://HOST:PORT."
+)
+
+
 def parameters(pairs: Pairs, **flags: object) -> dict[str, object]:
     """`-p` pairs together with the flags that are parameters too."""
     values: dict[str, object] = {}

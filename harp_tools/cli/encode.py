@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import choice, progress
+from harp_tools.cli.common import choice, device_option, progress, scheduler_option
 
 __all__: list[str] = []
 
@@ -34,7 +34,8 @@ __all__: list[str] = []
     "Default: mean at mlp or without a class token, else both.",
 )
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True, metavar="N")
-@click.option("--device", type=choice("auto", "cpu", "cuda"), default="auto", show_default=True)
+@device_option
+@scheduler_option
 @click.option(
     "--overwrite", is_flag=True, help="Replace features, or an interrupted run with other settings."
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, choice, progress
+from harp_tools.cli.common import PATH, choice, device_option, progress
 
 __all__: list[str] = []
 
@@ -27,6 +27,7 @@ __all__: list[str] = []
     help="What the exact solver counts: positive steps (the default), or all.",
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Splits rows that have no split.")
+@device_option
 def explain(**options: Any) -> None:
     """Explain each test row of DATA as a path of concepts."""
     from harp_tools.study import explain

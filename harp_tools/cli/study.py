@@ -10,10 +10,12 @@ from harp_tools.cli.common import (
     PATH,
     Pairs,
     choice,
+    device_option,
     pairs_option,
     parameters,
     preset_option,
     progress,
+    scheduler_option,
 )
 
 __all__: list[str] = []
@@ -26,6 +28,8 @@ __all__: list[str] = []
 @click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
 @click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")
+@device_option
+@scheduler_option
 def reproduce(pairs: Pairs, **options: Any) -> None:
     """Run the chapters with papermill and build the book."""
     from harp_tools.study import book
@@ -41,7 +45,10 @@ def reproduce(pairs: Pairs, **options: Any) -> None:
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
 @preset_option
 @pairs_option
-def train(data: str, method: str, out: Path, preset: str, pairs: Pairs, **flags: Any) -> None:
+@device_option
+def train(
+    data: str, method: str, out: Path, preset: str, pairs: Pairs, device: str, **flags: Any
+) -> None:
     """Train one dictionary on DATA's train rows. Run it again to resume.
 
     DATA is a folder, or the name of a bundled set.
@@ -49,5 +56,7 @@ def train(data: str, method: str, out: Path, preset: str, pairs: Pairs, **flags:
     from harp_tools.study.train import train_dictionary
 
     chosen = parameters(pairs, **flags)
-    train_dictionary(data, method, out, preset=preset, parameters=chosen, progress=progress)
+    train_dictionary(
+        data, method, out, preset=preset, parameters=chosen, device=device, progress=progress
+    )
     click.echo(out)

@@ -5,8 +5,9 @@ import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from time import monotonic
@@ -19,16 +20,22 @@ import torch
 from filelock import FileLock, Timeout
 
 from harp_core import HarpError
+from harp_tools.io.cluster import Cluster, connect
 from harp_tools.io.data import load_data
 from harp_tools.io.encoders import Encoder, load_encoder
+from harp_tools.io.extras import require
 from harp_tools.io.files import read_json, whole_file, write_json
-from harp_tools.io.images import UnreadableImage, image_paths, read_image, require
+from harp_tools.io.images import UnreadableImage, image_paths, read_image
 from harp_tools.io.tables import write_table
+from harp_tools.io.towers import NAMES
 
 __all__ = ["Encoded", "Shard", "encode", "encode_shard"]
 
 _WORK = ".encoding"
 _READERS = 4  # Pillow decodes outside the interpreter's lock
+_LIBRARIES = ("pillow", "pydicom", "transformers")
+
+Rows = list[list[Path]]
 
 
 class Shard(NamedTuple):
@@ -84,6 +91,7 @@ def encode(
     pooling: str | None = None,
     batch_size: int = 32,
     device: str = "auto",
+    scheduler: str | None = None,
     overwrite: bool = False,
     shard_rows: int = 256,
     progress: Callable[[str], None] = lambda message: None,
@@ -92,6 +100,7 @@ def encode(
 
     A row with an unreadable image holds NaN, and is listed in `unreadable.csv`. `overwrite`
     replaces earlier features, and drops an interrupted run that had other settings or rows.
+    With the address of a Dask `scheduler`, its workers encode the shards.
     """
     if min(batch_size, shard_rows) < 1:
         raise HarpError("A batch or a shard cannot be empty. Give --batch-size 1 or more.")
@@ -101,7 +110,7 @@ def encode(
         raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
     target, work = folder / "features.npy", folder / _WORK
     rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
-    with _alone(folder):
+    with _alone(folder), ExitStack() as stack:
         if target.exists() and not overwrite:
             raise HarpError(f"{target} exists. Give --overwrite to replace it.")
         if not any(path.is_file() for row in rows for path in row):
@@ -110,13 +119,31 @@ def encode(
                 f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
             )
         require("pydicom", "encode")  # now, not hours later at the first DICOM file
-        model = load_encoder(encoder, layer=layer, site=site, pooling=pooling, device=device)
+        cluster = None
+        if scheduler is not None:
+            reads = [folder, *filter(None, [_model_folder(encoder)])]
+            cluster = stack.enter_context(
+                connect(scheduler, progress, reads=reads, libraries=_LIBRARIES)
+            )
+            device = cluster.device(device)
+        # With a cluster, this copy only gives the settings.
+        here = "cpu" if cluster else device
+        model = load_encoder(encoder, layer=layer, site=site, pooling=pooling, device=here)
         settings = model.settings()
         listed = json.dumps([table["id"].tolist(), table["image"].tolist()]).encode()
         plan = {"rows": hashlib.sha256(listed).hexdigest(), "shard size": shard_rows}
         _begin(work, settings | plan, overwrite)
-        progress(f"Encoding {len(rows):,} rows with {model.name} on {model.device}.")
-        files = _encode_shards(model, rows, work, shard_rows, batch_size, progress)
+        where = f"the workers' {device}" if cluster else model.device
+        progress(f"Encoding {len(rows):,} rows with {model.name} on {where}.")
+
+        def shards(parts: list[Rows]) -> Iterator[tuple[int, Shard]]:
+            if cluster:
+                name = str(_model_folder(encoder) or encoder)
+                source = _Source(name, layer, site, pooling, device, _identity(settings))
+                return _on_workers(cluster, source, parts, batch_size)
+            return enumerate(encode_shard(model, part, batch_size) for part in parts)
+
+        files = _encode_shards(shards, rows, work, shard_rows, progress)
         result = _publish(folder, table, files, settings)
         shutil.rmtree(work, ignore_errors=True)
     for note in result.notes:
@@ -160,11 +187,10 @@ def _begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
 
 
 def _encode_shards(
-    encoder: Encoder,
-    rows: list[list[Path]],
+    shards: Callable[[list[Rows]], Iterator[tuple[int, Shard]]],
+    rows: Rows,
     work: Path,
     size: int,
-    batch_size: int,
     progress: Callable[[str], None],
 ) -> list[Path]:
     files = {start: work / f"{start:09d}.npz" for start in range(0, len(rows), size)}
@@ -175,9 +201,8 @@ def _encode_shards(
     if left < len(rows):
         progress(f"Resuming: {len(rows) - left:,} rows are done.")
     began = monotonic()
-    for start in todo:
-        shard = encode_shard(encoder, rows[start : start + size], batch_size)
-        with whole_file(files[start]) as draft:
+    for position, shard in shards([rows[start : start + size] for start in todo]):
+        with whole_file(files[todo[position]]) as draft:
             np.savez(draft, features=shard.features, problems=shard.problems)
         left -= len(shard.features)
         wait = timedelta(seconds=round((monotonic() - began) * left / (total - left)))
@@ -185,12 +210,63 @@ def _encode_shards(
     return list(files.values())
 
 
+class _Source(NamedTuple):
+    """How a worker loads the caller's encoder."""
+
+    name: str
+    layer: int
+    site: str | None
+    pooling: str | None
+    device: str
+    identity: str
+
+
+def _model_folder(encoder: str | Path) -> Path | None:
+    local = str(encoder).lower() not in NAMES and Path(encoder).is_dir()
+    return Path(encoder).resolve() if local else None
+
+
+def _identity(settings: dict[str, Any]) -> str:
+    return json.dumps(settings | {"encoder": None})  # a folder goes by its full path on a worker
+
+
+def _on_workers(
+    cluster: Cluster, source: _Source, parts: list[Rows], batch_size: int
+) -> Iterator[tuple[int, Shard]]:
+    """Shards come back to be written here, so a worker that outlives the run can spoil nothing."""
+    jobs = [partial(_worker_shard, source, part, batch_size) for part in parts]
+    for position, shard in cluster.run(jobs):
+        for row, problem in zip(parts[position], shard.problems, strict=True):
+            if problem and _readable(row):
+                raise HarpError(
+                    f"A worker fails on an image that this machine reads. {problem} Keep the "
+                    "images in a shared folder, with the same path on every machine."
+                )
+        yield position, shard
+
+
+def _worker_shard(source: _Source, rows: Rows, batch_size: int) -> Shard:
+    return encode_shard(_worker_encoder(source), rows, batch_size)
+
+
+@lru_cache(maxsize=1)
+def _worker_encoder(source: _Source) -> Encoder:
+    name, layer, site, pooling, device, identity = source
+    model = load_encoder(name, layer=layer, site=site, pooling=pooling, device=device)
+    if _identity(model.settings()) != identity:
+        raise HarpError(
+            f"A worker's copy of {name} differs from this machine's. "
+            "Give --encoder a model folder that every machine shares."
+        )
+    return model
+
+
 def _read_shard(file: Path) -> Shard:
     with np.load(file) as saved:
         return Shard(saved["features"], saved["problems"])
 
 
-def _finished(file: Path, rows: list[list[Path]]) -> bool:
+def _finished(file: Path, rows: Rows) -> bool:
     """False too if a row that failed can now be read, as when a lost drive has come back."""
     try:
         problems = _read_shard(file).problems

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from harp_core import HarpError
+from harp_core.devices import choose_device
 from harp_tools.io.images import SCALING
 from harp_tools.io.towers import NAMES, Tower, load_tower
 
@@ -91,17 +92,10 @@ def load_encoder(
     `layer` counts blocks from 0, or from the end if negative. The site is `mlp` for BiomedCLIP,
     else `norm`. The pooling is `mean` at `mlp` and without a class token, else `cls+mean`.
     """
-    for option, value, choices in (
-        ("site", site, SITES),
-        ("pooling", pooling, POOLINGS),
-        ("device", device, ("auto", "cpu", "cuda")),
-    ):
+    for option, value, choices in (("site", site, SITES), ("pooling", pooling, POOLINGS)):
         if value is not None and value not in choices:
             raise HarpError(f"--{option} is {value!r}. Choose from {', '.join(choices)}.")
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    elif device == "cuda" and not torch.cuda.is_available():
-        raise HarpError("torch finds no GPU. Install its CUDA build, or give --device cpu.")
+    device = choose_device(device).type
     name = NAMES.get(str(name).lower(), str(name))
     tower = load_tower(name)
     site = site or tower.site

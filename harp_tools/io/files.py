@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ FORMAT_VERSION = 1
 _MARKER = ".harp.json"
 # File browsers leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
 def bundled(*parts: str) -> Path:
@@ -42,8 +44,18 @@ def bundled(*parts: str) -> Path:
 
 def cache_folder() -> Path:
     """`HARP_CACHE`, else the user's cache folder. It may not exist yet."""
-    chosen = os.environ.get("HARP_CACHE")
+    chosen = _CACHE.get() or os.environ.get("HARP_CACHE")
     return _real(chosen) if chosen else user_cache_path("harp-core", appauthor=False)
+
+
+@contextmanager
+def using_cache(folder: Path) -> Iterator[None]:
+    """Make `folder` this thread's cache, as a worker does with its caller's."""
+    token = _CACHE.set(folder)
+    try:
+        yield
+    finally:
+        _CACHE.reset(token)
 
 
 @contextmanager

@@ -1,13 +1,12 @@
 """PNG, JPEG and DICOM files as 8-bit RGB pictures."""
 
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from harp_core import HarpError
+from harp_tools.io.extras import require
 
 __all__ = ["SCALING", "UnreadableImage", "image_paths", "read_image"]
 
@@ -40,16 +39,6 @@ def read_image(path: str | Path) -> Image.Image:
     except Exception as error:  # decoders raise anything at all on a damaged file
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
     raise UnreadableImage(f"Cannot read {path}: {reason.rstrip('.')}.")
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional package, or say how to install it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise HarpError(
-            f"This needs {module} ({error}). Install it with: pip install 'harp-core[{extra}]'"
-        ) from None
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

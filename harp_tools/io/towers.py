@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from harp_core import HarpError
+from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
-from harp_tools.io.images import require
 
 __all__ = ["NAMES", "Recipe", "Tower", "load_tower"]
 

@@ -2,22 +2,29 @@
 
 import difflib
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from harp_core import HarpError
+from harp_core.devices import choose_device
 from harp_tools.io.files import bundled, whole_file, whole_folder
 from harp_tools.io.tables import read_table, write_table
+from harp_tools.study import sharing
 from harp_tools.study.execute import execute
-from harp_tools.study.presets import resolve
+from harp_tools.study.presets import Preset, resolve
 from harp_tools.study.site import build_site, chapter_names
 
 __all__ = ["reproduce"]
 
 _DEFAULT_PRESET = "open"
+#: The longest chapters start first, so that none is left running alone at the end.
+FIRST = ("anchored", "tradeoff")
+#: These read what the others compute, and would only wait on their locks.
+LAST = ("claims",)
 
 
 def reproduce(
@@ -28,6 +35,8 @@ def reproduce(
     out: Path = Path("_build"),
     update: bool = False,
     jobs: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
     progress: Callable[[str], None] | None = None,
     _root: Path | None = None,
 ) -> Path:
@@ -36,12 +45,13 @@ def reproduce(
     `out` gets `html/`, and for the chapters that ran, `manifest.csv`, `results/` and
     `chapters/`. The other pages are the published ones, and say so. `out` is replaced only
     once everything has succeeded. `update` also refreshes the published chapters in a checkout.
-    Up to `jobs` chapters run at a time.
+    Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
+    Dask `scheduler` if its address is given.
     """
     root = _root or bundled()
     report = progress or (lambda message: None)
     sources = _sources(root, chapters)
-    settings = _settings(preset, parameters or {})
+    settings, resolved = _settings(preset, parameters or {})
     if jobs is not None and jobs < 1:
         raise HarpError(f"jobs is {jobs}. Give 1 or more, or leave it out.")
     if update:
@@ -49,7 +59,23 @@ def reproduce(
 
     with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
         work = Path(scratch)
-        execute(sources, settings, out=draft, work=work, update=update, jobs=jobs, progress=report)
+        with ExitStack() as connection:  # the site is built without the cluster
+            cluster = None
+            if scheduler is not None:
+                cluster = connection.enter_context(sharing.connect(scheduler, resolved, report))
+            # Settled here, so that all chapters agree on the runs' keys.
+            device = cluster.device(device) if cluster else choose_device(device).type
+            execute(
+                {name: sources[name] for name in starting_order(sources)},
+                settings,
+                out=draft,
+                work=work,
+                update=update,
+                jobs=jobs,
+                variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
+                progress=report,
+                watch=cluster.watch if cluster else lambda: None,
+            )
         _join_manifests(list(sources), draft)
         report("Building the book")
         build_site(root, draft, work / "site")
@@ -57,6 +83,10 @@ def reproduce(
             for name in sources:
                 _publish(name, draft, root / "book")
     return Path(out).expanduser() / "html" / "index.html"
+
+
+def starting_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name in LAST) - (name in FIRST))
 
 
 def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
@@ -80,14 +110,14 @@ def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
     return sources
 
 
-def _settings(preset: str, parameters: Mapping[str, object]) -> dict[str, object]:
+def _settings(preset: str, parameters: Mapping[str, object]) -> tuple[dict[str, object], Preset]:
     """What papermill injects, checked here because papermill only warns of a misspelt name."""
     overrides = dict(parameters)
     chosen = str(overrides.pop("preset", preset))  # papermill's users write `-p preset NAME`
     if preset not in (_DEFAULT_PRESET, chosen):
         raise HarpError(f"The preset is given as both {preset!r} and {chosen!r}. Give only one.")
-    resolve(chosen, overrides)
-    return overrides if chosen == _DEFAULT_PRESET else {"preset": chosen, **overrides}
+    injected = overrides if chosen == _DEFAULT_PRESET else {"preset": chosen, **overrides}
+    return injected, resolve(chosen, overrides)
 
 
 def _check_update(root: Path, settings: Mapping[str, object]) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 import os
 import shlex
 import sys
@@ -44,6 +45,11 @@ def given_parameters(namespace: Mapping[str, object]) -> dict[str, object]:
     }
 
 
+def _log(message: str) -> None:
+    """To the kernel's terminal, since a cell's output becomes part of the book."""
+    getattr(get_ipython(), "log", logging.getLogger(__name__)).warning(message)
+
+
 class Study:
     """Made in the cell after the parameters, as `Study("name", globals())`."""
 
@@ -51,7 +57,8 @@ class Study:
         given = given_parameters(namespace)
         name = str(given.pop("preset", "open"))
         self.chapter, self.preset = chapter, resolve(name, given)
-        self.lab = Lab(self.preset)
+        device = os.environ.get("HARP_DEVICE") or "auto"
+        self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
         words = ["harp", "reproduce", chapter, *(["--preset", name] if name != "open" else [])]
         for key, value in changes(self.preset, resolve(name)).items():
             words += ["-p", key, ",".join(value) if isinstance(value, tuple) else str(value)]

@@ -20,6 +20,7 @@ from nbformat import NotebookNode
 
 from harp_core import HarpError
 from harp_tools.io.files import cache_folder
+from harp_tools.io.worker import cores
 
 __all__ = ["execute", "normalise", "read_notebook", "write_notebook"]
 
@@ -68,15 +69,18 @@ def execute(
     work: Path,
     update: bool,
     jobs: int | None,
+    variables: Mapping[str, str],
     progress: Callable[[str], None],
+    watch: Callable[[], object],
 ) -> None:
-    """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source.
+    """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source, in their order.
 
-    `work` takes the scratch files. The first failure stops the other chapters.
+    `work` takes the scratch files, and the kernels get `variables`. `watch` is called while they
+    run. The first failure stops the other chapters.
     """
-    cores = _cores()
-    jobs = min(jobs or min(cores, _MOST_JOBS), len(sources))
-    environment = _environment(work, out / "results", max(1, cores // jobs), update)
+    jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
+    environment = _environment(work, out / "results", max(1, cores() // jobs), update)
+    environment |= variables
     plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
     (work / "parameters.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
 
@@ -89,6 +93,7 @@ def execute(
                 progress(f"Running {name}")
                 running[name] = _start(name, sources[name], work, environment), time.monotonic()
             time.sleep(0.1)
+            watch()
             for name, (process, began) in list(running.items()):
                 if process.poll() is None:
                     continue
@@ -101,12 +106,6 @@ def execute(
     finally:
         for process, _ in running.values():
             _stop(process)
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # a cluster job may own only part of the machine
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError, baselines, pursuit
+from harp_core.devices import choose_device
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
 from harp_core.pursuit import Code
@@ -77,14 +78,21 @@ class Labelled:
 
 
 def solve(
-    solver: str, x: np.ndarray, tree: Tree, sparsity: int | None, width: int, positive: bool
+    solver: str,
+    x: np.ndarray,
+    tree: Tree,
+    sparsity: int | None,
+    width: int,
+    positive: bool,
+    device: str = "cpu",
 ) -> Code:
     if solver == "omp":
-        return pursuit.omp(x, tree.atoms, len(tree.levels) if sparsity is None else sparsity)
+        steps = len(tree.levels) if sparsity is None else sparsity
+        return pursuit.omp(x, tree.atoms, steps, device=device)
     if solver == "beam":
-        return pursuit.beam(x, tree, width, sparsity)
+        return pursuit.beam(x, tree, width, sparsity, device=device)
     if solver == "exact":
-        return pursuit.exact(x, tree, sparsity, positive=positive)
+        return pursuit.exact(x, tree, sparsity, positive=positive, device=device)
     raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
 
 
@@ -98,12 +106,14 @@ def explain(
     sparsity: int | None = None,
     positive: bool = True,
     seed: int = 0,
+    device: str = "auto",
     progress: Callable[[str], None] | None = None,
 ) -> dict[str, Any]:
     """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary."""
     say = progress or (lambda message: None)
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
+    device = choose_device(device).type
     check_folder(out, "explanation")
     task = Labelled.load(data, hierarchy, seed)
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
@@ -117,7 +127,7 @@ def explain(
 
     def code(rows: np.ndarray) -> Code:
         blocks = (task.x(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK))
-        parts = [solve(solver, x, tree, sparsity, beam_width, positive) for x in blocks]
+        parts = [solve(solver, x, tree, sparsity, beam_width, positive, device) for x in blocks]
         return Code(*map(np.concatenate, zip(*parts, strict=True)))
 
     say(f"Explaining {len(test):,} test rows over {len(tree.parent):,} concepts.")

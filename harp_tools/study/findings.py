@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import metrics, probes, pursuit
-from harp_core.hierarchy import Tree, class_means, make_tree
 from harp_core.features import standardisation
+from harp_core.hierarchy import Tree, class_means, make_tree
 from harp_tools.io.data import SPLITS
 from harp_tools.study import measure, probing
 from harp_tools.study.cache import Entry

@@ -48,7 +48,8 @@ def _dictionary(lab: Lab, method: Any, fit: np.ndarray, held: np.ndarray) -> dic
     if method == "anchored":
         _, rows, labels = anchoring.reserved(lab.data, lab.ontology, p, fit)
         anchors = fit_anchors(x, rows, labels, p.anchor_penalty, p.anchor_rate)
-    dictionary = train(x, replace(p.settings, method=method), anchors, fit).dictionary
+    settings = replace(p.settings, method=method)
+    dictionary = train(x, settings, anchors, fit, device=lab.device).dictionary
     codes, new = dictionary.encode(x, fit), dictionary.encode(x, held)
     found = [inspection.choose_atoms(codes, column, 5) for column in y[fit].T]
     errors, spreads = metrics.squared_errors(dictionary, x, held)
@@ -80,15 +81,18 @@ def _detectors(
     }
 
 
-def _record(study: Study, table: str, label: str, inputs: object, score: Any) -> None:
-    lab = study.lab
-
+def _entry(lab: Lab, inputs: object, score: Any) -> Entry:
     def build() -> dict[str, Any]:
         results = [score(fit, held) for fit, held in splits(lab)]
         return {metric: np.mean([result[metric] for result in results]) for metric in results[0]}
 
     recipe = lab.recipe(replace(lab.preset, method="anchored"))
-    entry = Entry("folds", [lab.data.fingerprint, inspecting.five(lab), recipe, inputs], build)
+    return Entry("folds", [lab.data.fingerprint, inspecting.five(lab), recipe, inputs], build)
+
+
+def _record(study: Study, table: str, label: str, inputs: object, score: Any) -> None:
+    lab = study.lab
+    entry = _entry(lab, inputs, score)
     fields = {"method": label, "dataset": lab.data.title, "split": "cross-validation"}
     for metric, value in entry.get().items():
         study.manifest.add_seeds(table, metric, [value], {lab.preset.seed: entry.key}, **fields)
@@ -107,8 +111,9 @@ def detectors(study: Study, table: str) -> None:
 
 
 def dictionaries(study: Study, table: str) -> None:
-    _record(study, table, probing.DENSE.label, "dense", partial(_dense, study.lab))
-    for method in ("plain", "anchored"):
-        _record(
-            study, table, measure.LABELS[method], method, partial(_dictionary, study.lab, method)
-        )
+    lab = study.lab
+    _record(study, table, probing.DENSE.label, "dense", partial(_dense, lab))
+    jobs = {m: ([m, lab.device], partial(_dictionary, lab, m)) for m in ("plain", "anchored")}
+    lab.delegate(partial(_entry, lab, *job) for job in jobs.values())
+    for method, job in jobs.items():
+        _record(study, table, measure.LABELS[method], *job)

@@ -1,8 +1,8 @@
 """A preset's data, ontology, embedding and dictionary runs, made once and then cached."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, controls, poincare, sampling
+from harp_core.devices import choose_device
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.model import Anchors, Supervision, Targets, make_supervision, make_targets
@@ -18,7 +19,7 @@ from harp_core.ontology import Ontology
 from harp_core.training import Trained, train
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.study import anchoring
+from harp_tools.study import anchoring, sharing
 from harp_tools.study.cache import Arrays, Entry, digest
 from harp_tools.study.presets import Preset
 
@@ -41,9 +42,20 @@ class Run:
     """An arm at one seed."""
 
     preset: Preset
-    entry: Entry
+    control: str
+    lab: "Lab"
+
+    @cached_property
+    def entry(self) -> Entry:
+        return self.maker()
+
+    @property
+    def maker(self) -> sharing.Maker:
+        return partial(Lab._entry, self.lab, self.preset, self.control)
 
     def load(self) -> Trained:
+        if not self.entry.path.exists():
+            self.lab.delegate([self.maker])
         t = {name: torch.from_numpy(array) for name, array in self.entry.get().items()}
         encoder, encoder_bias, decoder, decoder_bias = (t[name] for name in WEIGHTS)
         dictionary = Dictionary(encoder, encoder_bias, decoder, decoder_bias, self.preset.k)
@@ -52,9 +64,36 @@ class Run:
 
 
 class Lab:
-    def __init__(self, preset: Preset) -> None:
-        self.preset = preset
+    """Dictionaries train on `device`: on the workers of `scheduler`, if there is one."""
+
+    def __init__(
+        self,
+        preset: Preset,
+        device: str = "cpu",
+        scheduler: str | None = None,
+        progress: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.preset, self._scheduler, self._progress = preset, scheduler, progress
+        self._device = device if scheduler else choose_device(device).type
         self._corpora: dict[str, Data] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker reads the files itself, from another working folder."""
+        paths: dict[str, Any] = sharing.own_files(self.preset)
+        return Lab, (replace(self.preset, **paths), self.device)
+
+    @property
+    def device(self) -> str:
+        """`cpu` or `cuda`, settled once: it is part of a run's key."""
+        if self._scheduler and self._device not in ("cpu", "cuda"):
+            with sharing.connect(self._scheduler, self.preset, self._progress) as cluster:
+                self._device = cluster.device(self._device)
+        return self._device
+
+    def delegate(self, makers: Iterable[sharing.Maker]) -> None:
+        """Have the workers fill these entries. Without any, `Entry.get` does it when asked."""
+        if self._scheduler:
+            sharing.fill(self._scheduler, self.preset, makers, self._progress)
 
     def corpus(self, name: str) -> Data:
         if name not in self._corpora:
@@ -135,16 +174,17 @@ class Lab:
         """One for each seed. Nothing is trained until it is needed."""
         preset = replace(self.preset, **arm.changes)
         seeds = range(preset.seed, preset.seed + preset.seeds)
-        return [self._run(replace(preset, seed=seed), arm.control) for seed in seeds]
+        return [Run(replace(preset, seed=seed), arm.control, self) for seed in seeds]
 
     def prepare(self, arms: Iterable[Arm]) -> None:
         """Train the runs that no other process has started, so that chapters share the work."""
-        for arm in arms:
-            for run in self.runs(arm):
-                run.entry.fill(wait=False)
+        runs = [run for arm in arms for run in self.runs(arm)]
+        self.delegate(run.maker for run in runs)
+        for run in runs:
+            run.entry.fill(wait=False)
 
     def recipe(self, preset: Preset) -> dict[str, Any]:
-        """Everything but the code that decides a run's weights."""
+        """Everything but the code and the device that decides a run's weights."""
         settings = asdict(preset.settings)
         if preset.unit:
             source = preset.curvature if preset.reembed else 1.0
@@ -156,14 +196,14 @@ class Lab:
             settings |= {"lambda_c": None} | anchoring.recipe(preset)
         return settings | {"ontology": self.ontology_key, "min_support": preset.min_support}
 
-    def _run(self, preset: Preset, control: str) -> Run:
+    def _entry(self, preset: Preset, control: str) -> Entry:
         def build() -> Arrays:
             rows, targets = self.data.select("train"), self.targets(preset, control)
-            trained = train(self.data.features, preset.settings, targets, rows)
+            trained = train(self.data.features, preset.settings, targets, rows, device=self.device)
             rest = ("scale", "head", "head_bias", "history")
             arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
             arrays |= {name: getattr(trained, name) for name in rest}
             return {name: np.asarray(value) for name, value in arrays.items()}
 
-        inputs = [self.data.fingerprint, self.recipe(preset), control]
-        return Run(preset, Entry("runs", inputs, build))
+        inputs = [self.data.fingerprint, self.recipe(preset), control, self.device]
+        return Entry("runs", inputs, build)

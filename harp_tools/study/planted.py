@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,6 +117,12 @@ def run(world: World, settings: Settings, draws: int) -> Entry:
     return Entry("planted", [asdict(world), asdict(settings), draws], build)
 
 
+def _prepare(study: Study, worlds: Sequence[World]) -> None:
+    p = study.preset
+    seeds = [replace(SETTINGS, seed=s) for s in range(p.seed, p.seed + p.seeds)]
+    study.lab.delegate(partial(run, w, s, p.null_draws) for w in worlds for s in seeds)
+
+
 def _runs(preset: Preset, world: World) -> tuple[list[Arrays], dict[int, str]]:
     seeds = range(preset.seed, preset.seed + preset.seeds)
     entries = {s: run(world, replace(SETTINGS, seed=s), preset.null_draws) for s in seeds}
@@ -128,6 +135,7 @@ def _where(world: World) -> dict[str, Any]:
 
 def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
     """Each world's measured CFS and its controls, beside the truth."""
+    _prepare(study, worlds)
     for world in worlds:
         results, runs = _runs(study.preset, world)
         fields = _where(world) | {"method": "Plain", "item": world.fragments}
@@ -144,6 +152,7 @@ def fires(change: np.ndarray, p: np.ndarray) -> np.ndarray:
 
 def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> None:
     """Each world against its partner at the same seed. The pairs form one Holm family."""
+    _prepare(study, [world for pair in pairs for world in pair])
     results = [(_runs(study.preset, ours), _runs(study.preset, base)) for ours, base in pairs]
     cfs = np.array([[[r["cfs"] for r in side] for side, _ in both] for both in results])
     changes = macro(cfs[:, 0]) / macro(cfs[:, 1]) - 1

@@ -1,7 +1,7 @@
 """Scores of one run on one cohort, cached. A leading axis of 1 + G holds jackknife replicates."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -131,10 +131,16 @@ def retrieval(lab: Lab, run: Run, cohort: Cohort) -> Arrays:
 
 def validation_curve(lab: Lab, epochs: int) -> np.ndarray:
     """(epochs,) unexplained variance of the plain dictionary on the validation rows."""
+    lab.delegate([partial(_curve, lab, epochs)])
+    return _curve(lab, epochs).get()["fvu"]
+
+
+def _curve(lab: Lab, epochs: int) -> Entry:
     run = lab.runs(Arm("", {"method": "plain", "epochs": epochs}))[0]
 
     def build() -> dict[str, Any]:
-        trainer = Trainer(lab.data.features, run.preset.settings, rows=lab.data.select("train"))
+        rows = lab.data.select("train")
+        trainer = Trainer(lab.data.features, run.preset.settings, rows=rows, device=lab.device)
         curve = []
         for _ in range(epochs):
             trainer.epoch()
@@ -144,4 +150,4 @@ def validation_curve(lab: Lab, epochs: int) -> np.ndarray:
             curve.append(errors.sum() / spreads.sum())
         return {"fvu": curve}
 
-    return Entry("length", run.entry.key, build).get()["fvu"]
+    return Entry("length", run.entry.key, build)

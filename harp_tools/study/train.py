@@ -28,14 +28,18 @@ def train_dictionary(
     *,
     preset: str = "open",
     parameters: Mapping[str, object] | None = None,
+    device: str = "auto",
     progress: Callable[[str], None] | None = None,
 ) -> Trained:
-    """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it."""
+    """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it.
+
+    The earlier part may have run on another device.
+    """
     say = progress or (lambda message: None)
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
     chosen, out = replace(chosen, method=cast(Method, method)), Path(out)
+    lab = Lab(chosen, device)
     check_folder(out, checkpoints.KIND)
-    lab = Lab(chosen)
     inputs = _inputs(lab)
     resumed = (out / checkpoints.ABOUT).exists()
     if resumed:
@@ -46,7 +50,9 @@ def train_dictionary(
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
     rows = lab.data.select("train")
-    trainer = Trainer(lab.data.features, chosen.settings, lab.targets(chosen), rows)
+    trainer = Trainer(
+        lab.data.features, chosen.settings, lab.targets(chosen), rows, device=lab.device
+    )
     if resumed:
         trainer.restore(checkpoints.read_tensors(out / checkpoints.STATE, *trainer.state()))
         if trainer.epochs_done > chosen.epochs:

@@ -16,8 +16,10 @@ from book.tiny_book import append_cell, contents, write_book
 
 from harp_core import HarpError
 from harp_tools.io.files import bundled
+from harp_tools.study import book
 from harp_tools.study.book import reproduce
 from harp_tools.study.execute import normalise, read_notebook
+from harp_tools.study.site import chapter_names
 
 BANNER = "Published copy: not run in this build"
 
@@ -85,6 +87,17 @@ def test_update_needs_a_checkout(unpublished, tmp_path):
     (unpublished / "pyproject.toml").unlink()
     with pytest.raises(HarpError, match="needs a checkout"):
         reproduce(out=tmp_path / "out", update=True, _root=unpublished)
+
+
+def test_long_chapters_start_first_and_the_verdicts_last(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(book, "execute", lambda sources, *a, **k: started.extend(sources))
+    # The manifests are still joined in the book's order, so its first chapter is missed first.
+    with pytest.raises(HarpError, match="Chapter fragmentation ran but wrote no manifest"):
+        reproduce(out=tmp_path / "out")
+    ends = ["anchored", "tradeoff", "claims"]
+    assert {*started[:2]} == {*ends[:2]} and started[-1] == ends[-1]
+    assert started[2:-1] == [name for name in chapter_names(bundled()) if name not in ends]
 
 
 def test_cell_ids_survive_an_added_cell(unpublished):

@@ -17,6 +17,7 @@ from harp_core.training import Trainer
 from harp_tools.cli import main
 from harp_tools.io.checkpoints import load_trained
 from harp_tools.study import train as module
+from harp_tools.study.lab import Run
 from harp_tools.study.presets import resolve
 from harp_tools.study.train import train_dictionary
 
@@ -67,7 +68,7 @@ def test_a_fresh_process_takes_k_and_c_from_the_files(harp, tiny, data_folder, t
     assert printed.split() == ["4", "2.0", "3"]
 
     lab = module.Lab(resolve("open", tiny | {"curvature": 2, "seed": 3}))
-    wanted = lab._run(lab.preset, "").load()  # trained anew, and never in a dictionary folder
+    wanted = Run(lab.preset, "", lab).load()  # trained anew, and never in a dictionary folder
     codes = wanted.dictionary.encode(np.load(data_folder / "features.npy"))
     with np.load(tmp_path / "found.npz") as found:
         np.testing.assert_allclose(found["z"], codes.toarray(), atol=1e-6)

@@ -1,0 +1,195 @@
+"""Training and encoding on two workers: the same results as here, whatever befalls a worker."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from book.tiny_book import write_book
+from filelock import FileLock
+from loopback import Loopback, until
+from models import write_images, write_tiny_model
+
+from harp_core import HarpError
+from harp_tools.io import encode as encoding
+from harp_tools.io import worker
+from harp_tools.io.cluster import connect
+from harp_tools.io.encode import encode
+from harp_tools.study import book, sharing
+from harp_tools.study.lab import Lab
+from harp_tools.study.measure import arm
+from harp_tools.study.presets import resolve
+
+pytestmark = pytest.mark.slow
+
+ARMS = [arm("harp"), arm("atom-euclidean")]
+#: Every way in which a chapter comes by a dictionary.
+CHAPTER = """\
+# %%
+import os
+
+from harp_core.training import Trainer
+from harp_tools.study import diagnostics, folds, measure, planted
+from harp_tools.study.chapter import Study
+from harp_tools.study.measure import arm
+
+if os.environ["HARP_SCHEDULER"]:
+    del Trainer.epoch  # only the workers can train
+
+# %% tags=["parameters"]
+preset = "open"
+
+# %%
+study = Study("one", globals())
+measure.fragmentation(study, "sweep", [arm("harp", control="shuffled"), arm("anchored")])
+diagnostics.rescaling(study, "unprepared", [2.0])
+measure.training_length(study, "length")
+folds.dictionaries(study, "folds")
+planted.fragmentation(study, "planted", [planted.World(1, concepts=2, patients=40)])
+study.save()
+"""
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with Loopback(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(running):
+    return running.staff(2)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_tiny_model(tmp_path_factory.mktemp("model"))
+
+
+def assert_as_if_trained_here(lab, monkeypatch, tmp_path):
+    theirs = [dict(np.load(run.entry.path)) for one in ARMS for run in lab.runs(one)]
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "local"))
+    ours = [run.entry.get() for one in ARMS for run in Lab(lab.preset).runs(one)]
+    np.testing.assert_equal(theirs, ours)
+
+
+def test_the_manifest_equals_the_local_one(cluster, tiny, tmp_path, monkeypatch):
+    root = write_book(tmp_path / "source")
+    (root / "notebooks" / "one.py").write_text(CHAPTER)
+    monkeypatch.setattr(book, "build_site", lambda *folders: None)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARP_SCHEDULER", "not the option, so not heeded")
+    relative = tiny | {"data": "data", "ontology": "t.obo"}
+    for name, scheduler in {"there": cluster.address, "here": None}.items():
+        monkeypatch.setenv("HARP_CACHE", f"{name}-cache")
+        book.reproduce(
+            ["one"], parameters=relative, out=Path(name), scheduler=scheduler, _root=root
+        )
+    for file in ("manifest.csv", "chapters/one.ipynb"):
+        assert Path("there", file).read_text() == Path("here", file).read_text()
+    assert "runs/" in Path("here", "manifest.csv").read_text()
+
+
+def test_a_cluster_and_a_local_run_share_a_cache(cluster, tiny, tmp_path, monkeypatch):
+    labs = [Lab(resolve("open", tiny), "cpu", at) for at in (cluster.address, None)]
+    held = labs[0].embedding().path.with_suffix(".lock")
+    held.parent.mkdir(parents=True)
+    with ThreadPoolExecutor() as pool:
+        with FileLock(held):  # stops the first runs midway, so that both are at work at once
+            done = [pool.submit(lab.prepare, ARMS) for lab in labs]
+            until(lambda: all(cluster.client.processing().values()))
+        [future.result() for future in done]
+    assert not list(held.parents[1].rglob(".harp-*"))
+    assert_as_if_trained_here(labs[0], monkeypatch, tmp_path)
+
+
+def test_a_workers_error_arrives_as_itself(cluster, tiny, data_folder):
+    table = data_folder / "rows.csv"
+    table.write_text(
+        "id,concepts,split\n" + "".join(f"r{n},unheard of,train\n" for n in range(200))
+    )
+    with pytest.raises(HarpError, match=r"\ANo label of .* 'unheard of'"):
+        Lab(resolve("open", tiny), "cpu", cluster.address).prepare(ARMS)
+
+
+def test_a_worker_that_reads_other_data_is_refused(cluster, tiny, data_folder):
+    lab = Lab(resolve("open", tiny), "cpu", cluster.address)
+    _ = lab.data.fingerprint
+    table = data_folder / "rows.csv"
+    table.write_text(table.read_text().replace("edema", "mass"))
+    with pytest.raises(HarpError, match="reads other data"):
+        lab.prepare(ARMS)
+
+
+def test_a_run_that_lands_on_another_disk_is_noticed(cluster, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(sharing, "cache_folder", lambda: tmp_path / "the worker's own")
+    with pytest.raises(HarpError, match="it is not here"):
+        Lab(resolve("open", tiny), "cpu", cluster.address).prepare([arm("plain", seeds=1)])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs workers without a GPU")
+def test_the_workers_decide_the_device(cluster, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert Lab(resolve("open", tiny), "auto", cluster.address).device == "cpu"
+    with pytest.raises(HarpError, match="no CUDA device on 2 of 2 workers"):
+        book.reproduce(out=tmp_path / "out", device="cuda", scheduler=cluster.address)
+
+
+@pytest.mark.skipif(worker.cores() < 2, reason="needs two cores")
+def test_a_job_runs_on_the_callers_threads_but_not_beyond_its_cores(cluster):
+    before = torch.get_num_threads()
+    try:
+        with connect(cluster.address, print) as workers:
+            for asked, given in ((1, 1), (2, 2), (worker.cores() + 1, worker.cores())):
+                torch.set_num_threads(asked)
+                assert list(workers.run([torch.get_num_threads])) == [(0, given)]
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_an_image_that_a_worker_cannot_see_is_not_called_unreadable(
+    cluster, model, tmp_path, monkeypatch
+):
+    data = write_images(tmp_path / "data", 2)
+    (data / "1.png").unlink()
+    assert encode(data, model, scheduler=cluster.address).unreadable == 1
+    monkeypatch.setattr(encoding, "read_image", lambda path: "readable here")
+    with pytest.raises(HarpError, match=r"this machine reads.*1\.png.*shared folder"):
+        encode(data, model, scheduler=cluster.address, overwrite=True)
+
+
+def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, victim = os.path.relpath(model), next(iter(cluster.workers))
+
+    def sabotage(message):
+        if message.startswith("Encoding"):  # frozen, it is still handed shards
+            cluster.workers[victim].send_signal(signal.SIGSTOP)
+        elif victim in cluster.workers:
+            held = cluster.client.processing()[victim]
+            cluster.kill(victim)
+            assert held
+
+    options = {"shard_rows": 2, "device": "cpu"}
+    encode(write_images("here", 7), model, **options)
+    monkeypatch.setattr(encoding.Encoder, "__call__", None)  # only the workers can encode
+    encode(write_images("there", 7), model, scheduler=cluster.address, progress=sabotage, **options)
+    assert victim not in cluster.workers
+    for file in ("features.npy", "features.json"):
+        assert Path("there", file).read_bytes() == Path("here", file).read_bytes()
+
+
+def test_killing_a_worker_loses_no_run(cluster, tiny, tmp_path, monkeypatch):
+    lab = Lab(resolve("open", tiny), "cpu", cluster.address)
+    held = lab.embedding().path.with_suffix(".lock")
+    held.parent.mkdir(parents=True)
+    with ThreadPoolExecutor() as pool:
+        with FileLock(held):  # each worker stops inside a run, holding that run's lock
+            done = pool.submit(lab.prepare, ARMS)
+            until(lambda: len(list(held.parents[1].glob("runs/*.lock"))) == 2)
+            cluster.kill(next(iter(cluster.workers)))
+        done.result()
+    assert_as_if_trained_here(lab, monkeypatch, tmp_path)

@@ -1,0 +1,87 @@
+"""`--device`: refused before any work, passed on to the work, and part of a run's key."""
+
+import sys
+
+import pytest
+import torch
+
+from harp_core import pursuit
+from harp_core.training import Trainer
+from harp_tools.cli import main
+from harp_tools.study import book, lab, train
+from harp_tools.study.chapter import Study
+from harp_tools.study.explain import explain
+from harp_tools.study.measure import arm
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    return lambda present: monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+
+
+@pytest.fixture
+def asked(monkeypatch, gpu):
+    """Notes the device that a function is given, and runs it on the CPU."""
+    devices = []
+
+    def spy(module, name):
+        real = getattr(module, name)
+
+        def noted(*arguments, device, **options):
+            devices.append(device)
+            gpu(False)
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(module, name, noted)
+        return devices
+
+    return spy
+
+
+@pytest.mark.parametrize(
+    "command", ["reproduce", "train absent --method plain", "explain absent --hierarchy absent"]
+)
+def test_an_absent_gpu_is_refused_before_any_work(command, gpu, tmp_path, monkeypatch):
+    gpu(False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(book, "execute", None)
+    monkeypatch.setattr(sys, "argv", ["harp", *command.split(), "--out", "o", "--device", "cuda"])
+    with pytest.raises(SystemExit, match="Use --device cpu"):
+        main()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, asked, monkeypatch):
+    def run(device, present):
+        gpu(present)
+        monkeypatch.setenv("HARP_DEVICE", device)
+        return Study("one", tiny).lab.runs(arm("plain"))[0]
+
+    cpu, cuda = run("cpu", True), run("cuda", True)
+    assert run("auto", False).entry.key == cpu.entry.key != cuda.entry.key
+    assert run("auto", True).entry.key == cuda.entry.key
+    devices = asked(lab, "train")
+    cuda.load(), cpu.load()
+    assert devices == ["cuda", "cpu"]
+
+
+def test_training_resumes_on_another_device(tiny, gpu, asked, tmp_path, monkeypatch):
+    devices, data, epochs = asked(train, "Trainer"), tiny.pop("data"), []
+    step = Trainer.epoch
+    monkeypatch.setattr(Trainer, "epoch", lambda self: epochs.append(step(self)))
+    for count, device in enumerate(("auto", "cpu"), 1):
+        gpu(True)
+        given = tiny | {"epochs": count}
+        train.train_dictionary(data, "plain", tmp_path / "out", parameters=given, device=device)
+    assert (devices, len(epochs)) == (["cuda", "cpu"], 2)
+
+
+@pytest.mark.parametrize("solver", ["omp", "beam", "exact"])
+def test_every_solver_gets_the_device(solver, gpu, asked, data_folder, tmp_path):
+    lines = [f"r{n},{'ab'[n % 2]},{'train' if n < 150 else 'test'}\n" for n in range(200)]
+    (data_folder / "rows.csv").write_text("id,label,split\n" + "".join(lines))
+    (tmp_path / "h.csv").write_text("child,parent\na,r\nb,r\n")
+    devices = asked(pursuit, solver)
+    gpu(True)
+    explain(data_folder, tmp_path / "h.csv", tmp_path / "out", solver=solver)
+    assert set(devices) == {"cuda"}
