@@ -39,6 +39,7 @@ parts:
     chapters:
       - file: book/running
       - file: book/downloads
+      - file: book/cluster
       - file: book/auditing
       - file: book/explaining
       - file: book/formats
