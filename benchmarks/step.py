@@ -125,13 +125,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     device = choose_device(options.device).type
-    count = 4 if device == "cpu" else 200  # steps in a turn
+    count = 2 if device == "cpu" else 200  # steps in a turn
     with TemporaryDirectory() as folder:
         write_features(path := Path(folder) / "features.npy", 20 * BATCH)
         found = steps(np.load(path, mmap_mode="r"), device)
         turns = {name: lambda f=f: [f() is None for _ in range(count)] for name, f in found.items()}
-        times = in_turns(turns, 1 + options.rounds)  # the first round warms up
-    ms = {name: 1000 * statistics.median(ts[1:]) / count for name, ts in times.items()}
+        times = in_turns(turns, options.rounds)
+    ms = {name: 1000 * statistics.median(ts) / count for name, ts in times.items()}
 
     print(
         f"One step on synthetic features: m = {WIDTH:,}, d = {ATOMS:,}, k = {K}, batch {BATCH:,}. "

@@ -32,7 +32,7 @@ def in_turns(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str
     times: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(rounds):
         for name, work in works.items():
-            time.sleep(0.2)  # the last library's idle threads spin for a while
+            work()  # untimed: the last turn has left the caches and the heap to its own liking
             times[name].append(seconds(work))
     return times
 

@@ -13,6 +13,9 @@ from torch.nn.functional import embedding_bag
 
 __all__: list[str] = []
 
+#: Columns gathered at a time, so that the rows being summed stay in the cache.
+COLUMNS = 256
+
 
 class DenseCode:
     """TopK(ReLU(Ex + b)) of equation 1, with products in `dtype`. Plain autograd."""
@@ -31,13 +34,18 @@ class DenseCode:
 
 
 class SparseCode:
-    """The same (n, k) `values` and `atoms`, with sparse products. x gets no gradient."""
+    """The same (n, k) `values` and `atoms`, with sparse products. x gets no gradient.
 
-    def __init__(self, x: Tensor, weight: Tensor, bias: Tensor, k: int) -> None:
+    Gradients take over the memory of `spares`: fresh pages would cost a tenth of the step.
+    """
+
+    def __init__(
+        self, x: Tensor, weight: Tensor, bias: Tensor, k: int, spares: list[Tensor]
+    ) -> None:
         with torch.no_grad():
             before = (x @ weight.T).add_(bias)
             self.atoms = before.topk(k, sorted=False).indices.sort().values
-        self._pairs = _Pairs(self.atoms, len(weight))
+        self._pairs = _Pairs(self.atoms, len(weight), spares)
         values = before.gather(1, self.atoms)
         self.values = _Encode.apply(values, weight, bias, x, self._pairs).relu()
 
@@ -49,18 +57,21 @@ class SparseCode:
 class _Pairs:
     """The places of the (n, d) matrix Z that the (n, k) sorted atoms select."""
 
-    def __init__(self, atoms: Tensor, width: int) -> None:
-        self.atoms = atoms
+    def __init__(self, atoms: Tensor, width: int, spares: list[Tensor]) -> None:
+        self.atoms, self._spares = atoms, spares
         by_atom, self._order = atoms.flatten().int().sort(stable=True)
         self._rows = self._order // atoms.shape[1]
         self._starts = torch.searchsorted(by_atom, torch.arange(width).to(by_atom))
 
     def gather(self, weights: Tensor, x: Tensor) -> Tensor:
         """Zᵀx (d, m), where Z holds `weights` (n, k), and x is (n, m)."""
-        weights = weights.flatten()[self._order]
-        return embedding_bag(
-            self._rows, x.contiguous(), self._starts, mode="sum", per_sample_weights=weights
-        )
+        weights, shape = weights.flatten()[self._order], (len(self._starts), x.shape[1])
+        fits = self._spares and self._spares[-1].shape == shape
+        total = self._spares.pop() if fits else x.new_empty(shape)
+        for part, columns in zip(total.split(COLUMNS, 1), x.split(COLUMNS, 1), strict=True):
+            bags = self._rows, columns.contiguous(), self._starts
+            part.copy_(embedding_bag(*bags, mode="sum", per_sample_weights=weights))
+        return total
 
     def sample(self, x: Tensor, table: Tensor) -> Tensor:
         """The (n, k) selected entries of x @ tableᵀ."""

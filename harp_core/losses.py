@@ -1,5 +1,7 @@
 """HARP's loss terms. Throughout, `c` is the ball's curvature, or None for Euclidean space."""
 
+from typing import Any, Literal
+
 import torch
 from torch import Tensor
 
@@ -17,10 +19,22 @@ __all__ = [
 ]
 
 
-def reconstruction(x: Tensor, x_hat: Tensor, reduction: str = "mean") -> Tensor:
-    """Equation 2 on (n, m) rows. The `mean` divides it by m; the `sum` is as printed."""
-    mean = torch.nn.functional.mse_loss(x_hat, x)
-    return mean if reduction == "mean" else mean * x.shape[1]
+class _SquaredSum(torch.autograd.Function):
+    """One pass each way, where `mse_loss` makes four and two temporary copies."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ctx.save_for_backward(values)
+        return values.flatten() @ values.flatten()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * grad)
+
+
+def reconstruction(residual: Tensor, *, reduction: Literal["mean", "sum"] = "mean") -> Tensor:
+    """Equation 2 on (n, m) rows of x̂ - x. The `mean` divides it by m; the `sum` is as printed."""
+    return _SquaredSum.apply(residual) / {"mean": residual.numel(), "sum": len(residual)}[reduction]
 
 
 def sparsity(z: Tensor) -> Tensor:
@@ -64,8 +78,10 @@ def concept(before: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     return torch.nn.functional.binary_cross_entropy_with_logits(before, labels.to(before), weights)
 
 
-def auxiliary(before: Tensor, atoms: Tensor, residual: Tensor, reduction: str) -> Tensor:
-    """Dead atoms (a, m), with pre-activations (n, a), rebuild the (n, m) residual: no bias."""
+def auxiliary(
+    before: Tensor, atoms: Tensor, residual: Tensor, reduction: Literal["mean", "sum"]
+) -> Tensor:
+    """Dead atoms (a, m), with pre-activations (n, a), cancel the (n, m) x̂ - x: no bias."""
     values, chosen = before.topk(min(len(atoms), max(1, residual.shape[1] // 2)))
     z = torch.zeros_like(before).scatter(1, chosen, values.relu())
-    return reconstruction(residual.detach(), z @ atoms, reduction)
+    return reconstruction(z @ atoms + residual.detach(), reduction=reduction)

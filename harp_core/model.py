@@ -110,6 +110,7 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.dense = settings, dense
+        self._spares: list[Tensor] = []
         # The atoms are drawn first, so that every method starts from the same dictionary.
         generator = torch.Generator().manual_seed(settings.seed)
         atoms = nn.functional.normalize(torch.randn(settings.atoms, width, generator=generator))
@@ -129,6 +130,11 @@ class Model(nn.Module):
             self.parameters(), s.lr, weight_decay=s.weight_decay, fused=True, capturable=gpu
         )
 
+    def recycle(self) -> None:
+        """Clear the gradients, and keep the two large ones' memory for the next."""
+        self._spares[:] = [w.grad for w in (self.encoder, self.decoder) if w.grad is not None]
+        self.zero_grad()
+
     def bias(self) -> Tensor:
         """b_E of equation 1, with the optional pre-bias folded in."""
         if self.settings.pre_bias:
@@ -139,9 +145,10 @@ class Model(nn.Module):
         """Equation 9 on an (n, m) batch, with the targets of the same rows."""
         s, c = self.settings, self.settings.geometry
         parts = x, self.encoder, self.bias(), s.k
-        code = DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts)
-        z, x_hat = code.values, code.times(self.decoder).add_(self.decoder_bias)
-        error, size = losses.reconstruction(x, x_hat, s.reduction), losses.sparsity(z)
+        code = DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts, self._spares)
+        residual = code.times(self.decoder).add_(self.decoder_bias).sub_(x)
+        error = losses.reconstruction(residual, reduction=s.reduction)
+        size = losses.sparsity(code.values)
 
         alignment, weight, assignment = x.new_zeros(()), s.lambda_s, None
         if isinstance(targets, Supervision):
@@ -157,14 +164,14 @@ class Model(nn.Module):
 
         total = error + s.lambda_sp * size + weight * alignment
         if s.lambda_aux:
-            total = total + s.lambda_aux * self._revive(x, x_hat, code.atoms[z > 0])
+            total = total + s.lambda_aux * self._revive(x, residual, code.atoms[code.values > 0])
         return Terms(total, error, size, alignment, assignment)
 
-    def _revive(self, x: Tensor, x_hat: Tensor, fired: Tensor) -> Tensor:
+    def _revive(self, x: Tensor, residual: Tensor, fired: Tensor) -> Tensor:
         self.idle += len(x)
         self.idle[fired] = 0
         dead = self.idle >= DEAD_AFTER
         if not dead.any():
             return x.new_zeros(())
         before = x @ self.encoder[dead].T + self.bias()[dead]
-        return losses.auxiliary(before, self.decoder[dead], x - x_hat, self.settings.reduction)
+        return losses.auxiliary(before, self.decoder[dead], residual, self.settings.reduction)

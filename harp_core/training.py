@@ -148,7 +148,7 @@ class Trainer:
     def _update(self, x: Tensor, positions: Tensor) -> Tensor:
         """One update, and its row of the history."""
         terms = self.model(x, self.targets.take(positions) if self.targets else None)
-        self.optimiser.zero_grad()
+        self.model.recycle()
         terms.total.backward()
         self.optimiser.step()
         if self.anchors is not None:
