@@ -43,8 +43,8 @@ def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], o
         "NumPy": lambda: x @ unit.T,
         "torch": lambda: torch.from_numpy(x) @ torch.from_numpy(unit).T,
         EXACT: lambda: pursuit.exact(x, tree),
-        BEAM: lambda: pursuit.beam(x, tree, 8),
-        "Our OMP": lambda: pursuit.omp(x, tree.atoms, steps),
+        BEAM: lambda: pursuit.beam(x, tree, beam_width=8),
+        "Our OMP": lambda: pursuit.omp(x, tree.atoms, sparsity=steps),
         SKLEARN: lambda: orthogonal_mp_gram(live @ live.T, live @ x.T, n_nonzero_coefs=steps),
     }
     with suppress(ImportError):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from harp_core import HarpError
-from harp_core.features import CHUNK, chunks, standardisation
+from harp_core.features import CHUNK, chunks, row_numbers, standardisation
 from harp_core.model import Anchors
 
 __all__ = ["fit_anchors"]
@@ -19,16 +19,20 @@ REACH = 3.5
 
 def fit_anchors(
     features: np.ndarray,
-    rows: np.ndarray,
     labels: np.ndarray,
+    *,
+    rows: np.ndarray | None = None,
     penalty: float = 1.0,
     rate: float = 0.22,
 ) -> Anchors:
-    """Ridge detectors of (n, C) labels on `rows`, firing on at most `rate` of the other rows.
+    """Ridge detectors of the (n, C) labels of `rows`, which are numbers, a mask, or None for all.
 
+    Each fires on at most `rate` of the rows without its concept.
     A label between 0 and 1 marks a row that lacks the concept, but resembles those that have it.
     """
-    present = labels == 1
+    rows, present = row_numbers(features, rows), labels == 1
+    if len(labels) != len(rows):
+        raise HarpError(f"There are {len(labels)} rows of labels for {len(rows)} of features.")
     if not (present.any(axis=0) & ~present.all(axis=0)).all():
         raise HarpError("An anchor needs training rows with and without its concept.")
     shift, scale = standardisation(features, rows, centre=True)

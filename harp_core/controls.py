@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harp_core.model import Supervision, Targets
-from harp_core.sampling import permute_patients
+from harp_core.sampling import shuffle_patients
 
 __all__ = ["constant", "rewired", "shuffled"]
 
@@ -15,12 +15,12 @@ __all__ = ["constant", "rewired", "shuffled"]
 T = TypeVar("T", Targets, Supervision)
 
 
-def shuffled(targets: T, patients: np.ndarray, seed: int = 0) -> T:
-    """Each of the (n,) rows gets the target of another patient."""
-    return targets.take(permute_patients(patients, np.random.default_rng(seed)))
+def shuffled(targets: T, patients: np.ndarray, *, seed: int = 0) -> T:
+    """The targets dealt out to the (n,) rows again, in a random order of their patients."""
+    return targets.take(shuffle_patients(patients, np.random.default_rng(seed)))
 
 
-def rewired(prototypes: Tensor, seed: int = 0) -> Tensor:
+def rewired(prototypes: Tensor, *, seed: int = 0) -> Tensor:
     """The (V, r) embedding of a graph of the same shape, with the concepts dealt to its nodes anew.
 
     Rows that share concepts still share targets; only the relations between concepts are lost.

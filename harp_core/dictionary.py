@@ -13,7 +13,7 @@ from harp_core.features import chunks, require_finite
 __all__ = ["Dictionary"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Dictionary:
     """z = TopK(ReLU(Ex + b_E)) and x̂ = Dz + b_D, on raw features."""
 

@@ -16,8 +16,9 @@ __all__ = ["Embedding", "ancestor_map", "embed"]
 
 
 class Embedding(NamedTuple):
+    """What `embed` returns."""
+
     points: Tensor  #: (V, r) float64, in the order of the ontology's concepts.
-    curvature: float
     isolated: tuple[str, ...]  #: Ids of concepts with no edge, whose places mean nothing.
     losses: tuple[float, ...]  #: The mean loss of each epoch.
 
@@ -95,9 +96,7 @@ def embed(
                 "Lower `lr` or `sharpness`."
             )
         losses.append(total / len(pairs))
-    return Embedding(
-        poincare.project(points.detach(), curvature), curvature, isolated, tuple(losses)
-    )
+    return Embedding(poincare.project(points.detach(), curvature), isolated, tuple(losses))
 
 
 def _distances(points: Tensor, nodes: np.ndarray, others: np.ndarray, c: float) -> Tensor:
@@ -112,14 +111,14 @@ def _distances(points: Tensor, nodes: np.ndarray, others: np.ndarray, c: float) 
 
 
 def ancestor_map(
-    ontology: Ontology, points: Tensor, c: float = 1.0, *, strict: bool = False
+    ontology: Ontology, points: Tensor, *, curvature: float = 1.0, strict: bool = False
 ) -> float:
     """Mean average precision of each concept's ancestors among all the others, nearest first.
 
     `points` is (V, r). Descendants are related, so they are left out of the ranking; `strict`
     keeps them in as wrong answers. Ties count against the embedding.
     """
-    poincare.check_inside(points, c)
+    poincare.check_inside(points, curvature)
     if len(points) != len(ontology):
         raise HarpError(
             f"There are {len(points)} points for {len(ontology)} concepts. Embed this ontology."
@@ -128,7 +127,7 @@ def ancestor_map(
         raise HarpError("No concept has an ancestor, so there is nothing to rank. Add edges.")
     above, below, scores = ontology.ancestors.tolil().rows, ontology.ancestors.T.tolil().rows, []
     for v in np.flatnonzero(ontology.depth):
-        distances = poincare.distance(points[v], points, c).numpy(force=True)
+        distances = poincare.distance(points[v], points, curvature).numpy(force=True)
         ranked = np.sort(np.delete(distances, [v] if strict else [v, *below[v]]))
         hits = np.sort(distances[above[v]])
         scores.append(

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
@@ -12,6 +14,8 @@ from harp_core import HarpError
 __all__: list[str] = []
 
 CHUNK = 2048
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def require_finite(finite: object) -> None:

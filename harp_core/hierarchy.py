@@ -66,6 +66,7 @@ class Tree:
 
     @cached_property
     def is_leaf(self) -> np.ndarray:
+        """(N,) true for a node with no child."""
         return ~np.isin(np.arange(len(self.parent)), self.parent)
 
     def leaves(self, concepts: np.ndarray) -> np.ndarray:
@@ -75,7 +76,10 @@ class Tree:
 
     @cached_property
     def basis(self) -> Basis:
-        """By Gram-Schmidt down the tree, a level at a time."""
+        """By Gram-Schmidt down the tree, a level at a time. For the solvers alone.
+
+        :meta private:
+        """
         atoms, norms = self.atoms, np.linalg.norm(self.atoms, axis=1)
         directions, mix, lengths = atoms.astype(float), np.zeros(self.paths.shape), 0 * norms
         for depth, level in enumerate(self.levels):
@@ -93,7 +97,10 @@ class Tree:
 
     @cached_property
     def twins(self) -> np.ndarray:
-        """(2, K) nodes that repeat a direction q, and the first that has it."""
+        """(2, K) nodes that repeat a direction q, and the first that has it. For the solvers alone.
+
+        :meta private:
+        """
         return repeats(self.basis.directions)
 
 

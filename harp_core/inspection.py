@@ -17,19 +17,23 @@ __all__ = ["Inspection", "choose_atoms", "inspect"]
 SELECTIVE = 0.25
 #: The share of the reference's margin to reach, and the AUROC below which it has no margin.
 LEVEL, NEAR_CHANCE = 0.85, 0.55
-CANDIDATES = 64
+CANDIDATES, MOST = 64, 16
 #: On standardised atoms. Without it, correlated atoms get opposite weights and rank rows worse.
 PENALTY = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
+    """The atoms that tell most of one concept, and how many of them are enough."""
+
     atoms: np.ndarray
     """Selective atoms, in the order chosen."""
     readouts: list[Linear]
     """The ridge readout of the first one, the first two, and so on."""
     count: int | None = None
+    """Atoms to inspect; None where there is no count."""
     status: str = "not counted"
+    """Either "reached", or why there is no count."""
 
     def scores(self, codes: sparse.csr_array, count: int) -> np.ndarray:
         """(n,) scores from the first `count` atoms of (n, d) codes, or as many as there are."""
@@ -39,10 +43,10 @@ class Inspection:
         return self.readouts[count - 1](codes[:, self.atoms[:count]].astype(float))
 
 
-def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, most: int = 16) -> Inspection:
+def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, *, most: int = MOST) -> Inspection:
     """Forward selection on (n, d) training codes, for one concept's (n,) labels.
 
-    The atom with the best AUROC comes first; each next one most lowers the ridge loss.
+    The atom whose AUROC is farthest from 0.5 comes first; each next one most lowers the ridge loss.
     """
     codes, labels = checked_codes(codes), np.asarray(labels, bool)
     if labels.all() or not labels.any():
@@ -77,13 +81,14 @@ def inspect(
     codes_val: sparse.csr_array,
     labels_val: np.ndarray,
     reference_val: float,
-    most: int = 16,
 ) -> Inspection:
-    """Choose the atoms on training rows, and their number on validation rows.
+    """Choose the atoms on training rows, and their number, up to 16, on validation rows.
 
     `reference_val` is the reference probe's AUROC on those validation rows.
     """
-    found = choose_atoms(codes, labels, most)
+    found = choose_atoms(codes, labels)
+    if found.status != Inspection.status:
+        return found
     if np.isnan(reference_val):
         return replace(found, status="the validation rows lack a class")
     if reference_val < NEAR_CHANCE:
@@ -91,4 +96,4 @@ def inspect(
     for count in range(1, len(found.atoms) + 1):
         if auroc(found.scores(codes_val, count), labels_val) - 0.5 >= LEVEL * (reference_val - 0.5):
             return replace(found, count=count, status="reached")
-    return replace(found, status=f"not reached with {most} atoms")
+    return replace(found, status=f"not reached with {MOST} atoms")

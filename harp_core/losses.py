@@ -5,18 +5,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from harp_core import poincare
+from harp_core import HarpError, poincare
 
-__all__ = [
-    "auxiliary",
-    "concept",
-    "nearest",
-    "place",
-    "prototype",
-    "reconstruction",
-    "sample",
-    "sparsity",
-]
+__all__ = ["prototype", "reconstruction", "sample", "sparsity"]
 
 
 class _SquaredSum(torch.autograd.Function):
@@ -34,6 +25,8 @@ class _SquaredSum(torch.autograd.Function):
 
 def reconstruction(residual: Tensor, *, reduction: Literal["mean", "sum"] = "mean") -> Tensor:
     """Equation 2 on (n, m) rows of x̂ - x. The `mean` divides it by m; the `sum` is as printed."""
+    if reduction not in ("mean", "sum"):
+        raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
     return _SquaredSum.apply(residual) / {"mean": residual.numel(), "sum": len(residual)}[reduction]
 
 

@@ -1,32 +1,26 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
-from itertools import pairwise
-from typing import TypeAlias
-
 import numpy as np
 import torch
-from scipy import sparse, special, stats
+from scipy import sparse, special
 from torch import Tensor
 
 from harp_core import HarpError, poincare
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK, chunks, row_numbers
+from harp_core.features import CHUNK, Matrix, chunks, row_numbers
 from harp_core.ontology import membership
-from harp_core.sampling import permute_patients, supported
+from harp_core.sampling import permute_patients
 
 __all__ = [
-    "atom_aurocs",
     "cfs",
     "cfs_at_size",
     "cfs_null",
     "distance_weighted_recall",
+    "effective_atoms",
     "firing_rates",
     "recall",
     "squared_errors",
-    "supported",
 ]
-
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def checked_codes(codes: Matrix) -> sparse.csr_array:
@@ -61,6 +55,7 @@ def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
 def cfs_null(
     codes: Matrix,
     labels: Matrix,
+    *,
     patients: np.ndarray | None = None,
     draws: int = 20,
     seed: int = 0,
@@ -72,7 +67,13 @@ def cfs_null(
 
 
 def cfs_at_size(
-    codes: Matrix, labels: Matrix, patients: np.ndarray, size: int, draws: int = 20, seed: int = 0
+    codes: Matrix,
+    labels: Matrix,
+    *,
+    patients: np.ndarray,
+    size: int,
+    draws: int = 20,
+    seed: int = 0,
 ) -> np.ndarray:
     """(draws, V) CFS of `size` of each concept's rows, drawn as whole patients; NaN if too few.
 
@@ -95,20 +96,6 @@ def firing_rates(codes: Matrix) -> np.ndarray:
     return (checked_codes(codes) > 0).sum(axis=0) / codes.shape[0]
 
 
-def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
-    """(V, d) AUROC of each atom alone for each concept; NaN where a class is missing."""
-    ranks, count = checked_codes(codes).tocsc(copy=True), codes.shape[0]
-    ranks.eliminate_zeros()
-    silent = count - np.diff(ranks.indptr)
-    # Ranks above that which the zeros share, so that the matrix stays sparse.
-    for j, (start, stop) in enumerate(pairwise(ranks.indptr)):
-        ranks.data[start:stop] = stats.rankdata(ranks.data[start:stop]) + (silent[j] - 1) / 2
-    positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
-    wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
-    pairs = positives * (count - positives)
-    return wins / np.where(pairs, pairs, np.nan)
-
-
 def squared_errors(
     dictionary: Dictionary, features: np.ndarray, rows: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +113,8 @@ def squared_errors(
     return np.concatenate(errors), np.concatenate(spreads)
 
 
-def _row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:
+def row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:
+    """(count,) mean of the credit that falls to each row; NaN for a row with none."""
     sizes = np.bincount(rows, minlength=count)
     return np.bincount(rows, credit, count) / np.where(sizes > 0, sizes, np.nan)
 
@@ -134,19 +122,19 @@ def _row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:
 def recall(retrieved: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
     """(n,) share of a row's concepts among its (n, K) retrieved ones; NaN if it has none."""
     rows, concepts = labels.nonzero()
-    return _row_means(rows, (retrieved[rows] == concepts[:, None]).any(axis=1), labels.shape[0])
+    return row_means(rows, (retrieved[rows] == concepts[:, None]).any(axis=1), labels.shape[0])
 
 
 def distance_weighted_recall(
-    retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, c: float = 1.0
+    retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, *, curvature: float = 1.0
 ) -> np.ndarray:
     """(n,) DW@K of equation 13 for (n, K) retrieved concepts; NaN for a row with no concept."""
     rows, concepts = labels.nonzero()
     used, concepts = np.unique(concepts, return_inverse=True)
     blocks = torch.from_numpy(used).split(CHUNK)
     closeness = torch.cat(
-        [(-poincare.pairwise_distance(points[b], points, c)).exp() for b in blocks]
+        [(-poincare.pairwise_distance(points[b], points, curvature)).exp() for b in blocks]
     )
     closeness[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
     credit = closeness.numpy()[concepts[:, None], retrieved[rows]].max(axis=1)
-    return _row_means(rows, credit, labels.shape[0])
+    return row_means(rows, credit, labels.shape[0])

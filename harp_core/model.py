@@ -11,15 +11,7 @@ from harp_core import losses, poincare
 from harp_core.codes import DenseCode, SparseCode
 from harp_core.settings import Settings
 
-__all__ = [
-    "Anchors",
-    "Model",
-    "Supervision",
-    "Targets",
-    "Terms",
-    "make_supervision",
-    "make_targets",
-]
+__all__ = ["Anchors", "Supervision", "Targets", "make_supervision", "make_targets"]
 
 #: An atom that has not fired for this many rows counts as dead in the auxiliary loss.
 DEAD_AFTER = 10_000
@@ -38,18 +30,21 @@ class Targets(NamedTuple):
     """Of the ball in which the means were taken; None for Euclidean space."""
 
     def take(self, rows: np.ndarray | Tensor) -> "Targets":
+        """The targets of some rows."""
         return self._replace(means=self.means[rows], mask=self.mask[rows])
 
 
-def make_targets(prototypes: Tensor, labels: sparse.csr_array, c: float | None) -> Targets:
-    """Equation 5 for (n, V) labels: the Karcher mean, which is the plain mean if c is None."""
+def make_targets(prototypes: Tensor, labels: sparse.csr_array, curvature: float | None) -> Targets:
+    """Equation 5 for (n, V) labels: the Karcher mean, or the plain mean for a curvature of None.
+
+    Give `Settings.geometry` as the curvature.
+    """
     counts = torch.from_numpy(labels.sum(axis=1))
-    if c is None:
+    if curvature is None:
         means = torch.from_numpy(labels @ prototypes.numpy()) / counts.clamp(min=1)[:, None]
     else:
-        poincare.check_inside(prototypes, c)
-        means = poincare.karcher_mean(prototypes, labels, c)
-    return Targets(prototypes, means, counts > 0, c)
+        means = poincare.karcher_mean(prototypes, labels, curvature)
+    return Targets(prototypes, means, counts > 0, curvature)
 
 
 class Supervision(NamedTuple):
@@ -63,6 +58,7 @@ class Supervision(NamedTuple):
     """(C,) share of those rows that have each concept."""
 
     def take(self, rows: np.ndarray | Tensor) -> "Supervision":
+        """The labels of some rows."""
         return Supervision(self.labels[rows], self.mask[rows], self.prevalence)
 
     def weights(self) -> Tensor:
@@ -81,9 +77,9 @@ class Anchors(NamedTuple):
     """Fixed detectors on raw features, which become the encoder's first C rows."""
 
     weight: Tensor
-    """(C, m)."""
+    """(C, m) directions."""
     bias: Tensor
-    """(C,)."""
+    """(C,) offsets: a detector fires where its score is above zero."""
 
 
 class Terms(NamedTuple):
@@ -118,7 +114,7 @@ class Model(nn.Module):
         self.encoder_bias = nn.Parameter(torch.zeros(settings.atoms))
         self.decoder = nn.Parameter(atoms)
         self.decoder_bias = nn.Parameter(torch.zeros(width))
-        inputs = {"sample": settings.atoms, "atom": width, None: 0}[settings.unit]
+        inputs = {"sample": settings.atoms, "atom": width, None: 0}[settings.aligns]
         head = torch.randn(inputs, dimensions, generator=generator)
         self.head = nn.Parameter(head * settings.head_scale / max(dimensions, 1) ** 0.5)
         self.head_bias = nn.Parameter(torch.zeros(dimensions))
@@ -155,10 +151,10 @@ class Model(nn.Module):
             count, weight = len(targets.prevalence), s.lambda_c
             before = torch.addmm(self.bias()[:count], x, self.encoder[:count].T)
             alignment = losses.concept(before, targets.labels, targets.weights())
-        elif targets is not None and s.unit == "sample":
+        elif targets is not None and s.aligns == "sample":
             points = losses.place(code.times(self.head) + self.head_bias, c)
             alignment = losses.sample(points, targets.means, targets.mask, c)
-        elif targets is not None and s.unit == "atom":
+        elif targets is not None and s.aligns == "atom":
             points = losses.place(self.decoder @ self.head + self.head_bias, c)
             alignment, assignment = losses.prototype(points, targets.prototypes, c)
 

@@ -1,6 +1,6 @@
 """A graph of concepts whose edges point from child to parent (HARP section 3.2)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -10,20 +10,24 @@ from scipy import sparse
 
 from harp_core import HarpError
 
-__all__ = ["Concept", "Edge", "Ontology"]
+__all__ = ["Concept", "Edge", "Ontology", "membership"]
 
 
 class Concept(NamedTuple):
-    id: str
-    name: str
-    synonyms: tuple[str, ...] = ()
-    xrefs: tuple[str, ...] = ()
+    """One term of an ontology."""
+
+    id: str  #: Unique within the ontology.
+    name: str  #: The preferred spelling.
+    synonyms: tuple[str, ...] = ()  #: Other spellings.
+    xrefs: tuple[str, ...] = ()  #: Its ids in other ontologies.
 
 
 class Edge(NamedTuple):
-    child: str
-    parent: str
-    relation: str = "is_a"
+    """A link from a concept to one above it."""
+
+    child: str  #: The lower concept's id.
+    parent: str  #: The upper concept's id.
+    relation: str = "is_a"  #: Such as `is_a` or `part_of`.
 
 
 def fold(label: str) -> str:
@@ -35,8 +39,11 @@ class Ontology:
     """Concepts 0 … V-1 and their acyclic is-a and part-of edges."""
 
     def __init__(self, concepts: Iterable[Concept], edges: Iterable[Edge]) -> None:
+        #: Each concept, at its number.
         self.concepts = tuple(concepts)
+        #: The edges, without repeats.
         self.edges = tuple(dict.fromkeys(edges))
+        #: The number of each id.
         self.index: dict[str, int] = {}
         for position, concept in enumerate(self.concepts):
             if self.index.setdefault(concept.id, position) != position:
@@ -60,19 +67,18 @@ class Ontology:
             raise HarpError(f"The hierarchy has a cycle: {cycle}. Remove one edge.") from None
 
     @classmethod
-    def from_edges(
-        cls, edges: Iterable[tuple[str, ...]], names: Mapping[str, str] | None = None
-    ) -> "Ontology":
-        """From (child, parent) or (child, parent, relation) tuples."""
+    def from_edges(cls, edges: Iterable[tuple[str, ...]]) -> "Ontology":
+        """From (child, parent) or (child, parent, relation) tuples. Each id is also the name."""
         typed = [Edge(*edge) for edge in edges]
         ids = dict.fromkeys(end for edge in typed for end in (edge.parent, edge.child))
-        return cls((Concept(i, (names or {}).get(i, i)) for i in ids), typed)
+        return cls((Concept(i, i) for i in ids), typed)
 
     def __len__(self) -> int:
         return len(self.concepts)
 
     @property
     def names(self) -> list[str]:
+        """Each concept's preferred spelling."""
         return [concept.name for concept in self.concepts]
 
     def find(self, label: str) -> int | None:

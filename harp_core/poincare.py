@@ -18,11 +18,9 @@ from harp_core import HarpError
 
 __all__ = [
     "EPSILON",
-    "ball",
     "check_inside",
     "conformal_factor",
     "distance",
-    "distance_from_products",
     "expmap",
     "expmap0",
     "karcher_mean",
@@ -37,6 +35,7 @@ __all__ = [
 EPSILON = 1e-5  #: Points keep this share of the radius clear of the boundary.
 _TINY = 1e-15  # Stands in for 0 in ratios such as tanh(t)/t.
 _CHUNK = 2**21  # Numbers in one working array of `karcher_mean`.
+_TOLERANCE, _MAX_STEPS = 1e-8, 1000  # Of its descent.
 
 
 def _norm(x: Tensor) -> Tensor:
@@ -70,7 +69,7 @@ def check_inside(points: Tensor, c: float = 1.0) -> None:
         )
 
 
-def rescale(points: Tensor, old: float, new: float) -> Tensor:
+def rescale(points: Tensor, *, old: float, new: float) -> Tensor:
     """(..., r) points moved from curvature `old` to `new`. Distances scale by √(old/new)."""
     check_inside(points, old)
     _check_curvature(new)
@@ -154,17 +153,10 @@ def ball(c: float = 1.0) -> Any:
 
 
 @torch.no_grad()
-def karcher_mean(
-    points: Tensor,
-    sets: sparse.csr_array,
-    c: float = 1.0,
-    *,
-    tolerance: float = 1e-8,
-    max_steps: int = 1000,
-) -> Tensor:
+def karcher_mean(points: Tensor, sets: sparse.csr_array, c: float = 1.0) -> Tensor:
     """(V, r) points and (n, V) memberships → (n, r) means (equations 5 and 6).
 
-    Each mean is within `tolerance`/√c of the true one. An empty set gets the origin: mask it.
+    Each mean is within 1e-8/√c of the true one. An empty set gets the origin: mask it.
     """
     check_inside(points, c)
     if sets.shape[1] != len(points):
@@ -180,12 +172,12 @@ def karcher_mean(
         members = sets.indices[sets.indptr[rows, None] + np.arange(size)]
         distinct, inverse = np.unique(members, axis=0, return_inverse=True)
         chunks = torch.from_numpy(distinct).split(max(1, _CHUNK // (size * max(size, width))))
-        found = torch.cat([_unit_mean(unit[chunk], tolerance, max_steps) for chunk in chunks])
+        found = torch.cat([_unit_mean(unit[chunk]) for chunk in chunks])
         means[rows] = found[inverse.ravel()]
     return means / math.sqrt(c)
 
 
-def _unit_mean(x: Tensor, tolerance: float, max_steps: int) -> Tensor:
+def _unit_mean(x: Tensor) -> Tensor:
     """(n, k, r) → (n, r) at c = 1, by gradient descent in the hyperboloid model.
 
     There a mean is a weighted sum of its k points, so a step needs only their Gram matrix.
@@ -195,7 +187,7 @@ def _unit_mean(x: Tensor, tolerance: float, max_steps: int) -> Tensor:
     gram = 1 + chords.square() * scale[:, :, None] * scale[:, None, :] / 2  # cosh of the distances
     weights, w = torch.empty_like(scale), torch.ones_like(scale)
     active = torch.arange(len(x), device=x.device)
-    for _ in range(max_steps):
+    for _ in range(_MAX_STEPS):
         cosh = (gram @ w[..., None]).squeeze(-1)
         length = (w * cosh).sum(-1, keepdim=True).sqrt()
         w, cosh = w / length, (cosh / length).clamp_min(1 + _TINY)
@@ -208,12 +200,13 @@ def _unit_mean(x: Tensor, tolerance: float, max_steps: int) -> Tensor:
         # The Hessian lies between 1 and `stiffness`. A step of 1 overshoots near the boundary.
         step = norm * 2 / (1 + stiffness)
         w = step.cosh() * w + step.sinh() / norm * tangent
-        done = norm.squeeze(-1) <= tolerance
+        done = norm.squeeze(-1) <= _TOLERANCE
         if done.all():
             total = ((weights * scale)[:, None] @ x).squeeze(1)
             return total / (1 + (weights * (scale - 1)).sum(-1, keepdim=True))
         if done.any():
             active, w, gram = active[~done], w[~done], gram[~done]
     raise HarpError(
-        f"A Karcher mean has not converged in {max_steps} steps. Raise `max_steps` or `tolerance`."
+        f"A Karcher mean has not converged in {_MAX_STEPS} steps. Keep the points farther from the "
+        "boundary."
     )

@@ -1,42 +1,29 @@
 """Linear readouts of frozen codes, fitted on training rows, tuned on validation rows, scored."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
-from scipy.stats import norm, rankdata
+from scipy import special
+from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 
 from harp_core import HarpError
+from harp_core.features import Matrix
 
-__all__ = ["Linear", "auroc", "delong", "logistic", "ridge"]
-
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
+__all__ = ["Linear", "auroc", "logistic"]
 
 #: On the mean log-loss, for inputs of unit total variance. The strongest comes first.
 PENALTIES = np.logspace(0, -7, 15)
 
 
 class Linear(NamedTuple):
-    weight: np.ndarray
-    bias: np.ndarray
+    """A fitted readout. Call it on (n, d) inputs for their scores."""
+
+    weight: np.ndarray  #: (d, ...) weights.
+    bias: np.ndarray  #: (...) intercepts.
 
     def __call__(self, x: Matrix) -> np.ndarray:
         return x @ self.weight + self.bias
-
-
-def ridge(x: sparse.csr_array, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:
-    """Least squares from (n, d) codes to (n, r) targets, with the best penalty on validation."""
-    x = x.astype(np.float64)
-    x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
-    # One eigendecomposition serves every penalty, and the codes stay sparse.
-    spectrum, basis = np.linalg.eigh((x.T @ x).toarray() - len(y) * np.outer(x_mean, x_mean))
-    projected = basis.T @ (x.T @ (y - y_mean))
-    fits = []
-    for penalty in (spectrum.mean() or 1.0) * np.logspace(-4, 3, 15):
-        weight = basis @ (projected / (spectrum + penalty)[:, None])
-        fits.append(Linear(weight, y_mean - x_mean @ weight))
-    return min(fits, key=lambda fit: np.square(fit(x_val) - y_val).sum())
 
 
 def logistic(x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:
@@ -77,23 +64,3 @@ def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     pairs = positives * (len(labels) - positives)
     wins = (rankdata(scores, axis=0) * labels).sum(axis=0) - positives * (positives + 1) / 2
     return wins / np.where(pairs, pairs, np.nan)
-
-
-def delong(a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> float:
-    """DeLong's two-sided p that (n,) scores a and b have one AUROC on the same independent rows.
-
-    NaN with fewer than two rows in a class. Midranks give the placements in O(n log n).
-    """
-    labels = np.asarray(labels, bool)
-    if min(labels.sum(), (~labels).sum()) < 2:
-        return np.nan
-    ranks = rankdata(a) - rankdata(b)
-    # For each row, the share of the other class that it outscores under a, less that under b.
-    positive, negative = (
-        (ranks[own] - rankdata(a[own]) + rankdata(b[own])) / (~own).sum()
-        for own in (labels, ~labels)
-    )
-    variance = positive.var(ddof=1) / len(positive) + negative.var(ddof=1) / len(negative)
-    if not variance:
-        return float(not positive.any())
-    return float(2 * norm.sf(abs(positive.mean()) / np.sqrt(variance)))

@@ -26,16 +26,18 @@ BLOCK = 2**20
 
 
 class Code(NamedTuple):
+    """Sparse codes of n rows, with at most T atoms each."""
+
     atoms: np.ndarray
     """(n, T) in the order chosen, padded with -1."""
     values: np.ndarray
     """(n, T) their least-squares coefficients."""
 
-    def matrix(self, width: int) -> sparse.csr_array:
-        """As an (n, N) matrix."""
+    def matrix(self, size: int) -> sparse.csr_array:
+        """As an (n, size) matrix, for a dictionary of `size` atoms."""
         used = self.atoms >= 0
         starts = np.r_[0, used.sum(axis=1).cumsum()]
-        return sparse.csr_array((self.values[used], self.atoms[used], starts), (len(used), width))
+        return sparse.csr_array((self.values[used], self.atoms[used], starts), (len(used), size))
 
 
 def support_scores(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +68,7 @@ def _limit(sparsity: int | None, most: int) -> int:
     return min(sparsity or most, most)
 
 
-def omp(x: np.ndarray, atoms: np.ndarray, sparsity: int, *, device: str = "cpu") -> Code:
+def omp(x: np.ndarray, atoms: np.ndarray, *, sparsity: int, device: str = "cpu") -> Code:
     """Orthogonal matching pursuit of (n, m) rows over (N, m) atoms, normalised for selection.
 
     It stops early once no atom correlates with the residual.
@@ -131,25 +133,32 @@ def _along(tree: Tree, ends: np.ndarray, scores: np.ndarray, steps: int) -> Code
 
 
 def beam(
-    x: np.ndarray, tree: Tree, width: int = 16, sparsity: int | None = None, *, device: str = "cpu"
+    x: np.ndarray,
+    tree: Tree,
+    *,
+    beam_width: int = 16,
+    sparsity: int | None = None,
+    device: str = "cpu",
 ) -> Code:
     """HB-OMP of (n, m) rows, with paths of at most `sparsity` atoms.
 
-    Each hypothesis is extended by the `width` children most correlated with its residual, and the
-    `width` smallest residuals survive. A path that has reached a leaf stays in the beam.
+    Each hypothesis is extended by the `beam_width` children most correlated with its residual,
+    and as many of the smallest residuals survive. A path that has reached a leaf stays in the beam.
     """
-    if width < 1:
-        raise HarpError(f"The beam's width is {width}. Give 1 or more.")
+    if beam_width < 1:
+        raise HarpError(f"The beam's width is {beam_width}. Give 1 or more.")
     levels = tree.levels[: _limit(sparsity, len(tree.levels))]
     count = levels[-1].stop
     score = _scorer(tree, count, device)
     _, firsts, sizes = np.unique(tree.parent[:count], return_index=True, return_counts=True)
-    crowded = [slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > width]
+    crowded = [
+        slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > beam_width
+    ]
     ends, handicap = _ends(tree, levels[-1]), 1e-14 * np.arange(count)[:, None]  # breaks ties
 
     def top(values: np.ndarray) -> np.ndarray:
-        """The `width` largest of each column, the least of them first."""
-        return np.sort(values.T.copy()).T[-width:]
+        """The `beam_width` largest of each column, the least of them first."""
+        return np.sort(values.T.copy()).T[-beam_width:]
 
     def solve(block: np.ndarray) -> Code:
         scores, norms = score(block), np.linalg.norm(block, axis=1).astype(float)
@@ -177,8 +186,8 @@ def beam(
 def exact(
     x: np.ndarray,
     tree: Tree,
-    sparsity: int | None = None,
     *,
+    sparsity: int | None = None,
     positive: bool = True,
     device: str = "cpu",
 ) -> Code:

@@ -1,7 +1,7 @@
 """Which concepts count, and how patients are shuffled.
 
-Training needs these two as well as scoring. They stand apart from `metrics` and `stats`, which
-export them, so that a change to a score does not retrain the cached runs.
+Training needs these as well as scoring. They stand apart from `metrics` and `stats`, so that a
+change to a score does not retrain the cached runs.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from harp_core import HarpError
 
-__all__: list[str] = []
+__all__ = ["supported"]
 
 
 def supported(labels: np.ndarray | sparse.csr_array, min_support: int) -> np.ndarray:
@@ -32,4 +32,17 @@ def permute_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarr
     strata = np.where(np.bincount(sizes)[sizes] >= 5, sizes, 0)[codes]
     source = np.empty(len(codes), dtype=np.int64)
     source[np.lexsort((codes, strata))] = np.lexsort((rng.permutation(len(sizes))[codes], strata))
+    return source
+
+
+def shuffle_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n,) row numbers that deal the patients' rows out again, in a random order of patients.
+
+    `permute_patients` keeps row counts, and so would leak labels: the ill are imaged more often.
+    """
+    names, codes = np.unique(patients, return_inverse=True)
+    source = np.empty(len(codes), dtype=np.int64)
+    source[np.argsort(codes, kind="stable")] = np.argsort(
+        rng.permutation(len(names))[codes], kind="stable"
+    )
     return source

@@ -6,16 +6,20 @@ from typing import Literal, get_args
 
 from harp_core import HarpError
 
-__all__ = ["METHODS", "Settings"]
+__all__ = ["METHODS", "Method", "Settings"]
 
+#: The name of a way to train a dictionary.
 Method = Literal[
     "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised", "anchored"
 ]
+#: Every such name.
 METHODS: tuple[str, ...] = get_args(Method)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """All that defines one dictionary run, apart from its data and targets."""
+
     method: Method = "harp"
     """An alignment cell; `plain` has none, and the last two reserve an atom for each concept."""
     atoms: int = 1024
@@ -73,7 +77,7 @@ class Settings:
                 raise HarpError(f"{name} is {value}. Give a finite number, {bound}.")
 
     @property
-    def unit(self) -> Literal["sample", "atom"] | None:
+    def aligns(self) -> Literal["sample", "atom"] | None:
         """What the alignment term supervises."""
         if self.method in ("harp", "sample-euclidean"):
             return "sample"

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import stats
 
 from harp_core import HarpError
-from harp_core.sampling import permute_patients
 
-__all__ = ["holm", "interval", "jackknife_masks", "permute_patients", "wilcoxon"]
+__all__ = ["holm", "interval", "jackknife_masks", "wilcoxon"]
 
 #: With fewer pairs, no two-sided signed-rank test can reach p < 0.05.
 MIN_PAIRS = 6
+GROUPS, LEVEL = 20, 0.95
 
 
 def wilcoxon(a: np.ndarray, b: np.ndarray) -> float:
@@ -31,23 +31,23 @@ def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
     return p
 
 
-def jackknife_masks(patients: np.ndarray, groups: int = 20, seed: int = 0) -> np.ndarray:
+def jackknife_masks(patients: np.ndarray, *, seed: int = 0) -> np.ndarray:
     """(1 + G, n) rows to keep: all of them, then all but each of G random groups of patients.
 
-    A statistic computed on each mask goes to `interval`, as does any smooth function of several
-    such statistics: a paired difference, a ratio, a mean over seeds.
+    G is 20, or the number of patients if that is less. A statistic computed on each mask goes to
+    `interval`, as does any smooth function of several, such as a paired difference or a ratio.
     """
     names, codes = np.unique(patients, return_inverse=True)
-    groups = min(groups, len(names))
+    groups = min(GROUPS, len(names))
     if groups < 2:
         raise HarpError("An interval needs at least two patients.")
     group = np.random.default_rng(seed).permutation(len(names))[codes] % groups
     return group != np.arange(-1, groups)[:, None]
 
 
-def interval(replicates: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-    """The delete-a-group jackknife's limits, from (1 + G, ...) values on `jackknife_masks`."""
+def interval(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The delete-a-group jackknife's 95% limits, from (1 + G, ...) values on `jackknife_masks`."""
     groups = len(replicates) - 1
     error = np.sqrt((groups - 1) * np.var(replicates[1:], axis=0))
-    half = stats.t.ppf((1 + level) / 2, groups - 1) * error
+    half = stats.t.ppf((1 + LEVEL) / 2, groups - 1) * error
     return replicates[0] - half, replicates[0] + half

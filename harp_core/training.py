@@ -26,9 +26,8 @@ HISTORY = ("reconstruction", "sparsity", "alignment", "entropy")
 def assignment_entropy(assignment: Tensor) -> Tensor:
     """H(φ) in nats, for the (d,) prototype of each atom. 0 means that all share one."""
     ordered = assignment.sort().values  # not bincount, whose size would have to leave the GPU
-    sharing = torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(
-        ordered, ordered
-    )
+    sharing = torch.searchsorted(ordered, ordered, right=True)
+    sharing -= torch.searchsorted(ordered, ordered)
     return (len(ordered) / sharing.double()).log().mean()
 
 
@@ -37,20 +36,23 @@ class Trained:
     """A dictionary, with what only its training knows."""
 
     dictionary: Dictionary
+    """For raw features."""
     settings: Settings
+    """Those that it was trained with."""
     scale: float
     """Root mean square of the training input: the unit of MSE."""
     head: Tensor
     """g (d, r) on codes, or π (m, r) on the dictionary's atoms; empty for `plain`."""
     head_bias: Tensor
+    """(r,) the head's offset."""
     history: Tensor
     """(steps, 4), in the order of `HISTORY`."""
 
     def points(self, codes: sparse.csr_array | None = None) -> Tensor:
         """Where the head puts (n, d) codes, or the atoms for an atom-level method."""
-        if self.settings.unit == "atom":
+        if self.settings.aligns == "atom":
             outputs = self.dictionary.decoder @ self.head
-        elif self.settings.unit == "sample" and codes is not None:
+        elif self.settings.aligns == "sample" and codes is not None:
             outputs = torch.from_numpy(codes @ self.head.numpy())
         else:
             raise HarpError("Only an aligned method has a head, and a sample head needs codes.")
@@ -61,6 +63,9 @@ class Trainer:
     """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows.
 
     `device` is cpu, cuda or auto. A GPU's products are in bfloat16; its weights stay in float32.
+
+    The promised members are `epoch`, `step`, `result`, `state`, `restore` and `epochs_done`.
+    Any other may change between releases.
     """
 
     _held: Tensor | None = None
@@ -70,9 +75,9 @@ class Trainer:
         self,
         features: np.ndarray,
         settings: Settings,
+        *,
         targets: Targets | Supervision | Anchors | None = None,
         rows: np.ndarray | None = None,
-        *,
         device: str = "cpu",
     ) -> None:
         self.features, self.settings, self.device = features, settings, choose_device(device)
@@ -95,6 +100,7 @@ class Trainer:
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
             self._hold(self.anchors)
         self.optimiser = self.model.optimiser()
+        #: The passes made so far.
         self.epochs_done = 0
         self.history = torch.empty(0, len(HISTORY))
         if self.device.type == "cuda":
@@ -113,7 +119,7 @@ class Trainer:
             return
         if len(targets.mask) != len(self.rows):
             raise HarpError(f"{s.method} needs one target for each training row.")
-        if s.unit != "atom" and not targets.mask.any():
+        if s.aligns != "atom" and not targets.mask.any():
             raise HarpError("No training row has a concept. Add concepts, or train `plain`.")
         if isinstance(targets, Targets) and targets.curvature != s.geometry:
             raise HarpError(
@@ -189,13 +195,13 @@ class Trainer:
             raise HarpError(f"The weights are not finite after epoch {self.epochs_done}. Lower lr.")
         encoder = model.encoder / scale
         dictionary = Dictionary(
-            encoder.cpu(),
-            (model.bias() - encoder @ self.shift).cpu(),
-            (model.decoder * scale).cpu(),
-            (model.decoder_bias * scale + self.shift).cpu(),
-            self.settings.k,
+            encoder=encoder.cpu(),
+            encoder_bias=(model.bias() - encoder @ self.shift).cpu(),
+            decoder=(model.decoder * scale).cpu(),
+            decoder_bias=(model.decoder_bias * scale + self.shift).cpu(),
+            k=self.settings.k,
         )
-        head = model.head / (scale if self.settings.unit == "atom" else 1)
+        head = model.head / (scale if self.settings.aligns == "atom" else 1)
         bias = model.head_bias.to("cpu", copy=True)
         return Trained(dictionary, self.settings, scale, head.cpu(), bias, self.history)
 
@@ -224,13 +230,13 @@ class Trainer:
 def train(
     features: np.ndarray,
     settings: Settings,
+    *,
     targets: Targets | Supervision | Anchors | None = None,
     rows: np.ndarray | None = None,
-    *,
     device: str = "cpu",
 ) -> Trained:
     """Run a `Trainer` for all its epochs."""
-    trainer = Trainer(features, settings, targets, rows, device=device)
+    trainer = Trainer(features, settings, targets=targets, rows=rows, device=device)
     for _ in range(settings.epochs):
         trainer.epoch()
     return trainer.result()

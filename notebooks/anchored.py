@@ -98,7 +98,8 @@ inspecting.record(study, "five", arms, inspecting.five(lab))
 study.table(
     "five",
     metrics,
-    "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16.",
+    "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16. "
+    "A finding that cannot be counted, as when the dense probe is near chance, counts against both.",
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]

@@ -14,7 +14,7 @@
 #
 # | Control | Keeps | Removes |
 # |---|---|---|
-# | Shuffled targets | The targets themselves | Their link to the image: each patient gets another's |
+# | Shuffled targets | The targets themselves | Their link to the image: they are dealt out again, in a random order of patients |
 # | Constant target | The pull on the codes | All information: every study gets the commonest target |
 # | Rewired ontology | Which studies share concepts, and the graph's shape | The relations: concepts are dealt to the nodes at random |
 
@@ -83,17 +83,17 @@ study.table(
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, (left, right) = plots.canvas(2, height=2.9)
 for axes, metric in ((left, "cfs"), (right, "fvu")):
-    plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "λ_s")
+    plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "Alignment weight")
     shuffled = study.records("weights", metric=metric, method=verdicts.SHUFFLED)
-    plots.lines(axes, shuffled, "λ_s", linestyle="--", fillstyle="none")
+    plots.lines(axes, shuffled, "Alignment weight", linestyle="--", fillstyle="none")
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
-plots.lines(left, null, "λ_s", color=plots.GREY, marker="", linestyle=":", label="Random sets")
+plots.lines(left, null, "Alignment weight", color=plots.GREY, marker="", linestyle=":", label="Random sets")
 left.set(ylabel="CFS")
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "What a stronger pull buys, and what it costs.",
+    "What a stronger pull buys in CFS (left), and what it costs in reconstruction (right).",
     "Two line plots against the alignment weight: CFS with its null, and unexplained variance.",
 )
 

@@ -144,7 +144,7 @@ for corpus in probing.corpora(study):
     probing.by_label(study, "labels", harp, baseline, corpus)
 study.table(
     "labels",
-    ["positives", "auroc_label", "auroc_change", "auroc_p"],
+    ["positives", "auroc_label", "auroc_label_change", "auroc_p"],
     "HARP's AUROC for each label, and its change from the atom-Euclidean baseline's.",
     rows={"dataset": "Corpus", "item": "Label"},
 )
@@ -154,12 +154,12 @@ paired = study.records("table-3-tests")
 clear = paired.query("low > 0 or high < 0")["dataset"]
 labels = study.records("labels").pivot(index=["dataset", "item"], columns="metric", values="value")
 differing = labels.query("auroc_p < 0.05")
-corpus, label = worst = labels["auroc_change"].idxmin()
+corpus, label = worst = labels["auroc_label_change"].idxmin()
 study.say(f"""
     The interval of the change in macro-AUROC excludes zero on {listed(clear, "no corpus")}.
     Of the {len(labels)} labels, DeLong's test finds a difference at every seed (p < 0.05) for
     {listed(f"{item} ({name})" for name, item in differing.index)}. The change least favourable to
-    HARP is {study.text("labels", "auroc_change", dataset=corpus, item=label)}, for {plain(label)}
+    HARP is {study.text("labels", "auroc_label_change", dataset=corpus, item=label)}, for {plain(label)}
     on {plain(corpus)}, which has {labels["positives"][worst]:,.0f} positive test rows. Finding no
     difference does not show that there is none: the intervals say how large one could be.
 """)

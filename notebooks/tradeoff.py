@@ -116,7 +116,7 @@ for row, metric in zip(panels, METRICS, strict=True):
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "Few-shot curves at full depth.",
+    "Each score at full depth, as the training images of each class grow from a few.",
     "A grid of line plots: accuracy, precision and recall against training images, for each set.",
 )
 
@@ -144,11 +144,11 @@ study.check("trade-off", "few-shot")
 task = comparison.tasks(study)[-1]
 tree, test = task.fit(task.rows("train")), task.rows("test")
 x, true = task.x(test), task.true_paths(tree, test)
-right = (pursuit.beam(x, tree, study.preset.beam_width).atoms == true).all(axis=1)
+right = (pursuit.beam(x, tree, beam_width=study.preset.beam_width).atoms == true).all(axis=1)
 for i in dict.fromkeys((right.argmax(), right.argmin())):
     codes = {
-        "OMP": pursuit.omp(x[[i]], tree.atoms, (true[i] >= 0).sum() or 1),
-        BEAM: pursuit.beam(x[[i]], tree, study.preset.beam_width),
+        "OMP": pursuit.omp(x[[i]], tree.atoms, sparsity=(true[i] >= 0).sum() or 1),
+        BEAM: pursuit.beam(x[[i]], tree, beam_width=study.preset.beam_width),
         EXACT: pursuit.exact(x[[i]], tree),
     }
     shown = np.concatenate([true[i], *(code.atoms[0] for code in codes.values())])
@@ -161,7 +161,7 @@ for i in dict.fromkeys((right.argmax(), right.argmin())):
     label = task.hierarchy.names[task.classes[test[i]]].replace("_", " ")
     study.figure(
         figure,
-        f"A test image of the class “{label}”.",
+        f"A test image of the class “{label}”, on which HB-OMP is {'right' if right[i] else 'wrong'}.",
         "Three trees that mark the atoms chosen by each solver.",
     )
 

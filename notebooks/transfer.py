@@ -18,9 +18,9 @@ from typing import Optional
 
 from harp_tools.study import measure, plots
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.measure import CFS, arm
 from harp_tools.study.prose import plain, relative
-from harp_tools.study.scores import Cohort
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from harp_core import HarpError, metrics
-from harp_core.metrics import Matrix
+from harp_core import HarpError, metrics, sampling
+from harp_core.features import Matrix
 from harp_core.ontology import Ontology, fold, membership
 from harp_tools.audit import fragmentation, probing
 from harp_tools.audit.codes import check_codes
@@ -67,7 +67,7 @@ def audit(
         raise HarpError(f"No row of the split {on!r} has known concepts. Choose another, or all.")
     group = _groups(_column(groups, "groups", np.full(count, ""))[rows])
     every = check_codes(codes, usable, norms)
-    supported = metrics.supported(marks[rows], min_support)
+    supported = sampling.supported(marks[rows], min_support)
     marks, names = marks[:, supported], [str(names[v]) for v in supported]
     z, y, who = every[rows], marks[rows], people[rows]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.metrics import Matrix
+from harp_core.features import Matrix
 
 __all__ = ["Codes", "check_codes"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import metrics, stats
+from harp_core import metrics, sampling, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import SUBGROUPS
@@ -39,7 +39,7 @@ def limits(
 def null(codes: Codes, labels: sparse.csr_array, patients: np.ndarray, seed: int) -> np.ndarray:
     """(V,) the mean of `metrics.cfs_null`, for codes that may not fit in memory."""
     rng = np.random.default_rng(seed)
-    shuffled = (labels[stats.permute_patients(patients, rng)] for _ in range(DRAWS))
+    shuffled = (labels[sampling.permute_patients(patients, rng)] for _ in range(DRAWS))
     return _mean(np.stack([metrics.effective_atoms(codes.mass(draw)) for draw in shuffled]))
 
 
@@ -68,7 +68,12 @@ def subgroups(
             if len(rows) >= LEAST_IN_GROUP:
                 every = np.ones((len(rows), 1), bool)
                 cfs = metrics.cfs_at_size(
-                    codes[rows].sparse(), every, patients[rows], size, DRAWS, seed
+                    codes[rows].sparse(),
+                    every,
+                    patients=patients[rows],
+                    size=size,
+                    draws=DRAWS,
+                    seed=seed,
                 )
                 used, sets = np.unique(orders[group][:, :size], return_inverse=True)
                 mass = codes[used].mass(membership(sets.reshape(DRAWS, -1), len(used)).T.tocsr())

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.metrics import Matrix
+from harp_core.features import Matrix
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, inspection, probes
+from harp_core import inspection, probes
+from harp_core.features import require_finite
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import CONCEPTS
 
@@ -60,8 +61,7 @@ def probe(
     x, reference = z, on_atoms
     if features is not None:
         x = [np.asarray(features[rows], np.float32) for rows in parts]
-        if not all(np.isfinite(part).all() for part in x):
-            raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+        require_finite(all(np.isfinite(part).all() for part in x))
         reference = probes.logistic(x[0], y[0], x[1], y[1])
     reference_val = probes.auroc(reference(x[1]), y[1])
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])

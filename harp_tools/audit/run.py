@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, metrics
+from harp_core import HarpError, metrics, sampling
 from harp_core.dictionary import Dictionary
 from harp_tools.audit import analysis, page
 from harp_tools.audit.inputs import group_column, load_codes
@@ -54,7 +54,7 @@ def audit_folder(
     split = split or ("test" if loaded.has_split else "all")
     rows = loaded.select(split)
     scored = rows[known[rows]]
-    metrics.supported(labels.matrix[scored], min_support)  # now, not after the encoding
+    sampling.supported(labels.matrix[scored], min_support)  # now, not after the encoding
 
     model = None if dictionary is None else load_dictionary(dictionary)
     progress(f"Auditing {len(scored):,} rows of {loaded.title}.")

@@ -157,12 +157,25 @@ def read_saelens(folder: Path, config: Mapping[str, Any]) -> Dictionary:
     if config.get("apply_b_dec_to_input", True):
         bias = bias - encoder @ centre
     if architecture != "topk":
-        return Dictionary(encoder, bias, decoder, centre, None, weights.get("threshold"))
+        return Dictionary(
+            encoder=encoder,
+            encoder_bias=bias,
+            decoder=decoder,
+            decoder_bias=centre,
+            k=None,
+            threshold=weights.get("threshold"),
+        )
     if config.get("rescale_acts_by_decoder_norm"):
         norms = decoder.norm(dim=1)
         encoder, bias = encoder * norms[:, None], bias * norms
         decoder = decoder / norms.where(norms > 0, 1)[:, None]
-    return Dictionary(encoder, bias, decoder, centre, checked_k(folder, k, len(decoder)))
+    return Dictionary(
+        encoder=encoder,
+        encoder_bias=bias,
+        decoder=decoder,
+        decoder_bias=centre,
+        k=checked_k(folder, k, len(decoder)),
+    )
 
 
 def read_sparsify(folder: Path, config: Mapping[str, Any]) -> Dictionary:
@@ -175,7 +188,13 @@ def read_sparsify(folder: Path, config: Mapping[str, Any]) -> Dictionary:
     weights = read_weights(folder / SPARSIFY_WEIGHTS, names)
     encoder, bias, decoder, centre = (weights[name] for name in names)
     k = checked_k(folder, config.get("k"), len(decoder))
-    return Dictionary(encoder, bias - encoder @ centre, decoder, centre, k)
+    return Dictionary(
+        encoder=encoder,
+        encoder_bias=bias - encoder @ centre,
+        decoder=decoder,
+        decoder_bias=centre,
+        k=k,
+    )
 
 
 def read_weights(path: Path, names: list[str]) -> dict[str, Tensor]:

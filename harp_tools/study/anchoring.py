@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from harp_core.anchors import fit_anchors
 from harp_core.model import Anchors
-from harp_core.ontology import Ontology
-from harp_core.sampling import permute_patients, supported
+from harp_core.ontology import Ontology, fold
+from harp_core.sampling import shuffle_patients, supported
 from harp_tools.io.data import Data
-from harp_tools.study.cache import code_digest
 from harp_tools.study.presets import Preset
 
 __all__: list[str] = []
@@ -21,10 +21,6 @@ def options(preset: Preset) -> dict[str, Any]:
     return {"anchor_penalty": preset.anchor_penalty, "anchor_rate": preset.anchor_rate}
 
 
-def recipe(preset: Preset) -> dict[str, Any]:
-    return options(preset) | {"anchoring": code_digest(__name__)}
-
-
 def reserved(
     data: Data, ontology: Ontology, preset: Preset, rows: np.ndarray | None = None
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -33,13 +29,15 @@ def reserved(
     The ontology only merges synonyms, so labels that it lacks are taken as they are. Rows with no
     concept get an atom too: it marks the low end of every other detector's range.
     """
-    labels = data.labels(ontology)
-    labels = data.labels() if labels.unmapped else labels
+    labels, plain = data.labels(ontology), data.labels()
+    lacking = set(map(fold, labels.unmapped))
+    own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
+    spelt = [*labels.names, *(plain.names[v] for v in own)]
     rows = data.select("train") if rows is None else rows
     rows = rows[labels.known[rows]]
-    matrix = labels.matrix[rows]
+    matrix = sparse.hstack([labels.matrix, plain.matrix[:, own]], format="csr")[rows]
     concepts = supported(matrix, preset.min_support)
-    names = np.array([*(labels.names[v] for v in concepts), NO_FINDING])
+    names = np.array([*(spelt[v] for v in concepts), NO_FINDING])
     dense = np.column_stack([matrix[:, concepts].toarray(), matrix.sum(axis=1) == 0])
     usable = (dense.sum(axis=0) >= preset.min_support) & ~dense.all(axis=0)
     return names[usable].tolist(), rows, dense[:, usable]
@@ -49,7 +47,9 @@ def anchors(data: Data, ontology: Ontology, preset: Preset, control: str = "") -
     """`control` is `shuffled`, or `half`, which supervises only the concepts at even places."""
     _, rows, labels = reserved(data, ontology, preset)
     if control == "shuffled":
-        labels = labels[permute_patients(data.patients[rows], np.random.default_rng(preset.seed))]
+        labels = labels[shuffle_patients(data.patients[rows], np.random.default_rng(preset.seed))]
     elif control == "half":
         labels = labels[:, ::2]
-    return fit_anchors(data.features, rows, labels, preset.anchor_penalty, preset.anchor_rate)
+    return fit_anchors(
+        data.features, labels, rows=rows, penalty=preset.anchor_penalty, rate=preset.anchor_rate
+    )

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib.util
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -21,23 +22,43 @@ __all__: list[str] = []
 
 Arrays = dict[str, np.ndarray]
 
+PACKAGES = ("harp_core", "harp_tools.io", "harp_tools.study")
+#: The code that can change a cached array. What the readers return is keyed by its content, but
+#: `Data` then picks the rows and labels. The study's exceptions only show or deliver results.
+FOLLOWED = re.compile(
+    r"harp_core\.\w+|harp_tools\.io\.data"
+    r"|harp_tools\.study\.(?!(chapter|columns|manifest|plots|prose|render|sharing)$)\w+"
+)
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-@cache
 def code_digest(module: str) -> str:
-    """Of a module and all of `harp_core` that it imports. Comments and docstrings do not count."""
+    """Of a module and all the `FOLLOWED` code that it imports, directly or not."""
+    found, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found[name], imported = _parsed(name)
+            waiting += imported
+    return digest(found)
+
+
+@cache
+def _parsed(module: str) -> tuple[str, list[str]]:
+    """The digest of one module, without comments and docstrings, and the modules to follow."""
     spec = importlib.util.find_spec(module)
     tree = ast.parse(Path(str(spec and spec.origin)).read_bytes())
-    imported = set()
+    imported: list[str] = []
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("harp_core."):
-            imported.add(str(node.module))
-        elif isinstance(node, ast.ImportFrom) and node.module == "harp_core":
-            names = (f"harp_core.{alias.name}" for alias in node.names)
-            imported |= {name for name in names if importlib.util.find_spec(name)}
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module in PACKAGES:
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            imported += filter(importlib.util.find_spec, names)
+        elif isinstance(node, ast.ImportFrom):
+            imported.append(str(node.module))
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [
                 statement
@@ -46,16 +67,16 @@ def code_digest(module: str) -> str:
                     isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
                 )
             ]
-    return digest(ast.dump(tree), [code_digest(name) for name in sorted(imported)])
+    return digest(ast.dump(tree)), [name for name in imported if FOLLOWED.fullmatch(name)]
 
 
 @cache
 def _libraries() -> list[str]:
-    return [version(name) for name in ("torch", "numpy", "scipy", "scikit-learn")]
+    return [version(name) for name in ("torch", "numpy", "scipy", "scikit-learn", "geoopt")]
 
 
 class Entry:
-    """One cached result. `build` must be defined in the module whose code it depends on."""
+    """One cached result. The module that defines `build` must import all the code that it runs."""
 
     def __init__(self, kind: str, inputs: object, build: Callable[[], Mapping[str, Any]]) -> None:
         self.key = f"{kind}/{digest(inputs, code_digest(build.__module__), _libraries())}"

@@ -11,6 +11,8 @@ class Column(NamedTuple):
     direction: Literal["lower", "higher", "none"] = "none"
     #: The least tolerance of the regression check; None for a figure that it leaves out.
     floor: float | None = 0.0
+    #: Its noise does not grow with its size, as with a difference, a share or an AUROC.
+    absolute: bool = False
 
     @property
     def heading(self) -> str:
@@ -28,14 +30,14 @@ COLUMNS: dict[str, Column] = {
     "mse": Column("MSE", ".4f", "lower", 0.004),
     "dw": Column("DW@K", ".3f", "higher", 0.02),
     "dw_own": Column("DW@K, own head", ".3f", "higher", 0.02),
-    "cfs_change": Column("Change in CFS", "+.1%", "lower", 0.03),
-    "cfs_lower": Column("Concepts with lower CFS", ".0%", "higher", 0.3),
+    "cfs_change": Column("Change in CFS", "+.1%", "lower", 0.05, absolute=True),
+    "cfs_lower": Column("Concepts with lower CFS", ".0%", "higher", 0.3, absolute=True),
     "cfs_p": Column("Holm p, CFS", ".2g", floor=None),
-    "dw_change": Column("Change in DW@K", "+.3f", "higher", 0.02),
+    "dw_change": Column("Change in DW@K", "+.3f", "higher", 0.025, absolute=True),
     "dw_p": Column("Holm p, DW@K", ".2g", floor=None),
     "best_epoch": Column("Best epoch", ".0f", floor=None),
-    "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.04),
-    "mse_change": Column("Change in MSE", "+.1%", "lower", 0.03),
+    "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.04, absolute=True),
+    "mse_change": Column("Change in MSE", "+.1%", "lower", 0.05, absolute=True),
     "reduction": Column("Reduction factor", ".2f", "higher", 0.03),
     "recall": Column("Recall@K", ".3f", "higher", 0.02),
     "entropy": Column("H(φ)", ".2f", floor=0.3),
@@ -44,12 +46,13 @@ COLUMNS: dict[str, Column] = {
     "prototypes": Column("Concepts in use", ".0f", floor=None),
     "top_share": Column("Atoms on the commonest", ".0%", floor=0.2),
     "top_concept": Column("Commonest concept", "", floor=None),
-    "effect": Column("Effect on CFS", "+.1%", floor=0.03),
+    "effect": Column("Effect on CFS", "+.1%", floor=0.05, absolute=True),
     "scaled": Column("… times c", ".6f"),
     # Probes
-    "auroc": Column("Macro-AUROC", ".3f", "higher", 0.05),
-    "auroc_label": Column("AUROC", ".3f", "higher", 0.1),
-    "auroc_change": Column("Change in AUROC", "+.3f", "higher", 0.1),
+    "auroc": Column("Macro-AUROC", ".3f", "higher", 0.05, absolute=True),
+    "auroc_label": Column("AUROC", ".3f", "higher", 0.1, absolute=True),
+    "auroc_change": Column("Change in AUROC", "+.3f", "higher", 0.02, absolute=True),
+    "auroc_label_change": Column("Change in AUROC", "+.3f", "higher", 0.1, absolute=True),
     "auroc_p": Column("Holm p, DeLong", ".2g", floor=None),
     "labels": Column("Labels", ",.0f"),
     "positives": Column("Positive test rows", ",.0f"),
@@ -68,19 +71,19 @@ COLUMNS: dict[str, Column] = {
     "clustered": Column("Nearest to own synset", ".1%", "higher", 0.005),
     "cosine": Column("|cos| of atom and parent", ".3f", "lower", 0.002),
     "wrong": Column("Wrong next atom", ".1%", "lower", 0.005),
-    "best_atom": Column("AUROC, best atom", ".3f", "higher", 0.03),
+    "best_atom": Column("AUROC, best of all atoms", ".3f", "higher", 0.03, absolute=True),
     # Inspection
-    "one_atom": Column("AUROC, best atom", ".3f", "higher", 0.03),
-    "five_atoms": Column("AUROC, best five", ".3f", "higher", 0.03),
-    "uncut": Column("AUROC, before the threshold", ".3f", "higher", 0.01),
-    "within_one": Column("One atom is enough", ".0%", "higher", 0.4),
-    "reached": Column("Sixteen are enough", ".0%", "higher", 0.4),
+    "one_atom": Column("AUROC, best selective atom", ".3f", "higher", 0.04, absolute=True),
+    "five_atoms": Column("AUROC, best five", ".3f", "higher", 0.04, absolute=True),
+    "uncut": Column("AUROC, before the threshold", ".3f", "higher", 0.01, absolute=True),
+    "within_one": Column("One atom is enough", ".0%", "higher", 0.4, absolute=True),
+    "reached": Column("Sixteen are enough", ".0%", "higher", 0.4, absolute=True),
     "to_inspect": Column("Atoms to inspect", ".0f", "lower", None),
     "inspect_auroc": Column("Their AUROC", ".3f", "higher", None),
-    "reference_auroc": Column("Dense AUROC", ".3f", "higher", 0.02),
-    "probe_auroc": Column("Probe on the codes", ".3f", "higher", 0.05),
+    "reference_auroc": Column("Dense AUROC", ".3f", "higher", 0.02, absolute=True),
+    "probe_auroc": Column("Probe on the codes", ".3f", "higher", 0.05, absolute=True),
     "ablated_auroc": Column("Without dominant atoms", ".3f", floor=None),
-    "random_ablated_auroc": Column("Without random atoms", ".3f", floor=0.05),
+    "random_ablated_auroc": Column("Without random atoms", ".3f", floor=0.05, absolute=True),
     # Verdicts, which can tip either way when a figure is near its threshold
     "verdict": Column("Verdict", "", floor=None),
     "seeds_met": Column("Met by", "", floor=None),

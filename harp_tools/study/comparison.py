@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from harp_core import baselines, pursuit, stats
+from harp_core import pursuit, stats
 from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
-from harp_tools.study.cache import Arrays, Entry, code_digest, digest
+from harp_tools.study import baselines
+from harp_tools.study.cache import Arrays, Entry, digest
 from harp_tools.study.chapter import Study
 from harp_tools.study.explain import Labelled
+from harp_tools.study.lab import check_titles
 
 __all__: list[str] = []
 
@@ -22,7 +24,9 @@ FULL = "full"
 
 
 def tasks(study: Study) -> list[Labelled]:
-    return [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
+    found = [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
+    check_titles(task.data for task in found)
+    return found
 
 
 def provenance(study: Study) -> str:
@@ -44,20 +48,20 @@ def _solvers(
         return Code(*(part[:, :s] for part in method(x, tree)))
 
     rivals: list[Callable[..., Code]] = [
-        lambda x, s: pursuit.omp(x, tree.atoms, s),
+        lambda x, s: pursuit.omp(x, tree.atoms, sparsity=s),
         lambda x, s: baselines.bottleneck(concepts(x), s),
         partial(cut, baselines.descend),
         partial(cut, baselines.nearest_mean),
     ]
     return dict(zip(BASELINES, rivals, strict=True)) | {
-        BEAM: lambda x, s: pursuit.beam(x, tree, width, s),
-        EXACT: lambda x, s: pursuit.exact(x, tree, s),
+        BEAM: lambda x, s: pursuit.beam(x, tree, beam_width=width, sparsity=s),
+        EXACT: lambda x, s: pursuit.exact(x, tree, sparsity=s),
     }
 
 
 def _entry(task: Labelled, inputs: object, build: Callable[[], dict[str, Any]]) -> Entry:
     key = [task.data.fingerprint, digest(task.classes.tolist(), task.hierarchy.edges)]
-    return Entry("photographs", [key, code_digest(Labelled.__module__), inputs], build)
+    return Entry("photographs", [key, inputs], build)
 
 
 def _mean(task: Labelled, values: np.ndarray) -> np.ndarray:
@@ -182,7 +186,9 @@ def solvers(study: Study, table: str, widths: Sequence[int]) -> None:
     for task in tasks(study):
         tree, test = task.fit(task.rows("train")), task.rows("test")
         x, true = task.x(test), task.true_paths(tree, test)
-        codes = {f"{BEAM}, B = {width}": pursuit.beam(x, tree, width) for width in widths}
+        codes = {
+            f"{BEAM}, B = {width}": pursuit.beam(x, tree, beam_width=width) for width in widths
+        }
         codes["Exact, least residual"] = pursuit.exact(x, tree, positive=False)
         codes["Exact, positive steps"] = pursuit.exact(x, tree)
         for method, code in codes.items():

@@ -7,7 +7,7 @@ import numpy as np
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree, unit_rows
-from harp_tools.study import comparison
+from harp_tools.study import baselines, comparison
 from harp_tools.study.chapter import Study
 from harp_tools.study.comparison import BEAM, EXACT
 from harp_tools.study.explain import Labelled
@@ -21,11 +21,11 @@ REAL, SHUFFLED = "Real hierarchy", "Shuffled hierarchy"
 def clustering(tree: Tree, points: np.ndarray, leaves: np.ndarray) -> float:
     """Over each of (n, m) points and each inner node above its leaf: the share of pairs in which
     the point is nearer to that node than to any of the node's siblings."""
-    closeness = points @ tree.embeddings.T - np.square(tree.embeddings).sum(axis=1) / 2
+    close = baselines.closeness(points.astype(float), tree)
     wins = []
     for level, nodes in zip(tree.levels, tree.paths[leaves].T, strict=True):
         siblings = tree.parent[level] == tree.parent[nodes, None]
-        nearest = np.where(siblings, closeness[:, level], -np.inf).argmax(axis=1) + level.start
+        nearest = baselines.nearest_allowed(close, level, siblings)
         wins.append((nearest == nodes)[(nodes >= 0) & ~tree.is_leaf[nodes] & (siblings.sum(1) > 1)])
     counted = np.concatenate(wins)
     return float(counted.mean()) if len(counted) else np.nan
@@ -102,8 +102,10 @@ def recovery(
 ) -> None:
     for noise in noises:
         x, leaves = noisy_leaves(tree, noise)
-        codes = {"OMP": pursuit.omp(x, tree.atoms, len(tree.levels))}
-        codes |= {f"{BEAM}, B = {width}": pursuit.beam(x, tree, width) for width in widths}
+        codes = {"OMP": pursuit.omp(x, tree.atoms, sparsity=len(tree.levels))}
+        codes |= {
+            f"{BEAM}, B = {width}": pursuit.beam(x, tree, beam_width=width) for width in widths
+        }
         codes[EXACT] = pursuit.exact(x, tree)
         for method, code in codes.items():
             precision = pursuit.support_scores(code.atoms, tree.paths[leaves])[0].mean()

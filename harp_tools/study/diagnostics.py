@@ -10,9 +10,9 @@ from harp_core.model import Targets
 from harp_core.training import HISTORY, assignment_entropy
 from harp_tools.study import measure, scores
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.lab import Arm
 from harp_tools.study.measure import arm, each, macro, sources, where
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 

@@ -22,7 +22,7 @@ from harp_core import HarpError
 from harp_tools.io.files import cache_folder
 from harp_tools.io.worker import cores
 
-__all__ = ["execute", "normalise", "read_notebook", "write_notebook"]
+__all__: list[str] = []
 
 _KERNEL = "harp-reproduce"
 _MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data

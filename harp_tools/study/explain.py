@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_core import HarpError, baselines, pursuit
+from harp_core import HarpError, pursuit
 from harp_core.devices import choose_device
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
@@ -17,6 +17,7 @@ from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import check_folder, whole_folder, write_json
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import write_table
+from harp_tools.study import baselines
 
 __all__ = ["explain"]
 
@@ -88,11 +89,11 @@ def solve(
 ) -> Code:
     if solver == "omp":
         steps = len(tree.levels) if sparsity is None else sparsity
-        return pursuit.omp(x, tree.atoms, steps, device=device)
+        return pursuit.omp(x, tree.atoms, sparsity=steps, device=device)
     if solver == "beam":
-        return pursuit.beam(x, tree, width, sparsity, device=device)
+        return pursuit.beam(x, tree, beam_width=width, sparsity=sparsity, device=device)
     if solver == "exact":
-        return pursuit.exact(x, tree, sparsity, positive=positive, device=device)
+        return pursuit.exact(x, tree, sparsity=sparsity, positive=positive, device=device)
     raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
 
 

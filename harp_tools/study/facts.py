@@ -9,7 +9,7 @@ from harp_core.embedding import ancestor_map
 from harp_tools.io import openi_codes
 from harp_tools.io.data import SPLITS
 from harp_tools.study.chapter import Study
-from harp_tools.study.scores import Cohort
+from harp_tools.study.cohort import Cohort
 
 __all__: list[str] = []
 

@@ -1,20 +1,22 @@
 """Pursuit down the chest ontology, beside the dictionaries on the same concepts."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 
 from harp_core import metrics, probes, pursuit
-from harp_core.features import standardisation
+from harp_core.features import Matrix, standardisation
 from harp_core.hierarchy import Tree, class_means, make_tree
 from harp_tools.io.data import SPLITS
-from harp_tools.study import measure, probing
+from harp_tools.study import measure, probing, scores
 from harp_tools.study.cache import Entry
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort, mean_auroc
 from harp_tools.study.lab import Arm
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -31,15 +33,26 @@ def several_paths(x: np.ndarray, tree: Tree, count: int) -> tuple[sparse.csr_arr
     return total, x
 
 
+def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
+    """(V, d) AUROC of each atom alone for each concept; NaN where a class is missing."""
+    ranks, count = metrics.checked_codes(codes).tocsc(copy=True), codes.shape[0]
+    ranks.eliminate_zeros()
+    silent = count - np.diff(ranks.indptr)
+    # Ranks above that which the zeros share, so that the matrix stays sparse.
+    for j, (start, stop) in enumerate(pairwise(ranks.indptr)):
+        ranks.data[start:stop] = rankdata(ranks.data[start:stop]) + (silent[j] - 1) / 2
+    positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
+    wins = metrics.activation_mass(ranks, labels) + positives * (silent - positives) / 2
+    pairs = positives * (count - positives)
+    return wins / np.where(pairs, pairs, np.nan)
+
+
 def _best_atoms(
     codes: Sequence[Any], train: Cohort, test: Cohort, concepts: np.ndarray
 ) -> np.ndarray:
     """(1 + G,) mean test AUROC of each concept's best atom on the training rows."""
-    best = np.nan_to_num(metrics.atom_aurocs(codes[0], train.labels[:, concepts])).argmax(axis=1)
-    scores, labels = codes[-1][:, best].toarray(), test.labels[:, concepts].toarray()
-    return probing.macro(
-        np.array([probes.auroc(scores[keep], labels[keep]) for keep in test.masks])
-    )
+    best = np.nan_to_num(atom_aurocs(codes[0], train.labels[:, concepts])).argmax(axis=1)
+    return mean_auroc(test.aurocs(codes[-1][:, best].toarray(), concepts.tolist()))
 
 
 def best_atoms(study: Study, table: str, arms: Sequence[Arm]) -> None:
@@ -71,23 +84,19 @@ def chest_pursuit(study: Study, table: str, counts: Sequence[int]) -> None:
         )
         signed, residuals = zip(*(several_paths(x, tree, count) for x in rows), strict=True)
         codes, labels = [z.maximum(0) for z in signed], test.labels[:, concepts]
-        probe = probes.logistic(signed[0], task.labels(train), signed[1], task.labels(task.val))
-        logits, truth = probe(signed[2]), task.labels(test)
+        y, y_val = (cohort.truth(task.concepts) for cohort in (train, task.val))
+        logits = probes.logistic(signed[0], y, signed[1], y_val)(signed[2])
         errors, spreads = (
             np.square(x).mean(axis=1) for x in (residuals[2], rows[2] - rows[2].mean(0))
         )
-        null = metrics.cfs_null(codes[2], labels, test.patients, p.null_draws).mean(axis=0)
+        found = scores.cfs_with_controls(codes[2], labels, test.patients, p.null_draws)
         return {
-            "cfs": measure.macro(
-                np.array([metrics.cfs(codes[2][k], labels[k]) for k in test.masks])
-            ),
-            "cfs_null": measure.macro(null),
-            "live": (metrics.firing_rates(codes[2]) > 0).sum(),
+            "cfs": measure.macro(found["cfs"]),
+            "cfs_null": measure.macro(found["cfs_null"]),
+            "live": found["live"],
             "fvu": test.mean(errors) / test.mean(spreads),
             "best_atom": _best_atoms(codes, train, test, concepts),
-            "auroc": probing.macro(
-                np.array([probes.auroc(logits[k], truth[k]) for k in test.masks])
-            ),
+            "auroc": mean_auroc(test.aurocs(logits, task.concepts)),
         }
 
     for count in counts:

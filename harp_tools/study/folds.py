@@ -1,4 +1,7 @@
-"""The cross-validation, by patient, that chose the anchored method. It never sees a test row."""
+"""The cross-validation, by patient, that chose the anchored method.
+
+It fits and scores no test row. Test labels are only counted, to find the supported concepts.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,8 +16,8 @@ from harp_core.training import train
 from harp_tools.study import anchoring, inspecting, measure, probing
 from harp_tools.study.cache import Entry
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.lab import Lab
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -47,11 +50,11 @@ def _dictionary(lab: Lab, method: Any, fit: np.ndarray, held: np.ndarray) -> dic
     p, x, y, anchors = lab.preset, lab.data.features, _labels(lab), None
     if method == "anchored":
         _, rows, labels = anchoring.reserved(lab.data, lab.ontology, p, fit)
-        anchors = fit_anchors(x, rows, labels, p.anchor_penalty, p.anchor_rate)
+        anchors = fit_anchors(x, labels, rows=rows, penalty=p.anchor_penalty, rate=p.anchor_rate)
     settings = replace(p.settings, method=method)
-    dictionary = train(x, settings, anchors, fit, device=lab.device).dictionary
+    dictionary = train(x, settings, targets=anchors, rows=fit, device=lab.device).dictionary
     codes, new = dictionary.encode(x, fit), dictionary.encode(x, held)
-    found = [inspection.choose_atoms(codes, column, 5) for column in y[fit].T]
+    found = [inspection.choose_atoms(codes, column, most=5) for column in y[fit].T]
     errors, spreads = metrics.squared_errors(dictionary, x, held)
     return {"fvu": errors.sum() / spreads.sum()} | {
         metric: np.nanmean(
@@ -73,7 +76,9 @@ def _detectors(
         points = lab.prototypes()
         close = np.exp(-poincare.pairwise_distance(points[concepts], points).numpy() / FADING)
         soft = np.maximum(soft, np.column_stack([(sets * c).max(axis=1).toarray() for c in close]))
-    weight, bias = fit_anchors(lab.data.features, fit, soft, penalty, lab.preset.anchor_rate)
+    weight, bias = fit_anchors(
+        lab.data.features, soft, rows=fit, penalty=penalty, rate=lab.preset.anchor_rate
+    )
     scores = lab.data.features[held] @ weight.numpy().T + bias.numpy()
     return {
         metric: np.nanmean(probes.auroc(values, y[held]))
@@ -90,12 +95,18 @@ def _entry(lab: Lab, inputs: object, score: Any) -> Entry:
     return Entry("folds", [lab.data.fingerprint, inspecting.five(lab), recipe, inputs], build)
 
 
-def _record(study: Study, table: str, label: str, inputs: object, score: Any) -> None:
+def _record(
+    study: Study, table: str, label: str, inputs: object, score: Any, *, trained: bool = False
+) -> None:
+    """Only a `trained` dictionary has a seed: the rest are convex fits."""
     lab = study.lab
     entry = _entry(lab, inputs, score)
     fields = {"method": label, "dataset": lab.data.title, "split": "cross-validation"}
     for metric, value in entry.get().items():
-        study.manifest.add_seeds(table, metric, [value], {lab.preset.seed: entry.key}, **fields)
+        if trained:
+            study.manifest.add_seeds(table, metric, [value], {lab.preset.seed: entry.key}, **fields)
+        else:
+            study.manifest.add(table, metric, value, source=entry.key, **fields)
 
 
 def detectors(study: Study, table: str) -> None:
@@ -116,4 +127,4 @@ def dictionaries(study: Study, table: str) -> None:
     jobs = {m: ([m, lab.device], partial(_dictionary, lab, m)) for m in ("plain", "anchored")}
     lab.delegate(partial(_entry, lab, *job) for job in jobs.values())
     for method, job in jobs.items():
-        _record(study, table, measure.LABELS[method], *job)
+        _record(study, table, measure.LABELS[method], *job, trained=True)

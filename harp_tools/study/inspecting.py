@@ -11,8 +11,8 @@ from harp_tools.io.data import SPLITS
 from harp_tools.study import anchoring, measure, probing
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort, mean_auroc
 from harp_tools.study.lab import Arm, Lab, Run
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -39,23 +39,14 @@ def left_out(lab: Lab) -> list[int]:
     return sorted(set(supported(lab)) - set(taught))
 
 
-def _labels(cohort: Cohort, concepts: Sequence[int]) -> np.ndarray:
-    return cohort.labels[:, list(concepts)].toarray().astype(bool)
-
-
-def _replicates(scores: np.ndarray, cohort: Cohort, concepts: Sequence[int]) -> np.ndarray:
-    labels = _labels(cohort, concepts)
-    return probing.macro(np.array([probes.auroc(scores[k], labels[k]) for k in cohort.masks]))
-
-
 def _dense(lab: Lab, concepts: Sequence[int], scored: Cohort) -> Arrays:
     def build() -> dict[str, Any]:
         train, val = (Cohort.of(lab, split=split) for split in SPLITS[:2])
         x, x_val, x_scored = (c.data.features[c.rows] for c in (train, val, scored))
-        probe = probes.logistic(x, _labels(train, concepts), x_val, _labels(val, concepts))
+        probe = probes.logistic(x, train.truth(concepts), x_val, val.truth(concepts))
         return {
-            "val": probes.auroc(probe(x_val), _labels(val, concepts)),
-            "scored": _replicates(probe(x_scored), scored, concepts),
+            "val": probes.auroc(probe(x_val), val.truth(concepts)),
+            "scored": mean_auroc(scored.aurocs(probe(x_scored), concepts)),
         }
 
     return Entry("inspection", [lab.data.fingerprint, scored.key, concepts], build).get()
@@ -69,8 +60,8 @@ def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: Cohort) -> Array
             dictionary.encode(c.data.features, c.rows) for c in (train, val, scored)
         )
         columns = (
-            _labels(train, concepts).T,
-            _labels(val, concepts).T,
+            train.truth(concepts).T,
+            val.truth(concepts).T,
             _dense(lab, concepts, scored)["val"],
         )
         found = [
@@ -78,8 +69,8 @@ def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: Cohort) -> Array
             for y, y_val, top in zip(*columns, strict=True)
         ]
         figures = {
-            metric: _replicates(
-                np.column_stack([f.scores(z_scored, n) for f in found]), scored, concepts
+            metric: mean_auroc(
+                scored.aurocs(np.column_stack([f.scores(z_scored, n) for f in found]), concepts)
             )
             for metric, n in (("one_atom", 1), ("five_atoms", 5))
         }
@@ -112,7 +103,7 @@ def record(
 
 def enter_audit(study: Study, table: str, method: str, concepts: pd.DataFrame) -> None:
     """An audit's table of concepts, which comes from the first seed's dictionary."""
-    metrics = ("cfs", "cfs_null", "inspect_auroc", "reference_auroc", "probe_auroc")
+    metrics = ("cfs", "cfs_null", "inspect_auroc", "probe_auroc")
     for row in concepts.to_dict("records"):
         fields = {"method": method, "dataset": study.lab.data.title, "split": "test"}
         fields |= {"item": row["concept"], "count": row["support"]}
@@ -120,6 +111,7 @@ def enter_audit(study: Study, table: str, method: str, concepts: pd.DataFrame) -
             study.manifest.add_seeds(
                 table, metric, [row[metric]], {study.preset.seed: "audit"}, **fields
             )
+        study.manifest.add(table, "reference_auroc", row["reference_auroc"], **fields)  # no seed
         count = row["atoms_to_inspect"]
         study.manifest.add(
             table, "to_inspect", row["inspect_status"] if np.isnan(count) else count, **fields

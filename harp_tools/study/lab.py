@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,28 @@ from harp_tools.study.presets import Preset
 __all__: list[str] = []
 
 WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
+#: The parameters that shape the embedding, and their names in `embed`.
+EMBEDDING = {
+    "dimensions": "dimensions",
+    "negatives": "negatives",
+    "embedding_epochs": "epochs",
+    "embedding_lr": "lr",
+    "sharpness": "sharpness",
+}
+#: The controls of the methods that align nothing, and of those that do.
+CONTROLS = {"plain": (), "supervised": ("shuffled",), "anchored": ("shuffled", "half")}
+ALIGNED_CONTROLS = ("shuffled", "constant", "rewired")
+
+
+def check_titles(sets: Iterable[Data]) -> None:
+    """The manifest tells sets apart by title, so one would overwrite another's figures."""
+    folders: dict[str, Path] = {}
+    for data in sets:
+        if not folders.setdefault(data.title, data.folder).samefile(data.folder):
+            raise HarpError(
+                f"{folders[data.title]} and {data.folder} are both titled {data.title!r}. Rename "
+                'one folder, or change the "title" in its cohort.json or features.json.'
+            )
 
 
 class Arm(NamedTuple):
@@ -57,8 +80,7 @@ class Run:
         if not self.entry.path.exists():
             self.lab.delegate([self.maker])
         t = {name: torch.from_numpy(array) for name, array in self.entry.get().items()}
-        encoder, encoder_bias, decoder, decoder_bias = (t[name] for name in WEIGHTS)
-        dictionary = Dictionary(encoder, encoder_bias, decoder, decoder_bias, self.preset.k)
+        dictionary = Dictionary(**{name: t[name] for name in WEIGHTS}, k=self.preset.k)
         head = t["head"], t["head_bias"], t["history"]
         return Trained(dictionary, self.preset.settings, float(t["scale"]), *head)
 
@@ -97,7 +119,9 @@ class Lab:
 
     def corpus(self, name: str) -> Data:
         if name not in self._corpora:
-            self._corpora[name] = load_data(name, seed=self.preset.seed)
+            data = load_data(name, seed=self.preset.seed)
+            check_titles([*self._corpora.values(), data])
+            self._corpora[name] = data
         return self._corpora[name]
 
     @property
@@ -125,15 +149,8 @@ class Lab:
 
     def embedding(self, curvature: float = 1.0) -> Entry:
         """Made once for all seeds, as in the paper's section 5.3."""
-        p = self.preset
-        options: dict[str, Any] = {
-            "dimensions": p.dimensions,
-            "curvature": curvature,
-            "negatives": p.negatives,
-            "epochs": p.embedding_epochs,
-            "lr": p.embedding_lr,
-            "sharpness": p.sharpness,
-        }
+        options = {option: getattr(self.preset, name) for name, option in EMBEDDING.items()}
+        options["curvature"] = curvature
         return Entry(
             "embeddings",
             [self.ontology_key, options],
@@ -144,35 +161,38 @@ class Lab:
         """(V, r) concept embeddings in the ball of this curvature."""
         source = curvature if reembed else 1.0
         points = torch.from_numpy(self.embedding(source).get()["points"])
-        return poincare.rescale(points, source, curvature)
+        return poincare.rescale(points, old=source, new=curvature)
 
     def reserved(self, preset: Preset) -> np.ndarray:
         """The concepts that get an atom of their own: atom j belongs to the j-th."""
         return sampling.supported(self.training_labels, preset.min_support)
 
     def targets(self, preset: Preset, control: str = "") -> Targets | Supervision | Anchors | None:
-        """For the training rows. `control` is shuffled, constant or rewired."""
+        """For the training rows. `control` is one of the method's controls, or empty."""
         if preset.method == "plain":
             return None
         if preset.method == "anchored":
             return anchoring.anchors(self.data, self.ontology, preset, control)
         rows = self.data.select("train")
         targets: Any
-        if preset.unit is None:
+        if preset.aligns is None:
             labels = self.training_labels[:, self.reserved(preset)]
             targets = make_supervision(labels, self.data.labels(self.ontology).known[rows])
         else:
             prototypes = self.prototypes(preset.curvature, preset.reembed)
             if control == "rewired":
-                prototypes = controls.rewired(prototypes, preset.seed)
+                prototypes = controls.rewired(prototypes, seed=preset.seed)
             targets = make_targets(prototypes, self.training_labels, preset.geometry)
         if control == "shuffled":
-            return controls.shuffled(targets, self.data.patients[rows], preset.seed)
+            return controls.shuffled(targets, self.data.patients[rows], seed=preset.seed)
         return controls.constant(targets) if control == "constant" else targets
 
     def runs(self, arm: Arm) -> list[Run]:
         """One for each seed. Nothing is trained until it is needed."""
         preset = replace(self.preset, **arm.changes)
+        if arm.control and arm.control not in CONTROLS.get(preset.method, ALIGNED_CONTROLS):
+            known = ", ".join(CONTROLS.get(preset.method, ALIGNED_CONTROLS)) or "none"
+            raise HarpError(f"{preset.method} has no control {arm.control!r}. It has: {known}.")
         seeds = range(preset.seed, preset.seed + preset.seeds)
         return [Run(replace(preset, seed=seed), arm.control, self) for seed in seeds]
 
@@ -186,20 +206,22 @@ class Lab:
     def recipe(self, preset: Preset) -> dict[str, Any]:
         """Everything but the code and the device that decides a run's weights."""
         settings = asdict(preset.settings)
-        if preset.unit:
+        if preset.aligns:
             source = preset.curvature if preset.reembed else 1.0
             return settings | {"lambda_c": None, "embedding": self.embedding(source).key}
         settings |= dict.fromkeys(("curvature", "lambda_s", "head_scale"))
         if preset.method == "plain":
             return settings | {"lambda_c": None}
         if preset.method == "anchored":
-            settings |= {"lambda_c": None} | anchoring.recipe(preset)
+            settings |= {"lambda_c": None} | anchoring.options(preset)
         return settings | {"ontology": self.ontology_key, "min_support": preset.min_support}
 
     def _entry(self, preset: Preset, control: str) -> Entry:
         def build() -> Arrays:
             rows, targets = self.data.select("train"), self.targets(preset, control)
-            trained = train(self.data.features, preset.settings, targets, rows, device=self.device)
+            trained = train(
+                self.data.features, preset.settings, targets=targets, rows=rows, device=self.device
+            )
             rest = ("scale", "head", "head_bias", "history")
             arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
             arrays |= {name: getattr(trained, name) for name in rest}

@@ -5,17 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import losses, metrics, poincare, posthoc, probes, sampling
-from harp_core.model import make_targets
-from harp_tools.study import measure
+from harp_core import losses, metrics, poincare, sampling
+from harp_tools.study import measure, posthoc
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.lab import Lab, Run
-from harp_tools.study.scores import Cohort
+from harp_tools.study.readout import Readout
 
 __all__: list[str] = []
 
@@ -64,13 +63,8 @@ class Reader:
         return self.trained.dictionary.encode(cohort.data.features, cohort.rows)
 
     @cached_property
-    def _ridge(self) -> tuple[probes.Linear, np.ndarray]:
-        """The readout of DW@K, and the (r,) mean of its targets."""
-        pairs: list[Any] = []
-        for part, codes in ((self.train, self.codes), (self.val, self.val_codes)):
-            _, means, mask, _ = make_targets(self.points, part.labels, 1.0)
-            pairs += [codes[mask.numpy()], poincare.logmap0(means[mask]).numpy()]
-        return probes.ridge(*pairs), pairs[1].mean(axis=0)
+    def _readout(self) -> Readout:
+        return Readout.of(self.lab, self.trained.dictionary)
 
     def _nearest(self, points: Tensor, among: np.ndarray, c: float, prototypes: Tensor) -> Any:
         count = min(self.lab.preset.retrieved, len(self.concepts))
@@ -81,8 +75,7 @@ class Reader:
         return self.concepts[posthoc.retrieve(codes, labelling, len(self.concepts), count)]
 
     def readout(self, codes: sparse.csr_array) -> np.ndarray:
-        points = poincare.expmap0(torch.from_numpy(self._ridge[0](codes)))
-        return self._nearest(points, self.concepts, 1.0, self.points)
+        return self._nearest(self._readout.points(codes), self.concepts, 1.0, self.points)
 
     def head(self, codes: sparse.csr_array, among: np.ndarray | None = None) -> np.ndarray:
         p, among = self.run.preset, self.concepts if among is None else among
@@ -106,7 +99,7 @@ class Reader:
         return self._vote(codes, posthoc.nearest_neighbour(atoms, self.codes, labels))
 
     def linear_projection(self, codes: sparse.csr_array) -> np.ndarray:
-        fit, centre = self._ridge
+        fit, centre = self._readout
         tangents = poincare.logmap0(self.points[self.concepts]).numpy() - centre
         return self._vote(codes, posthoc.linear_projection(fit.weight, tangents))
 

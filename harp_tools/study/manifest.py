@@ -25,7 +25,8 @@ KEY = ["table", "method", "dataset", "split", "item", "metric"]
 ALL = "all"
 #: The regression check allows this many standard deviations over seeds …
 SPREADS = 4
-#: … but at least these shares of a trained figure, from several seeds and from one.
+#: … but at least these shares of a trained figure, from several seeds and from one. A figure
+#: whose column is `absolute` has only the column's floor instead.
 SEVERAL_SEEDS, ONE_SEED = 0.03, 0.3
 
 
@@ -69,6 +70,14 @@ class Manifest:
             fields["spread"] = replicates[:, 0].std(ddof=1)
         self.add(table, metric, replicates.mean(axis=0), seed=ALL, **fields)
 
+    def add_tests(
+        self, table: str, metric: str, p: np.ndarray, runs: Mapping[int, str], **fields: Any
+    ) -> None:
+        """A p-value for each run; then the largest. NaN is a test that could not be made."""
+        for (seed, source), own in zip(runs.items(), p, strict=True):
+            self.add(table, metric, own, seed=seed, source=source, **fields)
+        self.add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
+
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
 
@@ -88,18 +97,24 @@ def select(frame: pd.DataFrame, *, by_seed: bool = False, **where: object) -> pd
     return frame[keep]
 
 
+def tolerance(records: pd.DataFrame) -> pd.Series:
+    """How far each of these summary figures may move on another processor."""
+    size, spread, metric = records["value"].abs(), records["spread"], records["metric"]
+    absolute = metric.map(lambda name: COLUMNS[name].absolute).astype(bool)
+    # Three seeds can agree by chance, so no spread counts as less than its metric's typical one.
+    unit = size.mask(absolute, 1.0)
+    typical = (spread / unit).groupby(metric).transform("median") * unit
+    share = np.where(spread.isna(), ONE_SEED, SEVERAL_SEEDS) * (records["seed"] == ALL) * ~absolute
+    floor = metric.map(lambda name: COLUMNS[name].floor) + 1e-6 * size
+    bounds = [SPREADS * spread, SPREADS * typical, share * size, floor]
+    return pd.concat(bounds, axis=1).astype(float).max(axis=1)
+
+
 def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[str]]:
     """How many summary figures were compared, and a line for each beyond its tolerance."""
     checked = [name for name, column in COLUMNS.items() if column.floor is not None]
     old = select(published, metric=checked).copy()
-    # Three seeds can agree by chance, so no spread counts as less than its metric's typical one.
-    relative = old["spread"] / old["value"].abs()
-    typical = relative.groupby(old["metric"]).transform("median") * old["value"].abs()
-    allowed = SPREADS * np.fmax(old["spread"], typical)
-    share = np.where(old["spread"].isna(), ONE_SEED, SEVERAL_SEEDS) * (old["seed"] == ALL)
-    allowed = np.fmax(allowed, share * old["value"].abs())
-    floor = old["metric"].map(lambda name: COLUMNS[name].floor)
-    old["allowed"] = np.fmax(allowed, floor + 1e-6 * old["value"].abs())
+    old["allowed"] = tolerance(old)
     both = old.merge(select(fresh, metric=checked), "outer", KEY, suffixes=("_old", ""))
     close = (both["value"] - both["value_old"]).abs() <= both["allowed"]
     close |= both["value"].isna() & both["value_old"].isna() & (both["text"] == both["text_old"])

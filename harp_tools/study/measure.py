@@ -8,8 +8,8 @@ import numpy as np
 from harp_core import stats
 from harp_tools.study import scores
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.lab import Arm, Run
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -153,10 +153,7 @@ def add_tests(
     corrected = np.apply_along_axis(stats.holm, 0, np.array(p_values))
     for arm, row in zip(arms, corrected, strict=True):
         fields, runs = where(arm, cohort) | {"test": test}, sources(study.lab.runs(arm))
-        for (seed, source), p in zip(runs.items(), row, strict=True):
-            study.manifest.add(table, metric, p, seed=seed, source=source, **fields)
-        largest = "not tested" if np.isnan(row).any() else row.max()
-        study.manifest.add(table, metric, largest, **fields)
+        study.manifest.add_tests(table, metric, row, runs, **fields)
 
 
 def training_length(study: Study, table: str) -> None:

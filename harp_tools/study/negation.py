@@ -14,8 +14,8 @@ from harp_tools.io import mentions
 from harp_tools.study import measure, plots
 from harp_tools.study.cache import digest
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.lab import Arm
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 

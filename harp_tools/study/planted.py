@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from harp_core import metrics, stats
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.study import plots
+from harp_tools.study import plots, scores, verdicts
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import macro
@@ -26,7 +26,7 @@ SETTINGS = Settings(method="plain", atoms=128, k=3, epochs=25, batch_size=128, l
 #: A planted atom is recovered when a live atom has at least this cosine with it.
 MATCH = 0.9
 #: The book's test: CFS lower by this share, at this level.
-MARGIN, LEVEL = 0.1, 0.05
+MARGIN, LEVEL = verdicts.CFS_MARGIN, verdicts.ALPHA
 #: The random codes have the `open` preset's d and k.
 ATOMS, ACTIVE = 1024, 32
 
@@ -85,18 +85,6 @@ def recovered(planted: np.ndarray, learnt: np.ndarray) -> float:
     return float(np.mean((ours @ theirs.T).max(axis=1, initial=0) >= MATCH))
 
 
-def score(codes: metrics.Matrix, labels: np.ndarray, patients: np.ndarray, draws: int) -> Arrays:
-    """As `scores.fragmentation`: each concept's CFS with jackknife replicates, and its controls."""
-    codes = metrics.checked_codes(codes)
-    rates, masks = metrics.firing_rates(codes), stats.jackknife_masks(patients)
-    return {
-        "cfs": np.array([metrics.cfs(codes[keep], labels[keep]) for keep in masks]),
-        "cfs_null": metrics.cfs_null(codes, labels, patients, draws).mean(axis=0),
-        "live": (rates > 0).sum(),
-        "always_on": (rates > 0.5).sum(),
-    }
-
-
 def run(world: World, settings: Settings, draws: int) -> Entry:
     """A dictionary trained on the world's first half, and scored on the second."""
 
@@ -107,7 +95,7 @@ def run(world: World, settings: Settings, draws: int) -> Entry:
         codes = dictionary.encode(features, test)
         errors, spreads = metrics.squared_errors(dictionary, features, test)
         mass, live = metrics.activation_mass(codes, labels[test]), metrics.firing_rates(codes) > 0
-        return score(codes, labels[test], patients[test], draws) | {
+        return scores.cfs_with_controls(codes, labels[test], patients[test], draws) | {
             "cfs_true": metrics.cfs(truth[test], labels[test]),
             "cfs_unit": metrics.effective_atoms(mass * dictionary.norms),
             "fvu": errors.sum() / spreads.sum(),
@@ -163,11 +151,9 @@ def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> N
         fields = _where(ours) | {"method": ours.label, "item": base.label}
         study.manifest.add_seeds(table, "cfs_change", change, runs, **fields)
         fields["test"] = f"Wilcoxon over concepts against {base.label}, Holm"
-        for (seed, source), value in zip(runs.items(), p, strict=True):
-            study.manifest.add(table, "cfs_p", value, seed=seed, source=source, **fields)
-        study.manifest.add(table, "cfs_p", p.max(), **fields)
+        study.manifest.add_tests(table, "cfs_p", p, runs, **fields)
         met = fires(change[:, 0], p)
-        verdict = "fires" if met.all() else "inconclusive" if met.any() else "does not fire"
+        verdict = verdicts.verdict(met.tolist(), "fires", "does not fire")
         study.manifest.add(table, "seeds_met", f"{met.sum()} of {len(met)}", **fields)
         study.manifest.add(table, "verdict", verdict, **fields)
 
@@ -207,7 +193,7 @@ def fool(study: Study, table: str, tricks: Mapping[str, Trick]) -> None:
     base = None
     for label, trick in tricks.items():
         codes, labels, patients, norms = constructed(trick)
-        result = score(codes, labels, patients, study.preset.null_draws)
+        result = scores.cfs_with_controls(codes, labels, patients, study.preset.null_draws)
         cfs, null = result["cfs"][0].mean(), result["cfs_null"].mean()
         base = base or cfs
         figures = {
@@ -219,8 +205,7 @@ def fool(study: Study, table: str, tricks: Mapping[str, Trick]) -> None:
             "always_on": result["always_on"],
         }
         fields = {"method": label, "dataset": CONSTRUCTED, "count": len(patients)}
-        low, high = stats.interval(macro(result["cfs"]))
-        study.manifest.add(table, "cfs", cfs, low=float(low), high=float(high), **fields)
+        study.manifest.add(table, "cfs", macro(result["cfs"]), **fields)
         for metric, value in figures.items():
             study.manifest.add(table, metric, value, **fields)
 

@@ -19,7 +19,10 @@ __all__ = ["Preset", "resolve"]
 
 @dataclass(frozen=True, kw_only=True)
 class Preset(Settings):
-    """The defaults are the `open` preset."""
+    """The settings of a whole study. The defaults are the `open` preset.
+
+    Each field but `method`, which a chapter chooses itself, is a parameter of every chapter.
+    """
 
     data: str = "openi"
     """The DATA folder or bundled set that trains the dictionaries."""

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from harp_core import HarpError, probes, stats
+from harp_core import HarpError, probes, sampling, stats
+from harp_core.features import Matrix
 from harp_tools.io.data import SPLITS
 from harp_tools.study import measure
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort, mean_auroc
+from harp_tools.study.delong import delong
 from harp_tools.study.lab import Arm, Lab, Run
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -53,10 +55,6 @@ class Task:
         left_out = [lab.preset.names(lab.ontology)[v] for v in chosen if not usable[v]] + unmapped
         return cls(train, val, test, family, [v for v in chosen if usable[v]], left_out)
 
-    def labels(self, cohort: Cohort) -> np.ndarray:
-        """(n, L) booleans."""
-        return cohort.labels[:, self.concepts].toarray().astype(bool)
-
 
 def _family(lab: Lab, train: Cohort) -> tuple[str, list[int], list[str]]:
     """Its name, its concepts, and those of its labels that the ontology lacks."""
@@ -76,19 +74,6 @@ def corpora(study: Study) -> tuple[str, ...]:
     return (study.preset.data, *study.preset.external)
 
 
-def shuffle(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(n,) row numbers that deal the patients' rows out again, in a random order of patients.
-
-    `permute_patients` keeps row counts, and so would leak labels: the ill are imaged more often.
-    """
-    names, codes = np.unique(patients, return_inverse=True)
-    source = np.empty(len(codes), dtype=np.int64)
-    source[np.argsort(codes, kind="stable")] = np.argsort(
-        rng.permutation(len(names))[codes], kind="stable"
-    )
-    return source
-
-
 def probe(task: Task, run: Run | None, *, shuffled: bool = False) -> Arrays:
     """(n, L) test logits and (1 + G, L) AUROCs, from a run's codes or else the dense features."""
 
@@ -96,27 +81,18 @@ def probe(task: Task, run: Run | None, *, shuffled: bool = False) -> Arrays:
         features, dictionary = task.test.data.features, run.load().dictionary if run else None
         rng = np.random.default_rng(run.preset.seed if run else 0)
 
-        def inputs(cohort: Cohort) -> probes.Matrix:
+        def inputs(cohort: Cohort) -> Matrix:
             return dictionary.encode(features, cohort.rows) if dictionary else features[cohort.rows]
 
         pairs: list[Any] = []
         for cohort in (task.train, task.val):
-            order = shuffle(cohort.patients, rng) if shuffled else slice(None)
-            pairs += [inputs(cohort), task.labels(cohort)[order]]
-        logits, labels = probes.logistic(*pairs)(inputs(task.test)), task.labels(task.test)
-        aurocs = [probes.auroc(logits[keep], labels[keep]) for keep in task.test.masks]
-        return {"logits": logits, "auroc": aurocs}
+            order = sampling.shuffle_patients(cohort.patients, rng) if shuffled else slice(None)
+            pairs += [inputs(cohort), cohort.truth(task.concepts)[order]]
+        logits = probes.logistic(*pairs)(inputs(task.test))
+        return {"logits": logits, "auroc": task.test.aurocs(logits, task.concepts)}
 
     key = [run and run.entry.key, task.test.key, task.concepts, shuffled]
     return Entry("probes", key, build).get()
-
-
-def macro(aurocs: np.ndarray) -> np.ndarray:
-    """(1 + G,) means of (1 + G, L) AUROCs, each over the same labels.
-
-    A replicate that loses all of a label's positives keeps that label's full-sample AUROC.
-    """
-    return np.where(np.isnan(aurocs), aurocs[0], aurocs).mean(axis=1)
 
 
 def _probes(lab: Lab, task: Task, arm: Arm) -> list[Arrays]:
@@ -144,7 +120,7 @@ def macro_auroc(study: Study, table: str, arms: Sequence[Arm], corpus: str | Non
     """Macro-AUROC on a corpus's test rows, by default the training corpus's."""
     task = Task.of(study.lab, corpus)
     for arm, results in _each(study, task, arms):
-        values = [macro(result["auroc"]) for result in results]
+        values = [mean_auroc(result["auroc"]) for result in results]
         _add(study, table, "auroc", values, arm, measure.where(arm, task.test))
 
 
@@ -166,25 +142,22 @@ def compare_macro(
     task = Task.of(study.lab, corpus)
     base = _probes(study.lab, task, baseline)
     for arm, results in _each(study, task, arms):
-        gaps = [macro(r["auroc"] - b["auroc"]) for r, b in zip(results, base, strict=True)]
+        gaps = [mean_auroc(r["auroc"] - b["auroc"]) for r, b in zip(results, base, strict=True)]
         _add(study, table, "auroc_change", gaps, arm, measure.where(arm, task.test))
 
 
 def by_label(study: Study, table: str, arm: Arm, baseline: Arm, corpus: str | None = None) -> None:
     """Each label's AUROC and its change from the baseline's. The labels form one Holm family."""
     task = Task.of(study.lab, corpus)
-    labels, runs = task.labels(task.test).T, measure.sources(study.lab.runs(arm))
+    labels, runs = task.test.truth(task.concepts).T, measure.sources(study.lab.runs(arm))
     pairs = list(zip(*(_probes(study.lab, task, a) for a in (arm, baseline)), strict=True))
-    tests = [map(probes.delong, a["logits"].T, b["logits"].T, labels) for a, b in pairs]
+    tests = [map(delong, a["logits"].T, b["logits"].T, labels) for a, b in pairs]
     corrected = np.array([stats.holm(list(p_values)) for p_values in tests])
     for j, v in enumerate(task.concepts):
         fields = measure.where(arm, task.test) | {"item": study.names[v]}
         study.manifest.add(table, "positives", labels[j].sum(), **fields)
         _add(study, table, "auroc_label", [a["auroc"][:, j] for a, _ in pairs], arm, fields)
         gaps = [(a["auroc"] - b["auroc"])[:, j] for a, b in pairs]
-        _add(study, table, "auroc_change", gaps, arm, fields)
+        _add(study, table, "auroc_label_change", gaps, arm, fields)
         fields["test"] = f"DeLong against {baseline.label}, Holm"
-        for (seed, source), p in zip(runs.items(), corrected[:, j], strict=True):
-            study.manifest.add(table, "auroc_p", p, seed=seed, source=source, **fields)
-        largest = "not tested" if np.isnan(corrected[:, j]).any() else corrected[:, j].max()
-        study.manifest.add(table, "auroc_p", largest, **fields)
+        study.manifest.add_tests(table, "auroc_p", corrected[:, j], runs, **fields)

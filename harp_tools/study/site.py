@@ -14,7 +14,7 @@ import yaml
 from harp_core import HarpError
 from harp_tools.study.execute import normalise, read_notebook, write_notebook
 
-__all__ = ["build_site", "chapter_names"]
+__all__: list[str] = []
 
 _CHAPTERS = "book/chapters/"
 _BANNER = """\

@@ -12,7 +12,7 @@ from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.files import check_folder, read_json
 from harp_tools.study import anchoring
-from harp_tools.study.lab import Lab
+from harp_tools.study.lab import EMBEDDING, Lab
 from harp_tools.study.presets import resolve
 
 __all__ = ["train_dictionary"]
@@ -51,7 +51,11 @@ def train_dictionary(
 
     rows = lab.data.select("train")
     trainer = Trainer(
-        lab.data.features, chosen.settings, lab.targets(chosen), rows, device=lab.device
+        lab.data.features,
+        chosen.settings,
+        targets=lab.targets(chosen),
+        rows=rows,
+        device=lab.device,
     )
     if resumed:
         trainer.restore(checkpoints.read_tensors(out / checkpoints.STATE, *trainer.state()))
@@ -81,17 +85,10 @@ def _inputs(lab: Lab) -> dict[str, Any]:
     if lab.preset.method == "anchored":
         names = anchoring.reserved(lab.data, lab.ontology, lab.preset)[0]
         return inputs | {"reserved concepts": names} | anchoring.options(lab.preset)
-    if lab.preset.unit is None:
+    if lab.preset.aligns is None:
         names = [lab.ontology.names[v] for v in lab.reserved(lab.preset)]
         return inputs | {"ontology": lab.ontology_key, "reserved concepts": names}
-    options = (
-        "dimensions",
-        "negatives",
-        "embedding_epochs",
-        "embedding_lr",
-        "sharpness",
-        "reembed",
-    )
+    options = (*EMBEDDING, "reembed")
     return inputs | {"ontology": lab.ontology_key} | {n: getattr(lab.preset, n) for n in options}
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from harp_tools.study import diagnostics, labelling, measure, probing
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.measure import arm
 from harp_tools.study.prose import gap, relative
-from harp_tools.study.scores import Cohort
 
 __all__: list[str] = []
 
@@ -27,10 +27,10 @@ class Claim(NamedTuple):
     evidence: str
 
 
-def verdict(holds: Sequence[bool]) -> str:
+def verdict(holds: Sequence[bool], yes: str = "supported", no: str = "not supported") -> str:
     if len(holds) and all(holds):
-        return "supported"
-    return "not supported" if len(holds) and not any(holds) else "inconclusive"
+        return yes
+    return no if len(holds) and not any(holds) else "inconclusive"
 
 
 def enter(study: Study, table: str, claims: Sequence[Claim], unit: str = "seeds") -> None:

@@ -41,7 +41,11 @@ def test_every_number_matches_a_slow_reference(case, form, monkeypatch):
     found = audit(given, labels, NAMES, patients=PATIENTS, split=SPLIT, norms=norms, probes=False)
     z, y, who = codes[400:] * norms, labels[400:], PATIENTS[400:]
     replicates = np.array([[naive_cfs(z[m & v]) for v in y.T] for m in stats.jackknife_masks(who)])
-    expected = [replicates[0], *stats.interval(replicates), metrics.cfs_null(z, y, who).mean(0)]
+    expected = [
+        replicates[0],
+        *stats.interval(replicates),
+        metrics.cfs_null(z, y, patients=who).mean(0),
+    ]
     np.testing.assert_allclose(
         found.concepts[["cfs", "cfs_low", "cfs_high", "cfs_null"]].T, expected
     )

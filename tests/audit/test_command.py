@@ -52,7 +52,13 @@ def test_bare_codes_need_no_features(folder, name):
 @pytest.mark.parametrize("unit_atoms", [False, True])
 def test_a_dictionary_is_scored_on_the_readable_test_rows(folder, monkeypatch, unit_atoms):
     norms = torch.arange(1.0, 9)
-    model = Dictionary((1 / norms).diag(), torch.zeros(8), norms.diag(), torch.zeros(8), 8)
+    model = Dictionary(
+        encoder=(1 / norms).diag(),
+        encoder_bias=torch.zeros(8),
+        decoder=norms.diag(),
+        decoder_bias=torch.zeros(8),
+        k=8,
+    )
     monkeypatch.setattr(run, "load_dictionary", lambda path: model)
     write_rows(folder, split=np.repeat(["train", "val", "test"], 100))
     np.save(folder / "features.npy", np.r_[CODES[:-1], np.full((1, 8), np.nan)])

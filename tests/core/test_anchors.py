@@ -18,7 +18,9 @@ ROWS = np.arange(500)
 
 
 def test_detectors_are_ridge_regressions_cut_at_their_rates():
-    weight, bias = (t.numpy() for t in fit_anchors(X, ROWS, LABELS[ROWS], 0.5, 0.2))
+    weight, bias = (
+        t.numpy() for t in fit_anchors(X, LABELS[ROWS], rows=ROWS, penalty=0.5, rate=0.2)
+    )
     x = X[ROWS].astype(float) - X[ROWS].mean(0)
     theirs = Ridge(0.5 * len(ROWS)).fit(x / x.std(), LABELS[ROWS]).coef_
     unit = [w / np.linalg.norm(w, axis=1, keepdims=True) for w in (weight, theirs)]
@@ -30,9 +32,9 @@ def test_detectors_are_ridge_regressions_cut_at_their_rates():
 
 @pytest.mark.parametrize("options", [{}, {"pre_bias": True}, {"unit_atoms": True, "centre": False}])
 def test_training_keeps_the_anchors_and_k(options):
-    anchors = fit_anchors(X, ROWS, LABELS[ROWS])
+    anchors = fit_anchors(X, LABELS[ROWS], rows=ROWS)
     settings = Settings(method="anchored", atoms=16, k=4, epochs=3, batch_size=50, **options)
-    dictionary = train(X, settings, anchors, ROWS).dictionary
+    dictionary = train(X, settings, targets=anchors, rows=ROWS).dictionary
     torch.testing.assert_close(dictionary.encoder[:2], anchors.weight)
     torch.testing.assert_close(dictionary.encoder_bias[:2], anchors.bias, atol=1e-3, rtol=1e-5)
     assert np.diff(dictionary.encode(X).indptr).max() == 4
@@ -42,7 +44,7 @@ def test_it_needs_anchors_and_both_classes():
     with pytest.raises(HarpError, match="needs Anchors"):
         train(X, Settings(method="anchored", atoms=16, k=4))
     with pytest.raises(HarpError, match="with and without"):
-        fit_anchors(X, ROWS, np.ones((500, 1), bool))
+        fit_anchors(X, np.ones((500, 1), bool), rows=ROWS)
 
 
 def test_it_trains_on_labels_that_no_ontology_has(tiny, tmp_path):
@@ -52,3 +54,11 @@ def test_it_trains_on_labels_that_no_ontology_has(tiny, tmp_path):
     rows.write_text(rows.read_text().replace("nodule", "my own label"))
     train_dictionary(data, "anchored", out, parameters=tiny)
     assert "my own label" in (out / "harp.json").read_text()
+
+
+def test_rows_can_be_a_mask_or_all_but_must_match_the_labels():
+    wanted, mask = fit_anchors(X, LABELS[ROWS], rows=ROWS), np.arange(600) < 500
+    torch.testing.assert_close(fit_anchors(X, LABELS[ROWS], rows=mask), wanted)
+    torch.testing.assert_close(fit_anchors(X[ROWS], LABELS[ROWS]), wanted)
+    with pytest.raises(HarpError, match="600 rows of labels for 500"):
+        fit_anchors(X, LABELS, rows=ROWS)

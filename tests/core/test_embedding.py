@@ -41,7 +41,7 @@ def test_defaults_recover_the_bundled_ontology() -> None:
 def test_other_curvatures(c: float) -> None:
     ontology = tree(40, 3)
     result = embed(ontology, curvature=c)
-    assert result.curvature == c and ancestor_map(ontology, result.points, c) > 0.9
+    assert ancestor_map(ontology, result.points, curvature=c) > 0.9
     norms = result.points.norm(dim=1).numpy() * math.sqrt(c)
     assert norms.max() < 1 - 10 * poincare.EPSILON
     assert (np.diff([norms[ontology.depth == depth].mean() for depth in range(4)]) > 0).all()
@@ -98,7 +98,9 @@ def test_map_agrees_with_scikit_learn(seed: int, strict: bool) -> None:
         keep = (np.arange(12) != v) & (strict | ~above[:, v])
         nearness = -poincare.distance(points[v], points, 0.5).numpy()
         scores.append(average_precision_score(above[v, keep], nearness[keep]))
-    assert ancestor_map(ontology, points, 0.5, strict=strict) == pytest.approx(np.mean(scores))
+    assert ancestor_map(ontology, points, curvature=0.5, strict=strict) == pytest.approx(
+        np.mean(scores)
+    )
 
 
 def test_a_long_run_at_a_high_rate_stays_finite() -> None:
@@ -143,6 +145,6 @@ def test_map_refuses_what_it_cannot_score() -> None:
     with pytest.raises(HarpError, match="3 points for 7 concepts"):
         ancestor_map(tree(7), torch.zeros(3, 2))
     with pytest.raises(HarpError, match="rescale"):
-        ancestor_map(tree(7), torch.full((7, 2), 0.6), 2.0)
+        ancestor_map(tree(7), torch.full((7, 2), 0.6), curvature=2.0)
     with pytest.raises(HarpError, match="nothing to rank"):
         ancestor_map(Ontology([Concept("a", "a")], []), torch.zeros(1, 2))

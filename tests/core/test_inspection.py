@@ -58,6 +58,12 @@ def test_it_says_why_there_is_no_count():
         assert found.count is None and words in found.status
 
 
+def test_training_rows_of_one_class_are_the_reason_given():
+    codes, labels = planted(2, 0)
+    z = sparse.csr_array(codes)
+    assert inspect(z, labels & False, z, labels, 0.9).status == "the training rows lack a class"
+
+
 def test_the_first_atom_has_the_best_auroc():
     rng = np.random.default_rng(0)
     labels = rng.random(500) < 0.2

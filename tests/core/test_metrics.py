@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
-from harp_core import HarpError, metrics
+from harp_core import HarpError, metrics, sampling
 from harp_core.dictionary import Dictionary
 from harp_core.features import CHUNK
 from harp_core.ontology import membership
@@ -77,15 +77,17 @@ def test_codes_that_make_no_sense_are_refused(codes, message):
 
 def test_support_counts_from_tau_inclusive():
     labels = membership([[0, 1, 2], [1, 2], [2]], 4)
-    assert metrics.supported(labels, 2).tolist() == [1, 2]
+    assert sampling.supported(labels, 2).tolist() == [1, 2]
     with pytest.raises(HarpError, match="most frequent has 3"):
-        metrics.supported(labels, 4)
+        sampling.supported(labels, 4)
 
 
 def test_the_null_draws_whole_patients():
     patients = np.arange(120) // 3
     codes, labels = np.eye(40)[patients], (patients < 10)[:, None]  # an atom for each patient
-    np.testing.assert_allclose(metrics.cfs_null(codes, labels, patients, 5), np.full((5, 1), 10))
+    np.testing.assert_allclose(
+        metrics.cfs_null(codes, labels, patients=patients, draws=5), np.full((5, 1), 10)
+    )
     assert metrics.cfs_null(codes, labels, draws=5).min() > 15
 
 
@@ -107,7 +109,7 @@ def test_distance_weighted_recall_is_equation_13(c):
         else np.nan
         for found, truth in zip(retrieved, sets, strict=True)
     ]
-    found = metrics.distance_weighted_recall(retrieved, membership(sets, 12), points, c)
+    found = metrics.distance_weighted_recall(retrieved, membership(sets, 12), points, curvature=c)
     np.testing.assert_allclose(found, wanted, rtol=1e-6)
 
 
@@ -120,7 +122,8 @@ def test_distance_weighted_recall_is_undefined_where_no_row_has_a_concept():
 def test_codes_and_errors_follow_equation_1_across_chunks(dtype):
     rng = np.random.default_rng(0)
     e, b_e, d, b_d = (rng.normal(size=shape).astype("f4") for shape in ((6, 4), 6, (6, 4), 4))
-    dictionary = Dictionary(*map(torch.from_numpy, (e, b_e, d, b_d)), k=3)
+    weights = {"encoder": e, "encoder_bias": b_e, "decoder": d, "decoder_bias": b_d}
+    dictionary = Dictionary(**{name: torch.from_numpy(w) for name, w in weights.items()}, k=3)
     features = rng.normal(size=(CHUNK + 50, 4)).astype(dtype)
     rows = rng.permutation(len(features))[:-10]
     x = features[rows].astype(float)

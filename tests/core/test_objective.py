@@ -110,7 +110,7 @@ def test_values_and_every_gradient_match_dense_autograd(method, option, products
         for terms in (ours, theirs)
     )
     for name, a, b in zip(w, found, wanted, strict=True):
-        assert b.any() or (s.unit is None and name.startswith("head")), name
+        assert b.any() or (s.aligns is None and name.startswith("head")), name
         torch.testing.assert_close(a, b, rtol=1e-7, atol=1e-8, msg=name)
 
 
@@ -137,7 +137,7 @@ def test_training_follows_dense_adamw_and_folds_the_scaling_in(method, option):
     raw = (3 + 2 * x).numpy().astype("f4")
     x = torch.from_numpy(raw - raw.mean(0) * s.centre)
     x /= x.square().mean().sqrt()
-    trainer = Trainer(raw, s, targets)
+    trainer = Trainer(raw, s, targets=targets)
     w = {n: p.detach().clone().requires_grad_() for n, p in trainer.model.named_parameters()}
     optimiser = torch.optim.AdamW(w.values(), s.lr, weight_decay=s.weight_decay)
     for _ in range(3):
@@ -153,10 +153,10 @@ def test_training_follows_dense_adamw_and_folds_the_scaling_in(method, option):
     codes = trained.dictionary.encode(raw)
     mse = np.square(raw - trained.dictionary.decode(codes)).mean() / trained.scale**2
     assert (mse, codes.sum() / N) == pytest.approx((error.item(), size.item()), rel=1e-3)
-    if s.unit == "sample":
+    if s.aligns == "sample":
         found = losses.sample(trained.points(codes), targets.means, targets.mask, s.geometry)
         assert found.item() == pytest.approx(alignment.item(), rel=1e-3)
-    elif s.unit == "atom":
+    elif s.aligns == "atom":
         found = losses.prototype(trained.points(), targets.prototypes, s.geometry)[0]
         assert found.item() == pytest.approx(alignment.item(), rel=1e-3)
 
@@ -232,7 +232,7 @@ def test_assignment_entropy_is_in_nats_and_zero_on_collapse():
 
 def test_without_its_weight_every_method_trains_the_plain_dictionary():
     each = [settings(method=m, lambda_s=0, lambda_c=0, epochs=2, batch_size=5) for m in METHODS]
-    plain, *others = (train(problem(each[0])[1].numpy(), s, problem(s)[2]) for s in each)
+    plain, *others = (train(problem(each[0])[1].numpy(), s, targets=problem(s)[2]) for s in each)
     for other in others:
         torch.testing.assert_close(other.dictionary.decoder, plain.dictionary.decoder)
 
@@ -243,7 +243,7 @@ def test_chosen_rows_meet_their_own_targets_and_no_other_row_is_read():
     padded, rows = np.full((3 * N, M), np.nan), 3 * np.random.default_rng(0).permutation(N)
     padded[rows] = x.numpy()
     torch.testing.assert_close(
-        train(padded, s, targets, rows).head, train(x.numpy(), s, targets).head
+        train(padded, s, targets=targets, rows=rows).head, train(x.numpy(), s, targets=targets).head
     )
 
 
@@ -263,3 +263,15 @@ def test_the_controls_keep_the_targets_and_remove_their_meaning():
     means = torch.tensor([[0.0], [0], [0], [1], [2], [2]])
     constant = controls.constant(Targets(means, means, means[:, 0] > 0, None))
     assert constant.means[constant.mask].tolist() == [[2.0]] * 3
+
+
+def test_shuffled_targets_do_not_follow_how_often_a_patient_is_imaged():
+    patients = np.repeat(np.arange(600), [1, 4] * 300)
+    ill = torch.from_numpy(patients % 2.0)[:, None]
+    shuffled = controls.shuffled(Targets(ill, ill, ill[:, 0] > 0, None), patients)
+    assert abs(np.corrcoef(ill[:, 0], shuffled.means[:, 0])[0, 1]) < 0.1
+
+
+def test_a_misspelt_reduction_is_refused():
+    with pytest.raises(HarpError, match="Use mean or sum"):
+        losses.reconstruction(torch.ones(2, 3), reduction="Mean")

@@ -50,9 +50,9 @@ def test_find_prefers_ids_to_names_to_synonyms():
         ontology.find("shadow")
 
 
-def test_from_edges_takes_names_and_relations():
-    ontology = Ontology.from_edges([("b", "a"), ("c", "b", "part_of")], {"a": "root"})
-    assert ontology.names == ["root", "b", "c"]
+def test_from_edges_takes_relations():
+    ontology = Ontology.from_edges([("b", "a"), ("c", "b", "part_of")])
+    assert ontology.names == ["a", "b", "c"]
     assert ontology.edges == (Edge("b", "a", "is_a"), Edge("c", "b", "part_of"))
 
 

@@ -117,7 +117,7 @@ def test_distance_is_a_metric_that_rescales(seed: int, c: float) -> None:
     close(d, d.T)
     assert torch.equal(d == 0, torch.eye(8, dtype=torch.bool))
     assert (d[:, None, :] <= d[:, :, None] + d + 1e-9).all()
-    unit = poincare.rescale(x, c, 1.0)
+    unit = poincare.rescale(x, old=c, new=1.0)
     close(poincare.distance(unit[:, None], unit), d * math.sqrt(c))
 
 
@@ -164,9 +164,10 @@ def test_stored_zeros_and_repeats_do_not_change_a_set() -> None:
     close(poincare.karcher_mean(x, sets)[0], mean_of(x[[0, 3]]))
 
 
-def test_karcher_mean_refuses_what_it_cannot_do() -> None:
+def test_karcher_mean_refuses_what_it_cannot_do(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(poincare, "_MAX_STEPS", 2)
     with pytest.raises(HarpError, match="not converged in 2 steps"):
-        poincare.karcher_mean(cloud(5, 3), membership([range(5)], 5), max_steps=2)
+        poincare.karcher_mean(cloud(5, 3), membership([range(5)], 5))
     with pytest.raises(HarpError, match="4 concepts but there are 5 points"):
         poincare.karcher_mean(cloud(5, 3), membership([[0]], 4))
 
@@ -210,7 +211,7 @@ def test_points_outside_the_ball_are_refused(norm: float, c: float, message: str
 @pytest.mark.parametrize("c", [0, -1, math.nan])
 def test_curvature_must_be_positive(c: float) -> None:
     with pytest.raises(HarpError, match="positive"):
-        poincare.rescale(cloud(2, 2), 1, c)
+        poincare.rescale(cloud(2, 2), old=1, new=c)
 
 
 def test_karcher_mean_survives_float32_near_the_boundary() -> None:

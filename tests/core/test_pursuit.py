@@ -11,9 +11,9 @@ from harp_core.hierarchy import make_tree, unit_rows
 from harp_core.ontology import Ontology
 
 SOLVERS = {
-    "omp": lambda x, tree: pursuit.omp(x, tree.atoms, 3),
-    "greedy": lambda x, tree: pursuit.beam(x, tree, 1),
-    "beam": lambda x, tree: pursuit.beam(x, tree, 4),
+    "omp": lambda x, tree: pursuit.omp(x, tree.atoms, sparsity=3),
+    "greedy": lambda x, tree: pursuit.beam(x, tree, beam_width=1),
+    "beam": lambda x, tree: pursuit.beam(x, tree, beam_width=4),
     "exact": pursuit.exact,
     "least": lambda x, tree: pursuit.exact(x, tree, positive=False),
 }
@@ -83,13 +83,13 @@ def test_omp_matches_scikit_learn(sparsity):
     x, atoms = rng.normal(size=(20, 24)), rng.normal(size=(40, 24)) * rng.uniform(0.1, 9, (40, 1))
     norms = np.linalg.norm(atoms, axis=1)
     expected = orthogonal_mp(atoms.T / norms, x.T, n_nonzero_coefs=sparsity).T / norms
-    found = pursuit.omp(x, atoms, sparsity).matrix(40).toarray()
+    found = pursuit.omp(x, atoms, sparsity=sparsity).matrix(40).toarray()
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_omp_stops_when_nothing_is_left_and_prefers_the_positive_atom():
     atoms = np.array([[0, 0, 0], [-2, 0, 0], [2, 0, 0], [0, 1.0, 0]])
-    code = pursuit.omp(np.array([[3.0, 0, 1]]), atoms, 3)
+    code = pursuit.omp(np.array([[3.0, 0, 1]]), atoms, sparsity=3)
     assert code.atoms.tolist() == [[2, -1, -1]]
     assert code.values.tolist() == [[1.5, 0, 0]]
 
@@ -99,7 +99,7 @@ def test_omp_stops_when_nothing_is_left_and_prefers_the_positive_atom():
 def test_beam_follows_the_poster(seed, width, sparsity):
     x, tree = problem(seed)
     expected = [naive_beam(row, tree, width, sparsity) for row in x]
-    assert listed(pursuit.beam(x, tree, width, sparsity)) == expected
+    assert listed(pursuit.beam(x, tree, beam_width=width, sparsity=sparsity)) == expected
 
 
 @seeded
@@ -107,7 +107,7 @@ def test_beam_follows_the_poster(seed, width, sparsity):
 def test_exact_matches_brute_force(seed, positive, sparsity):
     x, tree = problem(seed)
     for row, path in zip(
-        x, listed(pursuit.exact(x, tree, sparsity, positive=positive)), strict=True
+        x, listed(pursuit.exact(x, tree, sparsity=sparsity, positive=positive)), strict=True
     ):
         every = {p: steps(row, tree, p) for p in every_path(tree, sparsity)}
         gain = {p: np.square(s.clip(0) if positive else s).sum() for p, s in every.items()}
@@ -129,7 +129,10 @@ def test_coefficients_are_least_squares(seed, solver):
 @given(seeds, st.sampled_from([1, 2, 16]))
 def test_no_beam_beats_exact_even_with_more_levels_than_dimensions(seed, width):
     x, tree = problem(seed, width=width)
-    codes = pursuit.exact(x, tree, positive=False), *(pursuit.beam(x, tree, b) for b in (99, 1))
+    codes = (
+        pursuit.exact(x, tree, positive=False),
+        *(pursuit.beam(x, tree, beam_width=b) for b in (99, 1)),
+    )
     best, wide, narrow = (
         np.square(x - code.matrix(len(tree.parent)) @ tree.atoms).sum(axis=1) for code in codes
     )

@@ -1,12 +1,10 @@
-"""Tests, intervals and the ridge readout, against SciPy, scikit-learn and simulation."""
+"""Tests, intervals and shuffles, against SciPy and simulation."""
 
 import numpy as np
 import pytest
 import scipy.stats
-from scipy import sparse
-from sklearn.linear_model import Ridge
 
-from harp_core import HarpError, metrics, probes, stats
+from harp_core import HarpError, metrics, sampling, stats
 
 
 @pytest.mark.parametrize("n", [6, 12, 80])
@@ -79,7 +77,7 @@ def test_the_interval_of_cfs_covers_its_expectation_at_that_sample_size(atoms, p
 def test_the_permutation_moves_whole_patients_between_equal_sizes():
     rng = np.random.default_rng(0)
     patients = rng.permutation(np.arange(30).repeat(np.tile([1, 2, 4], 10)))
-    source = stats.permute_patients(patients.astype(str), rng)
+    source = sampling.permute_patients(patients.astype(str), rng)
     assert sorted(source) == list(range(len(patients)))
     assert len(set(zip(patients, patients[source], strict=True))) == 30
     assert np.mean(patients[source] != patients) > 0.6
@@ -87,26 +85,15 @@ def test_the_permutation_moves_whole_patients_between_equal_sizes():
 
 def test_the_permutation_is_uniform_and_moves_patients_of_rare_sizes():
     rng, patients = np.random.default_rng(0), np.arange(8).repeat([1] * 5 + [2, 3, 4])
-    draws = patients[np.array([stats.permute_patients(patients, rng) for _ in range(500)])]
+    draws = patients[np.array([sampling.permute_patients(patients, rng) for _ in range(500)])]
     assert scipy.stats.chisquare(np.bincount(draws[:, 0], minlength=5)).pvalue > 0.01
     assert set(draws[:, -1]) == {5, 6, 7}
 
 
-@pytest.mark.parametrize(("rows", "noise"), [(80, 0.01), (80, 3.0), (10, 0.5)])
-def test_ridge_is_scikit_learns_at_the_penalty_best_on_validation(rows, noise):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(rows + 40, 15)).clip(0).astype("f4").astype(float)
-    x[:, 0] = 0  # a dead atom
-    y = 5 + x @ rng.normal(size=(15, 3)) + rng.normal(0, noise, (len(x), 3))
-    (x, x_val), (y, y_val) = np.split(x, [rows]), np.split(y, [rows])
-    penalties = rows * x.var(0).mean() * np.logspace(-4, 3, 15)
-    fits = [Ridge(alpha=penalty).fit(x, y) for penalty in penalties]
-    best = min(fits, key=lambda fit: np.square(fit.predict(x_val) - y_val).sum())
-    found = probes.ridge(sparse.csr_array(x, dtype="f4"), y, sparse.csr_array(x_val), y_val)
-    np.testing.assert_allclose(found.weight, best.coef_.T, atol=1e-7)
-    np.testing.assert_allclose(found(x_val), best.predict(x_val), atol=1e-7)
-
-
-def test_ridge_on_codes_that_never_fire_predicts_the_mean():
-    x, y = sparse.csr_array((4, 3)), np.arange(8.0).reshape(4, 2)
-    np.testing.assert_allclose(probes.ridge(x, y, x, y)(x), [[3, 4]] * 4)
+def test_the_shuffle_moves_patients_together_and_forgets_their_row_counts():
+    patients = np.repeat(np.arange(600), [1, 4] * 300)
+    source = sampling.shuffle_patients(patients, np.random.default_rng(0))
+    assert sorted(source) == list(range(len(patients)))
+    assert np.count_nonzero(np.diff(patients[source])) == 599
+    ill = patients % 2
+    assert abs(np.corrcoef(ill, ill[source])[0, 1]) < 0.1

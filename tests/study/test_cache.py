@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 from synthetic import PARENTS, write_ontology
 
-import harp_core
 from harp_core import HarpError
 from harp_core.settings import Settings
+from harp_tools.study import cache
 from harp_tools.study.cache import Entry, code_digest
 from harp_tools.study.lab import Lab
 from harp_tools.study.measure import arm
 from harp_tools.study.presets import resolve
+
+STUDY = "harp_tools.study"
 
 
 def key(parameters, method="harp", control=""):
@@ -24,46 +26,72 @@ def key(parameters, method="harp", control=""):
 
 @pytest.fixture
 def edit(tmp_path, monkeypatch):
-    """Edits a copy of `harp_core`, which the cache reads in place of the real one."""
-    copy, find_spec = tmp_path / "harp_core", importlib.util.find_spec
-    shutil.copytree(Path(harp_core.__file__).parent, copy, ignore=shutil.ignore_patterns("__pyc*"))
+    """Edits a copy of a module, which the cache reads in place of the real one."""
+    copies, find_spec = {}, importlib.util.find_spec
 
-    def find_copy(name, package=None):
-        path = copy / f"{name.removeprefix('harp_core.')}.py"
-        if path.exists():
-            return importlib.util.spec_from_file_location(name, path)
-        return find_spec(name, package)
+    def edit(module, change=lambda text: text + "\nCHANGED = 1\n"):
+        text = Path(find_spec(module).origin).read_text("utf-8")
+        (path := tmp_path / f"{module}.py").write_text(change(text), "utf-8")
+        copies[module] = importlib.util.spec_from_file_location(module, path)
+        cache._parsed.cache_clear()
 
-    def edit(name, change):
-        (copy / name).write_text(change((copy / name).read_text("utf-8")), "utf-8")
-        code_digest.cache_clear()
-
-    monkeypatch.setattr(importlib.util, "find_spec", find_copy)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda m: copies.get(m) or find_spec(m))
     yield edit
-    code_digest.cache_clear()
+    cache._parsed.cache_clear()
+
+
+TRAINING = ("losses", "codes", "model", "training", "poincare", "embedding", "controls", "sampling")
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["losses", "codes", "model", "training", "poincare", "embedding", "controls", "sampling"],
+    "module",
+    [*(f"harp_core.{name}" for name in TRAINING), "harp_tools.io.data", f"{STUDY}.anchoring"],
 )
-def test_a_change_to_the_training_code_changes_the_key(tiny, edit, name):
+def test_a_change_to_the_training_code_changes_the_key(tiny, edit, module):
     before = key(tiny)
-    edit(f"{name}.py", lambda text: text + "\nCHANGED = 1\n")
+    edit(module)
     assert key(tiny) != before
 
 
-def test_comments_and_docstrings_do_not(tiny, edit):
-    before, scoring = key(tiny), code_digest("harp_tools.study.scores")
-    for name in ("losses.py", "settings.py"):
+def test_comments_docstrings_and_presentation_do_not(tiny, edit):
+    before, scoring = key(tiny), code_digest(f"{STUDY}.planted")
+    for name in ("harp_core.losses", "harp_core.settings"):
         edit(name, lambda text: "# A comment.\n\n" + text.replace('."""', '. More words."""'))
-    assert (key(tiny), code_digest("harp_tools.study.scores")) == (before, scoring)
+    for name in ("chapter", "plots", "prose"):
+        edit(f"{STUDY}.{name}")
+    assert (key(tiny), code_digest(f"{STUDY}.planted")) == (before, scoring)
 
 
-def test_a_change_to_the_scoring_code_rescores_without_retraining(tiny, edit):
-    before, scoring = key(tiny), code_digest("harp_tools.study.scores")
-    edit("metrics.py", lambda text: text + "\nCHANGED = 1\n")
-    assert key(tiny) == before and code_digest("harp_tools.study.scores") != scoring
+@pytest.mark.parametrize(
+    ("module", "users"),
+    [
+        ("harp_core.metrics", "scores planted labelling"),
+        ("harp_core.stats", "inspecting findings probing"),
+        (f"{STUDY}.cohort", "scores probing inspecting findings folds labelling"),
+        (f"{STUDY}.measure", "findings"),
+        (f"{STUDY}.scores", "planted findings"),
+        (f"{STUDY}.readout", "scores labelling"),
+        (f"{STUDY}.posthoc", "labelling"),
+        (f"{STUDY}.baselines", "comparison"),
+        (f"{STUDY}.explain", "comparison"),
+    ],
+)
+def test_a_change_to_the_scoring_code_rescores_without_retraining(tiny, edit, module, users):
+    def digests():
+        return {code_digest(f"{STUDY}.{name}") for name in users.split()}
+
+    before, scoring = key(tiny), digests()
+    edit(module)
+    assert key(tiny) == before and not digests() & scoring
+
+
+def test_another_geoopt_makes_another_embedding(tiny, monkeypatch):
+    lab, version = Lab(resolve("open", tiny)), cache.version
+    before = lab.embedding().key
+    monkeypatch.setattr(cache, "_libraries", cache._libraries.__wrapped__)
+    assert lab.embedding().key == before
+    monkeypatch.setattr(cache, "version", lambda name: "9" if name == "geoopt" else version(name))
+    assert lab.embedding().key != before
 
 
 def test_every_setting_changes_the_key(tiny):

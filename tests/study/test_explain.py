@@ -137,6 +137,6 @@ def test_exact_is_at_least_as_precise_as_a_wide_beam(name):
     x, true = task.x(test), task.true_paths(tree, test)
     exact, beam = (
         pursuit.support_scores(code.atoms, true)[0].mean()
-        for code in (pursuit.exact(x, tree), pursuit.beam(x, tree, 16))
+        for code in (pursuit.exact(x, tree), pursuit.beam(x, tree, beam_width=16))
     )
     assert exact >= beam > 0.75

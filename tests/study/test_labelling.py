@@ -7,8 +7,8 @@ import pytest
 
 from harp_tools.study import labelling
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.measure import arm
-from harp_tools.study.scores import Cohort
 
 
 @pytest.fixture

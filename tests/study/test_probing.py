@@ -9,6 +9,7 @@ from synthetic import LEAVES, PARENTS, write_data, write_ontology
 from harp_core import HarpError, probes, stats
 from harp_tools.study import probing
 from harp_tools.study.chapter import Study
+from harp_tools.study.delong import delong
 from harp_tools.study.measure import arm
 from harp_tools.study.probing import DENSE, SHUFFLED, Task
 
@@ -78,7 +79,7 @@ def test_codes_lie_between_the_floor_and_the_ceiling(study):
     assert ((records["low"] < records["value"]) & (records["value"] < records["high"])).all()
     task = Task.of(study.lab)
     logits = [probing.probe(task, run)["logits"] for run in study.lab.runs(HARP)]
-    expected = [roc_auc_score(task.labels(task.test), scores) for scores in logits]
+    expected = [roc_auc_score(task.test.truth(task.concepts), scores) for scores in logits]
     assert study.records("t", by_seed=True, method="HARP")["value"].tolist() == pytest.approx(
         expected
     )
@@ -98,11 +99,13 @@ def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
     probing.by_label(study, "labels", HARP, BASELINE)
     change = study.value("change", "auroc_change")
     assert change == pytest.approx(-np.diff(study.records("t")["value"]).item())
-    assert change == pytest.approx(study.records("labels", metric="auroc_change")["value"].mean())
+    assert change == pytest.approx(
+        study.records("labels", metric="auroc_label_change")["value"].mean()
+    )
     task, corrected = Task.of(study.lab), []
     for runs in zip(study.lab.runs(HARP), study.lab.runs(BASELINE), strict=True):
         a, b = (probing.probe(task, run)["logits"].T for run in runs)
-        corrected.append(stats.holm(list(map(probes.delong, a, b, task.labels(task.test).T))))
+        corrected.append(stats.holm(list(map(delong, a, b, task.test.truth(task.concepts).T))))
     shown = study.records("labels", metric="auroc_p")["value"]
     np.testing.assert_allclose(shown, np.max(corrected, axis=0))
 
@@ -115,12 +118,3 @@ def test_a_label_with_one_positive_is_described_but_not_tested(study, tmp_path):
     assert records.loc["auroc_p", "text"] == "not tested"
     assert records.loc["auroc_label", ["value", "low"]].isna().tolist() == [False, True]
     assert study.records("t")["low"].notna().all()
-
-
-def test_the_shuffle_moves_patients_together_and_forgets_their_row_counts():
-    patients = np.repeat(np.arange(600), [1, 4] * 300)
-    source = probing.shuffle(patients, np.random.default_rng(0))
-    assert sorted(source) == list(range(len(patients)))
-    assert np.count_nonzero(np.diff(patients[source])) == 599
-    ill = patients % 2
-    assert abs(np.corrcoef(ill, ill[source])[0, 1]) < 0.1

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 from harp_core import metrics, stats
-from harp_tools.study import chapter, measure, render
+from harp_tools.study import chapter, folds, measure, render
 from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
 from harp_tools.study.manifest import Manifest, departures, read_manifest
 from harp_tools.study.measure import arm
-from harp_tools.study.scores import Cohort
 
 RUNS = {0: "a", 1: "b", 2: "c"}
 
@@ -67,6 +67,43 @@ def test_an_undefined_figure_agrees_with_itself_but_not_with_a_missing_one():
     both = manifest(a=[1, 2, 3], b=[np.nan] * 3)
     assert departures(both, both) == (2, [])
     assert len(departures(manifest(a=[1, 2, 3]), both)[1]) == 1
+
+
+def figures(metric, **methods):
+    records = Manifest("trial", "open")
+    for method, values in methods.items():
+        records.add_seeds("t", metric, values, dict.fromkeys(range(len(values)), ""), method=method)
+    return records.frame()
+
+
+@pytest.mark.parametrize(
+    ("metric", "other", "published", "near", "far"),
+    [
+        ("cfs_change", [-0.018, -0.005, 0.008], [-0.079, -0.066, -0.053], -0.04, -0.1),
+        ("cfs_lower", [0.3, 0.7, 0.88], [0.96, 1, 1], -0.3, -0.8),
+        ("auroc_change", [-0.008, 0.002, 0.012], [-0.006, -0.004, -0.002], -0.02, -0.04),
+        ("one_atom", [0.548], [0.734], -0.03, 0.548 - 0.734),
+        ("probe_auroc", [0.675], [0.758], -0.04, -0.1),
+    ],
+)
+def test_differences_and_aurocs_may_move_as_seeds_do_and_no_more(
+    metric, other, published, near, far
+):
+    def moved(shift):
+        return figures(metric, a=other, b=np.add(published, shift))
+
+    assert departures(moved(near), moved(0)) == (2, [])
+    (line,) = departures(moved(far), moved(0))[1]
+    assert line.startswith(f"t, b, {metric}")
+
+
+def test_only_a_trained_dictionary_has_a_seed_in_the_cross_validation(tiny):
+    study = Study("trial", tiny)
+    folds.detectors(study, "t")
+    folds.dictionaries(study, "t")
+    records = study.records("t")
+    assert set(records[records["seed"] == "all"]["method"]) == {"Plain", "Anchored (ours)"}
+    assert records["method"].nunique() == 9
 
 
 def test_check_reads_the_published_manifest_at_default_settings_only(shown, tmp_path, monkeypatch):

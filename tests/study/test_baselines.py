@@ -1,25 +1,20 @@
-"""Pursuit's baselines and scores, against scikit-learn and naive loops."""
-
-from itertools import combinations
+"""Pursuit's baselines, against scikit-learn and naive loops."""
 
 import numpy as np
 import pytest
-from scipy import sparse, special, stats
+from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
-from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestCentroid
 
-from harp_core import baselines, metrics
 from harp_core.hierarchy import class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
+from harp_tools.study import baselines
 
 GRAPH = Ontology.from_edges(map(tuple, ["Ar", "Br", "ar", "bA", "cA", "CB", "dB", "eC", "fC"]))
 rng = np.random.default_rng(0)
 CLASSES = np.tile([GRAPH.index[name] for name in "abcdef"], 30)
 X = unit_rows(rng.normal(size=(len(GRAPH), 6))[CLASSES] + 1.5 * rng.normal(size=(180, 6)))
 TREE = make_tree(GRAPH, class_means(X, membership(CLASSES[:, None], len(GRAPH))))
-CODES = rng.integers(1, 4, (40, 6)) * (rng.random((40, 6)) < [0, 0.1, 0.3, 0.5, 0.9, 1])
-LABELS = rng.random((40, 5)) < [0, 0.2, 0.3, 0.5, 1]
 
 
 def test_nearest_mean_matches_scikit_learn():
@@ -68,31 +63,3 @@ def test_classify_matches_scikit_learn(classes):
 def test_empty_codes_give_the_commonest_class():
     empty = sparse.csr_array((3, 4))
     assert baselines.classify(empty, np.array([2, 5, 5]), empty).tolist() == [5, 5, 5]
-
-
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_atom_aurocs_match_scikit_learn(form):
-    found = metrics.atom_aurocs(form(CODES), form(LABELS))
-    assert np.isnan(found[[0, -1]]).all()
-    expected = [[roc_auc_score(y, z) for z in CODES.T] for y in LABELS.T[1:-1]]
-    np.testing.assert_allclose(found[1:-1], expected)
-
-
-def test_cfs_at_size_draws_whole_patients():
-    patients, labels = np.arange(40) // 2 * 7, np.arange(40)[:, None] < [8, 4, 2]
-    found = metrics.cfs_at_size(CODES, sparse.csr_array(labels), patients, 4, draws=40)
-    masses = [CODES[np.isin(patients, two)].sum(axis=0) for two in combinations([0, 7, 14, 21], 2)]
-    possible = [np.exp(stats.entropy(mass)) for mass in masses]
-    matches = np.isclose(found[:, :1], possible)
-    assert matches.any(axis=1).all() and matches.any(axis=0).all()
-    np.testing.assert_allclose(found[:, 1], possible[0])
-    assert np.isnan(found[:, 2]).all()
-
-
-def test_recall_matches_a_loop():
-    labels, retrieved = LABELS[:, :-1], np.random.default_rng(0).integers(4, size=(40, 2))
-    expected = [
-        np.mean([v in got for v in np.flatnonzero(row)]) if row.any() else np.nan
-        for row, got in zip(labels, retrieved, strict=True)
-    ]
-    np.testing.assert_allclose(metrics.recall(retrieved, sparse.csr_array(labels)), expected)

@@ -7,19 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from harp_core.metrics import row_means
 from harp_core.ontology import Ontology
 
-__all__ = [
-    "correlation",
-    "graph_matching",
-    "hierarchy_precision",
-    "kinship",
-    "linear_projection",
-    "nearest_neighbour",
-    "retrieve",
-    "semantic_recall",
-    "spectral_matching",
-]
+__all__: list[str] = []
 
 STEPS = 30
 
@@ -136,5 +127,4 @@ def semantic_recall(
     for child, parents in enumerate(ontology.parents):
         near[child, parents] = near[parents, child] = True
     rows, concepts = labels.nonzero()
-    found, counts = near[concepts[:, None], retrieved[rows]].any(axis=1), labels.sum(axis=1)
-    return np.bincount(rows, found, len(counts)) / np.where(counts > 0, counts, np.nan)
+    return row_means(rows, near[concepts[:, None], retrieved[rows]].any(axis=1), labels.shape[0])

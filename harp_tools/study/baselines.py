@@ -11,7 +11,7 @@ from harp_core.hierarchy import Tree
 from harp_core.probes import Linear
 from harp_core.pursuit import Code
 
-__all__ = ["bottleneck", "classify", "descend", "fit_logits", "nearest_mean"]
+__all__: list[str] = []
 
 #: On the summed log-loss, for unit-norm rows. The strongest comes first.
 PENALTIES = (0.1, 0.01, 0.001)
@@ -21,24 +21,28 @@ def _path(tree: Tree, ends: np.ndarray) -> Code:
     return Code(tree.paths[ends], (tree.paths[ends] >= 0).astype(np.float32))
 
 
-def _closeness(x: np.ndarray, tree: Tree) -> np.ndarray:
-    """(n, N), falling as the distance from each synset rises."""
-    embeddings = tree.embeddings.astype(np.float32)
+def closeness(x: np.ndarray, tree: Tree) -> np.ndarray:
+    """(n, N) in the type of x, falling as the distance from each synset rises."""
+    embeddings = tree.embeddings.astype(x.dtype)
     return x @ embeddings.T - np.square(embeddings).sum(axis=1) / 2
+
+
+def nearest_allowed(close: np.ndarray, level: slice, allowed: np.ndarray) -> np.ndarray:
+    """(n,) each row's nearest node among those of a level that it is allowed."""
+    return np.where(allowed, close[:, level], -np.inf).argmax(axis=1) + level.start
 
 
 def nearest_mean(x: np.ndarray, tree: Tree) -> Code:
     """The path of the nearest class mean, for (n, m) rows."""
-    return _path(tree, np.where(tree.is_leaf, _closeness(x, tree), -np.inf).argmax(axis=1))
+    return _path(tree, np.where(tree.is_leaf, closeness(x, tree), -np.inf).argmax(axis=1))
 
 
 def descend(x: np.ndarray, tree: Tree) -> Code:
     """Hierarchical nearest neighbour: from the root, always step to the nearest child."""
-    closeness, at = _closeness(x, tree), np.full(len(x), -1)
+    close, at = closeness(x, tree), np.full(len(x), -1)
     for level in tree.levels:
         allowed = tree.parent[level] == at[:, None]
-        step = np.where(allowed, closeness[:, level], -np.inf).argmax(axis=1) + level.start
-        at = np.where(allowed.any(axis=1), step, at)
+        at = np.where(allowed.any(axis=1), nearest_allowed(close, level, allowed), at)
     return _path(tree, at)
 
 

@@ -5,7 +5,8 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from harp_core.probes import auroc, delong
+from harp_core.probes import auroc
+from harp_tools.study.delong import delong
 
 
 def naive_delong(a, b, labels):

@@ -5,8 +5,10 @@ import pytest
 import torch
 from scipy import sparse
 
-from harp_core import metrics, posthoc, probes
+from harp_core import metrics
 from harp_core.ontology import Ontology, membership
+from harp_tools.study import posthoc
+from harp_tools.study.readout import ridge
 
 TREE = Ontology.from_edges(
     [("a", "root"), ("b", "root"), ("a1", "a"), ("a2", "a"), ("b1", "b"), ("a11", "a1")]
@@ -37,7 +39,7 @@ def recovered(control, shuffle):
     elif control is posthoc.linear_projection:
         tangents = rng.normal(size=(CONCEPTS, 16))
         y = present @ tangents
-        found = control(probes.ridge(codes[:500], y[:500], codes[500:], y[500:]).weight, tangents)
+        found = control(ridge(codes[:500], y[:500], codes[500:], y[500:]).weight, tangents)
     else:
         graphs = posthoc.correlation(codes, codes), graph(rng, CONCEPTS)
         found = control(posthoc.correlation(codes, labels), *graphs, 0.1)

@@ -1,0 +1,59 @@
+"""Every public name is a promise, so each is listed here on purpose, and is documented."""
+
+import importlib
+import inspect
+import pkgutil
+
+import pytest
+
+PUBLIC = {
+    "harp_core": {
+        "anchors": "fit_anchors",
+        "controls": "constant rewired shuffled",
+        "dictionary": "Dictionary",
+        "embedding": "Embedding ancestor_map embed",
+        "hierarchy": "Tree class_means make_tree unit_rows",
+        "inspection": "Inspection choose_atoms inspect",
+        "losses": "prototype reconstruction sample sparsity",
+        "metrics": "cfs cfs_at_size cfs_null distance_weighted_recall effective_atoms "
+        "firing_rates recall squared_errors",
+        "model": "Anchors Supervision Targets make_supervision make_targets",
+        "ontology": "Concept Edge Ontology membership",
+        "poincare": "EPSILON check_inside conformal_factor distance expmap expmap0 karcher_mean "
+        "logmap logmap0 pairwise_distance project rescale squared_distance",
+        "probes": "Linear auroc logistic",
+        "pursuit": "Code beam exact omp support_scores",
+        "sampling": "supported",
+        "settings": "METHODS Method Settings",
+        "stats": "holm interval jackknife_masks wilcoxon",
+        "training": "HISTORY Trained Trainer assignment_entropy train",
+    },
+    "harp_tools.study": {
+        "book": "reproduce",
+        "explain": "explain",
+        "manifest": "read_manifest",
+        "presets": "Preset resolve",
+        "train": "train_dictionary",
+    },
+}
+
+
+def modules(package):
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return {info.name: importlib.import_module(f"{package}.{info.name}") for info in found}
+
+
+@pytest.mark.parametrize("package", PUBLIC)
+def test_the_public_names_are_those_listed(package):
+    found = {name: " ".join(sorted(m.__all__)) for name, m in modules(package).items() if m.__all__}
+    assert found == PUBLIC[package]
+
+
+@pytest.mark.parametrize("package", PUBLIC)
+def test_every_public_function_and_class_has_its_own_docstring(package):
+    for module in modules(package).values():
+        for name in module.__all__:
+            value = getattr(module, name)
+            if inspect.isfunction(value) or inspect.isclass(value):
+                # A dataclass or named tuple without one is given its signature instead.
+                assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name

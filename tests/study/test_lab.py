@@ -1,0 +1,82 @@
+"""What a study refuses to mix up, and what its anchors and controls are made from."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import write_data
+
+from harp_core import HarpError, sampling
+from harp_tools.study import anchoring, comparison, facts, scores
+from harp_tools.study.chapter import Study
+from harp_tools.study.cohort import Cohort
+from harp_tools.study.measure import arm
+
+
+def change_rows(folder, **columns):
+    table = Path(folder) / "rows.csv"
+    pd.read_csv(table, keep_default_na=False).assign(**columns).to_csv(table, index=False)
+
+
+def test_two_corpora_cannot_share_a_title(tiny, tmp_path):
+    a, b = (str(write_data(tmp_path / site / "scans")) for site in "ab")
+    with pytest.raises(HarpError, match=re.escape(f"{a} and {b} are both titled 'scans'")):
+        facts.cohorts(Study("trial", tiny | {"external": [a, b]}), "t")
+    study = Study("trial", tiny | {"external": [a, f"{a}/../scans"]})  # one folder, twice
+    facts.cohorts(study, "t")
+    assert study.records("t", metric="rows")["dataset"].tolist() == ["data", "scans"]
+
+
+def test_nor_can_two_sets_of_photographs(tmp_path):
+    folders = [write_data(tmp_path / site / "photos") for site in "ab"]
+    for folder in folders:
+        change_rows(folder, label=["x", "y"] * 100)
+        (folder / "hierarchy.csv").write_text("child,parent\nx,r\ny,r\n")
+    with pytest.raises(HarpError, match="both titled 'photos'"):
+        comparison.tasks(Study("trial", {"photographs": list(map(str, folders))}))
+
+
+@pytest.mark.parametrize(
+    ("method", "control"),
+    [("harp", "shufled"), ("harp", "half"), ("anchored", "rewired"), ("plain", "shuffled")],
+)
+def test_a_control_that_the_method_lacks_is_refused(tiny, method, control):
+    with pytest.raises(HarpError, match=f"{method} has no control '{control}'"):
+        Study("trial", tiny).lab.runs(arm(method, control=control))
+
+
+def test_an_unknown_label_leaves_the_other_spellings_merged(tiny):
+    change_rows(tiny["data"], concepts=["mass", "T:mass", "My own", "my_own", ""] * 40)
+    lab = Study("trial", tiny).lab
+    names, _, labels = anchoring.reserved(lab.data, lab.ontology, lab.preset)
+    assert names == ["mass", "My own", anchoring.NO_FINDING]
+    assert labels.sum(axis=0).tolist() == [48, 48, 24]
+
+
+def test_shuffled_anchors_do_not_follow_how_often_a_patient_is_imaged(tiny, monkeypatch):
+    patients = np.repeat(np.arange(80), [1, 4] * 40)
+    change_rows(
+        tiny["data"], patient=patients, concepts=np.where(patients % 2, "mass", ""), split="train"
+    )
+    monkeypatch.setattr(anchoring, "fit_anchors", lambda features, labels, **_: labels[:, 0])
+    lab = Study("trial", tiny).lab
+    real, dealt = (
+        anchoring.anchors(lab.data, lab.ontology, lab.preset, c) for c in ("", "shuffled")
+    )
+    assert real.sum() == dealt.sum() and abs(np.corrcoef(real, dealt)[0, 1]) < 0.3
+
+
+def test_the_null_at_a_size_draws_new_sets_each_time(tiny, monkeypatch):
+    drawn, permute = [], sampling.permute_patients
+
+    def recorded(*given):
+        drawn.append(permute(*given))
+        return drawn[-1]
+
+    monkeypatch.setattr(sampling, "permute_patients", recorded)
+    lab = Study("trial", tiny | {"null_draws": 4}).lab
+    found = scores.at_size(lab, lab.runs(arm("plain"))[0], Cohort.of(lab), 6)
+    assert len(np.unique(drawn, axis=0)) == 4
+    assert found["cfs_null"].shape == found["cfs"].shape and (found["cfs_null"] > 1).all()
