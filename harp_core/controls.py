@@ -1,7 +1,5 @@
 """Targets with their meaning removed. An effect that survives these is not the ontology's."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,10 +10,9 @@ from harp_core.sampling import shuffle_patients
 __all__ = ["constant", "rewired", "shuffled"]
 
 
-T = TypeVar("T", Targets, Supervision)
-
-
-def shuffled(targets: T, patients: np.ndarray, *, seed: int = 0) -> T:
+def shuffled(
+    targets: Targets | Supervision, patients: np.ndarray, *, seed: int = 0
+) -> Targets | Supervision:
     """The targets dealt out to the (n,) rows again, in a random order of their patients."""
     return targets.take(shuffle_patients(patients, np.random.default_rng(seed)))
 

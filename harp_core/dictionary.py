@@ -28,7 +28,7 @@ class Dictionary:
     k: int | None
     """None keeps every positive activation, as a standard or JumpReLU dictionary does."""
     threshold: Tensor | None = None
-    """(d,) JumpReLU's thresholds: an atom is silent unless it exceeds its own."""
+    """(d,) JumpReLU's thresholds. An atom is silent unless it exceeds its own."""
 
     def encode(self, features: np.ndarray, rows: np.ndarray | None = None) -> sparse.csr_array:
         """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored."""

@@ -44,7 +44,7 @@ class Tree:
 
     @cached_property
     def atoms(self) -> np.ndarray:
-        """(N, m) the dictionary D: each synset less its parent."""
+        """(N, m) the dictionary D, which is each synset less its parent."""
         return self.embeddings - self.embeddings[self.parent] * (self.parent >= 0)[:, None]
 
     @cached_property

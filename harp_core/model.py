@@ -79,7 +79,7 @@ class Anchors(NamedTuple):
     weight: Tensor
     """(C, m) directions."""
     bias: Tensor
-    """(C,) offsets: a detector fires where its score is above zero."""
+    """(C,) offsets. A detector fires where its score is above zero."""
 
 
 class Terms(NamedTuple):

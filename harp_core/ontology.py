@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
@@ -31,8 +32,8 @@ class Edge(NamedTuple):
 
 
 def fold(label: str) -> str:
-    """The form in which labels are compared: no case, underscores or repeated spaces."""
-    return " ".join(label.replace("_", " ").casefold().split())
+    """The form in which labels are compared: no case, underscores or repeated spaces; NFC."""
+    return " ".join(normalize("NFC", label.casefold()).replace("_", " ").split())
 
 
 class Ontology:
@@ -114,7 +115,7 @@ class Ontology:
 
     @cached_property
     def ancestors(self) -> sparse.csr_array:
-        """(V, V) transitive closure: [u, v] is true when v lies above u."""
+        """(V, V) transitive closure, in which [u, v] is true when v lies above u."""
         above: list[set[int]] = [set() for _ in self.concepts]
         for v in self.order:
             above[v] = set(self.parents[v]).union(*(above[p] for p in self.parents[v]))

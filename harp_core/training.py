@@ -40,7 +40,7 @@ class Trained:
     settings: Settings
     """Those that it was trained with."""
     scale: float
-    """Root mean square of the training input: the unit of MSE."""
+    """Root mean square of the training input, which is the unit of MSE."""
     head: Tensor
     """g (d, r) on codes, or π (m, r) on the dictionary's atoms; empty for `plain`."""
     head_bias: Tensor

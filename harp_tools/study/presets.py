@@ -33,13 +33,13 @@ class Preset(Settings):
     seeds: int = 3
     """How many dictionary seeds to run, counting up from `seed`."""
     min_support: int = 50
-    """τ: the rows that a concept needs to be scored."""
+    """τ, the rows that a concept needs to be scored."""
     retrieved: int = 10
     """K of DW@K."""
     null_draws: int = 20
     """Random sets drawn for each concept's null."""
     dimensions: int = 128
-    """r: the dimensions of the ball."""
+    """r, the dimensions of the ball."""
     negatives: int = 50
     """Negatives for each positive pair of the embedding."""
     embedding_epochs: int = 200
@@ -55,9 +55,9 @@ class Preset(Settings):
     anchor_rate: float = 0.22
     """The most that an anchored atom fires, as a share of the training rows without its concept."""
     photographs: tuple[str, ...] = ("imagenette", "cifar100", "tinyimagenet")
-    """HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas."""
+    """HCEP's sets, joined by commas. Each is a DATA folder with labels and a hierarchy.csv."""
     beam_width: int = 16
-    """B: the hypotheses that HB-OMP keeps."""
+    """B, the hypotheses that HB-OMP keeps."""
     umls_names: bool = False
     """Show UMLS concepts by name. Their strings are licensed, so by default only ids appear."""
 
