@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTHONS := 3.11 3.12 3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
@@ -80,6 +81,9 @@ nbval: $(READY)
 
 # torch goes first and by its exact pin, so that no other package's range chooses the build.
 $(READY): pyproject.toml constraints.txt
+	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(sys.version[:4] not in "$(PYTHONS)".split())' || \
+		{ echo "harp-core needs one of Python $(PYTHONS), but $(PYTHON) is $$($(PYTHON) -V 2>&1)." \
+			"Name another, as in: make book PYTHON=python3.12" >&2; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(TORCH)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
