@@ -11,7 +11,9 @@ __all__: list[str] = []
 
 @click.command()
 @click.argument("data")
-@click.option("--hierarchy", required=True, metavar="FILE", help="A CSV with child, parent.")
+@click.option(
+    "--hierarchy", metavar="FILE", help="A CSV with child, parent. Default: DATA's hierarchy.csv."
+)
 @click.option(
     "--solver",
     type=choice("omp", "beam", "exact"),

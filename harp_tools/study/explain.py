@@ -41,6 +41,8 @@ class Labelled:
     ) -> "Labelled":
         loaded = load_data(data, seed=seed)
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
+        if not hierarchy and not Path(source).is_file():
+            raise HarpError(f"{data} has no hierarchy.csv. Add one, or give --hierarchy FILE.")
         graph = load_ontology(source)
         if "label" not in loaded.rows:
             raise HarpError(f"{table} has no 'label' column. Add one, with each row's class.")
@@ -99,7 +101,7 @@ def solve(
 
 def explain(
     data: str | Path,
-    hierarchy: str | Path,
+    hierarchy: str | Path | None,
     out: str | Path,
     *,
     solver: str = "exact",
@@ -110,7 +112,10 @@ def explain(
     device: str = "auto",
     progress: Callable[[str], None] | None = None,
 ) -> dict[str, Any]:
-    """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary."""
+    """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary.
+
+    A `hierarchy` of None is the `hierarchy.csv` in the folder of `data`.
+    """
     say = progress or (lambda message: None)
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
@@ -119,7 +124,8 @@ def explain(
     task = Labelled.load(data, hierarchy, seed)
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
     if barred := [concept.id for concept in concepts if "|" in concept.id]:
-        raise HarpError(f"{hierarchy} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
+        source = hierarchy or task.data.folder / "hierarchy.csv"
+        raise HarpError(f"{source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
     summary: dict[str, Any] = {"data": task.data.fingerprint, "solver": solver}
     summary |= {"beam_width": beam_width, "sparsity": sparsity, "positive": positive}
     tree = task.fit(train)

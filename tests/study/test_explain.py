@@ -140,3 +140,8 @@ def test_exact_is_at_least_as_precise_as_a_wide_beam(name):
         for code in (pursuit.exact(x, tree), pursuit.beam(x, tree, beam_width=16))
     )
     assert exact >= beam > 0.75
+
+
+def test_data_without_a_hierarchy_asks_for_one(tmp_path):
+    with pytest.raises(HarpError, match=r"kermany has no hierarchy\.csv.*--hierarchy"):
+        explain("kermany", None, tmp_path / "out")
