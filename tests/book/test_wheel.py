@@ -1,12 +1,16 @@
 """The package as users get it: installed outside the checkout."""
 
+import email
 import os
+import shutil
 import site
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,7 +22,8 @@ ROOT = bundled()
 
 
 def run(*command, cwd=None):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # In a git hook, GIT_DIR and its kin would point our git commands at the checkout.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "GIT_"))}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -31,23 +36,69 @@ def install(source, folder):
     packages = Path(run(python, "-c", "import site; print(site.getsitepackages()[0])").strip())
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     options = ["--no-deps", "--no-build-isolation", "--ignore-installed", "--no-compile"]
-    run(sys.executable, "-m", "pip", "--python", python, "install", *options, source)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        *options,
+        "--no-cache-dir",
+        source,
+    )
     found = run(python, "-c", "import harp_core; print(harp_core.__file__)", cwd=folder)
     assert Path(found.strip()).is_relative_to(packages)
     return folder / "bin" / "harp"
 
 
+def installed(harp):
+    files = (path for path in harp.parents[1].rglob("*") if path.is_file())
+    return {path: path.stat().st_mtime_ns for path in files if "__pycache__" not in path.parts}
+
+
 @pytest.fixture(scope="module")
-def harp(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT)
-    return install(next(folder.glob("*.whl")), folder / "env")
+def wheel(tmp_path_factory):
+    """Built from the sdist, so that a file missing from either is noticed."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)
+    return next(folder.glob("*.whl"))
 
 
-def test_a_wheel_builds_the_same_book_anywhere(harp, tmp_path):
-    here = tmp_path / "mes résultats"
-    here.mkdir()
-    installed = {path for path in harp.parents[1].rglob("*") if "__pycache__" not in path.parts}
+@pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    """A new repository of the working tree's files, so that uncommitted changes count."""
+    if not shutil.which("git") or not (ROOT / ".git").exists():
+        pytest.skip("needs git and a clone")
+    folder = tmp_path_factory.mktemp("repository")
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in listed.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    settings = ["user.name=test", "user.email=test@example.invalid", "commit.gpgsign=false"]
+    settings += ["core.compression=0", f"core.hooksPath={os.devnull}"]
+    git = ["git", *(word for setting in settings for word in ("-c", setting))]
+    for command in (["init"], ["add", "."], ["commit", "-m", "The working tree"]):
+        run(*git, *command, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.fixture(scope="module", params=["wheel", "git_url"])
+def harp(request, tmp_path_factory):
+    return install(request.getfixturevalue(request.param), tmp_path_factory.mktemp("env"))
+
+
+@pytest.fixture
+def here(harp, tmp_path):
+    """An awkwardly named folder to work in. The work must leave the installation as it was."""
+    folder, before = tmp_path / "mes résultats", installed(harp)
+    folder.mkdir()
+    yield folder
+    assert installed(harp) == before
+
+
+def test_it_builds_the_same_book_anywhere(harp, here):
     run(harp, "reproduce", "objective", cwd=here)
 
     fresh = pd.read_csv(here / "_build" / "manifest.csv")
@@ -55,4 +106,35 @@ def test_a_wheel_builds_the_same_book_anywhere(harp, tmp_path):
     pd.testing.assert_frame_equal(fresh, published, rtol=1e-7)
     pages = {page.stem for page in (here / "_build/html/book/chapters").glob("*.html")}
     assert pages == set(chapter_names(ROOT))
-    assert {p for p in harp.parents[1].rglob("*") if "__pycache__" not in p.parts} == installed
+    assert (here / "_build/html/_static/mathjax/tex-svg-full.js").is_file()
+
+
+def test_it_audits_a_bundled_set(harp, here):
+    rows = len(pd.read_csv(ROOT / "data" / "kermany" / "rows.csv"))
+    np.save(here / "codes.npy", np.eye(16)[np.arange(rows) % 16])
+    run(harp, "audit", "kermany", "--codes", "codes.npy", "--no-probes", "--out", "a é", cwd=here)
+
+    concepts = pd.read_csv(here / "a é" / "concepts.csv")
+    assert len(concepts) and concepts["cfs"].between(12, 16).all()
+    assert concepts["concept"][0] in (here / "a é" / "index.html").read_text(encoding="utf-8")
+
+
+def test_it_explains_a_bundled_set_with_its_own_hierarchy(harp, here):
+    run(harp, "explain", "imagenette", "--out", "a é", cwd=here)
+
+    paths = pd.read_csv(here / "a é" / "paths.csv").set_index("id")["path"]
+    rows = pd.read_csv(ROOT / "data" / "imagenette" / "rows.csv").set_index("id")
+    labels = rows["label"][rows["split"] == "test"]
+    assert (paths.str.split("|").str[-1] == labels).mean() > 0.9
+
+
+def test_the_wheel_carries_its_terms_and_does_not_call_the_data_mit(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+        (name,) = [name for name in names if name.endswith(".dist-info/METADATA")]
+        metadata = email.message_from_bytes(archive.read(name))
+    assert "LicenseRef-Non-Commercial-Data" in metadata["License-Expression"].split(" AND ")
+    assert not [line for line in metadata.get_all("Classifier") if line.startswith("License")]
+    carried = {name.partition(".dist-info/licenses/")[2] for name in names}
+    assert carried >= {"LICENSE", "NOTICE.md", "data/README.md", "data/WORDNET-LICENSE.txt"}
+    assert "book/_static/mathjax/LICENSE" in carried
