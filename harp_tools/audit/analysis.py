@@ -16,7 +16,7 @@ from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
 from harp_tools.io.data_rows import SPLIT_NAMES, drawn_split
 
-__all__ = ["audit", "neighbours"]
+__all__: list[str] = []
 
 DOMINANT, ILLUSTRATED, EXAMPLES_EACH, NEIGHBOURS, MOST_GROUPS = 5, 3, 4, 5, 20
 Column = Sequence[object] | np.ndarray
@@ -43,10 +43,11 @@ def audit(
 ) -> Audit:
     """Audit (n, d) codes against (n, V) labels of 0 and 1; either may be sparse.
 
-    `patients`, `split` (train, val or test), `groups` (to compare), `ids` and `known` (false to
-    leave a row out) have a value for each row. `on` names the split to score: by default test,
-    or all where there is no `split`. The reference probe reads the (n, m) `features`, or else
-    all atoms. Activations are multiplied by the (d,) decoder `norms`, if those are given.
+    ``patients``, ``split`` (train, val or test), ``groups`` (to compare), ``ids`` and ``known``
+    (false to leave a row out) have a value for each row. ``on`` names the split to score: by
+    default test, or all where there is no ``split``. The reference probe reads the (n, m)
+    ``features``, or else all atoms. Activations are multiplied by the (d,) decoder ``norms``, if
+    those are given.
     """
     if min_support < 1 or seed < 0:
         raise HarpError("min_support must be 1 or more, and the seed 0 or more.")

@@ -9,7 +9,7 @@ from scipy import sparse
 from harp_core import HarpError
 from harp_core.features import Matrix
 
-__all__ = ["Codes", "check_codes"]
+__all__: list[str] = []
 
 BLOCK_VALUES = 2**23
 #: Dense codes with more activations than this stay where they are, and are read in blocks.

@@ -12,7 +12,7 @@ from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import SUBGROUPS
 
-__all__ = ["ALWAYS_ON", "cautions", "limits", "null", "subgroups"]
+__all__: list[str] = []
 
 DRAWS = 20
 #: An atom that fires on this share of the rows says next to nothing by firing.

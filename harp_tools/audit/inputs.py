@@ -12,7 +12,7 @@ from harp_core.features import Matrix
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
 
-__all__ = ["group_column", "load_codes"]
+__all__: list[str] = []
 
 
 def load_codes(path: str | Path, rows: int) -> Matrix:

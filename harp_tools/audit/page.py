@@ -1,6 +1,7 @@
 """An audit as one HTML page, which needs no other file and no network."""
 
 import math
+import sys
 from base64 import b64encode
 from collections import defaultdict
 from io import BytesIO
@@ -12,8 +13,9 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.audit.result import Audit
+from harp_tools.io.images import read_image
 
-__all__ = ["render"]
+__all__: list[str] = []
 
 #: Pixels along a thumbnail's longer side.
 THUMBNAIL = 128
@@ -114,22 +116,13 @@ def _pictures(examples: dict[str, list[Row]]) -> Pictures:
     ranked.sort(key=lambda pair: pair[0])
     paths = list(dict.fromkeys(path for _, row in ranked for path in _paths(row["image"])))
     pictures = Pictures([], {}, {}, [])
-    if not paths:
-        return pictures
-    try:
-        from harp_tools.io.images import read_image
-    except ImportError:
-        pictures.notes.append(
-            "Studies are listed without images. To see them, run "
-            "pip install 'harp-core[encode]' and repeat the audit."
-        )
-        return pictures
     for path in paths[:MAX_IMAGES]:
         try:
             image = read_image(path)
         except HarpError as error:
             # The page gets passed on, so it does not name the author's folders.
-            pictures.problems[path] = str(error).replace(path, Path(path).name)
+            problem = str(error).replace(path, Path(path).name)
+            pictures.problems[path] = problem.replace(sys.executable, "python")
             continue
         image.thumbnail((THUMBNAIL, THUMBNAIL))
         image.info.clear()  # Pillow would copy the file's comment, which can name a patient

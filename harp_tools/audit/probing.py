@@ -11,7 +11,7 @@ from harp_core.features import require_finite
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import CONCEPTS
 
-__all__ = ["probe", "probe_rows", "unprobed"]
+__all__: list[str] = []
 
 DRAWS = 20
 PARTS = ("training", "validation", "test")

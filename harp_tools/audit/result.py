@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-__all__ = ["ATOMS", "CONCEPTS", "EXAMPLES", "SUBGROUPS", "Audit"]
+__all__: list[str] = []
 
 CONCEPTS = [
     "concept",
@@ -27,24 +27,27 @@ EXAMPLES = ["concept", "atom", "id", "activation", "has_concept", "image"]
 SUBGROUPS = ["concept", "group", "support", "size", "cfs", "cfs_null"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit:
     """The tables of one audit. A number that is undefined, or was not computed, is NaN."""
 
     title: str
+    """The heading of its page."""
     concepts: pd.DataFrame
-    """`CONCEPTS`, one row for each supported concept. `inspect_status` is in plain words."""
+    """One row for each supported concept, with the columns of ``concepts.csv``."""
     atoms: pd.DataFrame
-    """`ATOMS`: each concept's dominant atoms, by falling share of its activation.
+    """Each concept's dominant atoms: ``concept, atom, share, fires_with, fires_without``.
 
-    `fires_with` and `fires_without` are shares of the rows with and without the concept.
+    ``share`` is of the concept's activation. The last two are shares of the rows with and without
+    the concept.
     """
     examples: pd.DataFrame
-    """`EXAMPLES`: the rows that activate those atoms most. `image` is a path, or ""."""
+    """Those atoms' strongest rows: ``concept, atom, id, activation, has_concept, image``."""
     neighbours: dict[str, list[str]]
     """The nearest ontology concepts of each concept; empty without an ontology."""
     subgroups: pd.DataFrame
-    """`SUBGROUPS`: CFS at `size` of each group's `support` rows; empty without groups."""
+    """``concept, group, support, size, cfs, cfs_null``: CFS on ``size`` rows of each group."""
     summary: dict[str, object]
-    """rows, patients, split, atoms, live, always_on, fvu (None with bare codes), scaling."""
+    """``rows, patients, split, atoms, live, always_on, scaling``, and ``fvu`` or None."""
     warnings: list[str]
+    """What to bear in mind when reading the figures."""

@@ -20,7 +20,7 @@ from harp_tools.io.images import image_paths
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import write_table
 
-__all__ = ["audit_folder"]
+__all__: list[str] = []
 
 KIND = "audit"
 
@@ -38,9 +38,15 @@ def audit_folder(
     probes: bool = True,
     unit_atoms: bool = False,
     seed: int = 0,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Callable[[str], None] | None = None,
 ) -> Audit:
-    """Audit a dictionary, or its codes, on a DATA folder; write the page and tables to `out`."""
+    """Audit a dictionary, or its codes, on a DATA folder; write the page and tables to ``out``.
+
+    Give either the folder of a ``dictionary`` or a file of ``codes``. ``split`` names the rows to
+    score: by default test, or all where DATA has no split. ``by`` is a column of subgroups to
+    compare. ``unit_atoms`` multiplies activations by the decoder's norms.
+    """
+    progress = progress or (lambda message: None)
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:

@@ -30,6 +30,17 @@ device_option = click.option(
     default="auto",
     help="Default: auto, a GPU where there is one.",
 )
+ontology_option = click.option(
+    "--ontology", default="chest", metavar="FILE", help="Default: the bundled chest ontology."
+)
+matcher_option = click.option(
+    "--matcher",
+    type=choice("patterns", "quickumls"),
+    default="patterns",
+    show_default=True,
+    help="What finds concepts in reports: the ontology's names and synonyms, or QuickUMLS.",
+)
+index_option = click.option("--index", type=PATH, metavar="DIR", help="The index for QuickUMLS.")
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster: tcp://HOST:PORT."
 )

@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, choice, progress
+from harp_tools.cli.common import (
+    PATH,
+    choice,
+    index_option,
+    matcher_option,
+    ontology_option,
+    progress,
+)
 
 __all__: list[str] = []
 
@@ -13,7 +20,7 @@ __all__: list[str] = []
 @click.argument("corpus", type=choice("mimic", "chexpert", "nih", "openi", "folder"))
 @click.argument("source", type=PATH)
 @click.option("--out", type=PATH, required=True, metavar="DATA", help="Where rows.csv goes.")
-@click.option("--ontology", default="chest", metavar="FILE", help="Default: the bundled one.")
+@ontology_option
 @click.option(
     "--views",
     type=choice("frontal", "lateral", "all"),
@@ -47,14 +54,8 @@ __all__: list[str] = []
 @click.option("--images", type=PATH, metavar="DIR", help="The images, if not in SOURCE.")
 @click.option("--reports", type=PATH, metavar="ZIP_OR_DIR", help="MIMIC-CXR's reports.")
 @click.option("--table", type=PATH, metavar="FILE", help="A folder's table. Default: its one CSV.")
-@click.option(
-    "--matcher",
-    type=choice("patterns", "quickumls"),
-    default="patterns",
-    show_default=True,
-    help="What finds concepts in reports.",
-)
-@click.option("--index", type=PATH, metavar="DIR", help="The index for --matcher quickumls.")
+@matcher_option
+@index_option
 def prepare(**options: Any) -> None:
     """Check the download in SOURCE, and write DATA/rows.csv.
 

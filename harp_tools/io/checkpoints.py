@@ -52,7 +52,10 @@ def save_trained(
     inputs: Mapping[str, Any] | None = None,
     state: Mapping[str, Tensor] | None = None,
 ) -> None:
-    """Write the folder whole. `inputs` says what it was trained on; `state` lets it resume."""
+    """Write a dictionary's folder whole, in place of an earlier one of ours.
+
+    ``inputs`` is any JSON that says what it was trained on. ``state`` is the trainer's, to resume.
+    """
     dictionary = trained.dictionary
     config = {
         "architecture": "topk",
@@ -89,7 +92,7 @@ def save_trained(
 
 
 def export_sparsify(dictionary: Dictionary, folder: str | Path) -> None:
-    """Write a folder from which sparsify's `Sae.load_from_disk` gives the same codes."""
+    """Write a folder from which sparsify's ``Sae.load_from_disk`` gives the same codes."""
     if dictionary.threshold is not None:
         raise HarpError("sparsify has no JumpReLU thresholds. Export a TopK dictionary.")
     atoms, width = dictionary.encoder.shape

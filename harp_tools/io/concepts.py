@@ -20,19 +20,21 @@ _PROGRESS_EVERY = 10_000
 def extract_concepts(
     reports: str | Path,
     out: str | Path,
-    ontology: str | Path = "chest",
     *,
+    ontology: str | Path = "chest",
     uncertain: str = "absent",
     negation: bool = True,
     matcher: str = "patterns",
-    index: Path | None = None,
-    progress: Callable[[str], None] = lambda message: None,
+    index: str | Path | None = None,
+    progress: Callable[[str], None] | None = None,
 ) -> pd.DataFrame:
-    """Read `id, text`; write and return `id, concepts`, with names joined by `|`.
+    """Read ``id, text``; write and return ``id, concepts``, with names joined by ``|``.
 
-    A report with no usable section gets `?`: unknown, not healthy. Doubted mentions count when
-    `uncertain` is "present", and denied ones when `negation` is off.
+    A report with no usable section gets ``?``: unknown, not healthy. Doubted mentions count when
+    ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
+    ``patterns``, or ``quickumls`` with the folder of its ``index``.
     """
+    progress = progress or (lambda message: None)
     if uncertain not in ("absent", "present"):
         raise HarpError(f"uncertain is {uncertain!r}. Choose absent or present.")
     if Path(out).resolve() == Path(reports).resolve():
@@ -44,7 +46,7 @@ def extract_concepts(
         fault = f"the id {key!r} is used twice" if key else "the id is blank"
         raise HarpError(f"{reports}, line {line}: {fault}. Give each report its own.")
     graph = load_ontology(ontology)
-    match, names = make_matcher(graph, matcher, index), _names(graph)
+    match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
     cells: list[str] = []
     for report in table["text"]:
         if (text := findings_text(report)) is None:

@@ -1,4 +1,4 @@
-"""A DATA folder: `rows.csv`, `features.npy`, and what `prepare` and `encode` say about them."""
+"""A DATA folder: its rows and features, and what ``prepare`` and ``encode`` say about them."""
 
 import hashlib
 import json
@@ -19,7 +19,6 @@ from harp_core.ontology import Ontology, fold, membership
 from harp_tools.io.data_rows import (
     OPTIONAL,
     SPLIT_NAMES,
-    SPLITS,
     Concepts,
     check_ids,
     drawn_split,
@@ -30,38 +29,40 @@ from harp_tools.io.data_rows import (
 from harp_tools.io.files import bundled, cache_folder, read_json, recover_folder, write_json
 from harp_tools.io.tables import read_table
 
-__all__ = ["SPLITS", "Data", "Labels", "load_data"]
+__all__ = ["Data", "Labels", "load_data"]
 
 _CHUNK_BYTES = 2**25
 _MEMO_BYTES = 2**26
 
 
 class Labels(NamedTuple):
-    matrix: sparse.csr_array  #: (n, V) boolean
-    known: np.ndarray  #: (n,) false where the row's concepts are `?`
-    names: list[str]
-    unmapped: dict[str, int]  #: rows that carry each label which the ontology lacks
+    """Which of V concepts each of n rows has."""
+
+    matrix: sparse.csr_array  #: (n, V) boolean.
+    known: np.ndarray  #: (n,) false where the row's concepts are ``?``.
+    names: list[str]  #: The name of each column.
+    unmapped: dict[str, int]  #: The labels that the ontology lacks, with their numbers of rows.
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Data:
-    """Rows with their features, concepts, patients and splits. Make one with `load_data`."""
+    """Rows with their features, concepts, patients and splits. Make one with :func:`load_data`."""
 
-    name: str
-    title: str
-    folder: Path
-    rows: pd.DataFrame
-    features: np.ndarray
-    concepts: Concepts
-    patients: np.ndarray
-    split: np.ndarray
-    has_split: bool
-    notes: tuple[str, ...] = ()  #: what we assumed, for the caller to show
-    encoder: str = "unknown encoder"
-    unit: str = "row"
-    concept_source: str = "The concepts in rows.csv"
-    restricted: bool = False  #: credentialed: no id, text or image may be shown
-    unreadable: tuple[int, ...] = ()  #: rows that have no features, which `select` leaves out
+    name: str  #: The folder's name.
+    title: str  #: What captions call it.
+    folder: Path  #: Where it was read from.
+    rows: pd.DataFrame  #: ``rows.csv``, as text.
+    features: np.ndarray  #: (n, m), memory-mapped and read-only.
+    concepts: Concepts  #: Each row's labels as written; None where they are unknown.
+    patients: np.ndarray  #: (n,) a number for each row's patient.
+    split: np.ndarray  #: (n,) ``train``, ``val`` or ``test``.
+    has_split: bool  #: False if the split was drawn from the seed.
+    notes: tuple[str, ...] = ()  #: What we assumed, for the caller to show.
+    encoder: str = "unknown encoder"  #: What made the features.
+    unit: str = "row"  #: What a row is, such as an image or a study.
+    concept_source: str = "The concepts in rows.csv"  #: Where the labels come from.
+    restricted: bool = False  #: Credentialed: no id, text or image may be shown.
+    unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
     _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
 
     def select(self, split: str) -> np.ndarray:
@@ -148,12 +149,11 @@ class Data:
         return digest.hexdigest()
 
 
-def load_data(
-    source: str | Path, *, seed: int = 0, features: bool = True, unreadable: bool = True
-) -> Data:
-    """Read a DATA folder, or the bundled set of that name. `seed` splits rows that are not.
+def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Data:
+    """Read a DATA folder, or the bundled set of that name.
 
-    `features` and `unreadable` say whether to read `features.npy` and `unreadable.csv`.
+    ``seed`` draws the split where ``rows.csv`` has none. With ``features`` off,
+    ``features.npy`` is not needed, and the features have no columns.
     """
     folder = _locate(source)
     table = folder / "rows.csv"
@@ -167,7 +167,7 @@ def load_data(
         split = drawn_split(patients, seed)
     about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
     about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
-    if left_out := _unreadable(folder, rows["id"]) if unreadable else ():
+    if left_out := _unreadable(folder, rows["id"]):
         notes.append(
             f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
         )

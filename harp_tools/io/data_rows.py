@@ -108,4 +108,12 @@ def drawn_split(patients: np.ndarray, seed: int) -> np.ndarray:
     count = int(patients.max()) + 1
     val, test = max(round(0.1 * count), int(count > 2)), round(0.3 * count)
     shares = np.repeat(SPLITS, [count - val - test, val, test])
-    return np.random.default_rng(seed).permutation(shares)[patients]
+    return lasting_rng(seed).permutation(shares)[patients]
+
+
+def lasting_rng(seed: int) -> np.random.RandomState:
+    """NumPy keeps these draws the same in every version, and not those of `default_rng`.
+
+    A drawn split is part of the fingerprint that a dictionary stores.
+    """
+    return np.random.RandomState(np.random.PCG64(seed))

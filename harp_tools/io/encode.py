@@ -1,8 +1,8 @@
-"""From the images in `rows.csv` to `features.npy`, in shards that outlive a kill."""
+"""From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
 
 import hashlib
 import json
-import shutil
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -22,6 +22,7 @@ from filelock import FileLock, Timeout
 from harp_core import HarpError
 from harp_tools.io.cluster import Cluster, connect
 from harp_tools.io.data import load_data
+from harp_tools.io.drafts import discard
 from harp_tools.io.encoders import Encoder, load_encoder
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json, whole_file, write_json
@@ -29,8 +30,10 @@ from harp_tools.io.images import UnreadableImage, image_paths, read_image
 from harp_tools.io.tables import write_table
 from harp_tools.io.towers import NAMES
 
-__all__ = ["Encoded", "Shard", "encode", "encode_shard"]
+__all__ = ["Encoded", "encode"]
 
+#: The most work that a kill can lose.
+SHARD_ROWS = 256
 _WORK = ".encoding"
 _READERS = 4  # Pillow decodes outside the interpreter's lock
 _LIBRARIES = ("pillow", "pydicom", "transformers")
@@ -44,10 +47,12 @@ class Shard(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    path: Path
-    shape: tuple[int, int]
-    unreadable: int  #: rows listed in `unreadable.csv`
-    notes: tuple[str, ...]  #: warnings, which `progress` was given too
+    """What :func:`encode` wrote."""
+
+    path: Path  #: Of ``features.npy``.
+    shape: tuple[int, int]  #: Rows and features.
+    unreadable: int  #: The number of rows listed in ``unreadable.csv``.
+    notes: tuple[str, ...]  #: Warnings, which ``progress`` was given too.
 
 
 def encode_shard(encoder: Encoder, rows: Sequence[Sequence[Path]], batch_size: int = 32) -> Shard:
@@ -84,8 +89,8 @@ def encode_shard(encoder: Encoder, rows: Sequence[Sequence[Path]], batch_size: i
 
 def encode(
     data: str | Path,
-    encoder: str | Path = "dinov2",
     *,
+    encoder: str | Path = "dinov2",
     layer: int = -1,
     site: str | None = None,
     pooling: str | None = None,
@@ -93,18 +98,23 @@ def encode(
     device: str = "auto",
     scheduler: str | None = None,
     overwrite: bool = False,
-    shard_rows: int = 256,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Callable[[str], None] | None = None,
 ) -> Encoded:
-    """Write DATA's `features.npy` and `features.json`, going on from an interrupted run.
+    """Write DATA's ``features.npy`` and ``features.json``, going on from an interrupted run.
 
-    A row with an unreadable image holds NaN, and is listed in `unreadable.csv`. `overwrite`
+    ``encoder`` is ``dinov2``, ``clip``, ``biomedclip``, a Hugging Face name, a local folder or
+    ``timm:NAME``. ``layer`` counts blocks from 0, or from the end if negative. ``site`` is
+    ``norm``, ``block`` or ``mlp``, and ``pooling`` is ``cls``, ``mean`` or ``cls+mean``; left
+    out, they follow the encoder.
+
+    A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
     replaces earlier features, and drops an interrupted run that had other settings or rows.
-    With the address of a Dask `scheduler`, its workers encode the shards.
+    With the address of a Dask ``scheduler``, its workers do the encoding.
     """
-    if min(batch_size, shard_rows) < 1:
-        raise HarpError("A batch or a shard cannot be empty. Give --batch-size 1 or more.")
-    loaded = load_data(data, features=False, unreadable=False)
+    progress = progress or (lambda message: None)
+    if batch_size < 1:
+        raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
+    loaded = load_data(data, features=False)
     folder, table = loaded.folder, loaded.rows
     if "image" not in table:
         raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
@@ -131,7 +141,7 @@ def encode(
         model = load_encoder(encoder, layer=layer, site=site, pooling=pooling, device=here)
         settings = model.settings()
         listed = json.dumps([table["id"].tolist(), table["image"].tolist()]).encode()
-        plan = {"rows": hashlib.sha256(listed).hexdigest(), "shard size": shard_rows}
+        plan = {"rows": hashlib.sha256(listed).hexdigest(), "shard size": SHARD_ROWS}
         _begin(work, settings | plan, overwrite)
         where = f"the workers' {device}" if cluster else model.device
         progress(f"Encoding {len(rows):,} rows with {model.name} on {where}.")
@@ -143,9 +153,9 @@ def encode(
                 return _on_workers(cluster, source, parts, batch_size)
             return enumerate(encode_shard(model, part, batch_size) for part in parts)
 
-        files = _encode_shards(shards, rows, work, shard_rows, progress)
+        files = _encode_shards(shards, rows, work, SHARD_ROWS, progress)
         result = _publish(folder, table, files, settings)
-        shutil.rmtree(work, ignore_errors=True)
+        discard(work)
     for note in result.notes:
         progress(note)
     return result
@@ -182,7 +192,7 @@ def _begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
                 f"The interrupted run in {work.parent} differs in its {', '.join(changed)}. To go "
                 f"on, use the same rows.csv with {then}. To start again, give --overwrite."
             )
-    shutil.rmtree(work, ignore_errors=True)
+    discard(work)
     write_json(work / "plan.json", plan)
 
 
@@ -292,7 +302,7 @@ def _publish(
     shape = (len(table), _read_shard(files[0]).features.shape[1])
     problems: list[str] = []
     low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
-    with whole_file(target) as draft:
+    with whole_file(target) as draft, ExitStack() as beside:
         # Plain writes: a full disk under a memory map kills the process without a message.
         with draft.open("wb") as out:
             header = {"descr": "<f4", "fortran_order": False, "shape": shape}
@@ -302,15 +312,18 @@ def _publish(
                 problems += shard.problems.tolist()
                 low = np.fmin(low, np.fmin.reduce(shard.features))
                 high = np.fmax(high, np.fmax.reduce(shard.features))
+            out.flush()
+            os.fsync(out.fileno())
         if all(problems):
             raise HarpError(f"No row of {folder / 'rows.csv'} could be read. {problems[0]}")
         failed = table[["id", "image"]].assign(problem=problems).query("problem != ''")
-        # Old features go first and new ones come last, so none lie beside the wrong settings.
+        write_json(beside.enter_context(whole_file(described)), kept | settings)
+        if len(failed):
+            write_table(failed, beside.enter_context(whole_file(listing)))
+        # Only renames remain, so a full disk has cost nothing. Old features go first and new
+        # ones come last, so none lie beside the wrong settings.
         target.resolve().unlink(missing_ok=True)
         listing.unlink(missing_ok=True)
-        if len(failed):
-            write_table(failed, listing)
-        write_json(described, kept | settings)
     notes = []
     if len(failed):
         notes.append(

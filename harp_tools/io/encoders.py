@@ -15,7 +15,7 @@ from harp_core.devices import choose_device
 from harp_tools.io.images import SCALING
 from harp_tools.io.towers import NAMES, Tower, load_tower
 
-__all__ = ["POOLINGS", "SITES", "Encoder", "load_encoder"]
+__all__: list[str] = []
 
 #: A block's output after the model's final norm; that output as it is; its MLP's activation.
 SITES = ("norm", "block", "mlp")

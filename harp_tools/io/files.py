@@ -2,36 +2,25 @@
 
 import json
 import os
-import shutil
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib import resources
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from platformdirs import user_cache_path
 
 from harp_core import HarpError
+from harp_tools.io.drafts import discard, new_draft, remove, sweep
 
-__all__ = [
-    "FORMAT_VERSION",
-    "bundled",
-    "cache_folder",
-    "check_folder",
-    "check_version",
-    "read_json",
-    "recover_folder",
-    "whole_file",
-    "whole_folder",
-    "write_json",
-]
+__all__: list[str] = []
 
 FORMAT_VERSION = 1
 _MARKER = ".harp.json"
-# File browsers leave these in any folder that they show.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+# File browsers and Jupyter leave these in any folder that they show.
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
 _CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -63,19 +52,17 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path to write; it becomes `path` if the block succeeds."""
     target = _real(path)
     # The suffix stays because numpy and matplotlib choose the format by it.
-    draft = target.parent / f".harp-{uuid4().hex}{target.suffix}"
+    draft = new_draft(target.parent, target.suffix)
     with _writing(path):
         if target.exists() and not target.is_file():
             raise HarpError(f"{path} is a folder or a device. Give the name of a file to write.")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())  # some file systems report a full disk only here
+            _flush(draft)
             draft.replace(target)
         finally:
-            with suppress(OSError):
-                draft.unlink()
+            remove(draft)
 
 
 @contextmanager
@@ -83,12 +70,15 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
     """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
     check_folder(path, kind)
     target = _real(path)
-    draft = target.parent / f".harp-{uuid4().hex}"
+    draft = new_draft(target.parent)
     with _writing(path):
         draft.mkdir(parents=True)
         try:
             yield draft
-            names = sorted(entry.name for entry in draft.iterdir() if entry.name != _MARKER)
+            names = sorted(_contents(draft))
+            for name in names:
+                if (draft / name).is_file():
+                    _flush(draft / name)
             write_json(draft / _MARKER, {"kind": kind, "names": names})
             check_folder(path, kind)  # the user may have saved something there meanwhile
             try:
@@ -98,7 +88,7 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
             finally:
                 recover_folder(target)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            remove(draft)
 
 
 def recover_folder(path: str | Path) -> None:
@@ -108,16 +98,19 @@ def recover_folder(path: str | Path) -> None:
     with _writing(path):
         if not previous.is_dir():
             return
+        with suppress(OSError):
+            target.rmdir()  # an empty one is from a script's `mkdir -p`, and not the new one
         if not target.exists():
             previous.rename(target)
         else:
-            shutil.rmtree(previous, ignore_errors=True)
+            discard(previous)
 
 
 def check_folder(path: str | Path, kind: str) -> None:
     """Refuse a folder that `whole_folder` could not replace, or not without the user's loss."""
     recover_folder(path)
     target = _real(path)
+    sweep(target.parent)  # even if there turns out to be nothing to write
     with _writing(path):
         above = next((parent for parent in target.parents if parent.exists()), target)
         if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
@@ -138,12 +131,15 @@ def check_folder(path: str | Path, kind: str) -> None:
     if not present:
         return
     marker = read_json(target / _MARKER) if _MARKER in present else {}
-    if marker.get("kind") != kind:
+    names = marker.get("names")
+    if marker.get("kind") != kind or not isinstance(names, list):
         raise HarpError(
             f"{path} is not empty, and is not an earlier {kind} folder of ours. "
             "Give a new or empty folder."
         )
-    if foreign := sorted(present - {_MARKER, *marker.get("names", ())}):
+    with _writing(path):
+        foreign = sorted(set(_contents(target)) - {_MARKER, *map(str, names)})
+    if foreign:
         raise HarpError(
             f"{path} holds files that we did not write ({', '.join(foreign[:5])}). "
             "Move them out, or give another folder."
@@ -152,7 +148,7 @@ def check_folder(path: str | Path, kind: str) -> None:
 
 def check_version(found: object, source: str | Path) -> None:
     """Refuse a format version that this release cannot read."""
-    if not str(found).isdecimal() or int(str(found)) < 1:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(found)):
         raise HarpError(f"{source} has the unknown format version {found!r}. Write it again.")
     if int(str(found)) > FORMAT_VERSION:
         raise HarpError(
@@ -182,6 +178,21 @@ def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
     text = json.dumps({**content, "format_version": FORMAT_VERSION}, indent=2, ensure_ascii=False)
     with whole_file(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
+
+
+def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
+    """The files and folders at every depth, as relative paths. Links are not followed."""
+    for entry in folder.iterdir():
+        if entry.name not in _LITTER:
+            yield prefix + entry.name
+            if entry.is_dir() and not entry.is_symlink():
+                yield from _contents(entry, f"{prefix}{entry.name}/")
+
+
+def _flush(path: Path) -> None:
+    """Outlast a power cut. Some file systems also report a full disk only here."""
+    with suppress(PermissionError), path.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def _real(path: str | Path) -> Path:

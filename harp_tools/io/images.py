@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from harp_core import HarpError
 from harp_tools.io.extras import require
 
-__all__ = ["SCALING", "UnreadableImage", "image_paths", "read_image"]
+__all__: list[str] = []
 
 #: How deep images come down to 8 bits, in the words that are stored beside the features.
 SCALING = "16-bit: by the bits in use; DICOM: by its first VOI LUT or window, else by its range"

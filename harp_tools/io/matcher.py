@@ -9,7 +9,7 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
 from harp_tools.io.negation import Status, clauses, statuses, tokens
 
-__all__ = ["MATCHERS", "Matcher", "Mentions", "make_matcher"]
+__all__: list[str] = []
 
 MATCHERS = ("patterns", "quickumls")
 

@@ -10,7 +10,7 @@ from harp_core.ontology import Ontology, fold
 from harp_tools.io.matcher import Mentions
 from harp_tools.io.tables import read_table, write_table
 
-__all__ = ["agreement", "coded_findings", "named_findings", "read_mentions", "write_mentions"]
+__all__: list[str] = []
 
 #: NIH's 14 findings: the OpenI codes that stand for each, and the concepts that do.
 FINDINGS = {

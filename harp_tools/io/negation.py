@@ -6,8 +6,9 @@ The rules follow NegEx (Chapman et al., 2001). They are for English, and need no
 import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
+from unicodedata import normalize
 
-__all__ = ["Status", "clauses", "statuses", "tokens"]
+__all__: list[str] = []
 
 Status = Literal["present", "uncertain", "negated"]
 
@@ -57,11 +58,12 @@ _OPENERS = {"mild", "moderate", "severe", "minimal", "small", "left", "right", "
 
 def clauses(text: str) -> list[str]:
     """The stretches of text, in lower case, beyond which no cue reaches."""
-    return [" ".join(part.split()) for part in _BREAK.split(text.lower()) if part.strip()]
+    lower = normalize("NFC", text.lower())
+    return [" ".join(part.split()) for part in _BREAK.split(lower) if part.strip()]
 
 
 def tokens(text: str) -> list[str]:
-    return _TOKEN.findall(text.lower())
+    return _TOKEN.findall(normalize("NFC", text.lower()))
 
 
 def statuses(words: Sequence[str], spans: Sequence[tuple[int, int]]) -> list[Status]:

@@ -11,7 +11,7 @@ from obonet.read import parse_tag_line
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 
-__all__ = ["Graph", "format_obo", "parse_obo", "read_obo", "read_obo_graph"]
+__all__: list[str] = []
 
 Tags = dict[str, list[str]]
 PART_OF = {"part_of", "BFO:0000050"}
@@ -32,17 +32,8 @@ class Graph:
     dropped: Counter[str] = field(default_factory=Counter)  #: what the reader left out, by cause
 
 
-def read_obo(path: str | Path) -> Ontology:
-    """The ontology in a UTF-8 OBO file."""
-    graph = read_obo_graph(path)
-    try:
-        return Ontology(graph.concepts, graph.edges)
-    except HarpError as error:
-        raise HarpError(f"{path}: {error}") from None
-
-
-def read_obo_graph(path: str | Path) -> Graph:
-    """An OBO file as it stands, cycles and all."""
+def read_obo(path: str | Path) -> Graph:
+    """An OBO file's live terms as they stand, cycles and all."""
     try:
         with Path(path).open(encoding="utf-8-sig") as lines:
             return _graph(lines)
@@ -54,14 +45,8 @@ def read_obo_graph(path: str | Path) -> Graph:
         raise HarpError(f"{path}: {error}") from None
 
 
-def parse_obo(text: str) -> Ontology:
-    """The live terms of an OBO document. Other relations and synonym scopes are left out."""
-    graph = _graph(text.removeprefix("\ufeff").split("\n"))
-    return Ontology(graph.concepts, graph.edges)
-
-
 def format_obo(ontology: Ontology, remarks: Iterable[str] = ()) -> str:
-    """The OBO document that `parse_obo` reads back as this ontology."""
+    """The OBO document that reads back as this ontology."""
     links: dict[str, list[str]] = {concept.id: [] for concept in ontology.concepts}
     for child, parent, relation in ontology.edges:
         if relation not in ("is_a", "part_of"):

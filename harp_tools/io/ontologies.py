@@ -1,18 +1,19 @@
 """Finds the ontology or hierarchy that a user names."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 from harp_tools.io.files import bundled
-from harp_tools.io.obo import Graph, read_obo_graph
-from harp_tools.io.tables import read_table
+from harp_tools.io.obo import Graph, read_obo
+from harp_tools.io.tables import FENCE, read_table
 
-__all__ = ["load_graph", "load_ontology"]
+__all__ = ["load_ontology"]
 
 
 def load_ontology(source: str | Path = "chest") -> Ontology:
-    """The bundled `chest` ontology, an OBO file, or a table of `child, parent` edges."""
+    """The bundled ``chest`` ontology, an OBO file, or a table of ``child, parent`` edges."""
     graph = load_graph(source)
     try:
         return Ontology(graph.concepts, graph.edges)
@@ -24,7 +25,7 @@ def load_graph(source: str | Path) -> Graph:
     """What `load_ontology` reads, before it is checked."""
     path = bundled("data", "chest.obo") if source == "chest" else Path(source).expanduser()
     if ".obo" in (suffix.lower() for suffix in path.suffixes):
-        return read_obo_graph(path)
+        return read_obo(path)
     return Graph(*read_edges(path))
 
 
@@ -37,7 +38,13 @@ def read_edges(path: Path) -> tuple[list[Concept], list[Edge]]:
     for line, row in zip(table.index, table.to_dict("records"), strict=True):
         if not row["child"]:
             raise HarpError(f"{path}, line {line}: the child is blank. Fill it in.")
+        if FENCE.fullmatch(row["child"]):
+            raise HarpError(
+                f"{path}, line {line}: {row['child']} is a Markdown code fence. "
+                "Remove it, and any text that is not the table."
+            )
         for end in ("parent", "child"):
+            row[end] = normalize("NFC", row[end])  # one concept, however its accents are typed
             if row[end]:
                 names[row[end]] = names.get(row[end]) or row.get(f"{end}_name", "")
         if row["parent"]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harp_core.ontology import Ontology, fold
 
-__all__ = ["Coverage", "code_concepts", "coverage", "study_concepts"]
+__all__: list[str] = []
 
 NORMAL, UNKNOWN = "normal", "no indexing"
 
@@ -34,17 +34,6 @@ def code_concepts(code: str, ontology: Ontology) -> list[str]:
     return []
 
 
-def study_concepts(codes: str | Iterable[str], ontology: Ontology) -> list[str] | None:
-    """The sorted concept names of a study's codes, given as a list or joined by `;`.
-
-    A `normal` study has none. One that was never coded gives None: unknown, not healthy.
-    """
-    known = [code for code in _split(codes) if fold(code) != UNKNOWN]
-    if not known:
-        return None
-    return sorted({name for code in known for name in code_concepts(code, ontology)})
-
-
 def coverage(codes: Iterable[str], ontology: Ontology) -> Coverage:
     """How many uses of codes reach a concept. Each item is one code, or several joined by `;`."""
     uses = Counter(code for code in _split(codes) if fold(code) not in (NORMAL, UNKNOWN))
@@ -55,6 +44,5 @@ def coverage(codes: Iterable[str], ontology: Ontology) -> Coverage:
     return Coverage(uses.total(), uses.total() - unmapped.total(), dict(unmapped.most_common()))
 
 
-def _split(codes: str | Iterable[str]) -> list[str]:
-    items = [codes] if isinstance(codes, str) else codes
-    return [code.strip() for item in items for code in item.split(";") if code.strip()]
+def _split(codes: Iterable[str]) -> list[str]:
+    return [code.strip() for item in codes for code in item.split(";") if code.strip()]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
+from harp_tools.io.extras import require
 
-__all__ = ["quickumls_finder"]
+__all__: list[str] = []
 
 
 def quickumls_finder(
@@ -19,14 +20,7 @@ def quickumls_finder(
     A span takes its most similar CUI among those that the ontology has, as an id or a `UMLS:`
     cross-reference; ties go to the lowest CUI. The ontology, not the semantic type, filters.
     """
-    try:
-        import nltk
-        from quickumls import QuickUMLS
-    except ImportError:
-        raise HarpError(
-            "The quickumls matcher is an extra that is not installed. "
-            "Run: pip install 'harp-core[quickumls]'"
-        ) from None
+    nltk, QuickUMLS = require("nltk", "quickumls"), require("quickumls", "quickumls").QuickUMLS
     if index is None or not (Path(index) / "umls-simstring.db").is_dir():
         raise HarpError(
             f"{'No index is given' if index is None else f'{index} is not a QuickUMLS index'}. "

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Literal
 
-__all__ = ["findings_text"]
+__all__: list[str] = []
 
 Kind = Literal["findings", "view", "other"]
 

@@ -17,17 +17,19 @@ from harp_tools.io.ontologies import load_graph
 from harp_tools.io.tables import write_table
 from harp_tools.io.umls import read_umls
 
-__all__ = ["MIN_SUPPORT", "Built", "build_ontology", "clean", "prune"]
+__all__ = ["Built", "build_ontology"]
 
 MIN_SUPPORT = 50
 
 
 class Built(NamedTuple):
-    ontology: Ontology
-    dropped: dict[str, int]  #: what was left out, by cause
-    cut: list[Edge]  #: the edges that closed cycles
-    isolated: list[str]  #: ids of the concepts that are left without an edge
-    report: list[str]  #: all this in sentences, for the caller to show
+    """What :func:`build_ontology` wrote, and what it left out."""
+
+    ontology: Ontology  #: As written.
+    dropped: dict[str, int]  #: How much was left out, by cause.
+    cut: list[Edge]  #: The edges that closed cycles.
+    isolated: list[str]  #: The ids of the concepts that are left without an edge.
+    report: list[str]  #: All this in sentences, for the caller to show.
 
 
 def build_ontology(
@@ -39,13 +41,14 @@ def build_ontology(
     sources: Collection[str] | None = None,
     semantic_types: Collection[str] | None = None,
     seed: int = 0,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Callable[[str], None] | None = None,
 ) -> Built:
-    """Write a UMLS folder, OBO file or edge table as an acyclic `.obo` or `.csv`.
+    """Write a UMLS folder, OBO file or edge table as an acyclic ``.obo`` or ``.csv``.
 
-    With `support`, a DATA folder, keep the concepts of at least `min_support` (50) training
-    rows and their immediate parents. `sources` and `semantic_types` choose within UMLS.
+    With ``support``, a DATA folder, keep the concepts of at least ``min_support`` (50) training
+    rows and their immediate parents. ``sources`` and ``semantic_types`` choose within UMLS.
     """
+    progress = progress or (lambda message: None)
     target = Path(out).expanduser()
     if (suffix := target.suffix.lower()) not in (".obo", ".csv"):
         raise HarpError(f"--out is {out}. End it in .obo, or in .csv for the edges alone.")

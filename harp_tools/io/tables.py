@@ -18,10 +18,11 @@ from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.files import whole_file
 
-__all__ = ["MAX_BYTES", "read_table", "write_table"]
+__all__: list[str] = []
 
 #: The largest table we read, unpacked. The text of all MIMIC-CXR's reports is a fifth of this.
 MAX_BYTES = 2**30
+FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 # In order of preference: `|` is last because it also joins concepts inside cells.
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
@@ -67,6 +68,9 @@ def read_table(
         lines.append(line)
         flat += cells[:width]
         flat += [""] * (width - len(cells))
+    # A table pasted from Markdown: its opening fence has passed for a title.
+    if header.line > 1 and lines and FENCE.fullmatch("".join(flat[-width:])):
+        del lines[-1], flat[-width:]
     columns = {}
     for position, name in enumerate(names):
         values = flat[position::width]

@@ -17,7 +17,7 @@ from harp_core import HarpError
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
 
-__all__ = ["NAMES", "Recipe", "Tower", "load_tower"]
+__all__: list[str] = []
 
 NAMES = {
     "dinov2": "facebook/dinov2-small",

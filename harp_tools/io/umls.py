@@ -13,7 +13,7 @@ from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, fold
 from harp_tools.io.obo import Graph
 
-__all__ = ["SEMANTIC_TYPES", "SOURCES", "read_umls"]
+__all__: list[str] = []
 
 #: SNOMED CT for findings and devices, MeSH for everyday wordings, the FMA for part-of edges.
 SOURCES = ("SNOMEDCT_US", "MSH", "FMA")

@@ -21,6 +21,7 @@ from nbformat import NotebookNode
 from harp_core import HarpError
 from harp_tools.io.files import cache_folder
 from harp_tools.io.worker import cores
+from harp_tools.study.tether import kill_children, tethered
 
 __all__: list[str] = []
 
@@ -135,7 +136,7 @@ def _start(
 ) -> subprocess.Popen[bytes]:
     write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
     # Relative names, because papermill takes braces in a path for a template.
-    command = [sys.executable, "-m", "papermill", f"{name}.in.ipynb", f"{name}.ipynb"]
+    command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
     command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", "parameters.yaml"]
     command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
     command += ["--start-timeout", "300"]
@@ -146,20 +147,19 @@ def _start(
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """End papermill and its kernel, which sits in a process group of its own."""
-    children = []
+    """End papermill and its kernel."""
     with suppress(psutil.Error):
-        children = psutil.Process(process.pid).children(recursive=True)
+        psutil.Process(process.pid).suspend()  # so that it starts no kernel meanwhile
+    kill_children(process.pid)
     process.kill()
-    for child in children:
-        with suppress(psutil.Error):
-            child.kill()
     process.wait()
 
 
 def _failure(name: str, work: Path) -> HarpError:
     executed = work / f"{name}.ipynb"
-    cells = read_notebook(executed).cells if executed.is_file() else []
+    cells = []
+    with suppress(OSError, ValueError):  # a kill or a full disk leaves none, or half of one
+        cells = read_notebook(executed).cells
     errors = [
         output
         for cell in cells
@@ -181,5 +181,6 @@ def _failure(name: str, work: Path) -> HarpError:
     last = evidence.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
     return HarpError(
         f"Chapter {name} failed: its kernel stopped ({last or 'no message'}). "
-        f"If memory ran out, run fewer chapters at a time.\nThe log is kept at {kept}"
+        "If memory ran out, run fewer chapters at a time; if the disk is full, free some space."
+        f"\nThe log is kept at {kept}"
     )

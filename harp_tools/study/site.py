@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,9 @@ import nbformat
 import yaml
 
 from harp_core import HarpError
+from harp_tools.study import rerun
 from harp_tools.study.execute import normalise, read_notebook, write_notebook
+from harp_tools.study.tether import tethered
 
 __all__: list[str] = []
 
@@ -39,7 +40,7 @@ def build_site(root: Path, out: Path, stage: Path) -> None:
     """
     _stage(root, out, stage)
     # A process of its own: Sphinx keeps global state, and autodoc imports torch.
-    command = [sys.executable, "-X", "utf8", "-c", "from jupyter_book.cli.main import main; main()"]
+    command = tethered("jupyter_book.cli.main:main", "-X", "utf8")
     command += ["build", ".", "-W", "-n", "--keep-going", "-q"]
     built = subprocess.run(
         command, cwd=stage, capture_output=True, encoding="utf-8", errors="replace", check=False
@@ -56,6 +57,7 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
     book = stage / "book"
     _copy(root / "book", book, leave=("chapters", "results"))
     (book / "results").mkdir()
+    (book / "results" / "parameters.md").write_text(rerun.table(), encoding="utf-8")
     shutil.copyfile(root / "_config.yml", stage / "_config.yml")
     if (root / "data" / "README.md").is_file():
         (stage / "data").mkdir()
@@ -66,7 +68,7 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
         page, results = book / "chapters" / f"{name}.ipynb", book / "results" / name
         fresh, published = out / "chapters" / page.name, root / "book" / "chapters" / page.name
         if fresh.is_file():
-            write_notebook(read_notebook(fresh), page)
+            write_notebook(_for_readers(fresh, name), page)
             _copy(out / "results" / name, results)
         elif published.is_file():
             _copy(root / "book" / "results" / name, results)
@@ -78,9 +80,15 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
     (stage / "_toc.yml").write_text(toc, encoding="utf-8")
 
 
+def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
+    notebook = read_notebook(executed)
+    rerun.add_section(notebook, name)
+    return notebook
+
+
 def _stage_published(name: str, published: Path, page: Path, summary: Path) -> None:
     banner = _BANNER.replace("NAME", name)
-    notebook = read_notebook(published)
+    notebook = _for_readers(published, name)
     for cell in notebook.cells:
         if cell.cell_type == "markdown" and (title := re.search(r"(?m)^# .*$", cell.source)):
             cell.source = f"{cell.source[: title.end()]}\n\n{banner}{cell.source[title.end() :]}"

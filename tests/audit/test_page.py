@@ -1,6 +1,5 @@
 """The audit's page, as text and in a real browser."""
 
-import sys
 from base64 import b64decode
 from dataclasses import replace
 from io import BytesIO
@@ -83,7 +82,7 @@ def test_the_page_says_what_was_found(audit):
 
 def test_each_image_is_decoded_and_stored_once(audit, monkeypatch):
     read, original = [], images.read_image
-    monkeypatch.setattr(images, "read_image", lambda path: read.append(path) or original(path))
+    monkeypatch.setattr(page, "read_image", lambda path: read.append(path) or original(path))
     text = page.render(audit)
     assert len(read) == len(set(read)) == 4
     jpegs = [b64decode(part.split('"')[0]) for part in text.split("base64,")[1:]]
@@ -97,13 +96,6 @@ def test_unreadable_images_become_notes_that_name_no_folder(audit, tmp_path):
     assert "2 of 4 images could not be read" in text
     assert "Cannot read broken.png" in text and "Cannot read gone.png" in text
     assert str(tmp_path) not in text
-
-
-def test_without_pillow_studies_are_text(audit, monkeypatch):
-    monkeypatch.delitem(sys.modules, "harp_tools.io.images")
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    text = page.render(audit)
-    assert "harp-core[encode]" in text and "<b>s2</b>" in text and "base64," not in text
 
 
 def test_the_limit_on_images_spares_each_concepts_first_study(audit, monkeypatch):

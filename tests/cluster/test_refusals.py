@@ -68,7 +68,7 @@ def held():
 
 def test_a_missing_extra(refusal, held, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'harp-core[cluster]'" in refusal(f"127.0.0.1:{held.getsockname()[1]}")
+    assert "cluster extra. Install it with" in refusal(f"127.0.0.1:{held.getsockname()[1]}")
 
 
 @pytest.mark.parametrize("listening", [False, True])

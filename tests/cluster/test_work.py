@@ -155,10 +155,10 @@ def test_an_image_that_a_worker_cannot_see_is_not_called_unreadable(
 ):
     data = write_images(tmp_path / "data", 2)
     (data / "1.png").unlink()
-    assert encode(data, model, scheduler=cluster.address).unreadable == 1
+    assert encode(data, encoder=model, scheduler=cluster.address).unreadable == 1
     monkeypatch.setattr(encoding, "read_image", lambda path: "readable here")
     with pytest.raises(HarpError, match=r"this machine reads.*1\.png.*shared folder"):
-        encode(data, model, scheduler=cluster.address, overwrite=True)
+        encode(data, encoder=model, scheduler=cluster.address, overwrite=True)
 
 
 def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
@@ -173,10 +173,17 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
             cluster.kill(victim)
             assert held
 
-    options = {"shard_rows": 2, "device": "cpu"}
-    encode(write_images("here", 7), model, **options)
+    monkeypatch.setattr("harp_tools.io.encode.SHARD_ROWS", 2)
+    options = {"device": "cpu"}
+    encode(write_images("here", 7), encoder=model, **options)
     monkeypatch.setattr(encoding.Encoder, "__call__", None)  # only the workers can encode
-    encode(write_images("there", 7), model, scheduler=cluster.address, progress=sabotage, **options)
+    encode(
+        write_images("there", 7),
+        encoder=model,
+        scheduler=cluster.address,
+        progress=sabotage,
+        **options,
+    )
     assert victim not in cluster.workers
     for file in ("features.npy", "features.json"):
         assert Path("there", file).read_bytes() == Path("here", file).read_bytes()

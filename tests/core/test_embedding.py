@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score
 from harp_core import HarpError, poincare
 from harp_core.embedding import _distances, _Negatives, ancestor_map, embed
 from harp_core.ontology import Concept, Edge, Ontology
-from harp_tools.io.obo import read_obo
+from harp_tools.io.ontologies import load_ontology
 
 quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 
@@ -27,7 +27,7 @@ def random_graph(size: int, rng: np.random.Generator) -> Ontology:
 
 
 def test_defaults_recover_the_bundled_ontology() -> None:
-    ontology = read_obo(Path(__file__).parents[2] / "data" / "chest.obo")
+    ontology = load_ontology(Path(__file__).parents[2] / "data" / "chest.obo")
     result = embed(ontology)
     assert result.points.shape == (len(ontology), 128) and result.points.dtype == torch.float64
     assert ancestor_map(ontology, result.points, strict=True) > 0.9

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 from harp_core.ontology import fold
-from harp_tools.io.obo import format_obo, parse_obo, read_obo
-from harp_tools.io.openi_codes import code_concepts, coverage, study_concepts
+from harp_tools.io.corpora.labels import Translator
+from harp_tools.io.obo import format_obo
+from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.openi_codes import code_concepts, coverage
 
 DATA = Path(__file__).parents[2] / "data"
 RADIOGRAPHS = ["openi", "nih", "kermany"]
@@ -24,7 +26,7 @@ LABELS = {
 
 @pytest.fixture(scope="module")
 def chest():
-    return read_obo(DATA / "chest.obo")
+    return load_ontology(DATA / "chest.obo")
 
 
 def table(name, file="rows.csv"):
@@ -38,8 +40,9 @@ def test_the_ontology_has_one_root_and_no_ambiguous_spelling(chest):
     assert all(name == name.lower() and "|" not in name for name in chest.names)
 
 
-def test_the_ontology_survives_a_round_trip(chest):
-    again = parse_obo(format_obo(chest))
+def test_the_ontology_survives_a_round_trip(chest, tmp_path):
+    (tmp_path / "a.obo").write_text(format_obo(chest), encoding="utf-8")
+    again = load_ontology(tmp_path / "a.obo")
     assert (again.concepts, again.edges) == (chest.concepts, chest.edges)
 
 
@@ -77,17 +80,21 @@ def test_a_code_maps_to_its_finding_not_its_anatomy(chest, code, name):
     assert chest.ancestors[chest.find(name), chest.find("finding")]
 
 
+def translated(cells, chest):
+    """As `harp prepare openi` maps them, but by name."""
+    ids = Translator(chest, None).translate(pd.Series(cells), codes=True)
+    name = {concept.id: concept.name for concept in chest.concepts} | {"": "", "?": "?"}
+    return ["|".join(sorted(map(name.get, cell.split("|")))) for cell in ids]
+
+
 def test_an_uncoded_study_is_unknown_not_healthy(chest):
-    assert study_concepts("No Indexing", chest) is None
-    assert study_concepts("", chest) is None
-    assert study_concepts("normal", chest) == []
-    assert study_concepts(["Nodule/left", "Mass", "Nodule/right"], chest) == ["mass", "nodule"]
+    cells = ["No Indexing", "", "normal", "Nodule/left;Mass;Nodule/right"]
+    assert translated(cells, chest) == ["?", "?", "", "mass|nodule"]
 
 
 def test_openi_concepts_are_the_mapping_of_its_codes(chest):
     rows = table("openi")
-    mapped = [study_concepts(codes, chest) for codes in rows.codes]
-    assert list(rows.concepts) == ["?" if names is None else "|".join(names) for names in mapped]
+    assert list(rows.concepts) == translated(rows.codes, chest)
 
 
 @pytest.mark.parametrize("name", RADIOGRAPHS)

@@ -83,7 +83,7 @@ def test_any_ontology_serves_and_a_shared_name_is_written_as_an_id(tmp_path):
         "child,parent,child_name\nA,R,blorp\nB,R,blorp\nC,R,big blorp\n"
     )
     (tmp_path / "r.csv").write_text("id,text\n1,A blorp.\n2,Big blorps.\n")
-    found = extract_concepts(tmp_path / "r.csv", tmp_path / "c.csv", tmp_path / "o.csv")
+    found = extract_concepts(tmp_path / "r.csv", tmp_path / "c.csv", ontology=tmp_path / "o.csv")
     assert found["concepts"].tolist() == ["A", "big blorp"]
 
 
@@ -112,7 +112,7 @@ def test_command(tmp_path, flags, expected):
         ("id,text\n", "c.csv", {}, "no reports"),
         ("id,text\n1,a", "r.csv", {}, "would replace the reports"),
         ("id,text\n1,a", "c.csv", {"index": "x"}, "Only the quickumls matcher"),
-        ("id,text\n1,a", "c.csv", {"matcher": "quickumls"}, r"install 'harp-core\[quickumls\]'"),
+        ("id,text\n1,a", "c.csv", {"matcher": "quickumls"}, "pip install .*quickumls"),
     ],
 )
 def test_mistakes_write_nothing(tmp_path, monkeypatch, content, out, options, message):

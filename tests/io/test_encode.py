@@ -1,9 +1,6 @@
 """From a folder of images to features that `load_data` reads."""
 
 import json
-import signal
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -25,7 +22,12 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory, model):
-    return np.load(encode(write_images(tmp_path_factory.mktemp("data"), 7), model).path)
+    return np.load(encode(write_images(tmp_path_factory.mktemp("data"), 7), encoder=model).path)
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr("harp_tools.io.encode.SHARD_ROWS", 2)
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def interrupt(data, model):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        encode(data, model, shard_rows=2, progress=stop)
+        encode(data, encoder=model, progress=stop)
 
 
 def test_command_stores_its_settings_and_guards_the_features(data, model):
@@ -50,13 +52,13 @@ def test_command_stores_its_settings_and_guards_the_features(data, model):
     about = json.loads((data / "features.json").read_text())
     assert [about[key] for key in ("layer", "site", "pooling")] == [0, "mlp", "mean"]
     with pytest.raises(HarpError, match="--overwrite"):
-        encode(data, model)
+        encode(data, encoder=model)
     assert load_data(data).features.shape == (7, 64)
 
 
 def test_study_is_the_mean_of_its_images(data, model, expected):
     (data / "rows.csv").write_text(f"id,image\na,0.png | {data / '1.png'}|2.png\nb,3.png\n")
-    found = np.load(encode(data, model, batch_size=2).path)
+    found = np.load(encode(data, encoder=model, batch_size=2).path)
     np.testing.assert_allclose(found, [expected[:3].mean(0), expected[3]], atol=1e-4)
 
 
@@ -64,7 +66,7 @@ def test_unreadable_rows_keep_their_place_and_can_be_mended(data, model, expecte
     for number in (0, 1):  # a whole shard
         (data / f"{number}.png").write_text("damaged")
     (data / "4.png").unlink()
-    assert encode(data, model, shard_rows=2).unreadable == 3
+    assert encode(data, encoder=model).unreadable == 3
     assert read_table(data / "unreadable.csv")["id"].tolist() == ["r0", "r1", "r4"]
     loaded, good = load_data(data), [2, 3, 5, 6]
     assert np.isnan(loaded.features[[0, 1, 4]]).all()
@@ -77,7 +79,7 @@ def test_unreadable_rows_keep_their_place_and_can_be_mended(data, model, expecte
     (data / "unreadable.csv").write_text("id\nr0\nr1\n")
     with pytest.raises(HarpError, match=r"NaN .* 'r4'"):
         _ = load_data(data).fingerprint
-    encode(write_images(data, 7), model, overwrite=True)
+    encode(write_images(data, 7), encoder=model, overwrite=True)
     assert not (data / "unreadable.csv").exists()
     assert load_data(data).fingerprint != before
 
@@ -93,54 +95,44 @@ def test_unreadable_rows_keep_their_place_and_can_be_mended(data, model, expecte
 def test_nothing_to_encode(data, model, table, message):
     (data / "rows.csv").write_text(table)
     with pytest.raises(HarpError, match=message):
-        encode(data, model)
+        encode(data, encoder=model)
     assert not (data / "features.npy").exists()
 
 
 def test_constant_features_are_flagged(data, model):
-    assert encode(data, model).notes == ()
+    assert encode(data, encoder=model).notes == ()
     (data / "rows.csv").write_text("id,image\na,0.png\nb,0.png\nc,0.png\n")
-    assert "constant" in encode(data, model, batch_size=2, overwrite=True).notes[0]
+    assert "constant" in encode(data, encoder=model, batch_size=2, overwrite=True).notes[0]
 
 
 def test_resumes_only_the_same_work(data, model):
     interrupt(data, model)
     with pytest.raises(HarpError, match="differs in its pooling"):
-        encode(data, model, shard_rows=2, pooling="cls")
+        encode(data, encoder=model, pooling="cls")
     (data / "rows.csv").write_text((data / "rows.csv").read_text().replace("0.png", "1.png"))
     with pytest.raises(HarpError, match="differs in its rows"):
-        encode(data, model, shard_rows=2)
-    found = np.load(encode(data, model, shard_rows=2, overwrite=True).path)
+        encode(data, encoder=model)
+    found = np.load(encode(data, encoder=model, overwrite=True).path)
     np.testing.assert_allclose(found[0], found[1], atol=1e-4)
 
 
 def test_resuming_retries_what_was_mended(data, model, expected):
     (data / "1.png").unlink()
     interrupt(data, model)
-    found = np.load(encode(write_images(data, 7), model, shard_rows=2).path)
+    found = np.load(encode(write_images(data, 7), encoder=model).path)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_one_run_at_a_time(data, model):
     with FileLock(data / ".encoding.lock"), pytest.raises(HarpError, match="Another"):
-        encode(data, model)
+        encode(data, encoder=model)
 
 
-@pytest.mark.slow
-def test_resumes_after_a_kill(data, model, expected):
-    script = (
-        "import sys; from harp_tools.io.encode import encode\n"
-        "def say(line): print(line, flush=True); line.startswith('4 of') and input()\n"
-        "encode(*sys.argv[1:], shard_rows=2, progress=say)"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script, data, model], **pipes) as child:
-        assert any(line.startswith("4 of") for line in child.stdout)
-        child.kill()
-        assert child.wait() == -signal.SIGKILL
+def test_finished_rows_are_not_read_again(data, model, expected):
+    interrupt(data, model)
     assert not (data / "features.npy").exists()
     (data / "0.png").unlink()  # finished rows are not read again
-    found = np.load(encode(data, model, shard_rows=2).path)
+    found = np.load(encode(data, encoder=model).path)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert not (data / ".encoding").exists()
 

@@ -6,7 +6,7 @@ from umls import CUI, MARKER, RELEASE, name_row, relation_row, write_umls
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge
 from harp_tools.io import umls
-from harp_tools.io.obo import read_obo
+from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.subgraph import build_ontology
 from harp_tools.io.umls import read_umls
 
@@ -24,7 +24,7 @@ def append(path, *rows):
 
 def test_a_release_becomes_an_obo_file_that_names_it(meta, tmp_path):
     build_ontology(meta.parent, tmp_path / "out.obo")
-    ontology = read_obo(tmp_path / "out.obo")
+    ontology = load_ontology(tmp_path / "out.obo")
     assert (len(ontology), len(ontology.edges), ontology.depth.max()) == (20, 18, 2)
     assert all(name.endswith(MARKER) for name in ontology.names)
     assert ontology.concepts[ontology.find("effusion")].id == CUI["pleural effusion"]

@@ -1,4 +1,4 @@
-"""From a corpus as it was downloaded to a DATA folder's `rows.csv`."""
+"""From a corpus as it was downloaded to a DATA folder's ``rows.csv``."""
 
 from harp_tools.io.corpora.build import prepare
 from harp_tools.io.corpora.cohort import Cohort, Step

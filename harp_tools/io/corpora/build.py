@@ -1,4 +1,4 @@
-"""The steps from a download to `rows.csv`, the same for every corpus."""
+"""The steps from a download to ``rows.csv``, the same for every corpus."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,10 +11,10 @@ from harp_tools.io.corpora import chexpert, folder, mimic, nih, openi, output
 from harp_tools.io.corpora.cohort import Cohort, Funnel, assign_split, check_split, make_rows
 from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS
 from harp_tools.io.ontologies import load_ontology
 
-__all__ = ["prepare"]
+__all__: list[str] = []
 
 # Each corpus's reader, and where its concepts can come from.
 _CORPORA = {
@@ -45,15 +45,19 @@ def prepare(
     table: str | Path | None = None,
     matcher: str = "patterns",
     index: str | Path | None = None,
-    progress: Callable[[str], None] = lambda message: None,
+    progress: Callable[[str], None] | None = None,
 ) -> Cohort:
-    """Check a download, and write `rows.csv` and `cohort.json` in `out`.
+    """Check a download, and write ``rows.csv`` and ``cohort.json`` in ``out``.
 
-    A choice left as None follows the download: frontal views if it names views, the official
-    split if it has one, and study rows (image rows for `nih` and `folder`). `uncertain` is
-    "absent", "present", or "drop" to exclude the images that have an uncertain finding.
-    Concepts that come from reports also give `mentions.csv`.
+    ``corpus`` is ``mimic``, ``chexpert``, ``nih``, ``openi`` or ``folder``, and the options are
+    those of ``harp prepare``.
+
+    A choice left as None follows the download: frontal views if it names views, the official split
+    if it has one, and study rows (image rows for ``nih`` and ``folder``). ``uncertain`` is
+    "absent", "present", or "drop" to exclude the images that have an uncertain finding. Concepts
+    that come from reports also give ``mentions.csv``.
     """
+    progress = progress or (lambda message: None)
     _choose("The corpus", corpus, list(_CORPORA))
     read, origins = _CORPORA[corpus]
     _choose("--views", views, ("frontal", "lateral", "all"))

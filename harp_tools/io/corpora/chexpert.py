@@ -10,7 +10,7 @@ from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.tables import read_table
 
-__all__ = ["read"]
+__all__: list[str] = []
 
 # Copies rename the folders above the patient, and Plus lists its PNG files as .jpg.
 _PATH = re.compile(r"(patient\d+)[/\\](study\d+)[/\\](view\d+_[a-z]+)\.", re.IGNORECASE)

@@ -3,42 +3,44 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora.labels import join
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS, lasting_rng
 
-__all__ = ["Cohort", "Step"]
+__all__: list[str] = []
 
 VAL_SHARE, TEST_SHARE = 0.1, 0.2
 
 
 class Step(NamedTuple):
-    name: str
-    images: int
-    studies: int  #: a study goes with the last of its images
+    """One line of a cohort table."""
+
+    name: str  #: What is counted, or the reason for an exclusion.
+    images: int  #: How many images.
+    studies: int  #: How many studies. An excluded study goes with the last of its images.
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Cohort:
-    """What `prepare` kept and why: the content of `cohort.json`. It names no patient."""
+    """What :func:`prepare` kept and why. It names no patient, and prints as a table."""
 
-    title: str
-    layout: str
-    unit: str
-    concept_source: str
-    restricted: bool
-    choices: dict[str, Any]
-    listed: Step
-    excluded: list[Step]
-    kept: Step
-    splits: dict[str, dict[str, int]]
-    unmapped: dict[str, int]  #: images that carry each label which the ontology lacks
-    notes: list[str] = field(default_factory=list)
+    title: str  #: The corpus's name in captions.
+    layout: str  #: Which edition of the download was found.
+    unit: str  #: What a row is: ``study`` or ``image``.
+    concept_source: str  #: Where the concepts come from, in words.
+    restricted: bool  #: Credentialed: no id, text or image may be shown.
+    choices: dict[str, Any]  #: The options, as they were settled.
+    listed: Step  #: All that the download's tables list.
+    excluded: list[Step]  #: The exclusions, in order. With ``kept`` they add up to ``listed``.
+    kept: Step  #: What is left.
+    splits: dict[str, dict[str, int]]  #: The ``rows`` and ``patients`` of each split.
+    unmapped: dict[str, int]  #: The labels that the ontology lacks, with their numbers of images.
+    notes: list[str] = field(default_factory=list)  #: What we assumed, for the caller to show.
 
     def record(self) -> dict[str, Any]:
+        """The content of ``cohort.json``."""
         content = asdict(self)
         for name in ("listed", "excluded", "kept", "splits"):
             del content[name]
@@ -104,7 +106,7 @@ def check_split(images: pd.DataFrame) -> None:
 
 def assign_split(images: pd.DataFrame, official: bool, seed: int, notes: list[str]) -> pd.Series:
     """Whole patients, drawn in sorted order so that the order of the table does not matter."""
-    rng = np.random.default_rng(seed)
+    rng = lasting_rng(seed)
     split = images["split"].copy() if official else pd.Series("train", images.index)
     total = images["patient"].nunique()
 

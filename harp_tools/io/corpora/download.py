@@ -9,18 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from harp_core import HarpError
+from harp_tools.io.data_rows import SPLIT_NAMES
 
-__all__ = ["Download", "Request"]
+__all__: list[str] = []
 
 # In order of preference, where a download holds an image in two formats.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
 _SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"p\d+|patient\d+")
-_VIEWS = dict.fromkeys(("pa", "ap", "frontal"), "frontal") | dict.fromkeys(
+VIEWS = dict.fromkeys(("pa", "ap", "frontal"), "frontal") | dict.fromkeys(
     ("lateral", "ll", "rl", "lat"), "lateral"
-)
-_SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(
-    ("val", "valid", "validate", "validation"), "val"
 )
 FLAGS = (
     dict.fromkeys(("1", "1.0", "true"), 1)
@@ -158,11 +156,11 @@ def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFr
 
 
 def views(column: pd.Series) -> pd.Series:
-    return column.str.casefold().map(lambda v: _VIEWS.get(v, "other" if v else "unknown"))
+    return column.str.casefold().map(lambda v: VIEWS.get(v, "other" if v else "unknown"))
 
 
 def splits(column: pd.Series, path: Path) -> pd.Series:
-    named = column.str.casefold().map(_SPLITS | {"": ""})
+    named = column.str.casefold().map(SPLIT_NAMES | {"": ""})
     if (bad := named.isna()).any():
         raise HarpError(
             f"{path}, line {bad.idxmax()}: the split is {column[bad].iloc[0]!r}. "

@@ -8,7 +8,7 @@ from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.tables import read_table
 
-__all__ = ["read"]
+__all__: list[str] = []
 
 _FILE = ("image", "file", "filename", "path")
 _LABELS = ("concepts", "label", "labels")
@@ -50,6 +50,13 @@ def read(request: dl.Request) -> dl.Download:
     )  # fmt: skip
     if "patient" not in table:
         found.notes.append("With no 'patient' column, each study counts as one patient.")
+    if (odd := images["view"] == "other").any():
+        counts = list(table["view"][odd].value_counts().items())[:10]
+        found.notes.append(
+            "Views that count as neither frontal nor lateral: "
+            f"{', '.join(f'{str(view)[:40]!r} ({n:,})' for view, n in counts)}. "
+            f"If one is misspelt, write one of {', '.join(dl.VIEWS)}."
+        )
     others = [c for c in table.columns if c not in _KNOWN and not c.startswith("Unnamed: ")]
     used = _concepts(found, table, others, request.concepts_from, path)
     for name in (name for name in others if name not in used):

@@ -10,7 +10,7 @@ from harp_core.ontology import Ontology, fold
 from harp_tools.io.openi_codes import NORMAL, UNKNOWN, code_concepts
 from harp_tools.io.tables import read_table
 
-__all__ = ["Translator"]
+__all__: list[str] = []
 
 
 class Translator:

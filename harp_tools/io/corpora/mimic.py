@@ -13,7 +13,7 @@ from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.tables import read_table
 
-__all__ = ["read"]
+__all__: list[str] = []
 
 _REPORT = re.compile(r"(?:^|[/\\])s(\d+)\.txt$")
 _KEYS = ["dicom_id", "subject_id", "study_id"]

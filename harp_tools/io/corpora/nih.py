@@ -6,7 +6,7 @@ from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.tables import read_table
 
-__all__ = ["read"]
+__all__: list[str] = []
 
 _TABLES = ("Data_Entry_2017_v2020", "Data_Entry_2017", "sample_labels")
 _REQUIRED = {

@@ -16,8 +16,9 @@ __all__: list[str] = []
 def check_out(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise HarpError(f"{out} is a file. Give a folder for --out.")
-    if not (out / "cohort.json").exists():
-        for name in ("features.npy", "rows.csv", "mentions.csv"):
+    record = out / "cohort.json"
+    if not (record.exists() and {"format_version", "counts"} <= read_json(record).keys()):
+        for name in ("features.npy", "rows.csv", "mentions.csv", "cohort.json"):
             if (out / name).exists():
                 raise HarpError(
                     f"{out} holds a {name} that does not come from `harp prepare`. "
