@@ -29,10 +29,13 @@ sphinx:
     myst_heading_anchors: 3
     nb_render_markdown_format: myst # prose with computed numbers is a Markdown output
     nb_merge_streams: true
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     mathjax_path: mathjax/tex-svg-full.js # shipped, so that equations render offline
     html_static_path: [book/_static]
     html_css_files: [harp.css]
     html_show_copyright: false
+    html_context: {default_mode: auto} # follow the reader's light or dark setting
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: [] # the theme would add a second search box
@@ -40,5 +43,10 @@ sphinx:
       footer_content_items: []
       use_fullscreen_button: false
     autodoc_member_order: bysource
+    autodoc_default_options: {members: true}
+    default_role: literal # as `backticks` mean in Markdown
+    add_module_names: false
+    toc_object_entries: false
+    python_use_unqualified_type_names: true
     # Other libraries' types could only be linked with inventories from the network.
     nitpick_ignore_regex: [["py:(class|data|obj|exc)", "(?!harp_).*"]]

@@ -1,6 +1,12 @@
 format: jb-book
 root: book/index
 parts:
+  - caption: The problem and two methods
+    chapters:
+      - file: book/problem
+      - file: book/methods
+      - file: book/chapters/geometry
+      - file: book/chapters/data
   - caption: HARP's evidence
     chapters:
       - file: book/chapters/fragmentation
@@ -28,21 +34,26 @@ parts:
     chapters:
       - file: book/chapters/audit
       - file: book/chapters/anchored
-  - caption: Data and method
-    chapters:
-      - file: book/chapters/data
-      - file: book/chapters/geometry
-      - file: book/chapters/ontology
-      - file: book/chapters/objective
-      - file: book/choices
   - caption: Manual
     chapters:
+      - file: book/quickstart
+      - file: book/install
       - file: book/running
+      - file: book/training
       - file: book/downloads
-      - file: book/cluster
       - file: book/auditing
       - file: book/explaining
+      - file: book/cluster
+      - file: book/commands
       - file: book/formats
+      - file: book/limits
+      - file: book/api
+  - caption: For reviewers
+    chapters:
+      - file: book/map
+      - file: book/choices
+      - file: book/chapters/ontology
+      - file: book/chapters/objective
       - file: book/checks
       - file: book/speed
       - file: book/data-card

@@ -53,7 +53,7 @@ def score(lab: Lab, trained: Trained) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="cpu")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
     lab, device, targets = Lab(Preset()), choose_device(options.device).type, {}
     print(

@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     device = choose_device(options.device).type
-    count = 2 if device == "cpu" else 200  # steps in a turn
+    count = 4 if device == "cpu" else 200  # steps in a turn
     with TemporaryDirectory() as folder:
         write_features(path := Path(folder) / "features.npy", 20 * BATCH)
         found = steps(np.load(path, mmap_mode="r"), device)

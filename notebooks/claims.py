@@ -102,14 +102,29 @@ study.table(
 )
 
 # %% [markdown]
-# ## The tests (Table 11)
-#
-# | Metric | The paper's plan | Here |
-# |---|---|---|
-# | CFS | Wilcoxon over concepts, with Holm's correction | The same for each seed, and an interval over patients |
-# | DW@K | Wilcoxon over queries, with Holm's correction | The same, with a patient's rows as one query |
-# | AUROC | DeLong for each label, with Holm's correction | The same for each seed, and an interval over patients |
-# | MSE, H(φ) | Described | Described, with the spread over seeds |
+# ## The tests
+
+# %% tags=["remove-input"]
+by_seed = "The same for each seed, and an interval over patients"
+plans = {
+    "CFS": ("Wilcoxon over concepts, with Holm's correction", by_seed),
+    "DW@K": (
+        "Wilcoxon over queries, with Holm's correction",
+        "The same, with a patient's rows as one query",
+    ),
+    "AUROC": ("DeLong for each label, with Holm's correction", by_seed),
+    "MSE, H(φ)": ("Described", "Described, with the spread over seeds"),
+}
+for measured, (planned, done) in plans.items():
+    study.manifest.add("table-11", "planned", planned, item=measured)
+    study.manifest.add("table-11", "done", done, item=measured)
+study.table(
+    "table-11",
+    ["planned", "done"],
+    "Table 11. How each metric is tested.",
+    rows={"item": "Metric"},
+    note="",
+)
 
 # %% tags=["remove-cell"]
 study.save()

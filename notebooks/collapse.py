@@ -66,7 +66,8 @@ for axes, method in zip(panels, methods, strict=True):
     axes.legend()
 study.figure(
     figure,
-    "Assignment entropy from step 0, for three initialisations.",
+    "Assignment entropy from step 0, for three sizes of the head at the start. Lines at 0 lie on "
+    "top of each other: every atom has the same concept.",
     "Two line plots of assignment entropy against the training step, one for each geometry.",
 )
 

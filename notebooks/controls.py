@@ -88,7 +88,9 @@ for axes, metric in ((left, "cfs"), (right, "fvu")):
     plots.lines(axes, shuffled, "Alignment weight", linestyle="--", fillstyle="none")
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
-plots.lines(left, null, "Alignment weight", color=plots.GREY, marker="", linestyle=":", label="Random sets")
+plots.lines(
+    left, null, "Alignment weight", color=plots.GREY, marker="", linestyle=":", label="Random sets"
+)
 left.set(ylabel="CFS")
 plots.shared_legend(figure)
 study.figure(

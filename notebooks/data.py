@@ -94,7 +94,9 @@ axes.set(xlabel="Number among the test rows")
 axes.invert_yaxis()
 axes.legend()
 study.figure(
-    figure, "The most frequent concepts.", "Bar chart of rows and patients for each concept."
+    figure,
+    "The most frequent concepts among the test rows, counted in rows and in patients.",
+    "Bar chart of rows and patients for each concept.",
 )
 
 # %% tags=["remove-cell"]

@@ -168,7 +168,8 @@ study.table("table-8", ["setting"], "Table 8. Training configuration.", rows={"i
 # %% tags=["hide-input", "nbval-ignore-output"]
 measure.training_length(study, "length")
 figure, axes = plots.canvas(height=2.6)
-plots.lines(axes, study.records("length", metric="fvu")[2:], "Epoch", marker="")
+curve = study.records("length", metric="fvu")
+plots.lines(axes, curve[len(curve) // 30 :], "Epoch", marker="")  # the start would set the scale
 axes.axvline(p.epochs, color=plots.GREY, linestyle=":")
 study.figure(
     figure,

@@ -106,7 +106,9 @@ plots.lines(
 axes.set(ylabel="Norm in the unit ball")
 axes.legend()
 study.figure(
-    figure, "Norm against depth.", "Scatter plot of each concept's norm against its depth."
+    figure,
+    "How far out each concept lies, against its depth in the ontology.",
+    "Scatter plot of each concept's norm against its depth.",
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]

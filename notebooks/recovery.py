@@ -99,6 +99,7 @@ study.table(
     "Support precision at full depth.",
     across="dataset",
     note=comparison.provenance(study),
+    sampled="images",
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]

@@ -61,7 +61,7 @@ panels[1].set(xlabel="Mean |cos| of atom and parent (0 is ideal)")
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "Both conditions, against their control.",
+    "The poster's two conditions, on each real hierarchy and with its classes shuffled.",
     "Two dot plots that compare real and shuffled hierarchies on each set.",
 )
 

@@ -55,6 +55,7 @@ study.table(
     "At a sparsity equal to the tree's depth.",
     rows={"dataset": "Set", "method": "Method"},
     note=comparison.provenance(study),
+    sampled="images",
     item=FULL,
 )
 
@@ -127,6 +128,7 @@ study.table(
     "The left end of those curves: five images of each class.",
     rows={"dataset": "Set", "method": "Method"},
     note=comparison.provenance(study),
+    sampled="images",
     item=5,
 )
 

@@ -39,3 +39,14 @@ def write_data(folder: Path, *, mean=0.0, spread=1.0, seed=0, dtype="f4") -> Pat
     pd.DataFrame(rows).to_csv(folder / "rows.csv", index=False)
     np.save(folder / "features.npy", (mean + spread * features).astype(dtype))
     return folder
+
+
+def write_photographs(folder, noise=0.3):
+    """Four classes under two parents, for HCEP."""
+    folder.mkdir()
+    rng, labels = np.random.default_rng(0), np.arange(48) % 4
+    np.save(folder / "features.npy", np.eye(6)[labels] + rng.normal(0, noise, (48, 6)))
+    rows = {"id": range(48), "label": np.array(list("abcd"))[labels]}
+    pd.DataFrame(rows).assign(split=["train"] * 32 + ["test"] * 16).to_csv(folder / "rows.csv")
+    (folder / "hierarchy.csv").write_text("child,parent\nx,r\ny,r\na,x\nb,x\nc,y\nd,y\n")
+    return folder

@@ -122,6 +122,7 @@ class Study:
         across: str | None = None,
         name: str | None = None,
         note: str | None = None,
+        sampled: str = "patients",
         **where: Any,
     ) -> None:
         """Show a table's records beside the paper's. `name` tells apart two views of one table."""
@@ -134,7 +135,9 @@ class Study:
             across,
             self.preset.retrieved,
         )
-        note = " ".join(filter(None, (self.provenance if note is None else note, shown.legend())))
+        note = " ".join(
+            filter(None, (self.provenance if note is None else note, shown.legend(sampled)))
+        )
         link = f"../results/{self.chapter}/{name}"
         page = shown.html(name=name, caption=caption, note=note, link=link, command=self._command)
         display({"text/html": page}, raw=True)
@@ -159,7 +162,7 @@ class Study:
     def check(self, *tables: str) -> None:
         """Compare trained figures with the published ones. nbval reads the sentence shown."""
         if self.preset != Preset():
-            return self.say("*Not compared with the published figures: the settings differ.*")
+            return self._aside("Not compared with the published figures: the settings differ.")
         fresh = published = self.manifest.frame()
         if not os.environ.get("HARP_UPDATE"):
             path = bundled("book", "results", self.chapter, "manifest.csv")
@@ -168,13 +171,16 @@ class Study:
         if not count:
             raise ValueError(f"There is nothing to check in {tables}.")
         if not lines:
-            return self.say(
-                f"*All {count} checked figures are within tolerance of the published ones.*"
+            return self._aside(
+                f"All {count} checked figures are within tolerance of the published ones."
             )
         listed = "\n".join(f"- {plain(line)}" for line in lines[:10])
         return self.say(
             f"**{len(lines)} of {count} figures depart from the published ones.**\n\n{listed}"
         )
+
+    def _aside(self, text: str) -> None:
+        self.say(f'<small class="harp-check">{text}</small>')
 
     def save(self) -> None:
         """Write this chapter's part of the manifest, with its settings and downloads."""

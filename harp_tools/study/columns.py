@@ -88,6 +88,8 @@ COLUMNS: dict[str, Column] = {
     "verdict": Column("Verdict", "", floor=None),
     "seeds_met": Column("Met by", "", floor=None),
     "condition": Column("Condition", ""),
+    "planned": Column("The paper's plan", ""),
+    "done": Column("Here", ""),
     "evidence": Column("Evidence", "", floor=None),
     # Cohorts and the ontology
     "rows": Column("Rows", ",.0f"),

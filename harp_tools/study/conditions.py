@@ -145,7 +145,7 @@ def proposition(
     for noise in noises if ideal else ():
         assert ideal is not None
         _add_rates(
-            study, table, f"{SYNTHETIC}, noise {noise:g}", ideal, *noisy_leaves(ideal, noise)
+            study, table, f"{SYNTHETIC} (noise {noise:g})", ideal, *noisy_leaves(ideal, noise)
         )
     for task in comparison.tasks(study):
         tree, test = task.fit(task.rows("train")), task.rows("test")

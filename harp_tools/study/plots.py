@@ -24,12 +24,14 @@ STYLES = {
     "HARP": ("#0072b2", "^"),
     "AlignSAE-style": ("#cc79a7", "P"),
     "Anchored (ours)": ("#009e73", "*"),
-    "OMP": ("#555555", "o"),
-    "Concept bottleneck": ("#cc79a7", "P"),
-    "Hierarchical neighbour": ("#e69f00", "s"),
-    "Nearest class mean": ("#d55e00", "D"),
-    "HB-OMP": ("#0072b2", "^"),
-    "Exact (ours)": ("#009e73", "*"),
+    # HCEP's methods take Paul Tol's muted palette, which is safe too.
+    "OMP": ("#999933", "o"),
+    "Concept bottleneck": ("#aa4499", "P"),
+    "Hierarchical neighbour": ("#88ccee", "s"),
+    "Nearest class mean": ("#cc6677", "D"),
+    "HB-OMP": ("#332288", "^"),
+    "Exact (ours)": ("#117733", "*"),
+    "Pursuit": ("#117733", "*"),  # the exact solver, on radiographs
 }
 
 

@@ -1,6 +1,7 @@
 """A table of manifest records as HTML, LaTeX and CSV, with the paper's values set apart."""
 
 import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -8,13 +9,24 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from jinja2 import Environment
+from markupsafe import Markup, escape
 
 from harp_tools.study.columns import COLUMNS
 from harp_tools.study.manifest import ALL
 
 __all__: list[str] = []
 
-_PAGE = Environment(autoescape=True, trim_blocks=True).from_string("""\
+#: The two weights, as the manifest spells them.
+_WEIGHT = re.compile(r"λ_(sp|s)\b")
+
+
+def _typeset(text: object) -> Markup:
+    """Escaped, with real subscripts, and with no arrow alone on a line."""
+    joined = re.sub(r" ([↓↑])$", "\N{NO-BREAK SPACE}\\1", escape(text))
+    return Markup(_WEIGHT.sub(r"λ<sub>\1</sub>", joined))
+
+
+_PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_string("""\
 <figure class="harp-table" id="{{ name }}">
 <figcaption>{{ caption }}</figcaption>
 <div class="harp-scroll" tabindex="0"><table><thead>
@@ -27,7 +39,8 @@ _PAGE = Environment(autoescape=True, trim_blocks=True).from_string("""\
 {% for column in columns %}<th scope="col" class="{{ column.style }}">{{ column.heading }}</th>\
 {% endfor %}</tr></thead><tbody>
 {% for row in rows %}
-<tr>{% for label in row %}<th scope="row">{{ label }}</th>{% endfor %}\
+<tr{% if row|length > 1 and not loop.first and loop.previtem[0] == row[0] %} class="same"{% endif %}>\
+{% for label in row %}<th scope="row">{{ label }}</th>{% endfor %}\
 {% for column in columns %}{% set cell = column.cells.get(row, blank) %}\
 <td class="{{ column.style }}">{{ cell.text }}\
 {% if cell.interval %}<small>{{ cell.interval }}</small>{% endif %}</td>{% endfor %}</tr>
@@ -120,12 +133,14 @@ class Table:
                             _Column(group, metric, is_paper, found, heading, cells)
                         )
         shown = (records[records["metric"].isin(metrics)] for records in (ours, paper))
-        self._rows = list(dict.fromkeys(key for records in shown for key in self._keys(records)))
+        keys = list(dict.fromkeys(key for records in shown for key in self._keys(records)))
+        firsts = [key[0] for key in keys]
+        self._rows = sorted(keys, key=lambda key: firsts.index(key[0]))  # a corpus stays together
 
     def _keys(self, records: pd.DataFrame) -> list[tuple[str, ...]]:
         return list(records[self._fields].itertuples(index=False, name=None))
 
-    def legend(self) -> str:
+    def legend(self, sampled: str = "patients") -> str:
         """What the ± and the ranges in this table mean."""
         records = pd.concat(column.records for column in self._columns if not column.paper)
         parts = []
@@ -134,7 +149,7 @@ class Table:
         if ((records["seed"] == ALL) & records["spread"].isna() & records["value"].notna()).any():
             parts.append("A figure without ± comes from one seed.")
         if records["low"].notna().any():
-            parts.append("Ranges are 95% intervals over patients.")
+            parts.append(f"Ranges are 95% intervals over {sampled}.")
         return " ".join(parts)
 
     def html(self, **about: str) -> str:
@@ -182,11 +197,11 @@ def _title(column: _Column) -> str:
 
 
 def _tex(text: str) -> str:
-    return text.translate(str.maketrans(_TEX))
+    return re.sub(r"lambda\$\\_(sp|s)\b", r"lambda_{\1}$", text.translate(str.maketrans(_TEX)))
 
 
 def figure_html(png: str, caption: str, alt: str) -> str:
     """A figure from its PNG in base64."""
     image = f'<img alt="{html.escape(alt)}" src="data:image/png;base64,{png}">'
     text = f"<figcaption>{html.escape(caption)}</figcaption>"
-    return f'<figure class="harp-figure">{image}{text}</figure>'
+    return f'<figure class="harp-figure"><div class="harp-scroll" tabindex="0">{image}</div>{text}</figure>'

@@ -5,12 +5,11 @@ import shlex
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 from downloads import write_chexpert, write_mimic, write_nih, write_openi
 from models import write_tiny_model
-from synthetic import TINY
+from synthetic import TINY, write_photographs
 from umls import write_umls
 
 from harp_tools.io.files import bundled
@@ -20,17 +19,6 @@ pytestmark = pytest.mark.slow
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
 HCEP = {"synsets", "recovery", "tradeoff"}
-
-
-def write_photographs(folder):
-    """The verdicts include HCEP's, which the bundled sets would take minutes over."""
-    folder.mkdir()
-    rng, labels = np.random.default_rng(0), np.arange(48) % 4
-    np.save(folder / "features.npy", np.eye(6)[labels] + rng.normal(0, 0.3, (48, 6)))
-    rows = {"id": range(48), "label": np.array(list("abcd"))[labels]}
-    pd.DataFrame(rows).assign(split=["train"] * 32 + ["test"] * 16).to_csv(folder / "rows.csv")
-    (folder / "hierarchy.csv").write_text("child,parent\nx,r\ny,r\na,x\nb,x\nc,y\nd,y\n")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +47,7 @@ def home(tmp_path_factory):
 
 def test_every_harp_table_is_made_from_the_downloads(home):
     manifest = pd.read_csv(home / "_build" / "manifest.csv", low_memory=False)
-    assert {f"table-{n}" for n in range(1, 11)} <= set(manifest["table"])
+    assert {f"table-{n}" for n in range(1, 12)} <= set(manifest["table"])
     transfer = manifest.query("table == 'table-2' and metric == 'cfs'")
     assert set(transfer["dataset"]) == {"MIMIC-CXR", "CheXpert", "NIH", "OpenI"}
     assert transfer["value"].between(1, TINY["atoms"]).all()

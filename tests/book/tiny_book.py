@@ -70,6 +70,7 @@ def write_book(root: Path) -> Path:
         "pyproject.toml": "",
         "_toc.yml": TOC,
         "book/index.md": INDEX,
+        "book/running.md": "---\norphan: true\n---\n# Running\n\n## Parameters\n",
         "data/README.md": "The data card.\n",
         "notebooks/one.py": CHAPTER.replace("NAME", "one"),
         "notebooks/two.py": CHAPTER.replace("NAME", "two"),

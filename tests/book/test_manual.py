@@ -1,0 +1,118 @@
+"""The manual's examples run, and what its pages name exists."""
+
+import ast
+import pkgutil
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+import yaml
+from scipy import sparse
+from synthetic import write_photographs
+
+from harp_tools.cli import harp
+from harp_tools.io.files import bundled
+
+BOOK = bundled("book")
+PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
+(MANUAL,) = [part["chapters"] for part in PARTS if part["caption"] == "Manual"]
+PAGES = [bundled(f"{entry['file']}.md") for entry in MANUAL]
+#: Run elsewhere: the downloads by test_route.py, and the cluster by its own tests.
+ELSEWHERE = re.compile(r"downloads/|harp-data/|--preset paper|dask_jobqueue")
+
+
+def text(path):
+    return path.read_text(encoding="utf-8")
+
+
+def blocks(path):
+    return re.findall(r"^```(console|python|yaml)\n(.*?)^```", text(path), re.S | re.M)
+
+
+def commands(block):
+    lines = re.findall(r"^\$ (?:\.venv/bin/)?((?:harp|papermill) .*)$", block, re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("page", [*PAGES, bundled("README.md")], ids=lambda page: page.name)
+def test_every_command_shown_is_accepted(page):
+    for _, block in blocks(page):
+        for program, name, *words in commands(block):
+            if program == "harp" and not name.startswith("-"):
+                harp.commands[name].make_context(name, words)
+
+
+def shortened(words):
+    """The command with little training, and one chapter in place of all."""
+    if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
+        words = [*words, "objective"]
+    if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):
+        words = [*words, "-p", "epochs", "1", "-p", "seeds", "1", "-p", "embedding_epochs", "5"]
+    return words
+
+
+@pytest.mark.slow
+def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # test_site.py builds the pages once, which is enough.
+    monkeypatch.setattr("harp_tools.study.book.build_site", lambda *arguments: None)
+    # What the examples take the reader to have.
+    (tmp_path / "book").symlink_to(BOOK)
+    (write_photographs(tmp_path / "my-photos") / "hierarchy.csv").rename("my-tree.csv")
+    sparse.save_npz("codes.npz", sparse.random_array((1500, 40), density=0.1, format="csr", rng=0))
+    (tmp_path / "reports.csv").write_text("id,text\n1,FINDINGS: Cardiomegaly. No effusion.\n")
+
+    for kind, block in (b for page in PAGES for b in blocks(page) if not ELSEWHERE.search(b[1])):
+        if kind == "yaml":
+            (tmp_path / re.match(r"# (\S+)", block)[1]).write_text(block)
+        elif kind == "python":
+            exec(block, {})
+        for words in map(shortened, commands(block)):
+            if words[0] == "harp":
+                harp.main(words[1:], standalone_mode=False)
+            else:
+                subprocess.run([sys.executable, "-m", *words], check=True, capture_output=True)
+
+    made = ["first-audit/index.html", "first-paths/details.csv", "my-book/manifest.csv"]
+    made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
+    assert [name for name in made if not (tmp_path / name).is_file()] == []
+    assert "cardiomegaly" in text(tmp_path / "concepts.csv")
+
+
+def test_the_commands_page_has_every_option_and_no_other():
+    rows = re.findall(r"^\| \[`harp (\w+)(.*)$", text(BOOK / "commands.md"), re.M)
+    shown = {name: set(re.findall(r"`(--?[a-z][\w-]*)", row)) for name, row in rows}
+    real = {
+        name: {flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"}
+        for name, command in harp.commands.items()
+    }
+    assert shown == real
+
+
+def test_the_api_page_has_every_public_module():
+    public = set()
+    for package in ("harp_core", "harp_tools"):
+        for file in bundled(package).rglob("*.py"):
+            if re.search(r'^__all__ = \[\s*"', text(file), re.M) and "cli" not in file.parts:
+                parts = file.relative_to(bundled()).with_suffix("").parts
+                public.add(".".join(parts).removesuffix(".__init__"))
+    assert set(re.findall(r"automodule:: (\S+)", text(BOOK / "api.md"))) == public
+
+
+def test_the_map_names_real_functions_and_tests_for_every_table_and_equation():
+    rows = re.findall(
+        r"^\| (.*?) \| \[.*? \| (.*?) \| `(.*)`: `(.*)` \|$", text(BOOK / "map.md"), re.M
+    )
+    for _, functions, file, test in rows:
+        for name in re.findall(r"`(.*?)`", functions):
+            tools = name.startswith(("study.", "io.", "audit."))
+            assert callable(pkgutil.resolve_name(f"harp_{'tools' if tools else 'core'}.{name}"))
+        source = ast.parse(text(bundled("tests", file)))
+        assert test in {getattr(node, "name", "") for node in source.body}, file
+    numbers = [
+        int(n) for what, *_ in rows for n in re.findall(r"\d+", re.match(r"[\d, ]*", what)[0])
+    ]
+    assert numbers == [*range(1, 15), *range(1, 12)]
+    assert len(rows) == len(re.findall(r"^\|.*`", text(BOOK / "map.md"), re.M))
