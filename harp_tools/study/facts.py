@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 
 from harp_core.embedding import ancestor_map
 from harp_tools.io import openi_codes
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS
 from harp_tools.study.chapter import Study
 from harp_tools.study.cohort import Cohort
 

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from harp_core import metrics, probes, pursuit
 from harp_core.features import Matrix, standardisation
 from harp_core.hierarchy import Tree, class_means, make_tree
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS
 from harp_tools.study import measure, probing, scores
 from harp_tools.study.cache import Entry
 from harp_tools.study.chapter import Study

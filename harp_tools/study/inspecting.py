@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harp_core import inspection, probes
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS
 from harp_tools.study import anchoring, measure, probing
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study

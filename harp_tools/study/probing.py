@@ -8,7 +8,7 @@ import numpy as np
 
 from harp_core import HarpError, probes, sampling, stats
 from harp_core.features import Matrix
-from harp_tools.io.data import SPLITS
+from harp_tools.io.data_rows import SPLITS
 from harp_tools.study import measure
 from harp_tools.study.cache import Arrays, Entry
 from harp_tools.study.chapter import Study
