@@ -16,7 +16,7 @@ from torch import Tensor
 from harp_core import HarpError, __version__
 from harp_core.dictionary import Dictionary
 from harp_core.settings import Settings
-from harp_core.training import Trained
+from harp_core.training import Trained, Trainer
 from harp_tools.io.files import read_json, recover_folder, whole_folder, write_json
 
 __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
@@ -237,6 +237,33 @@ def load_trained(folder: str | Path) -> Trained:
     head = read_tensors(folder / HEAD, "weight", "bias", "history")
     try:
         settings, scale = Settings(**about["settings"]), float(about["scale"])
-    except (KeyError, TypeError) as error:
+        if not isinstance(about.get("inputs", {}), dict):
+            raise TypeError("inputs is not an object")
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise HarpError(f"{folder / ABOUT} is damaged ({error}). Copy it again.") from None
+    inputs = dictionary.encoder.shape[settings.aligns == "atom"]
+    if settings.aligns and head["weight"].shape != (inputs, *head["bias"].shape):
+        raise misfit(folder / HEAD)
     return Trained(dictionary, settings, scale, head["weight"], head["bias"], head["history"])
+
+
+def read_state(folder: Path, trainer: Trainer) -> dict[str, Tensor]:
+    """The state from which a new `trainer` goes on. The optimiser does not check its shapes."""
+    fresh = trainer.state()
+    state = read_tensors(folder / STATE, *fresh)
+    shapes = {name: value.shape for name, value in fresh.items()}
+    shapes["history"] = state["history"].shape[:1] + fresh["history"].shape[1:]
+    for number, weights in enumerate(trainer.model.parameters()):
+        moments = {"step": torch.Size(), "exp_avg": weights.shape, "exp_avg_sq": weights.shape}
+        named = {f"optimiser.{number}.{name}": shape for name, shape in moments.items()}
+        if named.keys() & state.keys():  # weights that get no gradient have none
+            shapes |= named
+    if shapes != {name: value.shape for name, value in state.items()}:
+        raise misfit(folder / STATE)
+    if not 0 <= state["epochs"] <= len(state["history"]):
+        raise misfit(folder / STATE)
+    return state
+
+
+def misfit(path: Path) -> HarpError:
+    return HarpError(f"{path} does not fit the files beside it. Copy the folder again, or retrain.")

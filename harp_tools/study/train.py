@@ -58,7 +58,7 @@ def train_dictionary(
         device=lab.device,
     )
     if resumed:
-        trainer.restore(checkpoints.read_tensors(out / checkpoints.STATE, *trainer.state()))
+        trainer.restore(checkpoints.read_state(out, trainer))
         if trainer.epochs_done > chosen.epochs:
             raise HarpError(
                 f"{out} has had {trainer.epochs_done} epochs, more than the {chosen.epochs} asked "
