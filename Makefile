@@ -4,11 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 TORCH := $(shell grep '^torch==' constraints.txt)
+# The published figures, and the tests that compare with them, are the CPU's.
+NO_GPU := CUDA_VISIBLE_DEVICES=
 # One thread for each worker. A file stays on one worker: a notebook's cells share a kernel.
-PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: book test test-timm test-quickumls test-peers bench quick update lint nbval
+.PHONY: book test test-gpu test-timm test-quickumls test-peers bench fuzz quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -17,13 +19,22 @@ book: $(READY)
 	$(BIN)/harp reproduce
 
 # Every check.
-test: lint
+test: lint test-gpu
 	$(PYTEST)
-	$(MAKE) book nbval
+	$(NO_GPU) $(MAKE) book nbval
+
+# These are skipped without a GPU.
+test-gpu: $(READY)
+	$(BIN)/pytest -q tests/core/test_devices.py tests/io/test_encoders.py -k gpu
 
 # The checks that start no kernel.
 quick: lint
 	$(PYTEST) -m "not slow"
+
+# Fresh random damage to each reader's files, then a kill and a full disk at every write.
+FUZZ ?= 1000
+fuzz: $(READY)
+	HARP_FUZZ=$(FUZZ) HARP_FAULTS=all $(PYTEST) tests/faults
 
 # timm needs torchvision, and so another torch than the pinned one: about 6 GB, kept apart.
 TIMM_VENV ?= $(VENV)/timm
@@ -65,7 +76,7 @@ bench-%: $(PEERS)/.installed
 
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)
-	$(BIN)/harp reproduce --update
+	$(NO_GPU) $(BIN)/harp reproduce --update
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
 """Where the work runs."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -14,17 +15,44 @@ __all__: list[str] = []
 WARM_UP = 3
 
 
+def has_gpu() -> bool:
+    """torch also counts a card as available when this build has no kernels for it."""
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").sum())
+    except RuntimeError:
+        return False
+
+
 def choose_device(name: str) -> torch.device:
     """`cpu`, `cuda`, or `auto` for a GPU where there is one."""
     if name not in ("auto", "cpu", "cuda"):
         raise HarpError(f"There is no device {name!r}. Use auto, cpu or cuda.")
-    if name == "cpu":
-        return torch.device("cpu")
-    if name == "cuda" and not torch.cuda.is_available():
+    if name != "cpu" and has_gpu():
+        return torch.device("cuda")
+    if name == "cuda":
         raise HarpError(
-            "PyTorch finds no CUDA device. Use --device cpu, or install a CUDA build of torch."
+            "PyTorch finds no CUDA device that it can use. Use --device cpu, or install a CUDA "
+            "build of torch that supports your card."
         )
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cpu")
+
+
+def dense_type(device: torch.device) -> torch.dtype | None:
+    """The type of whole-matrix products on this device; None where sparse ones are faster."""
+    if device.type == "cpu":
+        return None
+    old = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.float32 if old else torch.bfloat16
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise HarpError(
+            "The GPU is out of memory. Lower batch_size or --jobs, or use --device cpu."
+        ) from None
 
 
 class Replayed:

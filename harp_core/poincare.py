@@ -145,7 +145,7 @@ def ball(c: float = 1.0) -> Any:
     """This ball as a `geoopt.PoincareBall`, for geoopt's optimisers."""
     _check_curvature(c)
     with warnings.catch_warnings():  # geoopt compiles TorchScript on import: slow, and deprecated.
-        warnings.filterwarnings("ignore", r".*torch\.jit", DeprecationWarning)
+        warnings.filterwarnings("ignore", r".*torch\.jit")  # its category depends on the release
         import geoopt
     # "Exact" steps along geodesics; straight steps overshoot onto the clamp and stick there.
     # A Python float for c would be rounded to float32.

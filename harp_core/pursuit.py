@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.devices import choose_device
+from harp_core.devices import choose_device, enough_memory
 from harp_core.features import require_finite
 from harp_core.hierarchy import Tree, repeats
 
@@ -46,6 +46,7 @@ def support_scores(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.
     return hits / (found >= 0).sum(axis=1).clip(1), hits / (true >= 0).sum(axis=1).clip(1)
 
 
+@enough_memory()
 def _blockwise(
     x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[np.ndarray], Code]
 ) -> Code:

@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, losses
-from harp_core.devices import Replayed, choose_device
+from harp_core.devices import Replayed, choose_device, dense_type, enough_memory
 from harp_core.dictionary import Dictionary
 from harp_core.features import CHUNK, read_rows, row_numbers, standardisation
 from harp_core.model import Anchors, Model, Supervision, Targets
@@ -71,6 +71,7 @@ class Trainer:
     _held: Tensor | None = None
     _replayed: Replayed | None = None
 
+    @enough_memory()
     def __init__(
         self,
         features: np.ndarray,
@@ -94,7 +95,7 @@ class Trainer:
         shift, self.scale = standardisation(features, self.rows, settings.centre)
         self.shift = shift.to(self.device)
         dimensions = targets.prototypes.shape[1] if isinstance(targets, Targets) else 0
-        dense = None if self.device.type == "cpu" else torch.bfloat16
+        dense = dense_type(self.device)
         self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
@@ -174,6 +175,7 @@ class Trainer:
             return self._replayed(self._update, x, positions)
         return self._update(x, positions)
 
+    @enough_memory()
     def epoch(self) -> None:
         """One pass. Its order depends only on the seed and the epoch, so resuming is exact."""
         rng = np.random.default_rng([self.settings.seed, self.epochs_done])

@@ -27,6 +27,8 @@ __all__: list[str] = []
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10.0
+#: Rounds in which every worker may fail before we give up on them.
+TRIES = 25
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
 _LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "geoopt", "distributed")
 
@@ -117,7 +119,7 @@ class Cluster:
 
     def _ask(self, function: Callable[..., T], *arguments: object) -> list[T]:
         """Every worker's answer, without queueing behind its jobs."""
-        call = pickle.dumps(_Call(function, *arguments))
+        call, failures = pickle.dumps(_Call(function, *arguments)), 0
         while True:
             if self.watch():
                 with self._explained():
@@ -129,6 +131,11 @@ class Cluster:
                             raise answer
                 if answers:
                     return answers
+                if replies and (failures := failures + 1) >= TRIES:
+                    raise HarpError(
+                        f"No worker answers: {next(iter(replies))}. Check the workers' logs, and "
+                        "that the scheduler can reach their ports."
+                    )
             time.sleep(0.2)
 
     @contextmanager

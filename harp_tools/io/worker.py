@@ -81,9 +81,9 @@ def check(versions: Mapping[str, str], paths: Iterable[str]) -> None:
 
 
 def has_gpu() -> bool:
-    import torch  # here, so that a check does not wait for it
+    from harp_core import devices  # here, so that a check does not wait for torch
 
-    return torch.cuda.is_available()
+    return devices.has_gpu()
 
 
 def perform(versions: Mapping[str, str], paths: Iterable[str], threads: int, job: bytes) -> Any:

@@ -185,6 +185,7 @@ class Study:
     def save(self) -> None:
         """Write this chapter's part of the manifest, with its settings and downloads."""
         about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
+        about["device"] = self.lab.device
         about["settings"] = {n: v for n, v in asdict(self.preset).items() if n in PARAMETERS}
         with whole_folder(self._folder, "results") as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")

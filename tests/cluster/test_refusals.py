@@ -6,6 +6,7 @@ import socket
 import sys
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from loopback import Loopback
@@ -88,6 +89,18 @@ def test_it_waits_for_a_worker_and_says_so(empty):
 
 
 @pytest.mark.slow
+def test_workers_that_never_answer(monkeypatch):
+    monkeypatch.setattr(module, "TRIES", 2)
+    client = SimpleNamespace(
+        scheduler=SimpleNamespace(address="mock"),
+        status="running",
+        nthreads=lambda: {"one": 1},
+        run=lambda *arguments, **options: {"one": OSError("timed out")},
+    )
+    with pytest.raises(HarpError, match="No worker answers: timed out"):
+        module.Cluster(client, [], {}, print).device("auto")
+
+
 def test_a_worker_that_does_not_share_our_files(running, tmp_path, monkeypatch):
     address = running.staff(1).address
     with (

@@ -39,9 +39,27 @@ def losses(trained):
 
 @pytest.mark.parametrize("present", [False, True])
 def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch, present):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+    monkeypatch.setattr("harp_core.devices.has_gpu", lambda: present)
     assert choose_device("auto").type == ("cuda" if present else "cpu")
     assert choose_device("cpu").type == "cpu"
+
+
+def test_a_card_without_kernels_is_no_gpu(monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert choose_device("auto").type == "cpu"
+
+
+def test_a_full_gpu_gets_a_remedy(monkeypatch):
+    def fail(*arguments):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Trainer, "step", fail)
+    with pytest.raises(HarpError, match="Lower batch_size"):
+        train(*problem("plain")[:2])
 
 
 @pytest.mark.parametrize(("name", "message"), [("cuda", "no CUDA device"), ("tpu", "auto, cpu")])

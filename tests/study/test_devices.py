@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-import torch
 
 from harp_core import pursuit
 from harp_core.training import Trainer
@@ -16,7 +15,7 @@ from harp_tools.study.measure import arm
 
 @pytest.fixture
 def gpu(monkeypatch):
-    return lambda present: monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+    return lambda present: monkeypatch.setattr("harp_core.devices.has_gpu", lambda: present)
 
 
 @pytest.fixture
