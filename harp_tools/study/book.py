@@ -38,7 +38,6 @@ def reproduce(
     device: str = "auto",
     scheduler: str | None = None,
     progress: Callable[[str], None] | None = None,
-    _root: Path | None = None,
 ) -> Path:
     """Run `chapters` (all, if none is named), build the book, and return its `index.html`.
 
@@ -48,7 +47,7 @@ def reproduce(
     Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
     Dask `scheduler` if its address is given.
     """
-    root = _root or bundled()
+    root = bundled()
     report = progress or (lambda message: None)
     sources = _sources(root, chapters)
     settings, resolved = _settings(preset, parameters or {})

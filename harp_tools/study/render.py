@@ -39,7 +39,7 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 {% for column in columns %}<th scope="col" class="{{ column.style }}">{{ column.heading }}</th>\
 {% endfor %}</tr></thead><tbody>
 {% for row in rows %}
-<tr{% if row|length > 1 and not loop.first and loop.previtem[0] == row[0] %} class="same"{% endif %}>\
+<tr{% if not loop.changed(row[0]) %} class="same"{% endif %}>\
 {% for label in row %}<th scope="row">{{ label }}</th>{% endfor %}\
 {% for column in columns %}{% set cell = column.cells.get(row, blank) %}\
 <td class="{{ column.style }}">{{ cell.text }}\
@@ -204,4 +204,5 @@ def figure_html(png: str, caption: str, alt: str) -> str:
     """A figure from its PNG in base64."""
     image = f'<img alt="{html.escape(alt)}" src="data:image/png;base64,{png}">'
     text = f"<figcaption>{html.escape(caption)}</figcaption>"
-    return f'<figure class="harp-figure"><div class="harp-scroll" tabindex="0">{image}</div>{text}</figure>'
+    image = f'<div class="harp-scroll" tabindex="0">{image}</div>'
+    return f'<figure class="harp-figure">{image}{text}</figure>'

@@ -12,12 +12,11 @@ from pathlib import Path
 import papermill
 import psutil
 import pytest
-from book.tiny_book import append_cell, contents, write_book
+from book.tiny_book import append_cell, contents, reproduce, write_book
 
 from harp_core import HarpError
 from harp_tools.io.files import bundled
 from harp_tools.study import book
-from harp_tools.study.book import reproduce
 from harp_tools.study.execute import normalise, read_notebook
 from harp_tools.study.site import chapter_names
 
@@ -38,7 +37,7 @@ def unpublished(tmp_path):
 def published(tmp_path_factory):
     """A folder with `source`, whose chapters are both published, and its book in `out`."""
     folder = tmp_path_factory.mktemp("published")
-    reproduce(out=folder / "out", update=True, _root=write_book(folder / "source"))
+    reproduce(out=folder / "out", update=True, root=write_book(folder / "source"))
     return folder
 
 
@@ -68,7 +67,7 @@ def page(out, name):
 def test_a_mistake_is_refused_before_anything_runs(unpublished, tmp_path, arguments, message):
     steps = []
     with pytest.raises(HarpError, match=message):
-        reproduce(**arguments, out=tmp_path / "out", progress=steps.append, _root=unpublished)
+        reproduce(**arguments, out=tmp_path / "out", progress=steps.append, root=unpublished)
     assert steps == []
     assert not (tmp_path / "out").exists()
 
@@ -78,7 +77,7 @@ def test_someone_elses_folder_is_refused(unpublished, tmp_path):
     out.mkdir()
     (out / "draft.tex").write_text("mine")
     with pytest.raises(HarpError, match="not empty"):
-        reproduce(out=out, progress=steps.append, _root=unpublished)
+        reproduce(out=out, progress=steps.append, root=unpublished)
     assert steps == []
     assert contents(out) == {Path("draft.tex"): b"mine"}
 
@@ -86,14 +85,14 @@ def test_someone_elses_folder_is_refused(unpublished, tmp_path):
 def test_update_needs_a_checkout(unpublished, tmp_path):
     (unpublished / "pyproject.toml").unlink()
     with pytest.raises(HarpError, match="needs a checkout"):
-        reproduce(out=tmp_path / "out", update=True, _root=unpublished)
+        reproduce(out=tmp_path / "out", update=True, root=unpublished)
 
 
 def test_long_chapters_start_first_and_the_verdicts_last(tmp_path, monkeypatch):
     started = []
     monkeypatch.setattr(book, "execute", lambda sources, *a, **k: started.extend(sources))
     # The manifests are still joined in the book's order, so its first chapter is missed first.
-    with pytest.raises(HarpError, match="Chapter fragmentation ran but wrote no manifest"):
+    with pytest.raises(HarpError, match="Chapter geometry ran but wrote no manifest"):
         reproduce(out=tmp_path / "out")
     ends = ["anchored", "tradeoff", "claims"]
     assert {*started[:2]} == {*ends[:2]} and started[-1] == ends[-1]
@@ -148,7 +147,7 @@ def test_update_publishes_the_same_bytes_each_time(copy):
     root, out = copy
     before = contents(root)
     (root / "book" / "results" / "one" / "dropped.csv").write_text("stale")
-    reproduce(["one"], out=out, update=True, _root=root)
+    reproduce(["one"], out=out, update=True, root=root)
     assert contents(root) == before
     assert json.loads(before[Path("book/results/one/settings.json")])["update"] == "1"
     assert b"papermill" not in before[Path("book/chapters/one.ipynb")]
@@ -171,7 +170,7 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
     Path("seeds=1 é.yml").write_text("seeds: 1\n")
     out = Path("livre d'été") / "c={2}"
     index = reproduce(
-        ["one"], preset="seeds=1 é.yml", parameters={"curvature": "2.0"}, out=out, _root=root
+        ["one"], preset="seeds=1 é.yml", parameters={"curvature": "2.0"}, out=out, root=root
     )
 
     assert index == out / "html" / "index.html"
@@ -188,7 +187,7 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
 
 @pytest.mark.slow
 def test_a_chapter_never_published_is_left_out_of_the_contents(unpublished, tmp_path):
-    reproduce(["one"], out=tmp_path / "out", _root=unpublished)
+    reproduce(["one"], out=tmp_path / "out", root=unpublished)
     assert "two.html" not in page(tmp_path / "out", "chapters/one")
     assert "has not been run yet" in page(tmp_path / "out", "index")
 
@@ -204,7 +203,7 @@ def test_a_raising_cell_stops_the_rest_and_leaves_the_last_good_book(copy, tmp_p
     before, began = (contents(root), contents(out)), time.monotonic()
 
     with pytest.raises(HarpError, match="Chapter two failed: ZeroDivisionError") as caught:
-        reproduce(out=out, update=True, jobs=2, _root=root)
+        reproduce(out=out, update=True, jobs=2, root=root)
 
     assert time.monotonic() - began < 200
     assert (contents(root), contents(out)) == before
@@ -240,7 +239,7 @@ def ends_soon(pid):
 def test_a_failure_is_explained(unpublished, tmp_path, code, message):
     append_cell(unpublished, "one", code)
     with pytest.raises(HarpError, match=message):
-        reproduce(["one"], out=tmp_path / "out", _root=unpublished)
+        reproduce(["one"], out=tmp_path / "out", root=unpublished)
     assert not (tmp_path / "out").exists()
 
 
@@ -250,7 +249,7 @@ def test_a_broken_link_fails_the_build(copy):
     (root / "book" / "index.md").write_text("# Tiny\n\n[Gone](nowhere.md)\n")
     before = contents(out)
     with pytest.raises(HarpError, match=r"did not build:\s+\S*index.md:3: .*nowhere"):
-        reproduce(["one"], out=out, _root=root)
+        reproduce(["one"], out=out, root=root)
     assert contents(out) == before
 
 

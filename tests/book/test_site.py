@@ -23,7 +23,7 @@ SURVEY = """async () => {
     links: all("a[href]").map(a => a.href),
     ids: all("[id]").map(element => element.id),
     tables: all("figure.harp-table").map(table => table.innerHTML),
-    raw: all("article :is(table.dataframe, .output.stream, .output.stderr, .output.text_plain)").length,
+    raw: all("table.dataframe, .output.stream, .output.stderr, .output.text_plain").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
     text: document.querySelector("article").innerText,
   };

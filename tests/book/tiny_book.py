@@ -2,8 +2,10 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 from harp_tools.io.files import bundled
+from harp_tools.study import book
 
 TOC = """\
 format: jb-book
@@ -81,6 +83,12 @@ def write_book(root: Path) -> Path:
     shutil.copyfile(bundled("_config.yml"), root / "_config.yml")
     shutil.copytree(bundled("book", "_static"), root / "book" / "_static")
     return root
+
+
+def reproduce(*chapters, root=None, **options):
+    """The public function, on the book in `root` in place of the bundled one."""
+    with patch.object(book, "bundled", lambda: root or bundled()):
+        return book.reproduce(*chapters, **options)
 
 
 def append_cell(root: Path, chapter: str, code: str) -> None:

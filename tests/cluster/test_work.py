@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from book.tiny_book import write_book
+from book.tiny_book import reproduce, write_book
 from filelock import FileLock
 from loopback import Loopback, until
 from models import write_images, write_tiny_model
@@ -85,9 +85,7 @@ def test_the_manifest_equals_the_local_one(cluster, tiny, tmp_path, monkeypatch)
     relative = tiny | {"data": "data", "ontology": "t.obo"}
     for name, scheduler in {"there": cluster.address, "here": None}.items():
         monkeypatch.setenv("HARP_CACHE", f"{name}-cache")
-        book.reproduce(
-            ["one"], parameters=relative, out=Path(name), scheduler=scheduler, _root=root
-        )
+        reproduce(["one"], parameters=relative, out=Path(name), scheduler=scheduler, root=root)
     for file in ("manifest.csv", "chapters/one.ipynb"):
         assert Path("there", file).read_text() == Path("here", file).read_text()
     assert "runs/" in Path("here", "manifest.csv").read_text()

@@ -2,10 +2,10 @@
 
 from synthetic import TINY
 
+from book import tiny_book
 from harp_tools.audit import audit_folder
 from harp_tools.io import encode as encoding
 from harp_tools.io.corpora import prepare as prepare_corpus
-from harp_tools.study import book
 from harp_tools.study import train as training
 
 
@@ -34,4 +34,4 @@ def audit(root, min_support=10):
 
 
 def reproduce(root):
-    book.reproduce(["one"], out=root / "out", device="cpu", _root=root / "source")
+    tiny_book.reproduce(["one"], out=root / "out", device="cpu", root=root / "source")
