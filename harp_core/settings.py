@@ -73,7 +73,7 @@ class Settings:
     def _require(self, bound: Literal["above 0", "0 or more"], *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if not math.isfinite(value) or value < 0 or (value == 0 and bound == "above 0"):
+            if not 0 <= value < math.inf or (value == 0 and bound == "above 0"):
                 raise HarpError(f"{name} is {value}. Give a finite number, {bound}.")
 
     @property

@@ -1,8 +1,6 @@
 """What an audit reads besides DATA."""
 
-import zlib
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +9,14 @@ from harp_core import HarpError
 from harp_core.features import Matrix
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
+from harp_tools.io.files import user_path
 
 __all__: list[str] = []
 
 
 def load_codes(path: str | Path, rows: int) -> Matrix:
     """A memory-mapped `.npy`, or a SciPy sparse `.npz`, with that many rows. Never unpickles."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     try:
         with path.open("rb") as file:
             if file.read(2) == b"PK":
@@ -29,7 +28,7 @@ def load_codes(path: str | Path, rows: int) -> Matrix:
                 codes = np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
         raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (ValueError, KeyError, EOFError, NotImplementedError, BadZipFile, zlib.error):
+    except Exception:  # NumPy, SciPy and zipfile raise anything at all on a damaged header
         raise HarpError(
             f"{path} is cut short, pickled or not a matrix of codes. Copy it again, "
             "or save it with numpy.save or scipy.sparse.save_npz."

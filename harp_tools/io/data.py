@@ -26,7 +26,14 @@ from harp_tools.io.data_rows import (
     patient_codes,
     row_concepts,
 )
-from harp_tools.io.files import bundled, cache_folder, read_json, recover_folder, write_json
+from harp_tools.io.files import (
+    bundled,
+    cache_folder,
+    read_json,
+    recover_folder,
+    user_path,
+    write_json,
+)
 from harp_tools.io.tables import read_table
 
 __all__ = ["Data", "Labels", "load_data"]
@@ -208,7 +215,7 @@ def _digest(content: object) -> str:
 
 def _locate(source: str | Path) -> Path:
     recover_folder(source)
-    local = Path(source).expanduser().resolve()
+    local = user_path(source).resolve()
     sets = {table.parent.name: table.parent for table in bundled("data").glob("*/rows.csv")}
     ours = sets[str(source)].resolve() if str(source) in sets else None
     if (local / "rows.csv").exists():
@@ -237,7 +244,7 @@ def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
         raise HarpError(f"{path} is missing. Add it, or write it with `harp encode`.") from None
     except OSError as error:
         raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
-    except (ValueError, EOFError):
+    except Exception:  # NumPy raises anything at all on a damaged header
         remedy = "Copy it again, or save an array of floats with numpy.save."
         raise HarpError(f"{path} is cut short, pickled or not a NumPy array. {remedy}") from None
     if array.dtype.kind != "f" or array.ndim != 2 or not array.shape[1]:

@@ -31,6 +31,11 @@ def bundled(*parts: str) -> Path:
     return (root if root.is_dir() else package.parent).joinpath(*parts)
 
 
+def user_path(path: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise on a slip such as `~data/rows.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_folder() -> Path:
     """`HARP_CACHE`, else the user's cache folder. It may not exist yet."""
     chosen = _CACHE.get() or os.environ.get("HARP_CACHE")
@@ -197,7 +202,7 @@ def _flush(path: Path) -> None:
 
 def _real(path: str | Path) -> Path:
     """Links are followed, so that we replace what a link points to and keep the link."""
-    return Path(os.path.realpath(Path(path).expanduser()))
+    return Path(os.path.realpath(user_path(path)))
 
 
 def _previous(target: Path) -> Path:

@@ -17,9 +17,10 @@ Tags = dict[str, list[str]]
 PART_OF = {"part_of", "BFO:0000050"}
 SYNONYM = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"\s*(\w*)')
 FIRST_WORD = re.compile(r"(?:\\.|\S)*")
+SPACE = re.compile(r"\s")
 UNESCAPES = {"n": "\n", "t": "\t", "W": " "}
-SPECIAL = re.compile(r'[\n\t\\"!{}]')  # searching is much faster than translating
-ESCAPES = str.maketrans({"\n": "\\n", "\t": "\\t"} | {c: "\\" + c for c in '\\"!{}'})
+SPECIAL = re.compile(r'[\n\r\t\\"!{}]')  # searching is much faster than translating
+ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\n", "\t": "\\t"} | {c: "\\" + c for c in '\\"!{}'})
 
 
 @dataclass
@@ -164,4 +165,5 @@ def _escape(text: str) -> str:
 
 
 def _escape_word(text: str) -> str:
-    return _escape(text).replace(" ", "\\W")
+    # Any space would end the word, the no-break ones of pasted text too.
+    return SPACE.sub(r"\\\g<0>", _escape(text).replace(" ", "\\W"))

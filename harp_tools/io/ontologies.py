@@ -5,7 +5,7 @@ from unicodedata import normalize
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
-from harp_tools.io.files import bundled
+from harp_tools.io.files import bundled, user_path
 from harp_tools.io.obo import Graph, read_obo
 from harp_tools.io.tables import FENCE, read_table
 
@@ -23,7 +23,7 @@ def load_ontology(source: str | Path = "chest") -> Ontology:
 
 def load_graph(source: str | Path) -> Graph:
     """What `load_ontology` reads, before it is checked."""
-    path = bundled("data", "chest.obo") if source == "chest" else Path(source).expanduser()
+    path = bundled("data", "chest.obo") if source == "chest" else user_path(source)
     if ".obo" in (suffix.lower() for suffix in path.suffixes):
         return read_obo(path)
     return Graph(*read_edges(path))

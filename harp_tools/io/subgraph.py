@@ -11,7 +11,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import whole_file
+from harp_tools.io.files import user_path, whole_file
 from harp_tools.io.obo import Graph, format_obo
 from harp_tools.io.ontologies import load_graph
 from harp_tools.io.tables import write_table
@@ -49,7 +49,7 @@ def build_ontology(
     rows and their immediate parents. ``sources`` and ``semantic_types`` choose within UMLS.
     """
     progress = progress or (lambda message: None)
-    target = Path(out).expanduser()
+    target = user_path(out)
     if (suffix := target.suffix.lower()) not in (".obo", ".csv"):
         raise HarpError(f"--out is {out}. End it in .obo, or in .csv for the edges alone.")
     if min_support is not None and support is None:
@@ -136,7 +136,7 @@ def _read(
     semantic_types: Collection[str] | None,
     progress: Callable[[str], None],
 ) -> Graph:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if source != "chest" and path.is_dir():
         return read_umls(path, sources, semantic_types, progress)
     if {".rrf", ".zip", ".nlm"} & {suffix.lower() for suffix in path.suffixes}:

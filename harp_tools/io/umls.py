@@ -11,6 +11,7 @@ from string import ascii_lowercase
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, fold
+from harp_tools.io.files import user_path
 from harp_tools.io.obo import Graph
 
 __all__: list[str] = []
@@ -49,7 +50,7 @@ def read_umls(
 
     None chooses the radiology defaults, and `["all"]` everything.
     """
-    meta = _locate(Path(folder).expanduser())
+    meta = _locate(user_path(folder))
     for table in ("MRSTY", "MRCONSO", "MRREL"):  # fail now, and not minutes in
         if not _pieces(meta, table):
             raise HarpError(f"{meta} has no {table}.RRF. Unpack the whole release there.")

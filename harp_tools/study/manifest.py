@@ -34,7 +34,7 @@ def read_manifest(path: str | Path) -> pd.DataFrame:
     """A manifest file, with its numeric columns as floats."""
     frame = read_table(Path(path), FIELDS).reset_index(drop=True)
     for found in frame["format_version"].unique():
-        check_version(int(found) if found.isdecimal() else found, path)
+        check_version(found, path)
     return frame.assign(**{name: pd.to_numeric(frame[name], errors="coerce") for name in NUMBERS})
 
 

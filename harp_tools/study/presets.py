@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
+from harp_tools.io.files import user_path
 
 __all__ = ["Preset", "resolve"]
 
@@ -113,13 +114,13 @@ def changes(preset: Preset, base: Preset) -> dict[str, Any]:
 
 
 def _read(name: str) -> dict[str, Any]:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if not path.is_file():
         raise HarpError(f"There is no preset {name!r}. Use {', '.join(PRESETS)} or a YAML file.")
     try:
         # As text, so that `1e-3` and a folder named `no` are converted by their field's type.
         values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    except (yaml.YAMLError, OSError, RecursionError) as error:
+    except (yaml.YAMLError, OSError, RecursionError, OverflowError, ValueError) as error:
         raise HarpError(f"{path} is not readable YAML: {error}") from None
     if not isinstance(values, dict):
         raise HarpError(f"{path} must hold lines of the form `name: value`.")

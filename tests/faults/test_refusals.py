@@ -126,8 +126,9 @@ def test_only_the_drafts_of_this_machines_dead_processes_are_swept():
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
         child.stdout.readline()
         fill("out")
-        assert len(live := list(Path().glob(".harp-*"))) == 2
+        live = list(Path().glob(".harp-*"))
         child.kill()
+    assert len(live) == 2
     others = {Path(live[0].name.replace(drafts._machine(), "0" * 12)), Path(".harp-notes")}
     for path in others:
         path.touch()

@@ -77,7 +77,7 @@ def test_reads_live_terms_exact_synonyms_and_both_relations(parse_obo, prefix, n
     )
 
 
-labels = st.text('abé :!{}[]"\\\n\tnW', min_size=1).map(str.strip).filter(bool)
+labels = st.text('abé\u00a0 :!{}[]"\\\n\tnW', min_size=1).map(str.strip).filter(bool)
 
 
 @settings(derandomize=True, deadline=None)

@@ -45,3 +45,9 @@ def test_a_misspelt_view_is_named(write, tmp_path):
         write(f"{name}.png", "image")
     write("t.csv", "image,view\na.png,PA\nb.png,Frnotal\n")
     assert "'Frnotal' (1)" in str(prepare("folder", tmp_path, tmp_path / "out"))
+
+
+@pytest.mark.parametrize("load", [load_data, load_ontology])
+def test_a_tilde_without_its_slash(load):
+    with pytest.raises(HarpError, match="~no-such-user"):
+        load("~no-such-user/x.obo")

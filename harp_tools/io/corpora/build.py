@@ -12,6 +12,7 @@ from harp_tools.io.corpora.cohort import Cohort, Funnel, assign_split, check_spl
 from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
 from harp_tools.io.data_rows import SPLITS
+from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
 
 __all__: list[str] = []
@@ -73,7 +74,7 @@ def prepare(
             raise HarpError(f"{option} is for `harp prepare {owner}` only. Leave it out.")
     paths = [None if path is None else _existing(path) for path in (images, reports, table)]
     request = Request(_existing(source), concepts_from, *paths)
-    out = Path(out).expanduser()
+    out = user_path(out)
     output.check_out(out)
     graph = load_ontology(ontology)
     translator = Translator(graph, None if labels is None else _existing(labels))
@@ -139,7 +140,7 @@ def _choose(option: str, value: str | None, allowed: Sequence[str]) -> None:
 
 
 def _existing(path: str | Path) -> Path:
-    if not (real := Path(path).expanduser()).exists():
+    if not (real := user_path(path)).exists():
         raise HarpError(f"{path} does not exist. Check the path.")
     # A linked table stays among its neighbours, where its images are.
     return real.resolve() if real.is_dir() else real.parent.resolve() / real.name

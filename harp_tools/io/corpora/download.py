@@ -173,7 +173,7 @@ def age_groups(column: pd.Series) -> pd.Series:
     """Bands of twenty years. Old NIH tables write `058Y` or `011M`, and ages above 400."""
 
     def band(text: str) -> str:
-        match = re.fullmatch(r"(\d+)(?:\.\d*)?([YMWD]?)", text.upper())
+        match = re.fullmatch(r"(\d{1,9})(?:\.\d*)?([YMWD]?)", text.upper())
         years = (int(match[1]) if match[2] in "Y" else 0) if match else None
         if years is None or years > 120:
             return ""

@@ -89,7 +89,7 @@ def _locate(files: pd.Series, root: Path, table: Path) -> list[str]:
     found = []
     for line, name in files.items():
         exact = root / name
-        matches = [str(exact)] if exact.is_file() else by_name.get(name.casefold(), [])
+        matches = [str(exact)] if _is_file(exact) else by_name.get(name.casefold(), [])
         if len(matches) > 1:
             raise HarpError(
                 f"{table}, line {line}: {name!r} could be {matches[0]} or {matches[1]}. "
@@ -97,6 +97,13 @@ def _locate(files: pd.Series, root: Path, table: Path) -> list[str]:
             )
         found.append(matches[0] if matches and Path(matches[0]).stat().st_size else "")
     return found
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # such as a report in the image column, too long for a name
+        return False
 
 
 def _concepts(

@@ -18,6 +18,8 @@ __all__: list[str] = []
 _REPORT = re.compile(r"(?:^|[/\\])s(\d+)\.txt$")
 _KEYS = ["dicom_id", "subject_id", "study_id"]
 _MAX_REPORT_BYTES = 2**20
+# A damaged header can claim any offset, compression or encryption.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
 def read(request: dl.Request) -> dl.Download:
@@ -73,7 +75,7 @@ def _reports(request: dl.Request) -> Callable[[str], str | None]:
     if place.is_file():
         try:  # held in memory, so that no open file outlives a failure
             archive = zipfile.ZipFile(BytesIO(place.read_bytes()))
-        except (OSError, zipfile.BadZipFile):
+        except (OSError, *_ZIP_ERRORS):
             raise HarpError(damaged) from None
     names = archive.namelist() if archive else dl.walk(place)
     index = {match[1]: name for name in names if (match := _REPORT.search(name))}
@@ -92,7 +94,7 @@ def _reports(request: dl.Request) -> Callable[[str], str | None]:
                 return file.read(_MAX_REPORT_BYTES).decode(errors="replace")
         except OSError as error:
             raise HarpError(f"Cannot read {name}: {error.strerror}. Check the file.") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError):
+        except _ZIP_ERRORS:
             raise HarpError(damaged) from None
 
     return report

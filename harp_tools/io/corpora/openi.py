@@ -83,7 +83,7 @@ def _official(path: Path) -> pd.DataFrame:
     for name, content in _files(path):
         try:
             report = ElementTree.fromstring(content)
-        except ElementTree.ParseError as error:
+        except (ElementTree.ParseError, LookupError, ValueError) as error:  # or its encoding
             raise HarpError(f"{name} is not whole XML ({error}). Download it again.") from None
         if (uid := report.find(".//uId")) is None or not (study := uid.get("id")):
             raise HarpError(f"{name} has no uId, so it is not an OpenI report. Move it away.")
