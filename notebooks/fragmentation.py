@@ -56,12 +56,12 @@ study.table(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-cfs = {a.label: study.value("table-1", "cfs", method=a.label) for a in arms}
+cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
 null = study.value("table-1", "cfs_null", method="HARP")
 paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
 study.say(
     f"""
-    On {plain(study.lab.data.title)}, HARP's CFS is {cfs["HARP"]:.0f}, which is
+    On {plain(study.lab.data.title)}, HARP's CFS is {cfs["HARP"].mean():.0f}, which is
     **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
     {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
     {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's.
@@ -162,8 +162,8 @@ facts.listing(study, "table-8", settings)
 study.table("table-8", ["setting"], "Table 8. Training configuration.", rows={"item": "Setting"})
 
 # %% [markdown]
-# A small corpus is soon overfitted. The `open` preset's length is where the plain dictionary
-# reconstructs the *validation* rows best; neither CFS nor a test row had a say.
+# A small corpus is soon overfitted. The `open` preset's length lies in the flat bottom of the plain
+# dictionary's *validation* error; neither CFS nor a test row had a say.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 measure.training_length(study, "length")

@@ -72,10 +72,9 @@ study.figure(
 lines = []
 for cohort in cohorts[1:]:
     at = {"dataset": cohort.data.title}
-    cfs, null, fvu = (
-        study.value("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null", "fvu")
-    )
-    theirs = study.value("table-2", "cfs", method="Atom Euclidean", **at)
+    cfs, null = (study.by_seed("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null"))
+    theirs = study.by_seed("table-2", "cfs", method="Atom Euclidean", **at)
+    fvu = study.value("table-2", "fvu", method="HARP", **at)
     lines.append(
         f"- On {plain(cohort.data.title)}, HARP's CFS is {relative(cfs, theirs)} the baseline's, and "
         f"{relative(cfs, null)} that of random sets. It leaves {fvu:.0%} of the variance unexplained."

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
@@ -82,6 +83,9 @@ class Study:
     def value(self, table: str, metric: str, **where: Any) -> float:
         (value,) = self.records(table, metric=metric, **where)["value"]
         return float(value)
+
+    def by_seed(self, table: str, metric: str, **where: Any) -> np.ndarray:
+        return self.records(table, by_seed=True, metric=metric, **where)["value"].to_numpy()
 
     def text(self, table: str, metric: str, **where: Any) -> str:
         """A figure for the prose, rounded as in its table."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 __all__: list[str] = []
 
 MOST = 12
@@ -13,15 +15,16 @@ def plain(text: object) -> str:
     return re.sub(r"([\\`*_{}\[\]<>#|$&!~])", r"\\\1", " ".join(str(text).split()))
 
 
-def relative(value: float, reference: float) -> str:
-    """As in "HARP's CFS is 3.1% below the baseline's"."""
-    change = value / reference - 1
+def relative(value: float | np.ndarray, reference: float | np.ndarray) -> str:
+    """As in "HARP's CFS is 3.1% below the baseline's". Seeds are paired, as in the tables."""
+    change = np.mean(value / reference) - 1
     return f"{abs(change):.1%} {'below' if change < 0 else 'above'}"
 
 
-def gap(value: float, reference: float) -> str:
+def gap(value: float | np.ndarray, reference: float | np.ndarray) -> str:
     """As in "its AUROC is 0.012 above the baseline's"."""
-    return f"{abs(value - reference):.3f} {'below' if value < reference else 'above'}"
+    change = np.mean(value - reference)
+    return f"{abs(change):.3f} {'below' if change < 0 else 'above'}"
 
 
 def listed(names: Iterable[object], nothing: str = "none") -> str:

@@ -204,5 +204,4 @@ def figure_html(png: str, caption: str, alt: str) -> str:
     """A figure from its PNG in base64."""
     image = f'<img alt="{html.escape(alt)}" src="data:image/png;base64,{png}">'
     text = f"<figcaption>{html.escape(caption)}</figcaption>"
-    image = f'<div class="harp-scroll" tabindex="0">{image}</div>'
     return f'<figure class="harp-figure">{image}{text}</figure>'

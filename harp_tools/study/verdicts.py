@@ -64,8 +64,7 @@ def harp_claims(study: Study, table: str) -> list[Claim]:
     external = [study.lab.corpus(name).title for name in study.preset.external]
 
     def get(metric: str, method: str, dataset: str = home) -> np.ndarray:
-        found = study.records(table, by_seed=True, metric=metric, method=method, dataset=dataset)
-        return found["value"].to_numpy()
+        return study.by_seed(table, metric, method=method, dataset=dataset)
 
     def lower(than: str, dataset: str = home) -> Any:
         return get("cfs", "HARP", dataset) <= (1 - CFS_MARGIN) * get("cfs", than, dataset)
@@ -74,7 +73,7 @@ def harp_claims(study: Study, table: str) -> list[Claim]:
         return get("auroc", "HARP", dataset) >= get("auroc", BASELINE, dataset) - AUROC_MARGIN
 
     def told(words: Any, metric: str, than: str, dataset: str = home, method: str = "HARP") -> str:
-        return str(words(get(metric, method, dataset).mean(), get(metric, than, dataset).mean()))
+        return str(words(get(metric, method, dataset), get(metric, than, dataset)))
 
     p, entropy = get("cfs_p", "HARP"), get("entropy", "Atom Poincaré")
     cheap = get("mse", "HARP") <= (1 + MSE_MARGIN) * get("mse", BASELINE)
