@@ -38,7 +38,7 @@ def table(names: Sequence[str] = PARAMETERS) -> str:
     """These parameters in Markdown, with the `open` preset's values."""
     defaults = asdict(Preset()) | {"preset": "open"}
     meanings = _meanings() | {"preset": "`open`, `paper`, or a YAML file of parameters."}
-    shown = {n: ",".join(v) if isinstance(v, tuple) else v for n, v in defaults.items()}
+    shown = {n: ", ".join(v) if isinstance(v, tuple) else v for n, v in defaults.items()}
     rows = (f"| `{n}` | `{shown[n]}` | {meanings[n]} |\n" for n in names if n in shown)
     return "| Parameter | Default | Meaning |\n|---|---|---|\n" + "".join(rows)
 
