@@ -153,7 +153,7 @@ def encode(
                 return _on_workers(cluster, source, parts, batch_size)
             return enumerate(encode_shard(model, part, batch_size) for part in parts)
 
-        files = _encode_shards(shards, rows, work, SHARD_ROWS, progress)
+        files = _encode_shards(shards, rows, work, progress)
         result = _publish(folder, table, files, settings)
         discard(work)
     for note in result.notes:
@@ -200,24 +200,24 @@ def _encode_shards(
     shards: Callable[[list[Rows]], Iterator[tuple[int, Shard]]],
     rows: Rows,
     work: Path,
-    size: int,
     progress: Callable[[str], None],
 ) -> list[Path]:
-    files = {start: work / f"{start:09d}.npz" for start in range(0, len(rows), size)}
-    todo = [
-        start for start, file in files.items() if not _finished(file, rows[start : start + size])
-    ]
-    left = total = sum(min(size, len(rows) - start) for start in todo)
+    parts = {
+        work / f"{start:09d}.npz": rows[start : start + SHARD_ROWS]
+        for start in range(0, len(rows), SHARD_ROWS)
+    }
+    todo = [file for file, part in parts.items() if not _finished(file, part)]
+    left = total = sum(len(parts[file]) for file in todo)
     if left < len(rows):
         progress(f"Resuming: {len(rows) - left:,} rows are done.")
     began = monotonic()
-    for position, shard in shards([rows[start : start + size] for start in todo]):
-        with whole_file(files[todo[position]]) as draft:
+    for position, shard in shards([parts[file] for file in todo]):
+        with whole_file(todo[position]) as draft:
             np.savez(draft, features=shard.features, problems=shard.problems)
         left -= len(shard.features)
         wait = timedelta(seconds=round((monotonic() - began) * left / (total - left)))
         progress(f"{len(rows) - left:,} of {len(rows):,} rows; {wait} to go.")
-    return list(files.values())
+    return list(parts)
 
 
 class _Source(NamedTuple):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.devices import choose_device
-from harp_tools.io.files import bundled, whole_file, whole_folder
+from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.study import sharing
 from harp_tools.study.execute import execute
@@ -81,7 +81,7 @@ def reproduce(
         if update:
             for name in sources:
                 _publish(name, draft, root / "book")
-    return Path(out).expanduser() / "html" / "index.html"
+    return user_path(out) / "html" / "index.html"
 
 
 def starting_order(names: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harp_core import HarpError
 from harp_tools.io import cluster
-from harp_tools.io.files import cache_folder, using_cache
+from harp_tools.io.files import cache_folder, user_path, using_cache
 from harp_tools.io.worker import visible
 from harp_tools.study.cache import Entry
 from harp_tools.study.presets import Preset
@@ -21,7 +21,7 @@ Maker = Callable[[], Entry]
 
 def own_files(preset: Preset) -> dict[str, str]:
     """The training inputs that are not bundled, by paths that hold in any working folder."""
-    data, ontology = (Path(name).expanduser() for name in (preset.data, preset.ontology))
+    data, ontology = user_path(preset.data), user_path(preset.ontology)
     found = {"data": data} if os.access(data / "rows.csv", os.F_OK) else {}
     if preset.ontology != "chest" and os.access(ontology, os.F_OK):
         found["ontology"] = ontology

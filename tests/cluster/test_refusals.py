@@ -20,12 +20,6 @@ from harp_tools.io import worker
 from harp_tools.io.cluster import connect
 
 
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with Loopback(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
-
-
 @pytest.fixture
 def empty(running):
     for name in list(running.workers):

@@ -10,7 +10,7 @@ import pytest
 import torch
 from book.tiny_book import reproduce, write_book
 from filelock import FileLock
-from loopback import Loopback, until
+from loopback import until
 from models import write_images, write_tiny_model
 
 from harp_core import HarpError
@@ -51,12 +51,6 @@ folds.dictionaries(study, "folds")
 planted.fragmentation(study, "planted", [planted.World(1, concepts=2, patients=40)])
 study.save()
 """
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with Loopback(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
 
 
 @pytest.fixture

@@ -1,0 +1,8 @@
+import pytest
+from loopback import Loopback
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with Loopback(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
