@@ -77,7 +77,7 @@ tried = study.records("detectors", metric="one_atom")["value"].to_numpy()
 cv = study.records("folds").pivot(index="method", columns="metric", values="value")
 dense = cv["one_atom"][DENSE.label]
 study.say(f"""
-    The ontology changes a detector's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
+    The ontology changes the selective atom's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
     method does without it. In cross-validation the best anchored atom is
     {gap(cv["one_atom"][OURS], dense)} the dense probe, and the best five are
     {gap(cv["five_atoms"][OURS], dense)}. Unexplained variance is

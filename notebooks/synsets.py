@@ -73,8 +73,8 @@ for name in study.records("conditions")["dataset"].unique():
         for m in ("clustered", "cosine")
     )
     lines.append(
-        f"- {plain(name)}: {near[0]} of images are nearest to their own synset, against {near[1]} "
-        f"when shuffled. The mean cosine is {cosine[0]}, against {cosine[1]}."
+        f"- {plain(name)}: the image's own synset is the nearest in {near[0]} of pairs, against "
+        f"{near[1]} when shuffled. The mean cosine is {cosine[0]}, against {cosine[1]}."
     )
 study.say("\n".join(lines))
 

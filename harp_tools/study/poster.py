@@ -49,8 +49,8 @@ def claims(study: Study) -> list[Claim]:
         Claim(
             "Clustering",
             "Synsets are well clustered",
-            f"At least {CLUSTERED:.0%} of test images are nearer to their own synset than to its "
-            "siblings, and more than under a shuffled hierarchy.",
+            f"In at least {CLUSTERED:.0%} of pairs of a test image and a synset above it, no "
+            "sibling is nearer; and in more than under a shuffled hierarchy.",
             on_each_set((near[REAL] >= CLUSTERED) & (near[REAL] > near[SHUFFLED])),
             f"{span(near[REAL], '.0%')} are; shuffled, {span(near[SHUFFLED], '.0%')}.",
         ),
