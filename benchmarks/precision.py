@@ -13,10 +13,10 @@ from timing import machine, report
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harp_core import metrics
-from harp_core.devices import choose_device
+from harp_core._devices import choose_device
 from harp_core.training import Trained, Trainer, train
-from harp_tools.study.lab import Lab
-from harp_tools.study.presets import Preset
+from harp_tools.runs.lab import Lab
+from harp_tools.runs.presets import Preset
 
 
 class TensorCores(TorchDispatchMode):

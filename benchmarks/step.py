@@ -20,7 +20,7 @@ from timing import in_turns, machine, report
 from torch import Tensor
 
 from harp_core import poincare
-from harp_core.devices import choose_device
+from harp_core._devices import choose_device
 from harp_core.model import Model, Targets, make_targets
 from harp_core.settings import Settings
 from harp_core.training import Trainer

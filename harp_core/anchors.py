@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from harp_core import HarpError
-from harp_core.features import CHUNK, chunks, row_numbers, standardisation
+from harp_core._blocks import CHUNK, chunks, row_numbers, standardisation
 from harp_core.model import Anchors
 
 __all__ = ["fit_anchors"]

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
-from harp_core.features import chunks, require_finite
+from harp_core._blocks import chunks, require_finite
 
 __all__ = ["Dictionary"]
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, poincare
-from harp_core.codes import sampled_products
+from harp_core._sparse import sampled_products
 from harp_core.ontology import Ontology
 
 __all__ = ["Embedding", "ancestor_map", "embed"]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.features import CHUNK, require_finite
+from harp_core._blocks import CHUNK, require_finite
 from harp_core.ontology import Ontology
 
 __all__ = ["Tree", "class_means", "make_tree", "unit_rows"]

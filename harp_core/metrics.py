@@ -6,8 +6,8 @@ from scipy import sparse, special
 from torch import Tensor
 
 from harp_core import HarpError, poincare
+from harp_core._blocks import CHUNK, Matrix, chunks, row_numbers
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK, Matrix, chunks, row_numbers
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients
 

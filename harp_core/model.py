@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from harp_core import losses, poincare
-from harp_core.codes import DenseCode, SparseCode
+from harp_core._sparse import DenseCode, SparseCode
 from harp_core.settings import Settings
 
 __all__ = ["Anchors", "Supervision", "Targets", "make_supervision", "make_targets"]

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from scipy.stats import rankdata
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 
 from harp_core import HarpError
-from harp_core.features import Matrix
+from harp_core._blocks import Matrix
 
 __all__ = ["Linear", "auroc", "logistic"]
 
@@ -52,6 +52,29 @@ def logistic(x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Line
         if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
             break
     return min(fits, key=lambda pair: pair[0])[1]
+
+
+def classify(codes: sparse.csr_array, classes: np.ndarray, new: sparse.csr_array) -> np.ndarray:
+    """The classes of `new` codes, by a ridge classifier tuned by leave-one-out on `codes`."""
+    used = np.unique(codes.indices)
+    if not len(used):
+        return np.full(new.shape[0], np.bincount(classes).argmax())
+    model = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(codes[:, used].toarray(), classes)
+    return model.predict(new[:, used])
+
+
+def ridge(x: sparse.csr_array, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:
+    """Least squares from (n, d) codes to (n, r) targets, with the best penalty on validation."""
+    x = x.astype(np.float64)
+    x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
+    # One eigendecomposition serves every penalty, and the codes stay sparse.
+    spectrum, basis = np.linalg.eigh((x.T @ x).toarray() - len(y) * np.outer(x_mean, x_mean))
+    projected = basis.T @ (x.T @ (y - y_mean))
+    fits = []
+    for penalty in (spectrum.mean() or 1.0) * np.logspace(-4, 3, 15):
+        weight = basis @ (projected / (spectrum + penalty)[:, None])
+        fits.append(Linear(weight, y_mean - x_mean @ weight))
+    return min(fits, key=lambda fit: np.square(fit(x_val) - y_val).sum())
 
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

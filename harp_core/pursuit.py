@@ -12,8 +12,8 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.devices import choose_device, enough_memory
-from harp_core.features import require_finite
+from harp_core._blocks import require_finite
+from harp_core._devices import choose_device, enough_memory
 from harp_core.hierarchy import Tree, repeats
 
 __all__ = ["Code", "beam", "exact", "omp", "support_scores"]

@@ -23,6 +23,26 @@ def wilcoxon(a: np.ndarray, b: np.ndarray) -> float:
     return float(stats.wilcoxon(difference).pvalue) if difference.any() else 1.0
 
 
+def delong(a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> float:
+    """DeLong's two-sided p that (n,) scores a and b have one AUROC on the same independent rows.
+
+    NaN with fewer than two rows in a class. Midranks give the placements in O(n log n).
+    """
+    labels = np.asarray(labels, bool)
+    if min(labels.sum(), (~labels).sum()) < 2:
+        return np.nan
+    ranks = stats.rankdata(a) - stats.rankdata(b)
+    # For each row, the share of the other class that it outscores under a, less that under b.
+    positive, negative = (
+        (ranks[own] - stats.rankdata(a[own]) + stats.rankdata(b[own])) / (~own).sum()
+        for own in (labels, ~labels)
+    )
+    variance = positive.var(ddof=1) / len(positive) + negative.var(ddof=1) / len(negative)
+    if not variance:
+        return float(not positive.any())
+    return float(2 * stats.norm.sf(abs(positive.mean()) / np.sqrt(variance)))
+
+
 def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
     """Holm's step-down correction. A NaN is a test not made, and is not counted."""
     p = np.array(p_values, float)

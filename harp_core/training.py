@@ -11,9 +11,9 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, losses
-from harp_core.devices import Replayed, choose_device, dense_type, enough_memory
+from harp_core._blocks import CHUNK, read_rows, row_numbers, standardisation
+from harp_core._devices import Replayed, choose_device, dense_type, enough_memory
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK, read_rows, row_numbers, standardisation
 from harp_core.model import Anchors, Model, Supervision, Targets
 from harp_core.settings import Settings
 

@@ -32,29 +32,27 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import folds, inspecting, measure, plots
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, plain, relative
+from harp_tools.study.experiments import anchored, anchored_folds
+from harp_tools.study.experiments.probes import DENSE
 from harp_tools.study.measure import CFS, LABELS, arm
-from harp_tools.study.probing import DENSE
-from harp_tools.study.prose import gap, plain, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-anchor_penalty: Optional[float] = (
-    None  # Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance.
-)
-anchor_rate: Optional[float] = (
-    None  # The most that an anchored atom fires, as a share of the training rows without its concept.
-)
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+anchor_penalty: Optional[float] = None
+anchor_rate: Optional[float] = None
+min_support: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("anchored", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-folds.detectors(study, "detectors")
+anchored_folds.detectors(study, "detectors")
 study.table(
     "detectors",
     ["uncut", "one_atom"],
@@ -64,7 +62,7 @@ study.table(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-folds.dictionaries(study, "folds")
+anchored_folds.dictionaries(study, "folds")
 study.table(
     "folds",
     ["one_atom", "five_atoms", "fvu"],
@@ -94,7 +92,7 @@ study.check("detectors", "folds")
 metrics, lab = ["one_atom", "five_atoms", "within_one", "reached"], study.lab
 ours, shuffled = arm("anchored"), arm("anchored", f"{OURS}, shuffled labels", control="shuffled")
 arms = [*map(arm, LABELS), shuffled]
-inspecting.record(study, "five", arms, inspecting.five(lab))
+anchored.record(study, "five", arms, anchored.five(lab))
 study.table(
     "five",
     metrics,
@@ -114,8 +112,8 @@ study.figure(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-inspecting.record(study, "all", arms, inspecting.supported(lab))
-study.table("all", metrics, f"All {len(inspecting.supported(lab))} supported concepts.")
+anchored.record(study, "all", arms, anchored.supported(lab))
+study.table("all", metrics, f"All {len(anchored.supported(lab))} supported concepts.")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 measure.fragmentation(study, "cost", [arm("plain"), arm("harp"), ours, shuffled])
@@ -152,8 +150,8 @@ study.check("five", "all", "cost")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 half = arm("anchored", f"{OURS}, without them", control="half")
-if unseen := inspecting.left_out(lab):
-    inspecting.record(study, "left-out", [arm("plain"), half, ours], unseen)
+if unseen := anchored.left_out(lab):
+    anchored.record(study, "left-out", [arm("plain"), half, ours], unseen)
     study.table("left-out", metrics, f"The {len(unseen)} supported concepts that were left out.")
 
 # %% [markdown]
@@ -164,8 +162,8 @@ if unseen := inspecting.left_out(lab):
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 for name in study.preset.external:
-    if shared := inspecting.supported(lab, name):
-        inspecting.record(study, "transfer", [arm("plain"), arm("harp"), ours], shared, name)
+    if shared := anchored.supported(lab, name):
+        anchored.record(study, "transfer", [arm("plain"), arm("harp"), ours], shared, name)
     else:
         study.say(f"{plain(lab.corpus(name).title)} shares no supported concept with training.")
 if len(study.records("transfer")):

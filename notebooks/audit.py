@@ -18,23 +18,25 @@
 from typing import Optional
 
 from harp_tools.audit import audit
-from harp_tools.study import inspecting, measure, plots
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import plain
+from harp_tools.study.experiments import anchored
 from harp_tools.study.measure import CFS, arm
-from harp_tools.study.prose import plain
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-seed: Optional[int] = None  # Seed of the initial weights and the batch order.
+preset: str = "open"
+data: Optional[str] = None
+min_support: Optional[int] = None
+seed: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("audit", globals())
 
 # %% tags=["nbval-ignore-output"]
 lab, harp = study.lab, arm("harp", seeds=1)
-corpus, findings = lab.data, inspecting.five(lab)
+corpus, findings = lab.data, anchored.five(lab)
 labels = corpus.labels(lab.ontology)
 dictionary = lab.runs(harp)[0].load().dictionary
 rows = corpus.select("all")
@@ -57,7 +59,7 @@ result = audit(
 # chance; [the next chapter](anchored.ipynb) says more.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-inspecting.enter_audit(study, "audit", harp.label, result.concepts)
+anchored.enter_audit(study, "audit", harp.label, result.concepts)
 measure.fragmentation(study, "whole", [harp])
 live, fvu = (study.text("whole", metric) for metric in CFS[2:])
 study.table(

@@ -19,17 +19,17 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import comparison, plots, poster, verdicts
 from harp_tools.study.chapter import Study
-from harp_tools.study.prose import plain
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import plain
+from harp_tools.study.experiments import claims as verdicts
+from harp_tools.study.experiments import claims_hcep, tradeoff
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-external: Optional[str] = (
-    None  # The corpora on which frozen dictionaries are scored, joined by commas.
-)
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+external: Optional[str] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("claims", globals())
@@ -67,19 +67,19 @@ study.check("evidence")
 # The nearest class mean is among the baselines, and our exact solver is not.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-poster.gather(study)
-theirs = poster.claims(study)
+claims_hcep.gather(study)
+theirs = claims_hcep.claims(study)
 verdicts.enter(study, "poster", theirs, "sets")
 study.table(
     "poster",
     ["verdict", "seeds_met", "evidence"],
     "The poster's claims.",
     rows={"method": "Claim", "item": "Statement"},
-    note=comparison.provenance(study),
+    note=tradeoff.provenance(study),
 )
 
 # %% tags=["remove-input"]
-study.check(*poster.TABLES)
+study.check(*claims_hcep.TABLES)
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 rows = [

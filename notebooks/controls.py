@@ -21,17 +21,20 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import diagnostics, measure, plots, verdicts
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.experiments import claims
+from harp_tools.study.experiments import controls as diagnostics
 from harp_tools.study.measure import CFS, arm
-from harp_tools.study.prose import listed, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+lambda_s: Optional[float] = None
+min_support: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("controls", globals())
@@ -39,7 +42,7 @@ study = Study("controls", globals())
 # %% tags=["hide-input", "nbval-ignore-output"]
 baseline, harp = arm("atom-euclidean"), arm("harp")
 controls = [
-    arm("harp", verdicts.SHUFFLED, control="shuffled"),
+    arm("harp", claims.SHUFFLED, control="shuffled"),
     arm("harp", "HARP, constant target", control="constant"),
     arm("harp", "HARP, rewired ontology", control="rewired"),
 ]
@@ -73,7 +76,7 @@ weights = (0.01, 0.03, 0.1, 1.0)
 sweep = [
     arm("harp", label, control=control, lambda_s=weight, seeds=1, item=f"{weight:g}")
     for weight in weights
-    for label, control in (("HARP", ""), (verdicts.SHUFFLED, "shuffled"))
+    for label, control in (("HARP", ""), (claims.SHUFFLED, "shuffled"))
 ]
 measure.fragmentation(study, "weights", sweep)
 study.table(
@@ -84,7 +87,7 @@ study.table(
 figure, (left, right) = plots.canvas(2, height=2.9)
 for axes, metric in ((left, "cfs"), (right, "fvu")):
     plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "Alignment weight")
-    shuffled = study.records("weights", metric=metric, method=verdicts.SHUFFLED)
+    shuffled = study.records("weights", metric=metric, method=claims.SHUFFLED)
     plots.lines(axes, shuffled, "Alignment weight", linestyle="--", fillstyle="none")
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
@@ -106,10 +109,10 @@ study.figure(
 # adds at most 5% to the baseline's validation MSE. Then we score the test rows with every seed.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-best = diagnostics.best_weight(study, weights, verdicts.MSE_MARGIN)
+best = diagnostics.best_weight(study, weights, claims.MSE_MARGIN)
 chosen = [
     arm("harp", lambda_s=best),
-    arm("harp", verdicts.SHUFFLED, control="shuffled", lambda_s=best),
+    arm("harp", claims.SHUFFLED, control="shuffled", lambda_s=best),
 ]
 measure.fragmentation(study, "best", [baseline, *chosen])
 measure.compare_cfs(study, "best", chosen, baseline)
@@ -120,7 +123,7 @@ study.say(f"""
     At its best weight, HARP changes CFS by {study.text("best", "cfs_change", method="HARP")} and MSE
     by {study.text("best", "mse_change", method="HARP")}. Its concepts then lie
     {relative(1 + study.value("best", "cfs_excess", method="HARP"), 1)} random sets. Shuffled
-    targets at that weight change CFS by {study.text("best", "cfs_change", method=verdicts.SHUFFLED)}.
+    targets at that weight change CFS by {study.text("best", "cfs_change", method=claims.SHUFFLED)}.
 """)
 
 # %% tags=["remove-input"]
@@ -140,7 +143,7 @@ regimes = {
 }
 for name, settings in regimes.items():
     group = [arm(m, item=name, seeds=1, **settings) for m in ("plain", "atom-euclidean", "harp")]
-    group.append(arm("harp", verdicts.SHUFFLED, control="shuffled", item=name, seeds=1, **settings))
+    group.append(arm("harp", claims.SHUFFLED, control="shuffled", item=name, seeds=1, **settings))
     measure.fragmentation(study, "regimes", group)
 study.table(
     "regimes",
@@ -151,15 +154,15 @@ study.table(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 cfs = study.records("regimes", metric="cfs").pivot(index="item", columns="method", values="value")
-shown = cfs.index[cfs["HARP"] <= (1 - verdicts.CFS_MARGIN) * cfs["Atom Euclidean"]]
-fooled = cfs.index[cfs[verdicts.SHUFFLED] <= (1 - verdicts.CFS_MARGIN) * cfs["Atom Euclidean"]]
+shown = cfs.index[cfs["HARP"] <= (1 - claims.CFS_MARGIN) * cfs["Atom Euclidean"]]
+fooled = cfs.index[cfs[claims.SHUFFLED] <= (1 - claims.CFS_MARGIN) * cfs["Atom Euclidean"]]
 raw = {"item": "Raw, mean", "method": "Plain"}
 study.say(f"""
     On raw input, the *plain* dictionary's CFS is {study.text("regimes", "cfs", **raw)}, with
     {study.text("regimes", "live", **raw)} atoms alive, and random sets score
     {study.text("regimes", "cfs_null", **raw)}. For scale, the paper's HARP scores
     {study.paper("table-1").set_index("method")["value"]["HARP"]}. The readings in which HARP is at
-    least {verdicts.CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
+    least {claims.CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
     Those in which shuffled targets are: {listed(f"“{name}”" for name in fooled)}.
 """)
 

@@ -16,17 +16,19 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import diagnostics, measure, plots
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, relative
+from harp_tools.study.experiments import controls as diagnostics
 from harp_tools.study.measure import CFS, arm
-from harp_tools.study.prose import gap, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
-retrieved: Optional[int] = None  # K of DW@K.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+lambda_s: Optional[float] = None
+retrieved: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("curvature", globals())

@@ -20,18 +20,17 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import facts, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.prose import listed, plain
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, plain
+from harp_tools.study.experiments import data as facts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-external: Optional[str] = (
-    None  # The corpora on which frozen dictionaries are scored, joined by commas.
-)
-ontology: Optional[str] = None  # An OBO file, or chest for the bundled ontology.
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
+preset: str = "open"
+data: Optional[str] = None
+external: Optional[str] = None
+ontology: Optional[str] = None
+min_support: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("data", globals())

@@ -26,12 +26,12 @@ import torch
 
 from harp_core import poincare
 from harp_core.ontology import membership
-from harp_tools.study import disc, plots
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import disc, plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-curvature: Optional[float] = None  # Curvature c of the ball.
+preset: str = "open"
+curvature: Optional[float] = None
 
 # %% tags=["remove-cell"]
 study = Study("geometry", globals())

@@ -36,14 +36,12 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.measure import arm
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-curvature: Optional[float] = None  # Curvature c of the ball.
-lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
-lambda_sp: Optional[float] = None  # Weight of the L1 term.
-reduction: Optional[str] = (
-    None  # Squared error is the mean over dimensions, or the sum of equation 2.
-)
+preset: str = "open"
+data: Optional[str] = None
+curvature: Optional[float] = None
+lambda_s: Optional[float] = None
+lambda_sp: Optional[float] = None
+reduction: Optional[str] = None
 
 # %% tags=["remove-cell"]
 study = Study("objective", globals())

@@ -17,19 +17,18 @@
 from typing import Optional
 
 from harp_core import poincare
-from harp_tools.study import facts, plots
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.experiments import data as facts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-ontology: Optional[str] = None  # An OBO file, or chest for the bundled ontology.
-dimensions: Optional[int] = None  # r: the dimensions of the ball.
-negatives: Optional[int] = None  # Negatives for each positive pair of the embedding.
-embedding_epochs: Optional[int] = None  # Passes over the ontology's transitive closure.
-embedding_lr: Optional[float] = None  # RSGD's first learning rate.
-sharpness: Optional[float] = (
-    None  # Factor on the distances in the embedding's softmax; 1 is the standard loss.
-)
+preset: str = "open"
+ontology: Optional[str] = None
+dimensions: Optional[int] = None
+negatives: Optional[int] = None
+embedding_epochs: Optional[int] = None
+embedding_lr: Optional[float] = None
+sharpness: Optional[float] = None
 
 # %% tags=["remove-cell"]
 study = Study("ontology", globals())

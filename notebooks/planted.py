@@ -26,16 +26,17 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import planted, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.planted import Trick, World
-from harp_tools.study.prose import listed, relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.experiments import planted
+from harp_tools.study.experiments.planted import Trick, World
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-seed: Optional[int] = None  # Seed of the initial weights and the batch order.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
-null_draws: Optional[int] = None  # Random sets drawn for each concept's null.
+preset: str = "open"
+seed: Optional[int] = None
+seeds: Optional[int] = None
+null_draws: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("planted", globals())

@@ -46,29 +46,30 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import labelling, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.labelling import FREQUENT, METRICS, POST_HOC, READERS
-from harp_tools.study.prose import gap, listed, plain
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, listed, plain
+from harp_tools.study.experiments import posthoc
+from harp_tools.study.experiments.posthoc import FREQUENT, METRICS, POST_HOC, READERS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-curvature: Optional[float] = None  # Curvature c of the ball.
-lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
-atoms: Optional[int] = None  # Dictionary size d.
-k: Optional[int] = None  # Atoms kept for each row.
-epochs: Optional[int] = None  # Passes over the training rows.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-retrieved: Optional[int] = None  # K of DW@K.
+preset: str = "open"
+data: Optional[str] = None
+curvature: Optional[float] = None
+lambda_s: Optional[float] = None
+atoms: Optional[int] = None
+k: Optional[int] = None
+epochs: Optional[int] = None
+seeds: Optional[int] = None
+min_support: Optional[int] = None
+retrieved: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("posthoc", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-labelling.record(study, "table-6")
-labelling.geometry(study, "geometry")
+posthoc.record(study, "table-6")
+posthoc.geometry(study, "geometry")
 count = study.value("geometry", "concepts")
 study.table(
     "table-6",
@@ -104,7 +105,7 @@ study.check("table-6", "geometry")
 # remains is owed to the image.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-labelling.record(study, "above-chance", scorer=labelling.above_chance)
+posthoc.record(study, "above-chance", scorer=posthoc.above_chance)
 figure, (left, right) = plots.canvas(2, sharey=True)
 plots.dots(left, study.records("table-6", metric="post_dw"))
 plots.dots(right, study.records("above-chance", metric="post_dw"))
@@ -134,7 +135,7 @@ study.say(f"""
 # ways, and by its head with every concept of the ontology as a candidate, as in Table 1.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-labelling.record(study, "readers", READERS)
+posthoc.record(study, "readers", READERS)
 study.table("readers", METRICS, "HARP's dictionary, read in other ways.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]

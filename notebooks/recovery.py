@@ -31,23 +31,22 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import comparison, conditions, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.comparison import BEAM
-from harp_tools.study.prose import listed
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed
+from harp_tools.study.experiments import recovery, tradeoff
+from harp_tools.study.experiments.tradeoff import BEAM
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-photographs: Optional[str] = (
-    None  # HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas.
-)
+preset: str = "open"
+photographs: Optional[str] = None
 
 # %% tags=["remove-cell"]
 study = Study("recovery", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-tree, noises, widths = conditions.ideal_tree(), (0, 0.01, 0.03, 0.1, 0.3, 1), (1, 4, 16)
-conditions.recovery(study, "recovery", tree, noises, widths)
+tree, noises, widths = recovery.ideal_tree(), (0, 0.01, 0.03, 0.1, 0.3, 1), (1, 4, 16)
+recovery.recovery(study, "recovery", tree, noises, widths)
 study.table(
     "recovery",
     ["precision"],
@@ -78,27 +77,27 @@ study.figure(
 # often the next atom is off the path. OMP is given credit for any true atom, however deep.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-conditions.proposition(study, "proposition", tree, (0, 0.1))
+recovery.proposition(study, "proposition", tree, (0, 0.1))
 study.table(
     "proposition",
     ["wrong"],
     "The rate of wrong atoms after a correct prefix.",
     rows={"dataset": "Set"},
     across="method",
-    note="The first two rows are synthetic. " + comparison.provenance(study),
+    note="The first two rows are synthetic. " + tradeoff.provenance(study),
 )
 
 # %% [markdown]
 # ## Widening the search, on photographs
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-comparison.solvers(study, "solvers", widths)
+tradeoff.solvers(study, "solvers", widths)
 study.table(
     "solvers",
     ["precision"],
     "Support precision at full depth.",
     across="dataset",
-    note=comparison.provenance(study),
+    note=tradeoff.provenance(study),
     sampled="images",
 )
 

@@ -23,30 +23,29 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import comparison, conditions, plots
 from harp_tools.study.chapter import Study
-from harp_tools.study.conditions import REAL, SHUFFLED
-from harp_tools.study.prose import plain
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import plain
+from harp_tools.study.experiments import recovery, tradeoff
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-photographs: Optional[str] = (
-    None  # HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas.
-)
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+photographs: Optional[str] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("synsets", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-conditions.geometry(study, "conditions")
+recovery.geometry(study, "conditions")
 study.table(
     "conditions",
     ["clustered", "cosine"],
     "Clustering is the share of pairs of a test image and a synset above its class in which no "
     "sibling of that synset is nearer. Orthogonality is the mean over the atoms.",
     rows={"dataset": "Set", "method": "Tree"},
-    note=comparison.provenance(study),
+    note=tradeoff.provenance(study),
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]

@@ -20,16 +20,19 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import findings, measure, plots, probing
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.experiments import probes as probing
+from harp_tools.study.experiments import together
 from harp_tools.study.measure import CFS, arm
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-ontology: Optional[str] = None  # An OBO file, or chest for the bundled ontology.
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+ontology: Optional[str] = None
+min_support: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("together", globals())
@@ -37,9 +40,9 @@ study = Study("together", globals())
 # %% tags=["hide-input", "nbval-ignore-output"]
 arms = [arm("plain"), arm("harp")]
 measure.fragmentation(study, "together", arms)
-findings.best_atoms(study, "together", arms)
+together.best_atoms(study, "together", arms)
 probing.macro_auroc(study, "together", arms)
-findings.chest_pursuit(study, "together", (1, 2, 4))
+together.chest_pursuit(study, "together", (1, 2, 4))
 study.table(
     "together",
     [*CFS, "best_atom", "auroc"],

@@ -30,31 +30,30 @@ from typing import Optional
 import numpy as np
 
 from harp_core import pursuit
-from harp_tools.study import comparison, plots, trees
 from harp_tools.study.chapter import Study
-from harp_tools.study.comparison import BEAM, DENSE, EXACT, FULL, METRICS
-from harp_tools.study.prose import gap, plain
+from harp_tools.study.display import plots, trees
+from harp_tools.study.display.prose import gap, plain
+from harp_tools.study.experiments import tradeoff
+from harp_tools.study.experiments.tradeoff import BEAM, DENSE, EXACT, FULL, METRICS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-photographs: Optional[str] = (
-    None  # HCEP's sets: DATA folders with a label column and a hierarchy.csv, joined by commas.
-)
-beam_width: Optional[int] = None  # B: the hypotheses that HB-OMP keeps.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+photographs: Optional[str] = None
+beam_width: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("tradeoff", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-comparison.trade_off(study, "trade-off")
-comparison.dense_probe(study, "trade-off")
+tradeoff.trade_off(study, "trade-off")
+tradeoff.dense_probe(study, "trade-off")
 study.table(
     "trade-off",
     METRICS,
     "At a sparsity equal to the tree's depth.",
     rows={"dataset": "Set", "method": "Method"},
-    note=comparison.provenance(study),
+    note=tradeoff.provenance(study),
     sampled="images",
     item=FULL,
 )
@@ -102,7 +101,7 @@ study.say("\n".join(lines))
 # Everything is refitted on a few training images of each class, drawn once for each seed.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-comparison.few_shot(study, "few-shot")
+tradeoff.few_shot(study, "few-shot")
 figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=False, sharex=True)
 for row, metric in zip(panels, METRICS, strict=True):
     for axes, name in zip(row, sets, strict=True):
@@ -127,7 +126,7 @@ study.table(
     METRICS,
     "The left end of those curves: five images of each class.",
     rows={"dataset": "Set", "method": "Method"},
-    note=comparison.provenance(study),
+    note=tradeoff.provenance(study),
     sampled="images",
     item=5,
 )
@@ -143,7 +142,7 @@ study.check("trade-off", "few-shot")
 # with their coefficients. An outlined node is a true one that was missed.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-task = comparison.tasks(study)[-1]
+task = tradeoff.tasks(study)[-1]
 tree, test = task.fit(task.rows("train")), task.rows("test")
 x, true = task.x(test), task.true_paths(tree, test)
 right = (pursuit.beam(x, tree, beam_width=study.preset.beam_width).atoms == true).all(axis=1)

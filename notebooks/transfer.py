@@ -16,27 +16,26 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure, plots
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
-from harp_tools.study.cohort import Cohort
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import plain, relative
 from harp_tools.study.measure import CFS, arm
-from harp_tools.study.prose import plain, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # A preset or a YAML file. None, below, keeps its value.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-external: Optional[str] = (
-    None  # The corpora on which frozen dictionaries are scored, joined by commas.
-)
-min_support: Optional[int] = None  # τ: the rows that a concept needs to be scored.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from seed.
+preset: str = "open"
+data: Optional[str] = None
+external: Optional[str] = None
+min_support: Optional[int] = None
+seeds: Optional[int] = None
 
 # %% tags=["remove-cell"]
 study = Study("transfer", globals())
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 _, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
-cohorts = [Cohort.of(study.lab, name) for name in (study.preset.data, *study.preset.external)]
+cohorts = [ScoredRows.of(study.lab, name) for name in (study.preset.data, *study.preset.external)]
 for cohort in cohorts:
     measure.fragmentation(study, "table-2", arms, cohort)
     measure.compare_cfs(study, "table-2-reduction", [arms[0], harp], baseline, cohort)

@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from harp_core import HarpError, metrics, sampling
-from harp_core.features import Matrix
+from harp_core._blocks import Matrix
 from harp_core.ontology import Ontology, fold, membership
 from harp_tools.audit import fragmentation, probing
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
-from harp_tools.io.data_rows import SPLIT_NAMES, drawn_split
+from harp_tools.io.data.rows import SPLIT_NAMES, drawn_split
 
 __all__: list[str] = []
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.features import Matrix
+from harp_core._blocks import Matrix
 
 __all__: list[str] = []
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.features import Matrix
+from harp_core._blocks import Matrix
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
 from harp_tools.io.files import user_path

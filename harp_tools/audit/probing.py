@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from harp_core import inspection, probes
-from harp_core.features import require_finite
+from harp_core._blocks import require_finite
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import CONCEPTS
 

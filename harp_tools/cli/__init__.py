@@ -5,12 +5,22 @@ import sys
 import click
 
 from harp_core import HarpError, __version__
-from harp_tools.cli import audit, concepts, encode, explain, export, ontology, prepare, study
+from harp_tools.cli import (
+    audit,
+    concepts,
+    encode,
+    explain,
+    export,
+    ontology,
+    prepare,
+    reproduce,
+    train,
+)
 
 __all__ = ["main"]
 
 
-COMMANDS = [study.reproduce, study.train, audit.audit, export.export, explain.explain]
+COMMANDS = [reproduce.reproduce, train.train, audit.audit, export.export, explain.explain]
 COMMANDS += [ontology.ontology, prepare.prepare, concepts.concepts, encode.encode]
 
 

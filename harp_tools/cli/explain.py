@@ -32,7 +32,7 @@ __all__: list[str] = []
 @device_option
 def explain(**options: Any) -> None:
     """Explain each test row of DATA as a path of concepts."""
-    from harp_tools.study import explain
+    from harp_tools import explain
 
     explain.explain(progress=progress, **options)
     click.echo(options["out"] / "paths.csv")

@@ -12,10 +12,10 @@ from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import user_path, whole_file
-from harp_tools.io.obo import Graph, format_obo
 from harp_tools.io.ontologies import load_graph
+from harp_tools.io.ontologies.obo import Graph, format_obo
+from harp_tools.io.ontologies.umls import read_umls
 from harp_tools.io.tables import write_table
-from harp_tools.io.umls import read_umls
 
 __all__ = ["Built", "build_ontology"]
 

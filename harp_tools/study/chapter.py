@@ -22,11 +22,11 @@ from matplotlib.figure import Figure
 from harp_core import __version__
 from harp_tools.io.files import bundled, check_folder, whole_folder, write_json
 from harp_tools.io.tables import read_table, write_table
-from harp_tools.study import render
-from harp_tools.study.lab import Lab
+from harp_tools.runs.lab import Lab
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, resolve
+from harp_tools.study.display import tables as render
+from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select
-from harp_tools.study.presets import PARAMETERS, Preset, changes, resolve
-from harp_tools.study.prose import plain
 
 __all__: list[str] = []
 
@@ -73,6 +73,9 @@ class Study:
     @cached_property
     def names(self) -> list[str]:
         return self.preset.names(self.lab.ontology)
+
+    def record(self, table: str, metric: str, value: Any, **fields: Any) -> None:
+        self.manifest.add(table, metric, value, **fields)
 
     def records(
         self, table: str | list[str], *, by_seed: bool = False, **where: Any

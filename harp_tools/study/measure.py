@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from harp_core import stats
-from harp_tools.study import scores
+from harp_tools.runs import scores
+from harp_tools.runs.lab import Arm, Run
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study.chapter import Study
-from harp_tools.study.cohort import Cohort
-from harp_tools.study.lab import Arm, Run
 
 __all__: list[str] = []
 
@@ -37,7 +37,7 @@ def sources(runs: Sequence[Run]) -> dict[int, str]:
     return {run.preset.seed: run.entry.key for run in runs}
 
 
-def where(arm: Arm, cohort: Cohort) -> dict[str, Any]:
+def where(arm: Arm, cohort: ScoredRows) -> dict[str, Any]:
     """The manifest fields that say what was scored, and on which rows."""
     about = {"dataset": cohort.data.title, "split": cohort.split, "count": len(cohort.rows)}
     return about | {"method": arm.label, "item": arm.item}
@@ -57,11 +57,11 @@ def fragmentation(
     study: Study,
     table: str,
     arms: Sequence[Arm],
-    cohort: Cohort | None = None,
+    cohort: ScoredRows | None = None,
     min_support: int | None = None,
 ) -> None:
     """CFS, never without its null, the live atoms and the unexplained variance."""
-    cohort = cohort or Cohort.of(study.lab)
+    cohort = cohort or ScoredRows.of(study.lab)
     for arm, runs in each(study, arms):
         results = [scores.fragmentation(study.lab, run, cohort, min_support) for run in runs]
         for result in results:
@@ -75,7 +75,7 @@ def fragmentation(
 
 def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
     """CFS and its null for each supported concept, as the mean over seeds."""
-    cohort = Cohort.of(study.lab)
+    cohort = ScoredRows.of(study.lab)
     concepts, support = cohort.supported(study.preset.min_support), cohort.labels.sum(axis=0)
     for arm, runs in each(study, arms):
         results = [scores.fragmentation(study.lab, run, cohort) for run in runs]
@@ -88,7 +88,7 @@ def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
 
 def retrieval(study: Study, table: str, arms: Sequence[Arm]) -> None:
     """DW@K by the common readout, and by a method's own head."""
-    cohort = Cohort.of(study.lab)
+    cohort = ScoredRows.of(study.lab)
     for arm, runs in each(study, arms):
         results = [scores.retrieval(study.lab, run, cohort) for run in runs]
         for metric in results[0]:
@@ -98,10 +98,10 @@ def retrieval(study: Study, table: str, arms: Sequence[Arm]) -> None:
 
 
 def compare_cfs(
-    study: Study, table: str, arms: Sequence[Arm], baseline: Arm, cohort: Cohort | None = None
+    study: Study, table: str, arms: Sequence[Arm], baseline: Arm, cohort: ScoredRows | None = None
 ) -> None:
     """Each arm against the baseline at the same seed. The arms form one Holm family."""
-    cohort, lab = cohort or Cohort.of(study.lab), study.lab
+    cohort, lab = cohort or ScoredRows.of(study.lab), study.lab
     base = [scores.fragmentation(lab, run, cohort) for run in lab.runs(baseline)]
     p_values = []
     for arm, runs in each(study, arms):
@@ -124,7 +124,7 @@ def compare_cfs(
 
 def compare_retrieval(study: Study, table: str, arms: Sequence[Arm], baseline: Arm) -> None:
     """As `compare_cfs`, for DW@K. A patient's rows are one query."""
-    cohort, lab = Cohort.of(study.lab), study.lab
+    cohort, lab = ScoredRows.of(study.lab), study.lab
     base = [scores.retrieval(lab, run, cohort)["dw"] for run in lab.runs(baseline)]
     patients, p_values = np.unique(cohort.patients, return_inverse=True)[1], []
     for arm, runs in each(study, arms):
@@ -146,7 +146,7 @@ def add_tests(
     metric: str,
     p_values: Sequence[Sequence[float]],
     arms: Sequence[Arm],
-    cohort: Cohort,
+    cohort: ScoredRows,
     test: str,
 ) -> None:
     """Enter (arms, seeds) p-values, corrected within each seed. The summary is the largest."""

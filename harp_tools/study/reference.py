@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from harp_core.features import read_rows, standardisation
+from harp_core._blocks import read_rows, standardisation
 from harp_core.model import Model, Supervision, Targets, make_supervision, make_targets
+from harp_tools.runs.lab import Arm
 from harp_tools.study.chapter import Study
-from harp_tools.study.lab import Arm
 
 __all__: list[str] = []
 

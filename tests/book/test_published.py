@@ -8,9 +8,9 @@ import papermill
 import pytest
 
 from harp_tools.io.files import bundled
-from harp_tools.study.execute import read_notebook
-from harp_tools.study.presets import PARAMETERS
-from harp_tools.study.site import chapter_names
+from harp_tools.runs.presets import PARAMETERS
+from harp_tools.study.book.execute import read_notebook
+from harp_tools.study.book.site import chapter_names
 
 BOOK = bundled("book")
 PUBLISHED = sorted((BOOK / "chapters").glob("*.ipynb"))

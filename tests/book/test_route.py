@@ -13,7 +13,7 @@ from synthetic import TINY, write_photographs
 from umls import write_umls
 
 from harp_tools.io.files import bundled
-from harp_tools.study.site import chapter_names
+from harp_tools.study.book.site import chapter_names
 
 pytestmark = pytest.mark.slow
 #: The marker words of the invented reports and of the invented UMLS names.

@@ -17,8 +17,8 @@ from book.tiny_book import append_cell, contents, reproduce, write_book
 from harp_core import HarpError
 from harp_tools.io.files import bundled
 from harp_tools.study import book
-from harp_tools.study.execute import normalise, read_notebook
-from harp_tools.study.site import chapter_names
+from harp_tools.study.book.execute import normalise, read_notebook
+from harp_tools.study.book.site import chapter_names
 
 BANNER = "Published copy: not run in this build"
 

@@ -8,7 +8,7 @@ import pytest
 from browser import chromium, visit
 
 from harp_tools.io.files import bundled
-from harp_tools.study.site import build_site, chapter_names
+from harp_tools.study.book.site import build_site, chapter_names
 
 pytestmark = pytest.mark.slow
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from harp_tools.io.files import bundled
-from harp_tools.study.site import chapter_names
+from harp_tools.study.book.site import chapter_names
 
 pytestmark = pytest.mark.slow
 ROOT = bundled()

@@ -16,8 +16,7 @@ import harp_tools
 from harp_core import HarpError
 from harp_tools.cli import main
 from harp_tools.io import cluster as module
-from harp_tools.io import worker
-from harp_tools.io.cluster import connect
+from harp_tools.io.cluster import connect, worker
 
 
 @pytest.fixture

@@ -15,13 +15,13 @@ from models import write_images, write_tiny_model
 
 from harp_core import HarpError
 from harp_tools.io import encode as encoding
-from harp_tools.io import worker
-from harp_tools.io.cluster import connect
+from harp_tools.io.cluster import connect, worker
 from harp_tools.io.encode import encode
-from harp_tools.study import book, sharing
-from harp_tools.study.lab import Lab
+from harp_tools.runs import workers as sharing
+from harp_tools.runs.lab import Lab
+from harp_tools.runs.presets import resolve
+from harp_tools.study import book
 from harp_tools.study.measure import arm
-from harp_tools.study.presets import resolve
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,10 @@ CHAPTER = """\
 import os
 
 from harp_core.training import Trainer
-from harp_tools.study import diagnostics, folds, measure, planted
+from harp_tools.study.experiments import controls as diagnostics
+from harp_tools.study.experiments import anchored_folds
+from harp_tools.study import measure
+from harp_tools.study.experiments import planted
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import arm
 
@@ -47,7 +50,7 @@ study = Study("one", globals())
 measure.fragmentation(study, "sweep", [arm("harp", control="shuffled"), arm("anchored")])
 diagnostics.rescaling(study, "unprepared", [2.0])
 measure.training_length(study, "length")
-folds.dictionaries(study, "folds")
+anchored_folds.dictionaries(study, "folds")
 planted.fragmentation(study, "planted", [planted.World(1, concepts=2, patients=40)])
 study.save()
 """
@@ -124,7 +127,7 @@ def test_a_run_that_lands_on_another_disk_is_noticed(cluster, tiny, tmp_path, mo
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs workers without a GPU")
 def test_the_workers_decide_the_device(cluster, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("harp_core.devices.has_gpu", lambda: True)
+    monkeypatch.setattr("harp_core._devices.has_gpu", lambda: True)
     assert Lab(resolve("open", tiny), "auto", cluster.address).device == "cpu"
     with pytest.raises(HarpError, match="no CUDA device on 2 of 2 workers"):
         book.reproduce(out=tmp_path / "out", device="cuda", scheduler=cluster.address)

@@ -9,7 +9,7 @@ from harp_core import HarpError
 from harp_core.anchors import fit_anchors
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.study.train import train_dictionary
+from harp_tools.train import train_dictionary
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.random((600, 2)) < [0.3, 0.02]

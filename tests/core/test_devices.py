@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError, poincare, pursuit
-from harp_core.devices import choose_device
+from harp_core._devices import choose_device
 from harp_core.hierarchy import make_tree
 from harp_core.model import Anchors, make_supervision, make_targets
 from harp_core.ontology import Ontology
@@ -39,7 +39,7 @@ def losses(trained):
 
 @pytest.mark.parametrize("present", [False, True])
 def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch, present):
-    monkeypatch.setattr("harp_core.devices.has_gpu", lambda: present)
+    monkeypatch.setattr("harp_core._devices.has_gpu", lambda: present)
     assert choose_device("auto").type == ("cuda" if present else "cpu")
     assert choose_device("cpu").type == "cpu"
 
@@ -110,7 +110,7 @@ def test_a_gpu_trains_as_the_cpu_does(method, options):
 def test_the_graph_and_streamed_rows_change_nothing(monkeypatch):
     x, settings, targets = problem("harp")
     replayed = train(x, settings, targets=targets, device="cuda")
-    monkeypatch.setattr("harp_core.devices.WARM_UP", 10**6)
+    monkeypatch.setattr("harp_core._devices.WARM_UP", 10**6)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
     eager = train(x, settings, targets=targets, device="cuda")
     assert losses(replayed) == pytest.approx(losses(eager), rel=1e-3)

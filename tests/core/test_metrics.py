@@ -12,8 +12,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from harp_core import HarpError, metrics, sampling
+from harp_core._blocks import CHUNK
 from harp_core.dictionary import Dictionary
-from harp_core.features import CHUNK
 from harp_core.ontology import membership
 
 examples = settings(derandomize=True, deadline=None, max_examples=40, database=None)

@@ -26,7 +26,7 @@ _FORKS.set_forkserver_preload(
             "transformers.models.auto.modeling_auto",
             "transformers.models.auto.image_processing_auto",
         ),
-        *("harp_tools.study.train", "harp_tools.study.book", "harp_tools.io.encode"),
+        *("harp_tools.train", "harp_tools.study.book", "harp_tools.io.encode"),
         *("harp_tools.audit", "harp_tools.io.corpora"),
     ]
 )

@@ -3,10 +3,10 @@
 from synthetic import TINY
 
 from book import tiny_book
+from harp_tools import train as training
 from harp_tools.audit import audit_folder
 from harp_tools.io import encode as encoding
 from harp_tools.io.corpora import prepare as prepare_corpus
-from harp_tools.study import train as training
 
 
 def train(root, epochs=3):

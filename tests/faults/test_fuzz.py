@@ -30,9 +30,9 @@ from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.subgraph import build_ontology
 from harp_tools.io.tables import read_table
+from harp_tools.runs.presets import resolve
 from harp_tools.study.manifest import read_manifest
-from harp_tools.study.presets import resolve
-from harp_tools.study.train import train_dictionary
+from harp_tools.train import train_dictionary
 
 LONG = int(os.environ.get("HARP_FUZZ") or 0)
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -7,9 +7,9 @@ import pytest
 
 from harp_core.ontology import fold
 from harp_tools.io.corpora.labels import Translator
-from harp_tools.io.obo import format_obo
+from harp_tools.io.corpora.openi_codes import code_concepts, coverage
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.openi_codes import code_concepts, coverage
+from harp_tools.io.ontologies.obo import format_obo
 
 DATA = Path(__file__).parents[2] / "data"
 RADIOGRAPHS = ["openi", "nih", "kermany"]

@@ -8,12 +8,11 @@ from click.testing import CliRunner
 from harp_core import HarpError
 from harp_core.ontology import Concept, Ontology
 from harp_tools.cli.concepts import concepts
-from harp_tools.io import mentions
-from harp_tools.io.concepts import extract_concepts
+from harp_tools.io.concepts import extract_concepts, mentions
+from harp_tools.io.concepts.matcher import make_matcher
+from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.files import bundled
-from harp_tools.io.matcher import make_matcher
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.reports import findings_text
 from harp_tools.io.tables import read_table
 
 CHEST = load_ontology()

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
-from harp_tools.io.obo import format_obo
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.ontologies.obo import format_obo
 
 DOCUMENT = r"""format-version: 1.2
 ! a comment line

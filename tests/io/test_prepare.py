@@ -14,7 +14,7 @@ import pytest
 from harp_core import HarpError
 from harp_tools.io.corpora import prepare
 from harp_tools.io.data import load_data
-from harp_tools.io.data_rows import SPLITS
+from harp_tools.io.data.rows import SPLITS
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import read_table
 

@@ -8,7 +8,7 @@ import pytest
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Ontology
-from harp_tools.io.matcher import make_matcher
+from harp_tools.io.concepts.matcher import make_matcher
 
 pytestmark = pytest.mark.skipif(
     not (find_spec("quickumls") and find_spec("en_core_web_sm")),

@@ -8,8 +8,8 @@ from umls import CUI, RELEASE, write_umls
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge
 from harp_tools.cli.ontology import ontology as command
-from harp_tools.io.obo import Graph
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.ontologies.obo import Graph
 from harp_tools.io.subgraph import build_ontology, clean
 
 

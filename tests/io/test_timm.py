@@ -7,7 +7,7 @@ from models import write_biomedclip
 from PIL import Image
 
 from harp_core import HarpError
-from harp_tools.io.encoders import load_encoder
+from harp_tools.io.encode.encoder import load_encoder
 
 timm = pytest.importorskip("timm", reason="needs timm: run `make test-timm`")
 

@@ -11,11 +11,11 @@ from synthetic import PARENTS, write_ontology
 
 from harp_core import HarpError
 from harp_core.settings import Settings
-from harp_tools.study import cache
-from harp_tools.study.cache import Entry, code_digest
-from harp_tools.study.lab import Lab
+from harp_tools.runs import cache
+from harp_tools.runs.cache import Entry, code_digest
+from harp_tools.runs.lab import Lab
+from harp_tools.runs.presets import resolve
 from harp_tools.study.measure import arm
-from harp_tools.study.presets import resolve
 
 STUDY = "harp_tools.study"
 

@@ -7,8 +7,8 @@ import pytest
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree
-from harp_tools.study import conditions
-from harp_tools.study.findings import several_paths
+from harp_tools.study.experiments import recovery
+from harp_tools.study.experiments.together import several_paths
 
 #: Uneven, with a crowd, an only child and a pair.
 PARENT = np.array([-1, -1, -1, 0, 0, 0, 1, 3, 3])
@@ -16,11 +16,11 @@ UNEVEN = Tree(PARENT, np.random.default_rng(0).normal(size=(9, 8)), np.arange(9)
 
 
 def test_the_ideal_tree_meets_both_conditions():
-    tree = conditions.ideal_tree()
+    tree = recovery.ideal_tree()
     points, below = tree.embeddings, tree.parent >= 0
     assert points.shape == (sum(3**d for d in range(1, 8)), 50)
     assert np.abs((tree.atoms * points[tree.parent]).sum(axis=1)[below]).max() < 1e-6
-    assert conditions.cosines(tree).max() < 1e-5
+    assert recovery.cosines(tree).max() < 1e-5
     # Balls around siblings, each holding a whole subtree, do not meet.
     radius = np.zeros(len(points))
     for above in tree.paths.T:
@@ -29,16 +29,16 @@ def test_the_ideal_tree_meets_both_conditions():
     for a, b in combinations(np.arange(len(points)).reshape(-1, 3).T, 2):
         assert (tree.parent[a] == tree.parent[b]).all()
         assert (radius[a] + radius[b] < np.linalg.norm(points[a] - points[b], axis=1)).all()
-    x, leaves = conditions.noisy_leaves(tree, 0, 100)
-    assert conditions.clustering(tree, x, leaves) == 1
+    x, leaves = recovery.noisy_leaves(tree, 0, 100)
+    assert recovery.clustering(tree, x, leaves) == 1
     for code in (pursuit.exact(x, tree), pursuit.beam(x, tree)):
         np.testing.assert_array_equal(code.atoms, tree.paths[leaves])
         np.testing.assert_allclose(code.values, 1, atol=1e-3)
 
 
-@pytest.mark.parametrize("tree", [UNEVEN, conditions.ideal_tree(depth=3, width=8)])
+@pytest.mark.parametrize("tree", [UNEVEN, recovery.ideal_tree(depth=3, width=8)])
 def test_the_measures_match_loops(tree):
-    x, leaves = conditions.noisy_leaves(tree, 2, 60, seed=1)
+    x, leaves = recovery.noisy_leaves(tree, 2, 60, seed=1)
     wrong, clustered = [], []
     for row, padded in zip(x, tree.paths[leaves], strict=True):
         path = padded[padded >= 0]
@@ -53,12 +53,12 @@ def test_the_measures_match_loops(tree):
             if node != path[-1] and len(siblings) > 1:
                 distances = np.linalg.norm(tree.embeddings[siblings] - row, axis=1)
                 clustered.append(siblings[distances.argmin()] == node)
-    assert conditions.wrong_atom_rates(tree, x, leaves) == pytest.approx(np.mean(wrong, axis=0))
-    assert conditions.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
+    assert recovery.wrong_atom_rates(tree, x, leaves) == pytest.approx(np.mean(wrong, axis=0))
+    assert recovery.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
 
 
 def test_each_further_path_explains_more():
-    x = conditions.noisy_leaves(UNEVEN, 2, 20)[0]
+    x = recovery.noisy_leaves(UNEVEN, 2, 20)[0]
     errors = []
     for count in (1, 2, 3):
         codes, residual = several_paths(x, UNEVEN, count)

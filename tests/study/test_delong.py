@@ -6,7 +6,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from harp_core.probes import auroc
-from harp_tools.study.delong import delong
+from harp_core.stats import delong
 
 
 def naive_delong(a, b, labels):

@@ -6,16 +6,18 @@ import pytest
 
 from harp_core import pursuit
 from harp_core.training import Trainer
+from harp_tools import train
 from harp_tools.cli import main
-from harp_tools.study import book, lab, train
+from harp_tools.explain import explain
+from harp_tools.runs import lab
+from harp_tools.study import book
 from harp_tools.study.chapter import Study
-from harp_tools.study.explain import explain
 from harp_tools.study.measure import arm
 
 
 @pytest.fixture
 def gpu(monkeypatch):
-    return lambda present: monkeypatch.setattr("harp_core.devices.has_gpu", lambda: present)
+    return lambda present: monkeypatch.setattr("harp_core._devices.has_gpu", lambda: present)
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from harp_tools.study import diagnostics, measure
+from harp_tools.study import measure
 from harp_tools.study.chapter import Study
+from harp_tools.study.experiments import controls as diagnostics
 from harp_tools.study.measure import arm
 
 

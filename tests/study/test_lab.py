@@ -9,9 +9,12 @@ import pytest
 from synthetic import write_data
 
 from harp_core import HarpError, sampling
-from harp_tools.study import anchoring, comparison, facts, scores
+from harp_tools.runs import fit as anchoring
+from harp_tools.runs import scores
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study.chapter import Study
-from harp_tools.study.cohort import Cohort
+from harp_tools.study.experiments import data as facts
+from harp_tools.study.experiments import tradeoff
 from harp_tools.study.measure import arm
 
 
@@ -35,7 +38,7 @@ def test_nor_can_two_sets_of_photographs(tmp_path):
         change_rows(folder, label=["x", "y"] * 100)
         (folder / "hierarchy.csv").write_text("child,parent\nx,r\ny,r\n")
     with pytest.raises(HarpError, match="both titled 'photos'"):
-        comparison.tasks(Study("trial", {"photographs": list(map(str, folders))}))
+        tradeoff.tasks(Study("trial", {"photographs": list(map(str, folders))}))
 
 
 @pytest.mark.parametrize(
@@ -77,6 +80,6 @@ def test_the_null_at_a_size_draws_new_sets_each_time(tiny, monkeypatch):
 
     monkeypatch.setattr(sampling, "permute_patients", recorded)
     lab = Study("trial", tiny | {"null_draws": 4}).lab
-    found = scores.at_size(lab, lab.runs(arm("plain"))[0], Cohort.of(lab), 6)
+    found = scores.at_size(lab, lab.runs(arm("plain"))[0], ScoredRows.of(lab), 6)
     assert len(np.unique(drawn, axis=0)) == 4
     assert found["cfs_null"].shape == found["cfs"].shape and (found["cfs_null"] > 1).all()

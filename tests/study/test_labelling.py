@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harp_tools.study import labelling
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study.chapter import Study
-from harp_tools.study.cohort import Cohort
+from harp_tools.study.experiments import posthoc
 from harp_tools.study.measure import arm
 
 
@@ -17,9 +17,9 @@ def study(tiny):
 
 
 def test_every_row_of_the_papers_table_is_recorded_for_every_seed(study):
-    labelling.record(study, "table-6")
+    posthoc.record(study, "table-6")
     records = study.records("table-6", by_seed=True)
-    assert set(records["method"]) == {*study.paper("table-6")["method"], labelling.FREQUENT}
+    assert set(records["method"]) == {*study.paper("table-6")["method"], posthoc.FREQUENT}
     assert len(records) == 8 * 3 * study.preset.seeds
     assert records["value"].between(0, 1).all()
     assert (records["low"] <= records["high"]).all()
@@ -28,29 +28,29 @@ def test_every_row_of_the_papers_table_is_recorded_for_every_seed(study):
 @pytest.mark.parametrize("retrieved", [2, 50])
 def test_every_method_lists_as_many_candidates_without_the_test_labels(tiny, retrieved):
     lab = Study("posthoc", tiny | {"retrieved": retrieved}).lab
-    cohort, allowed = Cohort.of(lab), set(labelling.candidates(lab))
-    for method, way in labelling.ROWS.values():
+    cohort, allowed = ScoredRows.of(lab), set(posthoc.candidates(lab))
+    for method, way in posthoc.ROWS.values():
         run = lab.runs(arm(method))[0]
-        found = labelling.lists(lab, run, replace(cohort, labels=None), [way])[way]
+        found = posthoc.lists(lab, run, replace(cohort, labels=None), [way])[way]
         assert {len(set(row) & allowed) for row in found} == {min(retrieved, len(allowed))}
 
 
 def test_a_reserved_atom_retrieves_its_own_concept(study):
     lab = study.lab
-    reader = labelling.Reader(lab, lab.runs(arm("supervised"))[0])
+    reader = posthoc.Reader(lab, lab.runs(arm("supervised"))[0])
     reserved = lab.reserved(lab.preset)
     codes = type(reader.codes)(np.eye(len(reserved), lab.preset.atoms))
     assert (reader.reserved(codes)[:, 0] == reserved).all()
 
 
 def test_only_lists_that_follow_the_patient_are_above_chance(study):
-    labelling.record(study, "gain", scorer=labelling.above_chance)
-    assert (study.records("gain", method=labelling.FREQUENT)["value"] == 0).all()
+    posthoc.record(study, "gain", scorer=posthoc.above_chance)
+    assert (study.records("gain", method=posthoc.FREQUENT)["value"] == 0).all()
     assert study.value("gain", "post_dw", method="Graph matching") > 0.03
 
 
 def test_harp_is_read_in_every_other_way(study):
-    labelling.record(study, "readers", labelling.READERS)
-    labelling.geometry(study, "geometry")
-    assert len(study.records("readers")) == 3 * len(labelling.READERS)
+    posthoc.record(study, "readers", posthoc.READERS)
+    posthoc.geometry(study, "geometry")
+    assert len(study.records("readers")) == 3 * len(posthoc.READERS)
     assert study.records("geometry", metric="norm")["value"].between(0, 1).all()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harp_tools.study.chapter import Study
-from harp_tools.study.negation import HANDLED, IGNORED, Readings
+from harp_tools.study.experiments.negation import HANDLED, IGNORED, Readings
 
 
 @pytest.fixture

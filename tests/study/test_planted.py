@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from harp_core import metrics
-from harp_tools.study import planted
 from harp_tools.study.chapter import Study
-from harp_tools.study.planted import Trick, World
+from harp_tools.study.experiments import planted
+from harp_tools.study.experiments.planted import Trick, World
 
 
 @pytest.mark.parametrize("fragments", [1, 2, 8])

@@ -5,10 +5,10 @@ import pytest
 from sklearn.neighbors import NearestCentroid
 from synthetic import write_photographs
 
-from harp_tools.study import comparison, poster, verdicts
 from harp_tools.study.chapter import Study
-from harp_tools.study.comparison import BASELINES, BEAM, FULL, METRICS
-from harp_tools.study.conditions import REAL, SHUFFLED
+from harp_tools.study.experiments import claims, claims_hcep, tradeoff
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
+from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, FULL, METRICS
 
 #: A world in which every claim holds, by a little.
 FIGURES = {
@@ -31,7 +31,7 @@ def overturned(changes, sets):
             FIGURES | (changes if dataset in sets else {})
         ).items():
             study.manifest.add(table, metric, value, method=method, dataset=dataset, item=FULL)
-    found = {claim.name: verdicts.verdict(claim.holds) for claim in poster.claims(study)}
+    found = {claim.name: claims.verdict(claim.holds) for claim in claims_hcep.claims(study)}
     return {name: verdict for name, verdict in found.items() if verdict != "supported"}
 
 
@@ -59,13 +59,13 @@ def test_a_rival_that_wins_on_one_axis_leaves_the_trade_off():
 def test_the_experiments_score_the_nearest_mean_as_scikit_learn_does(tmp_path):
     folder = write_photographs(tmp_path / "photographs", noise=0.5)
     study = Study("tradeoff", {"photographs": str(folder), "seeds": 1})
-    comparison.trade_off(study, "all")
-    comparison.few_shot(study, "few", [2])
-    (task,), found = comparison.tasks(study), []
+    tradeoff.trade_off(study, "all")
+    tradeoff.few_shot(study, "few", [2])
+    (task,), found = tradeoff.tasks(study), []
     test = task.rows("test")
     for table, item, rows in (
         ("all", FULL, task.rows("train")),
-        ("few", 2, comparison.few_rows(task, 2, seed=0)),
+        ("few", 2, tradeoff.few_rows(task, 2, seed=0)),
     ):
         guessed = NearestCentroid().fit(task.x(rows), task.classes[rows]).predict(task.x(test))
         parent, true = (

@@ -7,13 +7,13 @@ from scipy import sparse
 
 from harp_core import metrics
 from harp_core.ontology import Ontology, membership
-from harp_tools.study import posthoc
-from harp_tools.study.readout import ridge
+from harp_core.probes import ridge
+from harp_tools.study.experiments import posthoc_methods
 
 TREE = Ontology.from_edges(
     [("a", "root"), ("b", "root"), ("a1", "a"), ("a2", "a"), ("b1", "b"), ("a11", "a1")]
 )
-MATCHERS = [posthoc.spectral_matching, posthoc.graph_matching]
+MATCHERS = [posthoc_methods.spectral_matching, posthoc_methods.graph_matching]
 CONCEPTS, ATOMS = 12, 20
 
 
@@ -34,20 +34,20 @@ def recovered(control, shuffle):
     z[:, planted] += present * rng.uniform(1, 2, present.shape)
     present = rng.permutation(present) if shuffle else present
     codes, labels = sparse.csr_array(z), sparse.csr_array(present)
-    if control is posthoc.nearest_neighbour:
+    if control is posthoc_methods.nearest_neighbour:
         found = control(rng.normal(size=(ATOMS, 32)), codes, labels)
-    elif control is posthoc.linear_projection:
+    elif control is posthoc_methods.linear_projection:
         tangents = rng.normal(size=(CONCEPTS, 16))
         y = present @ tangents
         found = control(ridge(codes[:500], y[:500], codes[500:], y[500:]).weight, tangents)
     else:
-        graphs = posthoc.correlation(codes, codes), graph(rng, CONCEPTS)
-        found = control(posthoc.correlation(codes, labels), *graphs, 0.1)
+        graphs = posthoc_methods.correlation(codes, codes), graph(rng, CONCEPTS)
+        found = control(posthoc_methods.correlation(codes, labels), *graphs, 0.1)
     return np.mean(found[planted] == np.arange(CONCEPTS))
 
 
 @pytest.mark.parametrize(
-    "control", [posthoc.nearest_neighbour, posthoc.linear_projection, *MATCHERS]
+    "control", [posthoc_methods.nearest_neighbour, posthoc_methods.linear_projection, *MATCHERS]
 )
 def test_a_planted_labelling_is_recovered_unless_the_labels_are_shuffled(control):
     assert recovered(control, shuffle=False) == 1
@@ -74,24 +74,31 @@ def test_matching_is_one_to_one_even_with_nothing_to_go_on(match, shape):
 
 def test_correlation_is_numpys_and_a_dead_atom_has_none():
     x = np.random.default_rng(0).random((30, 4)) * [1, 1, 1, 0]
-    found = posthoc.correlation(sparse.csr_array(x), sparse.csr_array(x[:, :3]))
+    found = posthoc_methods.correlation(sparse.csr_array(x), sparse.csr_array(x[:, :3]))
     np.testing.assert_allclose(found, [*np.corrcoef(x[:, :3].T), [0, 0, 0]])
 
 
 def test_kinship_by_hand():
-    assert posthoc.kinship(TREE, np.array(ids("a1", "a2", "b1")))[0].tolist() == [1, 2 / 4, 1 / 5]
+    assert posthoc_methods.kinship(TREE, np.array(ids("a1", "a2", "b1")))[0].tolist() == [
+        1,
+        2 / 4,
+        1 / 5,
+    ]
 
 
 def test_votes_add_up_and_ties_go_to_the_first_concept():
     codes = sparse.csr_array(np.array([[2.0, 2, 3, 9], [0, 0, 1, 0]]))
-    assert posthoc.retrieve(codes, np.array([3, 3, 2, -1]), 4, 3).tolist() == [[3, 2, 0], [2, 0, 1]]
+    assert posthoc_methods.retrieve(codes, np.array([3, 3, 2, -1]), 4, 3).tolist() == [
+        [3, 2, 0],
+        [2, 0, 1],
+    ]
 
 
 def test_the_three_scores_by_hand():
     labels = membership([ids("a1"), ids("a11", "b1"), ids("a2"), []], len(TREE))
     found = [("a", "a11", "a2"), ("a", "b1", "root"), ("a1", "b", "root"), ("a", "b", "a1")]
     found = np.array([ids(*names) for names in found])
-    sh, sr = posthoc.hierarchy_precision, posthoc.semantic_recall
+    sh, sr = posthoc_methods.hierarchy_precision, posthoc_methods.semantic_recall
     np.testing.assert_allclose(sh(found, labels, TREE), [2 / 3, 2 / 3, 0, np.nan])
     np.testing.assert_allclose(sr(found, labels, TREE), [1, 1 / 2, 0, np.nan])
     # On a diameter, the points tanh(t / 2) lie their difference in t apart.

@@ -9,8 +9,8 @@ import pytest
 
 from harp_core import HarpError
 from harp_tools.io.files import bundled
+from harp_tools.runs.presets import resolve
 from harp_tools.study.chapter import Study
-from harp_tools.study.presets import resolve
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from sklearn.metrics import roc_auc_score
 from synthetic import LEAVES, PARENTS, write_data, write_ontology
 
 from harp_core import HarpError, probes, stats
-from harp_tools.study import probing
+from harp_core.stats import delong
 from harp_tools.study.chapter import Study
-from harp_tools.study.delong import delong
+from harp_tools.study.experiments import probes as probing
+from harp_tools.study.experiments.probes import DENSE, SHUFFLED, Task
 from harp_tools.study.measure import arm
-from harp_tools.study.probing import DENSE, SHUFFLED, Task
 
 HARP, BASELINE = arm("harp"), arm("atom-euclidean")
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from harp_tools.study.readout import ridge
+from harp_core.probes import ridge
 
 
 @pytest.mark.parametrize(("rows", "noise"), [(80, 0.01), (80, 3.0), (10, 0.5)])

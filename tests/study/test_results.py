@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 from harp_core import metrics, stats
-from harp_tools.study import chapter, folds, measure, render
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import chapter, measure
 from harp_tools.study.chapter import Study
-from harp_tools.study.cohort import Cohort
+from harp_tools.study.display import tables as render
+from harp_tools.study.experiments import anchored_folds
 from harp_tools.study.manifest import Manifest, departures, read_manifest
 from harp_tools.study.measure import arm
 
@@ -99,8 +101,8 @@ def test_differences_and_aurocs_may_move_as_seeds_do_and_no_more(
 
 def test_only_a_trained_dictionary_has_a_seed_in_the_cross_validation(tiny):
     study = Study("trial", tiny)
-    folds.detectors(study, "t")
-    folds.dictionaries(study, "t")
+    anchored_folds.detectors(study, "t")
+    anchored_folds.dictionaries(study, "t")
     records = study.records("t")
     assert set(records[records["seed"] == "all"]["method"]) == {"Plain", "Anchored (ours)"}
     assert records["method"].nunique() == 9
@@ -161,7 +163,7 @@ def test_a_concept_whose_codes_are_zero_is_undefined_and_left_out_of_the_mean(
     tiny, shown, monkeypatch
 ):
     study, arms = Study("trial", tiny), [arm("plain")]
-    cohort, encode = Cohort.of(study.lab), metrics.Dictionary.encode
+    cohort, encode = ScoredRows.of(study.lab), metrics.Dictionary.encode
     fires = ~cohort.labels[:, [study.lab.ontology.find("mass")]].toarray()
     monkeypatch.setattr(
         metrics.Dictionary, "encode", lambda *given: encode(*given).multiply(fires).tocsr()

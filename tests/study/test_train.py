@@ -14,12 +14,12 @@ from synthetic import PARENTS, write_data, write_ontology
 from harp_core import HarpError, metrics
 from harp_core.settings import METHODS
 from harp_core.training import Trainer
+from harp_tools import train as module
 from harp_tools.cli import main
 from harp_tools.io.checkpoints import load_trained
-from harp_tools.study import train as module
-from harp_tools.study.lab import Run
-from harp_tools.study.presets import resolve
-from harp_tools.study.train import train_dictionary
+from harp_tools.runs.lab import Run
+from harp_tools.runs.presets import resolve
+from harp_tools.train import train_dictionary
 
 
 @pytest.fixture
@@ -183,7 +183,7 @@ def test_labels_that_the_ontology_lacks_are_reported(run, tmp_path):
 
 def test_features_are_never_held_in_memory_whole(run, tmp_path, monkeypatch):
     run("plain", "warm")  # so that lazy imports are not counted
-    monkeypatch.setattr("harp_core.features.CHUNK", 50)
+    monkeypatch.setattr("harp_core._blocks.CHUNK", 50)
     monkeypatch.setattr("harp_tools.io.data._CHUNK_BYTES", 2**18)
     x = np.random.default_rng(0).random((2000, 2048), "f4")
     (data := tmp_path / "large").mkdir()

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harp_tools.study import labelling, verdicts
 from harp_tools.study.chapter import Study
+from harp_tools.study.experiments import claims as verdicts
+from harp_tools.study.experiments import posthoc
 
 BASE, SHUFFLED = verdicts.BASELINE, verdicts.SHUFFLED
 #: A world in which every claim holds, by a little.
@@ -24,7 +25,7 @@ FIGURES = {
     **{("auroc", "HARP", corpus): 0.781 for corpus in ("home", "away")},
     **{("auroc", BASE, corpus): 0.8 for corpus in ("home", "away")},
     **{(metric, "HARP", "home"): 0.5 for metric in ("post_dw", "post_sr")},
-    **{(m, c, "home"): 0.49 for m in ("post_dw", "post_sr") for c in labelling.POST_HOC},
+    **{(m, c, "home"): 0.49 for m in ("post_dw", "post_sr") for c in posthoc.POST_HOC},
 }
 
 
@@ -59,8 +60,8 @@ def test_all_hold_just_inside_the_thresholds(judge):
         (("auroc", "HARP", "away"), 0.779, ["H3"]),
         (("entropy", "Atom Poincaré", "home"), 0.11, ["H4"]),
         (("cfs", "Atom Poincaré", "home"), 97, ["H4"]),
-        (("post_dw", labelling.POST_HOC[0], "home"), 0.5, ["Post-hoc"]),
-        (("post_sr", labelling.POST_HOC[-1], "home"), 0.51, ["Post-hoc"]),
+        (("post_dw", posthoc.POST_HOC[0], "home"), 0.5, ["Post-hoc"]),
+        (("post_sr", posthoc.POST_HOC[-1], "home"), 0.51, ["Post-hoc"]),
         (("cfs", SHUFFLED, "home"), 98, ["Cause (ours)"]),
     ],
 )

@@ -11,7 +11,7 @@ from harp_tools.io.corpora import chexpert, folder, mimic, nih, openi, output
 from harp_tools.io.corpora.cohort import Cohort, Funnel, assign_split, check_split, make_rows
 from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
-from harp_tools.io.data_rows import SPLITS
+from harp_tools.io.data.rows import SPLITS
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
 
@@ -186,8 +186,8 @@ def _match(
     index: str | Path | None,
     progress: Callable[[str], None],
 ) -> None:
-    from harp_tools.io.matcher import make_matcher
-    from harp_tools.io.reports import findings_text
+    from harp_tools.io.concepts.matcher import make_matcher
+    from harp_tools.io.concepts.sections import findings_text
 
     match = make_matcher(ontology, name=name, index=None if index is None else _existing(index))
     studies = funnel.images["study"].unique()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora.labels import join
-from harp_tools.io.data_rows import SPLITS, lasting_rng
+from harp_tools.io.data.rows import SPLITS, lasting_rng
 
 __all__: list[str] = []
 

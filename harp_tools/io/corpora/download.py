@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.io.data_rows import SPLIT_NAMES
+from harp_tools.io.data.rows import SPLIT_NAMES
 
 __all__: list[str] = []
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
-from harp_tools.io.openi_codes import NORMAL, UNKNOWN, code_concepts
+from harp_tools.io.corpora.openi_codes import NORMAL, UNKNOWN, code_concepts
 from harp_tools.io.tables import read_table
 
 __all__: list[str] = []

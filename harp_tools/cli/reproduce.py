@@ -1,0 +1,34 @@
+"""`harp reproduce`."""
+
+from typing import Any
+
+import click
+
+from harp_tools.cli.common import (
+    PATH,
+    Pairs,
+    device_option,
+    pairs_option,
+    parameters,
+    preset_option,
+    progress,
+    scheduler_option,
+)
+
+__all__: list[str] = []
+
+
+@click.command()
+@click.argument("chapters", nargs=-1, metavar="[CHAPTER]...")
+@preset_option
+@pairs_option
+@click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
+@click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
+@click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")
+@device_option
+@scheduler_option
+def reproduce(pairs: Pairs, **options: Any) -> None:
+    """Run the chapters with papermill and build the book."""
+    from harp_tools.study import book
+
+    click.echo(book.reproduce(parameters=parameters(pairs), progress=progress, **options))

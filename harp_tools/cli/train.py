@@ -1,0 +1,45 @@
+"""`harp train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harp_core.settings import METHODS
+from harp_tools.cli.common import (
+    PATH,
+    Pairs,
+    choice,
+    device_option,
+    pairs_option,
+    parameters,
+    preset_option,
+    progress,
+)
+
+__all__: list[str] = []
+
+
+@click.command()
+@click.argument("data")
+@click.option("--method", required=True, type=choice(*METHODS))
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The dictionary's folder.")
+@click.option("--ontology", metavar="FILE", help="Default: the bundled chest ontology.")
+@click.option("--seed", type=int, metavar="N", help="Default: 0.")
+@preset_option
+@pairs_option
+@device_option
+def train(
+    data: str, method: str, out: Path, preset: str, pairs: Pairs, device: str, **flags: Any
+) -> None:
+    """Train one dictionary on DATA's train rows. Run it again to resume.
+
+    DATA is a folder, or the name of a bundled set.
+    """
+    from harp_tools.train import train_dictionary
+
+    chosen = parameters(pairs, **flags)
+    train_dictionary(
+        data, method, out, preset=preset, parameters=chosen, device=device, progress=progress
+    )
+    click.echo(out)

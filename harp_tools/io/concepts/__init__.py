@@ -1,0 +1,78 @@
+"""From a table of reports to a table of their concepts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core.ontology import Ontology
+from harp_tools.io.concepts.matcher import make_matcher
+from harp_tools.io.concepts.sections import findings_text
+from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.tables import read_table, write_table
+
+__all__ = ["extract_concepts"]
+
+_PROGRESS_EVERY = 10_000
+
+
+def extract_concepts(
+    reports: str | Path,
+    out: str | Path,
+    *,
+    ontology: str | Path = "chest",
+    uncertain: str = "absent",
+    negation: bool = True,
+    matcher: str = "patterns",
+    index: str | Path | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> pd.DataFrame:
+    """Read ``id, text``; write and return ``id, concepts``, with names joined by ``|``.
+
+    A report with no usable section gets ``?``: unknown, not healthy. Doubted mentions count when
+    ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
+    ``patterns``, or ``quickumls`` with the folder of its ``index``.
+    """
+    progress = progress or (lambda message: None)
+    if uncertain not in ("absent", "present"):
+        raise HarpError(f"uncertain is {uncertain!r}. Choose absent or present.")
+    if Path(out).resolve() == Path(reports).resolve():
+        raise HarpError(f"Writing to {out} would replace the reports. Choose another file.")
+    table = read_table(reports, ["id", "text"])
+    if table.empty:
+        raise HarpError(f"{reports} has no reports. Add a line for each, below the header.")
+    for line, key in table["id"][table["id"].duplicated() | (table["id"] == "")].items():
+        fault = f"the id {key!r} is used twice" if key else "the id is blank"
+        raise HarpError(f"{reports}, line {line}: {fault}. Give each report its own.")
+    graph = load_ontology(ontology)
+    match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
+    cells: list[str] = []
+    for report in table["text"]:
+        if (text := findings_text(report)) is None:
+            cells.append("?")
+        else:
+            found = match(text).concepts(uncertain=uncertain == "present", negation=negation)
+            cells.append("|".join(sorted(names[v] for v in found)))
+        if len(cells) % _PROGRESS_EVERY == 0:
+            progress(f"Read {len(cells):,} of {len(table):,} reports")
+    result = pd.DataFrame({"id": table["id"].tolist(), "concepts": cells})
+    write_table(result, out)
+    progress(
+        f"{len(cells):,} reports: {cells.count(''):,} with no concept, and {cells.count('?'):,} "
+        f"with no usable section, marked '?'. Uncertain mentions count as {uncertain}, "
+        f"negated ones as {'absent' if negation else 'present'}."
+    )
+    return result
+
+
+def _names(ontology: Ontology) -> list[str]:
+    """Each concept's name, or its id where the name would not lead back to it."""
+
+    def leads_back(name: str, v: int) -> bool:
+        try:
+            return "|" not in name and ontology.find(name) == v
+        except HarpError:
+            return False
+
+    return [c.name if leads_back(c.name, v) else c.id for v, c in enumerate(ontology.concepts)]

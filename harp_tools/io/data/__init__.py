@@ -1,0 +1,270 @@
+"""A DATA folder: its rows and features, and what ``prepare`` and ``encode`` say about them."""
+
+import hashlib
+import json
+import mmap
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harp_core import HarpError
+from harp_core.ontology import Ontology, fold, membership
+from harp_tools.io.data.rows import (
+    OPTIONAL,
+    SPLIT_NAMES,
+    Concepts,
+    check_ids,
+    drawn_split,
+    given_split,
+    patient_codes,
+    row_concepts,
+)
+from harp_tools.io.files import (
+    bundled,
+    cache_folder,
+    read_json,
+    recover_folder,
+    user_path,
+    write_json,
+)
+from harp_tools.io.tables import read_table
+
+__all__ = ["Data", "Labels", "load_data"]
+
+_CHUNK_BYTES = 2**25
+_MEMO_BYTES = 2**26
+
+
+class Labels(NamedTuple):
+    """Which of V concepts each of n rows has."""
+
+    matrix: sparse.csr_array  #: (n, V) boolean.
+    known: np.ndarray  #: (n,) false where the row's concepts are ``?``.
+    names: list[str]  #: The name of each column.
+    unmapped: dict[str, int]  #: The labels that the ontology lacks, with their numbers of rows.
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Data:
+    """Rows with their features, concepts, patients and splits. Make one with :func:`load_data`."""
+
+    name: str  #: The folder's name.
+    title: str  #: What captions call it.
+    folder: Path  #: Where it was read from.
+    rows: pd.DataFrame  #: ``rows.csv``, as text.
+    features: np.ndarray  #: (n, m), memory-mapped and read-only.
+    concepts: Concepts  #: Each row's labels as written; None where they are unknown.
+    patients: np.ndarray  #: (n,) a number for each row's patient.
+    split: np.ndarray  #: (n,) ``train``, ``val`` or ``test``.
+    has_split: bool  #: False if the split was drawn from the seed.
+    notes: tuple[str, ...] = ()  #: What we assumed, for the caller to show.
+    encoder: str = "unknown encoder"  #: What made the features.
+    unit: str = "row"  #: What a row is, such as an image or a study.
+    concept_source: str = "The concepts in rows.csv"  #: Where the labels come from.
+    restricted: bool = False  #: Credentialed: no id, text or image may be shown.
+    unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
+    _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
+
+    def select(self, split: str) -> np.ndarray:
+        """The row numbers of a split, or of "all", without the unreadable rows."""
+        if fold(split) == "all":
+            return np.flatnonzero(self._usable)
+        if fold(split) not in SPLIT_NAMES:
+            raise HarpError(f"There is no split {split!r}. Choose train, val, test or all.")
+        marked = self.split == SPLIT_NAMES[fold(split)]
+        if not len(chosen := np.flatnonzero(marked & self._usable)):
+            if marked.any():
+                raise HarpError(
+                    f"Every {split!r} row is listed in {self.folder / 'unreadable.csv'}. "
+                    "Mend the images, and run `harp encode --overwrite`."
+                )
+            table = self.folder / "rows.csv"
+            raise HarpError(f"{table} has no {split!r} rows. Mark some in a 'split' column.")
+        return chosen
+
+    def labels(self, ontology: Ontology | None = None) -> Labels:
+        """Rows × the ontology's concepts, or × the sorted plain labels if there is none."""
+        counts = Counter(label for row in self.concepts for label in row or ())
+        if ontology is None:
+            spelling: dict[str, str] = {}
+            for label in sorted(counts, key=lambda label: (-counts[label], label)):
+                spelling.setdefault(fold(label), label)  # the commonest spelling names them all
+            position = {key: v for v, key in enumerate(sorted(spelling))}
+            names = [spelling[key] for key in position]
+            column = {label: position[fold(label)] for label in counts}
+        else:
+            names = ontology.names
+            try:
+                column = {label: v for label in counts if (v := ontology.find(label)) is not None}
+            except HarpError as error:
+                raise HarpError(f"{self.folder / 'rows.csv'}: {error}") from None
+        sets = ([column[label] for label in row or () if label in column] for row in self.concepts)
+        known = np.array([row is not None for row in self.concepts])
+        unmapped = {label: count for label, count in counts.most_common() if label not in column}
+        return Labels(membership(sets, len(names)), known, names, unmapped)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the features, ids, concepts, patients and splits. Refuses NaN and infinity."""
+        ids, patients, split = self.rows["id"].tolist(), self.patients.tolist(), self.split.tolist()
+        return _digest([self._remembered_hash(), ids, self.concepts, patients, split])
+
+    @property
+    def _usable(self) -> np.ndarray:
+        usable = np.ones(len(self.rows), dtype=bool)
+        usable[list(self.unreadable)] = False
+        return usable
+
+    def _remembered_hash(self) -> str:
+        # Only the whole file, as it was loaded, may be known by its stamp: not a slice of it.
+        mapped = isinstance(self.features, np.memmap) and isinstance(self.features.base, mmap.mmap)
+        if not (mapped and self._stamp) or self.features.nbytes < _MEMO_BYTES:
+            return self._hash_features()
+        key = _digest([str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable])
+        memo = cache_folder() / "fingerprints" / f"{key}.json"
+        with suppress(HarpError, KeyError):
+            return str(read_json(memo)["hash"])
+        found = self._hash_features()
+        with suppress(HarpError):  # a cache that cannot be written costs only time
+            write_json(memo, {"hash": found})
+        return found
+
+    def _hash_features(self) -> str:
+        features = self.features
+        digest = hashlib.sha256(f"{features.dtype.str}{features.shape}".encode())
+        if self.unreadable:
+            digest.update(str(self.unreadable).encode())
+        usable = self._usable
+        step = max(1, _CHUNK_BYTES // max(1, features.shape[1] * features.itemsize))
+        for start in range(0, len(features), step):
+            chunk = np.ascontiguousarray(features[start : start + step])
+            finite = np.isfinite(chunk).all(axis=1) | ~usable[start : start + step]
+            if not finite.all():
+                raise HarpError(
+                    f"{self.folder / 'features.npy'} has NaN or infinite values for the id "
+                    f"{self.rows['id'].iloc[start + int(finite.argmin())]!r}. "
+                    "Encode that row again, or remove it from both files."
+                )
+            digest.update(chunk.tobytes())
+        return digest.hexdigest()
+
+
+def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Data:
+    """Read a DATA folder, or the bundled set of that name.
+
+    ``seed`` draws the split where ``rows.csv`` has none. With ``features`` off,
+    ``features.npy`` is not needed, and the features have no columns.
+    """
+    folder = _locate(source)
+    table = folder / "rows.csv"
+    rows = read_table(table, ["id"], optional=OPTIONAL)
+    check_ids(rows["id"], table)
+    concepts, notes = row_concepts(rows, table)
+    patients = patient_codes(rows)
+    if "split" in rows:
+        rows["split"] = split = given_split(rows, patients, table)
+    else:
+        split = drawn_split(patients, seed)
+    about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
+    about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
+    if left_out := _unreadable(folder, rows["id"]):
+        notes.append(
+            f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
+        )
+    array, stamp = _features(folder, len(rows)) if features else (np.empty((len(rows), 0)), ())
+    return Data(
+        name=folder.name,
+        title=str(about.get("title") or folder.name),
+        folder=folder,
+        rows=rows.reset_index(drop=True),
+        features=array,
+        concepts=concepts,
+        patients=patients,
+        split=split,
+        has_split="split" in rows,
+        notes=tuple(notes),
+        encoder=str(about.get("encoder") or Data.encoder),
+        unit=str(about.get("unit") or Data.unit),
+        concept_source=str(about.get("concept_source") or Data.concept_source),
+        restricted=bool(cohort.get("restricted")),
+        unreadable=left_out,
+        _stamp=stamp,
+    )
+
+
+def check_titles(sets: Iterable[Data]) -> None:
+    """The manifest tells sets apart by title, so one would overwrite another's figures."""
+    folders: dict[str, Path] = {}
+    for data in sets:
+        if not folders.setdefault(data.title, data.folder).samefile(data.folder):
+            raise HarpError(
+                f"{folders[data.title]} and {data.folder} are both titled {data.title!r}. Rename "
+                'one folder, or change the "title" in its cohort.json or features.json.'
+            )
+
+
+def _optional(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.exists() else {}
+
+
+def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
+    if not (path := folder / "unreadable.csv").exists():
+        return ()
+    return tuple(np.flatnonzero(ids.isin(read_table(path, ["id"])["id"])).tolist())
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _locate(source: str | Path) -> Path:
+    recover_folder(source)
+    local = user_path(source).resolve()
+    sets = {table.parent.name: table.parent for table in bundled("data").glob("*/rows.csv")}
+    ours = sets[str(source)].resolve() if str(source) in sets else None
+    if (local / "rows.csv").exists():
+        if ours not in (None, local):
+            raise HarpError(
+                f"{str(source)!r} is both a bundled set and a folder here. "
+                f"Give the full path: {local} for yours, or {ours} for the bundled one."
+            )
+        return local
+    if ours:
+        return ours
+    if local.is_dir():
+        raise HarpError(f"{source} has no rows.csv. Add one, or write it with `harp prepare`.")
+    raise HarpError(
+        f"{source} is not a folder. Give the folder that holds rows.csv, "
+        f"or the name of a bundled set: {', '.join(sorted(sets))}."
+    )
+
+
+def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    path = folder / "features.npy"
+    try:
+        status = path.stat()
+        array = np.lib.format.open_memmap(path, mode="r")  # never unpickles
+    except FileNotFoundError:
+        raise HarpError(f"{path} is missing. Add it, or write it with `harp encode`.") from None
+    except OSError as error:
+        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
+    except Exception:  # NumPy raises anything at all on a damaged header
+        remedy = "Copy it again, or save an array of floats with numpy.save."
+        raise HarpError(f"{path} is cut short, pickled or not a NumPy array. {remedy}") from None
+    if array.dtype.kind != "f" or array.ndim != 2 or not array.shape[1]:
+        remedy = "Save floats in two dimensions, rows × features."
+        raise HarpError(f"{path} holds {array.dtype} values in the shape {array.shape}. {remedy}")
+    if len(array) != count:
+        raise HarpError(
+            f"{path} has {len(array):,} rows but rows.csv has {count:,}. "
+            "Give both the same rows in the same order, or run `harp encode` again."
+        )
+    return array, (status.st_size, status.st_mtime_ns, status.st_ctime_ns)

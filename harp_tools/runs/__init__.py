@@ -1,0 +1,3 @@
+"""Dictionary runs: their presets, fitting and scoring one, the cache, and the workers."""
+
+__all__: list[str] = []

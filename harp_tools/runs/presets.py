@@ -1,0 +1,152 @@
+"""A study's settings: a named preset or a YAML file, with the user's parameters on top."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from harp_core import HarpError
+from harp_core.ontology import Ontology
+from harp_core.settings import Settings
+from harp_tools.io.files import user_path
+
+__all__ = ["Preset", "resolve"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset(Settings):
+    """The settings of a whole study. The defaults are the `open` preset.
+
+    Each field but `method`, which a chapter chooses itself, is a parameter of every chapter.
+    """
+
+    data: str = "openi"
+    """The DATA folder or bundled set that trains the dictionaries."""
+    external: tuple[str, ...] = ("nih", "kermany")
+    """The corpora on which frozen dictionaries are scored, joined by commas."""
+    ontology: str = "chest"
+    """An OBO file, or `chest` for the bundled ontology."""
+    seeds: int = 3
+    """How many dictionary seeds to run, counting up from `seed`."""
+    min_support: int = 50
+    """τ, the rows that a concept needs to be scored."""
+    retrieved: int = 10
+    """K of DW@K."""
+    null_draws: int = 20
+    """Random sets drawn for each concept's null."""
+    dimensions: int = 128
+    """r, the dimensions of the ball."""
+    negatives: int = 50
+    """Negatives for each positive pair of the embedding."""
+    embedding_epochs: int = 200
+    """Passes over the ontology's transitive closure."""
+    embedding_lr: float = 0.12
+    """RSGD's first learning rate."""
+    sharpness: float = 6.0
+    """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
+    reembed: bool = False
+    """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
+    anchor_penalty: float = 1.0
+    """Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance."""
+    anchor_rate: float = 0.22
+    """The most that an anchored atom fires, as a share of the training rows without its concept."""
+    photographs: tuple[str, ...] = ("imagenette", "cifar100", "tinyimagenet")
+    """HCEP's sets, joined by commas. Each is a DATA folder with labels and a hierarchy.csv."""
+    beam_width: int = 16
+    """B, the hypotheses that HB-OMP keeps."""
+    umls_names: bool = False
+    """Show UMLS concepts by name. Their strings are licensed, so by default only ids appear."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("above 0", "seeds", "min_support", "retrieved", "null_draws", "dimensions")
+        self._require("above 0", "negatives", "embedding_epochs", "embedding_lr", "sharpness")
+        self._require("above 0", "beam_width", "anchor_penalty", "anchor_rate")
+        if self.anchor_rate >= 1:
+            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
+
+    @property
+    def settings(self) -> Settings:
+        """The part that defines one dictionary run."""
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    def names(self, ontology: Ontology) -> list[str]:
+        """What the book may call each concept."""
+        return [
+            c.id if not self.umls_names and re.fullmatch(r"(UMLS:)?C\d{7}", c.id) else c.name
+            for c in ontology.concepts
+        ]
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "open": {},
+    # HARP's Tables 8 and 9, on the user's own downloads.
+    "paper": {
+        "data": "harp-data/mimic",
+        "external": ("harp-data/chexpert", "harp-data/nih", "harp-data/openi"),
+        "ontology": "harp-data/umls.obo",
+        "atoms": 2048,
+        "epochs": 20,
+        "batch_size": 1024,
+        "embedding_lr": 0.05,
+    },
+}
+#: Each chapter chooses its own methods.
+PARAMETERS = tuple(field.name for field in fields(Preset) if field.name != "method")
+
+
+def resolve(preset: str = "open", overrides: Mapping[str, object] | None = None) -> Preset:
+    """The named preset, or that of a YAML file, with `overrides` converted and applied."""
+    values = dict(PRESETS[preset]) if preset in PRESETS else _read(preset)
+    values |= _converted(overrides or {}, "")
+    return Preset(**values)
+
+
+def changes(preset: Preset, base: Preset) -> dict[str, Any]:
+    """Where a preset differs from another."""
+    default = asdict(base)
+    return {name: value for name, value in asdict(preset).items() if value != default[name]}
+
+
+def _read(name: str) -> dict[str, Any]:
+    path = user_path(name)
+    if not path.is_file():
+        raise HarpError(f"There is no preset {name!r}. Use {', '.join(PRESETS)} or a YAML file.")
+    try:
+        # As text, so that `1e-3` and a folder named `no` are converted by their field's type.
+        values = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    except (yaml.YAMLError, OSError, RecursionError, OverflowError, ValueError) as error:
+        raise HarpError(f"{path} is not readable YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise HarpError(f"{path} must hold lines of the form `name: value`.")
+    base = values.pop("preset", "open")
+    if not isinstance(base, str) or base not in PRESETS:
+        raise HarpError(f"{path} builds on the preset {base!r}. Use {', '.join(PRESETS)}.")
+    return PRESETS[base] | _converted(values, f" in {path}")
+
+
+def _converted(values: Mapping[str, object], where: str) -> dict[str, Any]:
+    types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
+    converted = {}
+    for name, value in values.items():
+        if name not in PARAMETERS:
+            close = difflib.get_close_matches(str(name).lower(), PARAMETERS, n=1)
+            remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(PARAMETERS)}."
+            raise HarpError(f"There is no parameter {name!r}{where}. {remedy}")
+        if isinstance(value, bool) and types[name] is not bool:
+            raise HarpError(f"{name} cannot be {value}{where}: it is not a switch.")
+        if types[name] == tuple[str, ...] and not isinstance(value, list | tuple):
+            value = [part.strip() for part in str(value).split(",") if part.strip()]
+        elif types[name] is str and isinstance(value, int | Path):
+            value = str(value)  # papermill reads a folder named 2024 as a number
+        try:
+            converted[name] = TypeAdapter(types[name]).validate_python(value)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"]
+            raise HarpError(f"{name} cannot be {value!r}{where}. {reason}.") from None
+    return converted

@@ -1,0 +1,72 @@
+"""The rows and labels on which a figure is scored, with their jackknife replicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from harp_core import HarpError, probes, sampling, stats
+from harp_tools.io.data import Data
+from harp_tools.runs.lab import Lab
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """The rows of a split whose concepts are known."""
+
+    data: Data
+    split: str
+    rows: np.ndarray
+    labels: sparse.csr_array
+    key: list[str]
+
+    @classmethod
+    def of(cls, lab: Lab, corpus: str | None = None, split: str | None = None) -> "ScoredRows":
+        """By default the training corpus's test rows, or all of a corpus never trained on."""
+        data = lab.corpus(corpus or lab.preset.data)
+        split = split or ("test" if data.folder == lab.data.folder else "all")
+        labels, rows = data.labels(lab.ontology), data.select(split)
+        rows = rows[labels.known[rows]]
+        if not len(rows):
+            raise HarpError(f"No {split} row of {data.title} has known concepts. Add some.")
+        key = [data.fingerprint, lab.ontology_key, split]
+        return cls(data, split, rows, labels.matrix[rows], key)
+
+    @property
+    def patients(self) -> np.ndarray:
+        return self.data.patients[self.rows]
+
+    @cached_property
+    def masks(self) -> np.ndarray:
+        return stats.jackknife_masks(self.patients)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """(1 + G,) mean of a value for each row, leaving out NaN."""
+        return self.masks @ np.nan_to_num(values) / (self.masks & np.isfinite(values)).sum(axis=1)
+
+    def truth(self, concepts: Sequence[int]) -> np.ndarray:
+        """(n, L) booleans."""
+        return self.labels[:, list(concepts)].toarray().astype(bool)
+
+    def aurocs(self, scores: np.ndarray, concepts: Sequence[int]) -> np.ndarray:
+        """(1 + G, L) AUROCs of the concepts' (n, L) scores."""
+        truth = self.truth(concepts)
+        return np.array([probes.auroc(scores[keep], truth[keep]) for keep in self.masks])
+
+    def supported(self, min_support: int) -> np.ndarray:
+        try:
+            return sampling.supported(self.labels, min_support)
+        except HarpError as error:
+            raise HarpError(f"{self.data.title}, {self.split} rows: {error}") from None
+
+
+def mean_auroc(aurocs: np.ndarray) -> np.ndarray:
+    """(1 + G,) means of (1 + G, L) AUROCs, each over the same labels.
+
+    A replicate that loses all of a label's positives keeps that label's full-sample AUROC.
+    """
+    return np.where(np.isnan(aurocs), aurocs[0], aurocs).mean(axis=1)

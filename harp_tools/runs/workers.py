@@ -1,0 +1,66 @@
+"""Has a cluster's workers fill entries of the shared cache."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+
+from harp_core import HarpError
+from harp_tools.io import cluster
+from harp_tools.io.cluster.worker import visible
+from harp_tools.io.files import cache_folder, user_path, using_cache
+from harp_tools.runs.cache import Entry
+from harp_tools.runs.presets import Preset
+
+__all__: list[str] = []
+
+#: Makes an entry, here or on a worker, so it must pickle: a `partial` of a module's function.
+Maker = Callable[[], Entry]
+
+
+def own_files(preset: Preset) -> dict[str, str]:
+    """The training inputs that are not bundled, by paths that hold in any working folder."""
+    data, ontology = user_path(preset.data), user_path(preset.ontology)
+    found = {"data": data} if os.access(data / "rows.csv", os.F_OK) else {}
+    if preset.ontology != "chest" and os.access(ontology, os.F_OK):
+        found["ontology"] = ontology
+    # A link keeps its own name, since the suffix tells an ontology's format.
+    return {name: str(path.parent.resolve() / path.name) for name, path in found.items()}
+
+
+def connect(
+    scheduler: str, preset: Preset, progress: Callable[[str], None]
+) -> AbstractContextManager[cluster.Cluster]:
+    reads = (os.path.normpath(path) for path in own_files(preset).values())
+    return cluster.connect(scheduler, progress, shared=cache_folder(), reads=reads)
+
+
+def fill(
+    scheduler: str, preset: Preset, makers: Iterable[Maker], progress: Callable[[str], None]
+) -> None:
+    """Return once every entry is in the cache."""
+    entries = ((make(), make) for make in makers)
+    missing = {entry.key: (entry.path, make) for entry, make in entries if not entry.path.exists()}
+    if not missing:
+        return
+    jobs = [partial(_fill, cache_folder(), key, make) for key, (_, make) in missing.items()]
+    paths = [path for path, _ in missing.values()]
+    with connect(scheduler, preset, progress) as workers:
+        for position, _ in workers.run(jobs):
+            if not visible(paths[position]):
+                raise HarpError(
+                    f"A worker wrote {paths[position]}, but it is not here. "
+                    "Point HARP_CACHE to a folder that every machine shares."
+                )
+
+
+def _fill(cache: Path, key: str, make: Maker) -> None:
+    with using_cache(cache):
+        entry = make()
+        if entry.key != key:
+            raise HarpError(
+                "A worker reads other data or another ontology than this machine does. Keep them "
+                "in a shared folder, and leave them unchanged during the run."
+            )
+        entry.fill()

@@ -1,0 +1,152 @@
+"""Run the chapters and build the book: what `harp reproduce` does."""
+
+import difflib
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core._devices import choose_device
+from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
+from harp_tools.io.tables import read_table, write_table
+from harp_tools.runs import workers
+from harp_tools.runs.presets import Preset, resolve
+from harp_tools.study.book.execute import execute
+from harp_tools.study.book.site import build_site, chapter_names
+
+__all__ = ["reproduce"]
+
+_DEFAULT_PRESET = "open"
+#: The longest chapters start first, so that none is left running alone at the end.
+FIRST = ("anchored", "tradeoff")
+#: These read what the others compute, and would only wait on their locks.
+LAST = ("claims",)
+
+
+def reproduce(
+    chapters: Sequence[str] = (),
+    *,
+    preset: str = _DEFAULT_PRESET,
+    parameters: Mapping[str, object] | None = None,
+    out: Path = Path("_build"),
+    update: bool = False,
+    jobs: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Path:
+    """Run `chapters` (all, if none is named), build the book, and return its `index.html`.
+
+    `out` gets `html/`, and for the chapters that ran, `manifest.csv`, `results/` and
+    `chapters/`. The other pages are the published ones, and say so. `out` is replaced only
+    once everything has succeeded. `update` also refreshes the published chapters in a checkout.
+    Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
+    Dask `scheduler` if its address is given.
+    """
+    root = bundled()
+    report = progress or (lambda message: None)
+    sources = _sources(root, chapters)
+    settings, resolved = _settings(preset, parameters or {})
+    if jobs is not None and jobs < 1:
+        raise HarpError(f"jobs is {jobs}. Give 1 or more, or leave it out.")
+    if update:
+        _check_update(root, settings)
+
+    with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
+        work = Path(scratch)
+        with ExitStack() as connection:  # the site is built without the cluster
+            cluster = None
+            if scheduler is not None:
+                cluster = connection.enter_context(workers.connect(scheduler, resolved, report))
+            # Settled here, so that all chapters agree on the runs' keys.
+            device = cluster.device(device) if cluster else choose_device(device).type
+            execute(
+                {name: sources[name] for name in starting_order(sources)},
+                settings,
+                out=draft,
+                work=work,
+                update=update,
+                jobs=jobs,
+                variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
+                progress=report,
+                watch=cluster.watch if cluster else lambda: None,
+            )
+        _join_manifests(list(sources), draft)
+        report("Building the book")
+        build_site(root, draft, work / "site")
+        if update:
+            for name in sources:
+                _publish(name, draft, root / "book")
+    return user_path(out) / "html" / "index.html"
+
+
+def starting_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (name in LAST) - (name in FIRST))
+
+
+def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
+    """The source of each chapter to run, in the book's order."""
+    known = chapter_names(root)
+    if not known:
+        raise HarpError(f"{root / '_toc.yml'} lists no chapter. Add a `book/chapters/NAME` entry.")
+    for name in chapters:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            guess = f" Did you mean {close[0]!r}?" if close else ""
+            raise HarpError(
+                f"There is no chapter {name!r}.{guess} The chapters are: {', '.join(known)}."
+            )
+    sources = {
+        name: root / "notebooks" / f"{name}.py" for name in known if name in (chapters or known)
+    }
+    for name, source in sources.items():
+        if not source.is_file():
+            raise HarpError(f"_toc.yml lists {name}, but {source} is missing. Restore the file.")
+    return sources
+
+
+def _settings(preset: str, parameters: Mapping[str, object]) -> tuple[dict[str, object], Preset]:
+    """What papermill injects, checked here because papermill only warns of a misspelt name."""
+    overrides = dict(parameters)
+    chosen = str(overrides.pop("preset", preset))  # papermill's users write `-p preset NAME`
+    if preset not in (_DEFAULT_PRESET, chosen):
+        raise HarpError(f"The preset is given as both {preset!r} and {chosen!r}. Give only one.")
+    injected = overrides if chosen == _DEFAULT_PRESET else {"preset": chosen, **overrides}
+    return injected, resolve(chosen, overrides)
+
+
+def _check_update(root: Path, settings: Mapping[str, object]) -> None:
+    if settings:
+        raise HarpError(
+            "--update publishes the default results only. "
+            f"Leave out either --update or these settings: {', '.join(settings)}."
+        )
+    if not (root / "pyproject.toml").is_file():
+        raise HarpError(
+            "--update rewrites the published chapters, so it needs a checkout installed with "
+            "`pip install -e .`. Leave it out to build the book."
+        )
+
+
+def _join_manifests(names: Sequence[str], out: Path) -> None:
+    parts = []
+    for name in names:
+        part = out / "results" / name / "manifest.csv"
+        if not part.is_file():
+            raise HarpError(
+                f"Chapter {name} ran but wrote no manifest.csv. Its last cell should save it."
+            )
+        parts.append(read_table(part))  # as text, so that no digit changes
+    write_table(pd.concat(parts), out / "manifest.csv")
+
+
+def _publish(name: str, out: Path, book: Path) -> None:
+    with whole_file(book / "chapters" / f"{name}.ipynb") as draft:
+        shutil.copyfile(out / "chapters" / f"{name}.ipynb", draft)
+    results = book / "results" / name
+    shutil.rmtree(results, ignore_errors=True)  # a table that was dropped must not linger
+    shutil.copytree(out / "results" / name, results, ignore=shutil.ignore_patterns(".*"))

@@ -1,0 +1,186 @@
+"""Run chapters with papermill, several at a time, each in its own process."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import jupytext
+import nbformat
+import psutil
+import yaml
+from nbformat import NotebookNode
+
+from harp_core import HarpError
+from harp_tools.io.cluster.worker import cores
+from harp_tools.io.files import cache_folder
+from harp_tools.study.book.tether import kill_children, tethered
+
+__all__: list[str] = []
+
+_KERNEL = "harp-reproduce"
+_MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data
+_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    """Read a `.ipynb` file or a jupytext source."""
+    return jupytext.read(path) if path.suffix == ".py" else nbformat.read(path, as_version=4)
+
+
+def write_notebook(notebook: NotebookNode, path: Path) -> None:
+    """Write a `.ipynb` file, with the same bytes on every platform."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+
+
+def normalise(notebook: NotebookNode) -> NotebookNode:
+    """Strip, in place, what differs between two runs with the same outputs."""
+    notebook.metadata = nbformat.from_dict(
+        {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+            "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+        }
+    )
+    seen: Counter[str] = Counter()
+    for cell in notebook.cells:
+        # Ids follow the text, so that adding a cell does not renumber the others.
+        digest = hashlib.sha256(cell.source.encode()).hexdigest()[:8]
+        seen[digest] += 1
+        cell.id = f"{digest}-{seen[digest]}"
+        for key in ("papermill", "execution", "lines_to_next_cell"):
+            cell.metadata.pop(key, None)
+        if not cell.metadata.get("tags"):
+            cell.metadata.pop("tags", None)
+    return notebook
+
+
+def execute(
+    sources: Mapping[str, Path],
+    parameters: Mapping[str, object],
+    *,
+    out: Path,
+    work: Path,
+    update: bool,
+    jobs: int | None,
+    variables: Mapping[str, str],
+    progress: Callable[[str], None],
+    watch: Callable[[], object],
+) -> None:
+    """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source, in their order.
+
+    `work` takes the scratch files, and the kernels get `variables`. `watch` is called while they
+    run. The first failure stops the other chapters.
+    """
+    jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
+    environment = _environment(work, out / "results", max(1, cores() // jobs), update)
+    environment |= variables
+    plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
+    (work / "parameters.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
+
+    waiting = list(sources)
+    running: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                name = waiting.pop(0)
+                progress(f"Running {name}")
+                running[name] = _start(name, sources[name], work, environment), time.monotonic()
+            time.sleep(0.1)
+            watch()
+            for name, (process, began) in list(running.items()):
+                if process.poll() is None:
+                    continue
+                del running[name]
+                if process.returncode:
+                    raise _failure(name, work)
+                executed = normalise(read_notebook(work / f"{name}.ipynb"))
+                write_notebook(executed, out / "chapters" / f"{name}.ipynb")
+                progress(f"Finished {name} in {time.monotonic() - began:.0f} s")
+    finally:
+        for process, _ in running.values():
+            _stop(process)
+
+
+def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
+    # The user's `python3` kernel may belong to another environment, so bring our own.
+    kernel = work / "kernels" / _KERNEL
+    kernel.mkdir(parents=True)
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {"argv": argv, "display_name": _KERNEL, "language": "python"}
+    (kernel / "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
+    (work / "ipython").mkdir()
+    results.mkdir(parents=True)
+
+    environment = {name: value for name, value in os.environ.items() if name != "HARP_UPDATE"}
+    environment = dict.fromkeys(_THREADS, os.environ.get(_THREADS[0], str(threads))) | environment
+    environment |= {
+        "JUPYTER_PATH": str(work),
+        "IPYTHONDIR": str(work / "ipython"),  # personal start-up files would alter the outputs
+        "HARP_RESULTS": str(results),
+    }
+    if update:
+        environment["HARP_UPDATE"] = "1"
+    return environment
+
+
+def _start(
+    name: str, source: Path, work: Path, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
+    # Relative names, because papermill takes braces in a path for a template.
+    command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
+    command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", "parameters.yaml"]
+    command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
+    command += ["--start-timeout", "300"]
+    with (work / f"{name}.log").open("wb") as log:
+        return subprocess.Popen(
+            command, cwd=work, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """End papermill and its kernel."""
+    with suppress(psutil.Error):
+        psutil.Process(process.pid).suspend()  # so that it starts no kernel meanwhile
+    kill_children(process.pid)
+    process.kill()
+    process.wait()
+
+
+def _failure(name: str, work: Path) -> HarpError:
+    executed = work / f"{name}.ipynb"
+    cells = []
+    with suppress(OSError, ValueError):  # a kill or a full disk leaves none, or half of one
+        cells = read_notebook(executed).cells
+    errors = [
+        output
+        for cell in cells
+        if "raises-exception" not in cell.metadata.get("tags", [])
+        for output in cell.get("outputs", [])
+        if output.output_type == "error"
+    ]
+    if errors and errors[0].ename == HarpError.__name__:
+        return HarpError(f"Chapter {name} failed: {errors[0].evalue}")
+
+    # With no error in a cell, the kernel died or never started, and only the log can say why.
+    evidence = executed if errors else work / f"{name}.log"
+    kept = cache_folder() / "failed" / evidence.name
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(evidence, kept)
+    if errors:
+        cause = f"{errors[0].ename}: {errors[0].evalue}"
+        return HarpError(f"Chapter {name} failed: {cause}\nThe failed notebook is kept at {kept}")
+    last = evidence.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+    return HarpError(
+        f"Chapter {name} failed: its kernel stopped ({last or 'no message'}). "
+        "If memory ran out, run fewer chapters at a time; if the disk is full, free some space."
+        f"\nThe log is kept at {kept}"
+    )

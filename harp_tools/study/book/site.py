@@ -1,0 +1,157 @@
+"""Assemble fresh and published chapters with the prose pages, and build the HTML."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import yaml
+
+from harp_core import HarpError
+from harp_tools.study.book import parameter_table
+from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.study.book.tether import tethered
+
+__all__: list[str] = []
+
+_CHAPTERS = "book/chapters/"
+_BANNER = """\
+```{admonition} Published copy: not run in this build
+:class: note harp-published
+These are the published results, at the default settings. They do not reflect this build's
+preset or parameters, and are not in its manifest. `harp reproduce NAME` runs the chapter.
+```
+"""
+_ABSENT = "The chapter `NAME` has not been run yet. `harp reproduce NAME` runs it.\n"
+
+
+def chapter_names(root: Path) -> list[str]:
+    """The chapters that the table of contents lists, in its order."""
+    return list(_names(_read_toc(root)))
+
+
+def build_site(root: Path, out: Path, stage: Path) -> None:
+    """Write `out/html` from the book in `root`, preferring the chapters executed in `out`.
+
+    `stage` is a new folder for the assembled sources.
+    """
+    _stage(root, out, stage)
+    # A process of its own: Sphinx keeps global state, and autodoc imports torch.
+    command = tethered("jupyter_book.cli.main:main", "-X", "utf8")
+    command += ["build", ".", "-W", "-n", "--keep-going", "-q"]
+    built = subprocess.run(
+        command, cwd=stage, capture_output=True, encoding="utf-8", errors="replace", check=False
+    )
+    if built.returncode:
+        raise HarpError(f"The book did not build:\n{_complaints(built.stderr, stage)}")
+    html = out / "html"
+    shutil.move(stage / "_build" / "html", html)
+    # Sphinx does not follow the download links inside HTML outputs.
+    _copy(stage / "book" / "results", html / "book" / "results")
+
+
+def _stage(root: Path, out: Path, stage: Path) -> None:
+    book = stage / "book"
+    _copy(root / "book", book, leave=("chapters", "results"))
+    (book / "results").mkdir()
+    (book / "results" / "parameters.md").write_text(parameter_table.table(), encoding="utf-8")
+    shutil.copyfile(root / "_config.yml", stage / "_config.yml")
+    if (root / "data" / "README.md").is_file():
+        (stage / "data").mkdir()
+        shutil.copyfile(root / "data" / "README.md", stage / "data" / "README.md")
+
+    absent = []
+    for name in chapter_names(root):
+        page, results = book / "chapters" / f"{name}.ipynb", book / "results" / name
+        fresh, published = out / "chapters" / page.name, root / "book" / "chapters" / page.name
+        if fresh.is_file():
+            write_notebook(_for_readers(fresh, name), page)
+            _copy(out / "results" / name, results)
+        elif published.is_file():
+            _copy(root / "book" / "results" / name, results)
+            _stage_published(name, published, page, results / "summary.md")
+        else:
+            _stage_absent(name, page, results / "summary.md")
+            absent.append(name)
+    toc = yaml.safe_dump(_without(_read_toc(root), absent), sort_keys=False)
+    (stage / "_toc.yml").write_text(toc, encoding="utf-8")
+
+
+def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
+    notebook = read_notebook(executed)
+    parameter_table.add_section(notebook, name)
+    return notebook
+
+
+def _stage_published(name: str, published: Path, page: Path, summary: Path) -> None:
+    banner = _BANNER.replace("NAME", name)
+    notebook = _for_readers(published, name)
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown" and (title := re.search(r"(?m)^# .*$", cell.source)):
+            cell.source = f"{cell.source[: title.end()]}\n\n{banner}{cell.source[title.end() :]}"
+            break
+    else:
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(banner))
+    write_notebook(notebook, page)
+    if summary.is_file():
+        summary.write_text(f"{banner}\n{summary.read_text(encoding='utf-8')}", encoding="utf-8")
+
+
+def _stage_absent(name: str, page: Path, summary: Path) -> None:
+    """Leave a stub outside the contents, so that links to the chapter still resolve."""
+    note = _ABSENT.replace("NAME", name)
+    cell = nbformat.v4.new_markdown_cell(f"# {name}\n\n{note}")
+    notebook = normalise(nbformat.v4.new_notebook(cells=[cell]))
+    notebook.metadata["orphan"] = True
+    write_notebook(notebook, page)
+    summary.parent.mkdir()
+    summary.write_text(note, encoding="utf-8")
+
+
+def _copy(source: Path, target: Path, leave: Collection[str] = ()) -> None:
+    """Copy contents but not permissions: an installation may be read-only."""
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in source.iterdir() if source.is_dir() else ():
+        if entry.name in leave or entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            _copy(entry, target / entry.name)
+        else:
+            shutil.copyfile(entry, target / entry.name)
+
+
+def _complaints(log: str, stage: Path) -> str:
+    """Sphinx's warnings, with paths as in the sources, less Jupyter Book's own traceback."""
+    log = re.sub(r"\x1b\[[0-9;]*m", "", log).replace(str(stage), ".")
+    return (log.partition("Traceback (most recent call last)")[0].strip() or log).strip()
+
+
+def _read_toc(root: Path) -> Any:
+    return yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))
+
+
+def _chapter(entry: Any) -> str | None:
+    file = entry.get("file", "") if isinstance(entry, dict) else ""
+    return Path(file).stem if file.startswith(_CHAPTERS) else None
+
+
+def _names(node: Any) -> Iterator[str]:
+    if name := _chapter(node):
+        yield name
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _names(child)
+
+
+def _without(node: Any, absent: Collection[str]) -> Any:
+    """The contents less the `absent` chapters, and less any part that this empties."""
+    if isinstance(node, list):
+        kept = [_without(entry, absent) for entry in node if _chapter(entry) not in absent]
+        return [entry for entry in kept if entry.keys() & {"file", "glob", "url", "chapters"}]
+    if isinstance(node, dict):
+        pruned = {key: _without(value, absent) for key, value in node.items()}
+        return {key: value for key, value in pruned.items() if value != []}
+    return node

@@ -1,0 +1,43 @@
+"""Drawing in the two-dimensional Poincaré ball."""
+
+import math
+from typing import Any
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from torch import Tensor
+
+from harp_core import poincare
+from harp_tools.study.display import plots
+
+__all__: list[str] = []
+
+
+def discs(c: float, *titles: str) -> tuple[Figure, Any]:
+    figure, panels = plots.canvas(len(titles), height=2.7)
+    for axes, title in zip(panels, titles, strict=True):
+        axes.add_patch(Circle((0, 0), c**-0.5, facecolor="#f4f4f4", edgecolor=plots.INK))
+        limits = (-1.03 * c**-0.5, 1.03 * c**-0.5)
+        axes.set(title=title, aspect="equal", xlim=limits, ylim=limits)
+        axes.set_axis_off()
+    return figure, panels
+
+
+def point(share: float, degrees: float, c: float) -> Tensor:
+    """At this share of the radius."""
+    angle = math.radians(degrees)
+    return torch.tensor([math.cos(angle), math.sin(angle)], dtype=torch.float64) * share / c**0.5
+
+
+def geodesic(axes: Axes, start: Tensor, end: Tensor, c: float) -> None:
+    steps = torch.linspace(0, 1, 60)[:, None] * poincare.logmap(start, end, c)
+    path = poincare.expmap(start, steps, c)
+    axes.plot(*path.T, color=plots.PALETTE[0], marker="o", markersize=4, markevery=[0, -1])
+
+
+def circle(axes: Axes, centre: Tensor, radius: float, c: float) -> None:
+    directions = torch.stack([point(1, degrees, 1) for degrees in range(0, 361, 6)])
+    tangents = radius * directions / poincare.conformal_factor(centre, c)
+    axes.plot(*poincare.expmap(centre, tangents, c).T, color=plots.PALETTE[0], linewidth=1)

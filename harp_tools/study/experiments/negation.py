@@ -1,0 +1,129 @@
+"""What ignoring negation does to a corpus's concept sets, and to the CFS scored on them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import sparse
+
+from harp_core.ontology import membership
+from harp_tools.io.concepts import mentions
+from harp_tools.runs.cache import digest
+from harp_tools.runs.lab import Arm
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import measure
+from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+
+__all__: list[str] = []
+
+HANDLED, IGNORED, GIVEN = "Negation handled", "Negation ignored", "As in rows.csv"
+#: Only negation differs: a doubted mention is absent in both.
+READINGS = {HANDLED: True, IGNORED: False}
+
+
+class Readings:
+    """The test rows that have both known concepts and a line in `mentions.csv`."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.data, self.ontology = study, study.lab.data, study.lab.ontology
+        path = self.data.folder / "mentions.csv"
+        self.found = mentions.read_mentions(path, self.ontology) if path.exists() else {}
+
+    @cached_property
+    def cohort(self) -> ScoredRows:
+        whole = ScoredRows.of(self.study.lab)
+        keep = np.flatnonzero(self.data.rows["id"].iloc[whole.rows].isin(self.found))
+        return replace(whole, rows=whole.rows[keep], labels=whole.labels[keep])
+
+    @cached_property
+    def sets(self) -> dict[str, sparse.csr_array]:
+        found = [self.found[key] for key in self.data.rows["id"].iloc[self.cohort.rows]]
+        return {GIVEN: self.cohort.labels} | {
+            name: membership((m.concepts(negation=negation) for m in found), len(self.ontology))
+            for name, negation in READINGS.items()
+        }
+
+    @cached_property
+    def shared(self) -> np.ndarray:
+        """The concepts that every reading supports, so that all are scored on the same ones."""
+        least = np.min([labels.sum(axis=0) for labels in self.sets.values()], axis=0)
+        return np.flatnonzero(least >= self.study.preset.min_support)
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.found and len(self.cohort.rows) and len(self.shared))
+
+    def sizes(self, table: str) -> None:
+        """Concepts for each row, and their agreement with rows.csv on the concepts that it uses."""
+        used = self.sets[GIVEN].sum(axis=0) > 0
+        true = self.sets[GIVEN][:, used]
+        for name, labels in self.sets.items():
+            found, mean = labels[:, used], self.cohort.mean
+            figures = {"set_size": mean(found.sum(axis=1))}
+            if name != GIVEN:
+                both = mean(found.multiply(true).sum(axis=1))
+                figures["set_precision"] = both / figures["set_size"]
+                figures["set_recall"] = both / mean(true.sum(axis=1))
+            fields = measure.where(Arm(name, {}), self.cohort)
+            for metric, value in figures.items():
+                self.study.manifest.add(table, metric, value, **fields)
+
+    def inflation(self, table: str, most: int = 10) -> None:
+        """The share of rows that carry each of the concepts denied most often."""
+        shares = {name: s.sum(axis=0) / s.shape[0] for name, s in self.sets.items()}
+        for v in np.argsort(shares[HANDLED] - shares[IGNORED], kind="stable")[:most]:
+            for name, share in shares.items():
+                fields = measure.where(Arm(name, {}, item=self.study.names[v]), self.cohort)
+                self.study.manifest.add(table, "prevalence", float(share[v]), **fields)
+
+    def fragmentation(self, table: str, arms: Sequence[Arm], *, shared: bool) -> None:
+        """CFS on the concepts that the readings share, or on all that each one supports."""
+        for name, labels in self.sets.items():
+            scored = labels[:, self.shared] if shared else labels
+            content = [a.tolist() for a in (self.cohort.rows, *scored.nonzero())]
+            cohort = replace(self.cohort, labels=scored, key=[*self.cohort.key, digest(content)])
+            measure.fragmentation(self.study, table, [a._replace(item=name) for a in arms], cohort)
+
+    def accuracy(self, table: str) -> bool:
+        """Against OpenI's manual codes, each report once. False where the rows have none."""
+        rows = self.data.rows
+        if "codes" not in rows:
+            return False
+        numbers = rows["id"].str.extract(r"^(?:CXR)?(\d+)_", expand=False).dropna()
+        halves: dict[str, list[Any]] = {"Even": [], "Odd": []}
+        first = rows.assign(number=numbers).loc[numbers.drop_duplicates().index]
+        for key, codes, number in zip(first["id"], first["codes"], first["number"], strict=True):
+            if key in self.found and (true := mentions.coded_findings(codes)) is not None:
+                halves["Odd" if int(number) % 2 else "Even"].append((self.found[key], true))
+        if not all(halves.values()):
+            return False
+        rules = {name: {"negation": negation} for name, negation in READINGS.items()}
+        for name, rule in (rules | {"Handled, uncertain as present": {"uncertain": True}}).items():
+            for half, reports in halves.items():
+                figures = mentions.agreement(
+                    (mentions.named_findings(found.concepts(**rule), self.ontology), true)
+                    for found, true in reports
+                )
+                fields = {"method": name, "item": half, "dataset": self.data.title, "split": "all"}
+                for metric, value in figures.items():
+                    self.study.manifest.add(
+                        table, f"set_{metric}", value, count=len(reports), **fields
+                    )
+        return True
+
+    def plot(self, axes: Axes, table: str) -> None:
+        """What `inflation` entered: a line for each concept, a marker for each reading."""
+        records = self.study.records(table)
+        wide = 100 * records.pivot(index="item", columns="method", values="value")
+        wide, lines = wide.sort_values(IGNORED), range(len(wide))
+        axes.hlines(lines, wide[HANDLED], wide[IGNORED], color=plots.GREY, linewidth=1, zorder=0)
+        axes.scatter(wide[IGNORED], lines, color=plots.PALETTE[1], marker="s", label=IGNORED)
+        axes.scatter(wide[HANDLED], lines, color=plots.PALETTE[0], marker="o", label=HANDLED)
+        axes.scatter(wide[GIVEN], lines, s=150, color=plots.INK, marker="|", label=GIVEN)
+        axes.set_yticks(lines, wide.index)
+        axes.set(xlabel="Test rows that carry the concept (%)")
+        axes.legend(loc="lower right")

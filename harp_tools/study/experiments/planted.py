@@ -1,0 +1,233 @@
+"""Synthetic problems whose true fragmentation is known, and codes built to fool CFS."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from harp_core import metrics, stats
+from harp_core.settings import Settings
+from harp_core.training import train
+from harp_tools.runs import scores
+from harp_tools.runs.cache import Arrays, Entry
+from harp_tools.runs.presets import Preset
+from harp_tools.study.chapter import Study
+from harp_tools.study.display import plots
+from harp_tools.study.experiments import claims
+from harp_tools.study.measure import macro
+
+__all__: list[str] = []
+
+PLANTED, CONSTRUCTED = "SYNTHETIC planted features", "SYNTHETIC random codes"
+#: One dictionary for every world, so that its size cannot give the answer away.
+SETTINGS = Settings(method="plain", atoms=128, k=3, epochs=25, batch_size=128, lr=2e-2)
+#: A planted atom is recovered when a live atom has at least this cosine with it.
+MATCH = 0.9
+#: The book's test: CFS lower by this share, at this level.
+MARGIN, LEVEL = claims.CFS_MARGIN, claims.ALPHA
+#: The random codes have the `open` preset's d and k.
+ATOMS, ACTIVE = 1024, 32
+
+
+class Sample(NamedTuple):
+    features: np.ndarray
+    codes: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
+    atoms: np.ndarray
+
+
+@dataclass(frozen=True)
+class World:
+    """A row is one of its concept's atoms, plus background atoms of equal total mass, and noise."""
+
+    fragments: int
+    """F: the planted atoms that carry each concept."""
+    draw: int = 0
+    """Another draw has the same atoms and new patients."""
+    concepts: int = 12
+    background: int = 16
+    width: int = 64
+    noise: float = 0.03
+    patients: int = 1200
+    """In each of the training and test halves; each has two rows and one concept."""
+
+    @property
+    def label(self) -> str:
+        return f"F = {self.fragments}" + (f", draw {self.draw + 1}" if self.draw else "")
+
+    def sample(self) -> Sample:
+        """The training rows, then as many test rows."""
+        own = self.concepts * self.fragments
+        atoms = np.random.default_rng(0).normal(size=(self.background + own, self.width))
+        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+        rng, patients = (
+            np.random.default_rng([1, self.draw]),
+            np.arange(2 * self.patients).repeat(2),
+        )
+        concept, rows = patients % self.concepts, np.arange(len(patients))
+        codes = np.zeros((len(rows), len(atoms)))
+        common = rng.random((len(rows), self.background)).argsort(axis=1)[:, :2]
+        codes[rows[:, None], common] = rng.uniform(0.5, 1.5, common.shape)
+        strength = rng.uniform(1.5, 2.5, len(rows))
+        noise = rng.normal(0, self.noise, (len(rows), self.width))
+        # A patient's rows share their atom, as two views of one chest share its finding.
+        fragment = rng.integers(self.fragments, size=2 * self.patients)[patients]
+        codes[rows, self.background + concept * self.fragments + fragment] = strength
+        return Sample(codes @ atoms + noise, codes, np.eye(self.concepts)[concept], patients, atoms)
+
+
+def recovered(planted: np.ndarray, learnt: np.ndarray) -> float:
+    """The share of the planted atoms that some learnt atom matches. Both are rows."""
+    ours, theirs = (a / np.linalg.norm(a, axis=1, keepdims=True) for a in (planted, learnt))
+    return float(np.mean((ours @ theirs.T).max(axis=1, initial=0) >= MATCH))
+
+
+def run(world: World, settings: Settings, draws: int) -> Entry:
+    """A dictionary trained on the world's first half, and scored on the second."""
+
+    def build() -> dict[str, Any]:
+        features, truth, labels, patients, atoms = world.sample()
+        fit, test = np.split(np.arange(len(features)), 2)
+        dictionary = train(features, settings, rows=fit).dictionary
+        codes = dictionary.encode(features, test)
+        errors, spreads = metrics.squared_errors(dictionary, features, test)
+        mass, live = metrics.activation_mass(codes, labels[test]), metrics.firing_rates(codes) > 0
+        return scores.cfs_with_controls(codes, labels[test], patients[test], draws) | {
+            "cfs_true": metrics.cfs(truth[test], labels[test]),
+            "cfs_unit": metrics.effective_atoms(mass * dictionary.norms),
+            "fvu": errors.sum() / spreads.sum(),
+            "recovered": recovered(atoms, dictionary.decoder.numpy()[live]),
+        }
+
+    return Entry("planted", [asdict(world), asdict(settings), draws], build)
+
+
+def _prepare(study: Study, worlds: Sequence[World]) -> None:
+    p = study.preset
+    seeds = [replace(SETTINGS, seed=s) for s in range(p.seed, p.seed + p.seeds)]
+    study.lab.delegate(partial(run, w, s, p.null_draws) for w in worlds for s in seeds)
+
+
+def _runs(preset: Preset, world: World) -> tuple[list[Arrays], dict[int, str]]:
+    seeds = range(preset.seed, preset.seed + preset.seeds)
+    entries = {s: run(world, replace(SETTINGS, seed=s), preset.null_draws) for s in seeds}
+    return [e.get() for e in entries.values()], {s: e.key for s, e in entries.items()}
+
+
+def _where(world: World) -> dict[str, Any]:
+    return {"dataset": PLANTED, "split": "test", "count": 2 * world.patients}
+
+
+def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
+    """Each world's measured CFS and its controls, beside the truth."""
+    _prepare(study, worlds)
+    for world in worlds:
+        results, runs = _runs(study.preset, world)
+        fields = _where(world) | {"method": "Plain", "item": world.fragments}
+        study.manifest.add(table, "cfs_true", results[0]["cfs_true"].mean(), **fields)
+        for metric in ("cfs", "cfs_null", "cfs_unit", "live", "fvu", "recovered"):
+            values = [macro(r[metric]) if metric.startswith("cfs") else r[metric] for r in results]
+            study.manifest.add_seeds(table, metric, values, runs, **fields)
+
+
+def fires(change: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """The book's test, on a relative change in CFS and its corrected p."""
+    return (change <= -MARGIN) & (p < LEVEL)
+
+
+def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> None:
+    """Each world against its partner at the same seed. The pairs form one Holm family."""
+    _prepare(study, [world for pair in pairs for world in pair])
+    results = [(_runs(study.preset, ours), _runs(study.preset, base)) for ours, base in pairs]
+    cfs = np.array([[[r["cfs"] for r in side] for side, _ in both] for both in results])
+    changes = macro(cfs[:, 0]) / macro(cfs[:, 1]) - 1
+    raw = [[stats.wilcoxon(a[0], b[0]) for a, b in zip(*pair, strict=True)] for pair in cfs]
+    corrected = np.apply_along_axis(stats.holm, 0, np.array(raw))
+    for (ours, base), both, change, p in zip(pairs, results, changes, corrected, strict=True):
+        runs = {seed: f"{key}|{both[1][1][seed]}" for seed, key in both[0][1].items()}
+        fields = _where(ours) | {"method": ours.label, "item": base.label}
+        study.manifest.add_seeds(table, "cfs_change", change, runs, **fields)
+        fields["test"] = f"Wilcoxon over concepts against {base.label}, Holm"
+        study.manifest.add_tests(table, "cfs_p", p, runs, **fields)
+        met = fires(change[:, 0], p)
+        verdict = claims.verdict(met.tolist(), "fires", "does not fire")
+        study.manifest.add(table, "seeds_met", f"{met.sum()} of {len(met)}", **fields)
+        study.manifest.add(table, "verdict", verdict, **fields)
+
+
+class Trick(NamedTuple):
+    """A change to random codes that tells nothing about any concept."""
+
+    always_on: int = 0
+    """Extra atoms that fire on every row …"""
+    strength: float = 1.0
+    """… at this multiple of the mean activation."""
+    rescale: float = 1.0
+    """Factor on the first atom's activations, which its decoder's norm undoes."""
+    live: float = 1.0
+    """Share of the atoms that rows choose from."""
+    rows: int = 1000
+    """For each concept."""
+
+
+def constructed(
+    trick: Trick, atoms: int = ATOMS, k: int = ACTIVE, concepts: int = 6
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Codes, labels, patients and decoder norms. The labels are independent of the codes."""
+    rng, count = np.random.default_rng(0), concepts * trick.rows
+    chosen = np.array([rng.choice(round(trick.live * atoms), k, False) for _ in range(count)])
+    codes = np.zeros((count, atoms + trick.always_on))
+    np.put_along_axis(codes, chosen, rng.uniform(0.5, 1.5, chosen.shape), axis=1)
+    codes[:, atoms:] = trick.strength
+    norms = np.ones(codes.shape[1])
+    norms[0] /= trick.rescale
+    patients = np.arange(count) // 2
+    return codes / norms, np.eye(concepts)[patients % concepts], patients, norms
+
+
+def fool(study: Study, table: str, tricks: Mapping[str, Trick]) -> None:
+    """CFS and its controls under each trick, and its change from the first."""
+    base = None
+    for label, trick in tricks.items():
+        codes, labels, patients, norms = constructed(trick)
+        result = scores.cfs_with_controls(codes, labels, patients, study.preset.null_draws)
+        cfs, null = result["cfs"][0].mean(), result["cfs_null"].mean()
+        base = base or cfs
+        figures = {
+            "cfs_change": cfs / base - 1,
+            "cfs_null": null,
+            "cfs_excess": cfs / null - 1,
+            "cfs_unit": metrics.cfs(codes * norms, labels).mean(),
+            "live": result["live"],
+            "always_on": result["always_on"],
+        }
+        fields = {"method": label, "dataset": CONSTRUCTED, "count": len(patients)}
+        study.manifest.add(table, "cfs", macro(result["cfs"]), **fields)
+        for metric, value in figures.items():
+            study.manifest.add(table, metric, value, **fields)
+
+
+def listing(study: Study, table: str, values: Mapping[str, float]) -> None:
+    """As `facts.listing`, with each record marked as synthetic."""
+    for name, value in values.items():
+        study.manifest.add(table, "setting", value, item=name, dataset=PLANTED)
+
+
+def plot(axes: Axes, records: pd.DataFrame) -> None:
+    """True, measured and null CFS against F."""
+    for metric, label, colour, marker, line in (
+        ("cfs_null", "Random sets", plots.GREY, "X", ":"),
+        ("cfs", "Measured", plots.PALETTE[0], "o", "-"),
+        ("cfs_true", "True", plots.INK, "s", "--"),
+    ):
+        drawn = {"label": label, "color": colour, "marker": marker, "linestyle": line}
+        plots.lines(axes, records[records["metric"] == metric], "", **drawn)
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(records["item"].unique().astype(float), records["item"].unique())
+    axes.set(xlabel="Planted atoms for each concept, F (SYNTHETIC)", ylabel="CFS", ylim=(0, None))
+    axes.legend()
