@@ -1,6 +1,5 @@
 """The audit from files to files."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import check_folder, whole_folder, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__: list[str] = []
@@ -38,7 +38,7 @@ def audit_folder(
     probes: bool = True,
     unit_atoms: bool = False,
     seed: int = 0,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Audit:
     """Audit a dictionary, or its codes, on a DATA folder; write the page and tables to ``out``.
 
@@ -46,7 +46,7 @@ def audit_folder(
     score: by default test, or all where DATA has no split. ``by`` is a column of subgroups to
     compare. ``unit_atoms`` multiplies activations by the decoder's norms.
     """
-    progress = progress or (lambda message: None)
+    progress = progress or silent
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:

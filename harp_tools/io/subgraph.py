@@ -1,7 +1,7 @@
 """From an outside ontology to ours: cleaned, and pruned as in HARP's section 5.3."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from harp_tools.io.files import user_path, whole_file
 from harp_tools.io.ontologies import load_graph
 from harp_tools.io.ontologies.obo import Graph, format_obo
 from harp_tools.io.ontologies.umls import read_umls
+from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["Built", "build_ontology"]
@@ -41,14 +42,14 @@ def build_ontology(
     sources: Collection[str] | None = None,
     semantic_types: Collection[str] | None = None,
     seed: int = 0,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Built:
     """Write a UMLS folder, OBO file or edge table as an acyclic ``.obo`` or ``.csv``.
 
     With ``support``, a DATA folder, keep the concepts of at least ``min_support`` (50) training
     rows and their immediate parents. ``sources`` and ``semantic_types`` choose within UMLS.
     """
-    progress = progress or (lambda message: None)
+    progress = progress or silent
     target = user_path(out)
     if (suffix := target.suffix.lower()) not in (".obo", ".csv"):
         raise HarpError(f"--out is {out}. End it in .obo, or in .csv for the edges alone.")
@@ -134,7 +135,7 @@ def _read(
     source: str | Path,
     sources: Collection[str] | None,
     semantic_types: Collection[str] | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Graph:
     path = user_path(source)
     if source != "chest" and path.is_dir():

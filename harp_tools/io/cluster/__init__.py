@@ -18,6 +18,7 @@ from harp_core import HarpError
 from harp_tools.io.cluster import worker
 from harp_tools.io.extras import require
 from harp_tools.io.files import whole_file
+from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
@@ -27,7 +28,6 @@ CONNECT_SECONDS = 10.0
 #: Rounds in which every worker may fail before we give up on them.
 TRIES = 25
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
-_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "geoopt", "distributed")
 
 
 class _Call:
@@ -45,7 +45,7 @@ class Cluster:
     """Make one with `connect`."""
 
     def __init__(
-        self, client: Any, paths: list[str], versions: dict[str, str], say: Callable[[str], None]
+        self, client: Any, paths: list[str], versions: dict[str, str], say: Progress
     ) -> None:
         self._client, self._paths, self._versions, self._say = client, paths, versions, say
         self._address = client.scheduler.address
@@ -172,7 +172,7 @@ async def _greet(distributed: Any, address: str) -> None:
 @contextmanager
 def connect(
     address: str,
-    progress: Callable[[str], None],
+    progress: Progress,
     *,
     shared: Path | None = None,
     reads: Iterable[str | Path] = (),
@@ -205,7 +205,7 @@ def connect(
                 "Check the address, and that the scheduler is running."
             ) from None
         stack.callback(client.close)
-        versions = worker.installation([*_LIBRARIES, *libraries])
+        versions = worker.installation([*worker.LIBRARIES, "distributed", *libraries])
         cluster = Cluster(client, [str(path) for path in reads], versions, progress)
         cluster.check(shared)
         yield cluster

@@ -10,6 +10,7 @@ from harp_core.ontology import Ontology
 from harp_tools.io.concepts.matcher import make_matcher
 from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import read_table, write_table
 
 __all__ = ["extract_concepts"]
@@ -26,7 +27,7 @@ def extract_concepts(
     negation: bool = True,
     matcher: str = "patterns",
     index: str | Path | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Read ``id, text``; write and return ``id, concepts``, with names joined by ``|``.
 
@@ -34,7 +35,7 @@ def extract_concepts(
     ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
     ``patterns``, or ``quickumls`` with the folder of its ``index``.
     """
-    progress = progress or (lambda message: None)
+    progress = progress or silent
     if uncertain not in ("absent", "present"):
         raise HarpError(f"uncertain is {uncertain!r}. Choose absent or present.")
     if Path(out).resolve() == Path(reports).resolve():

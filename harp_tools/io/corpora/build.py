@@ -14,6 +14,7 @@ from harp_tools.io.corpora.labels import Translator, join
 from harp_tools.io.data.rows import SPLITS
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
@@ -46,7 +47,7 @@ def prepare(
     table: str | Path | None = None,
     matcher: str = "patterns",
     index: str | Path | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Cohort:
     """Check a download, and write ``rows.csv`` and ``cohort.json`` in ``out``.
 
@@ -58,7 +59,7 @@ def prepare(
     "absent", "present", or "drop" to exclude the images that have an uncertain finding. Concepts
     that come from reports also give ``mentions.csv``.
     """
-    progress = progress or (lambda message: None)
+    progress = progress or silent
     _choose("The corpus", corpus, list(_CORPORA))
     read, origins = _CORPORA[corpus]
     _choose("--views", views, ("frontal", "lateral", "all"))
@@ -184,7 +185,7 @@ def _match(
     ontology: Ontology,
     name: str,
     index: str | Path | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> None:
     from harp_tools.io.concepts.matcher import make_matcher
     from harp_tools.io.concepts.sections import findings_text

@@ -28,6 +28,7 @@ from harp_tools.io.encode.models import NAMES
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json, whole_file, write_json
 from harp_tools.io.images import UnreadableImage, image_paths, read_image
+from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["Encoded", "encode"]
@@ -98,7 +99,7 @@ def encode(
     device: str = "auto",
     scheduler: str | None = None,
     overwrite: bool = False,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Encoded:
     """Write DATA's ``features.npy`` and ``features.json``, going on from an interrupted run.
 
@@ -111,7 +112,7 @@ def encode(
     replaces earlier features, and drops an interrupted run that had other settings or rows.
     With the address of a Dask ``scheduler``, its workers do the encoding.
     """
-    progress = progress or (lambda message: None)
+    progress = progress or silent
     if batch_size < 1:
         raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
     loaded = load_data(data, features=False)
@@ -200,7 +201,7 @@ def _encode_shards(
     shards: Callable[[list[Rows]], Iterator[tuple[int, Shard]]],
     rows: Rows,
     work: Path,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> list[Path]:
     parts = {
         work / f"{start:09d}.npz": rows[start : start + SHARD_ROWS]

@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from pathlib import Path
 from string import ascii_lowercase
@@ -13,6 +13,7 @@ from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, fold
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies.obo import Graph
+from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
@@ -24,7 +25,6 @@ SEMANTIC_TYPES = (
     *("T033", "T037", "T046", "T047", "T184", "T191"),  # findings, injuries, diseases, tumours
     "T074",  # devices
 )
-Progress = Callable[[str], None]
 
 _BLOCK = 2**22
 _WIDTHS = {"MRCONSO": 18, "MRREL": 16, "MRSTY": 6, "MRDOC": 4}
@@ -44,7 +44,7 @@ def read_umls(
     folder: str | Path,
     sources: Collection[str] | None = None,
     semantic_types: Collection[str] | None = None,
-    progress: Progress = lambda message: None,
+    progress: Progress = silent,
 ) -> Graph:
     """The English concepts of these sources (SAB) and types (TUI), with is-a and part-of edges.
 
@@ -198,7 +198,7 @@ def _locate(folder: Path) -> Path:
 
 def _release(meta: Path) -> str:
     """Concept ids merge between releases, so an ontology must say which it came from."""
-    for row in _rows(meta, "MRDOC", lambda message: None):
+    for row in _rows(meta, "MRDOC", silent):
         if row[:2] == ["RELEASE", "umls.release.name"]:
             return row[3]
     named = re.findall(r"20\d\dA[A-D]", "/".join(meta.resolve().parts[-2:]).upper())
