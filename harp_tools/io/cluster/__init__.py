@@ -18,7 +18,7 @@ from harp_core import HarpError
 from harp_tools.io.cluster import worker
 from harp_tools.io.extras import require
 from harp_tools.io.files import whole_file
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Progress
 
 __all__: list[str] = []
 

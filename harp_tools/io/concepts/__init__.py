@@ -1,6 +1,5 @@
 """From a table of reports to a table of their concepts."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
