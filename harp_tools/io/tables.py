@@ -1,18 +1,18 @@
 """The one reader and writer of tables that people type, or save from a spreadsheet."""
 
-import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from harp_core import HarpError
 from harp_core.ontology import fold
@@ -27,6 +27,10 @@ FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"PAR1", b"\x89PNG", b"\x93NUMPY")
+# Kept apart, or a short table in Windows-1252 would pass for Chinese in UTF-16.
+_WIDE, _NARROW = ["utf_16", "utf_16_le", "utf_16_be"], ["utf_8", "cp1252"]
+# A word of accented letters alone: what Windows-1252 makes of Cyrillic or Greek.
+_GARBLED = re.compile(r"\b[À-ÖØ-öø-ÿ]{3,}\b")
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t ]*[\r\n]', re.IGNORECASE)
 # Apostrophes already there are matched too, so that reading can always remove exactly one.
 _FORMULA = re.compile(r"[ ']*[=+\-@\t\r]")
@@ -47,9 +51,9 @@ def read_table(
     The `required` and `optional` columns are found in any letter case, and come back spelled
     as given here. Blank rows are dropped; a row that stops early is filled with blanks.
     """
-    content, encoding = _load(path)
+    content = _as_utf8(_load(path), path)
     spelling = {fold(name): name for name in (*optional, *required)}
-    header = _find_header(content, encoding, path, set(spelling))
+    header = _find_header(content, path, set(spelling))
     names = [spelling.get(fold(cell), cell) for cell in header.cells]
     while not names[-1]:
         names.pop()
@@ -58,7 +62,7 @@ def read_table(
     width = len(names)
     lines: list[int] = []
     flat: list[str] = []  # one list, since a list for each row keeps the garbage collector busy
-    for line, cells in _records(content, encoding, header.separator, path, header.line):
+    for line, cells in _records(content, header.separator, path, header.line):
         if any(cells[width:]):
             raise HarpError(
                 f"{path}, line {line}: {next(filter(None, cells[width:]))[:40]!r} lies beyond "
@@ -102,8 +106,8 @@ def _neutralise(value: object) -> object:
     return value
 
 
-def _load(path: str | Path) -> tuple[bytes, str]:
-    """The file's bytes, unpacked, and their encoding."""
+def _load(path: str | Path) -> bytes:
+    """The file's bytes, unpacked."""
     try:
         size = Path(path).stat().st_size
         content = Path(path).read_bytes() if size <= MAX_BYTES else b""
@@ -118,36 +122,36 @@ def _load(path: str | Path) -> tuple[bytes, str]:
             f"{path} is over the limit of {MAX_BYTES // 2**20:,} MiB for a table. "
             "Remove the columns that are not needed, or split it."
         )
-    if not content.startswith(_BINARY):
-        for encoding in _encodings(content):
-            with suppress(UnicodeError):
-                if "\0" not in content.decode(encoding):
-                    return content, encoding
-    raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
+    return content
 
 
-def _encodings(content: bytes) -> list[str]:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    # Without a mark, UTF-16 shows in the zero byte that it gives each letter of the header.
-    even, odd = content[0:8:2], content[1:8:2]
-    if all(even) and not any(odd):
-        return ["utf-16-le", "utf-8"]
-    if all(odd) and not any(even):
-        return ["utf-16-be"]
-    return ["utf-8-sig", "cp1252"]
+def _as_utf8(content: bytes, path: str | Path) -> bytes:
+    # No threshold, since a table of symbols and short names is a mess by the measures of prose.
+    matches = from_bytes(
+        content, cp_isolation=_WIDE if b"\0" in content else _NARROW, threshold=math.inf
+    )
+    # Not `best()`, which takes some short tables in UTF-8 for Windows-1252.
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or content.startswith(_BINARY) or "\0" in str(match):
+        raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
+    if match.encoding == "cp1252" and (word := _GARBLED.search(str(match))):
+        raise HarpError(
+            f"{path} is not UTF-8, and as Windows-1252 it holds {word[0][:40]!r}. "
+            "Save it as CSV (UTF-8)."
+        )
+    return str(match).encode()
 
 
-def _text(content: bytes, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+def _text(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
 
 
 def _records(
-    content: bytes, encoding: str, separator: str, path: str | Path, after: int
+    content: bytes, separator: str, path: str | Path, after: int
 ) -> Iterator[tuple[int, list[str]]]:
     """The first line and the cells of each row that is not blank and starts past `after`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    text = _text(content, encoding)
+    text = _text(content)
     # Start at line `after` itself, which may be a header that runs over several lines.
     skipped = max(after - 1, 0)
     reader = csv.reader(
@@ -170,13 +174,13 @@ def _records(
         ) from None
 
 
-def _find_header(content: bytes, encoding: str, path: str | Path, known: set[str]) -> _Header:
+def _find_header(content: bytes, path: str | Path, known: set[str]) -> _Header:
     """The separator and row that show most of the `known` columns; failing that, most columns."""
-    declared = _SEP_LINE.match(_text(content, encoding).read(200))
+    declared = _SEP_LINE.match(_text(content).read(200))
     rows: list[_Header] = []
     failure = HarpError(f"{path} is empty. It needs a header line, then one line for each row.")
     for separator in declared[1] if declared else _SEPARATORS:
-        records = _records(content, encoding, separator, path, after=1 if declared else 0)
+        records = _records(content, separator, path, after=1 if declared else 0)
         try:
             for line, cells in islice(records, _HEADER_WITHIN):
                 rows.append(_Header(separator, line, cells))

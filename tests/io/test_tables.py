@@ -42,6 +42,33 @@ def test_the_ways_that_people_save_a_table(read, content, required):
     }
 
 
+WORDS = ["José", "Müller", "Weiß", "Muñoz", "créée", "Œdème", "à gauche", "é", "€", "37°C", "l’été"]
+FILLER = "".join(f"r{n},nodule\n" for n in range(1000))
+LAYOUTS = {
+    "tiny": "id\n{}\n",
+    "short": "id,concepts\n007,{}\nNA,\n",
+    "repeated": "id,concepts\n" + "1,{0}\n" * 40,
+    "rare": f"id,concepts\n{FILLER[:999]}\nx,{{}}\n{FILLER}",
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+)
+def test_accents_survive_however_little_text_there_is(read, encoding, layout):
+    for word in WORDS + ([] if encoding == "cp1252" else ["Иванов", "肺炎"]):
+        table = read(LAYOUTS[layout].format(word).encode(encoding), "id")
+        assert word in table.iloc[:, -1].tolist()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("word", ["пневмония", "рак", "отёк лёгких", "Иванов Иван"])
+def test_windows_1251_is_refused_and_not_misread(read, word, layout):
+    with pytest.raises(HarpError, match=r"table\.csv is not UTF-8.*Save it"):
+        read(LAYOUTS[layout].format(word).encode("cp1251"), "id")
+
+
 def test_spelling_and_line_numbers(read):
     text = 'Rows, by me\n ID ;TEXT;Site\n1;"a\nb";x\n\n2;c;y\n'
     table = read(text, "id", optional=["text"])
