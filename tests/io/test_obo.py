@@ -77,6 +77,21 @@ def test_reads_live_terms_exact_synonyms_and_both_relations(parse_obo, prefix, n
     )
 
 
+def test_edges_keep_the_order_that_stored_digests_rely_on(parse_obo, caplog):
+    ontology = parse_obo(
+        "[Term]\nid: C\nrelationship:  part_of\tA\nis_a: B\nrelationship: part_of B\n  is_a: A\n"
+        "[Annotation]\nid: X\n[Term]\nid: B\n[Term]\nid: A\n"
+    )
+    assert ontology.names == ["C", "B", "A"]
+    assert [edge[1:] for edge in ontology.edges] == [
+        ("B", "is_a"),
+        ("A", "is_a"),
+        ("A", "part_of"),
+        ("B", "part_of"),
+    ]
+    assert not caplog.records
+
+
 labels = st.text('abé\u00a0 :!{}[]"\\\n\tnW', min_size=1).map(str.strip).filter(bool)
 
 
@@ -102,7 +117,7 @@ def test_awkward_text_survives_a_round_trip(parse_obo, ids, name, synonym, xref)
         (b"[Term]\nid: A\nsynonym: a EXACT\n", "not in quotes"),
         (b"[Term]\nid: A\nrelationship: part_of\n", "no target"),
         (b"[Term]\nid: A\nis_a: B\n", "'B'"),
-        (b"[Term]\nid: A\n[Term]\nid: A\n", "twice"),
+        (b"[Term]\nid: A\n[Term]\nid: B\n[Term]\nid: C\n[Term]\nid: B\n", "'B' is used twice"),
         (b"[Term]\nid: A\nis_a: B\n[Term]\nid: B\nis_a: A\n", "cycle"),
     ],
 )

@@ -4,18 +4,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from io import StringIO
+from itertools import count
 from pathlib import Path
+from typing import Any
 
-from obonet.read import parse_tag_line
+import obonet
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 
 __all__: list[str] = []
 
-Tags = dict[str, list[str]]
+Tags = dict[str, Any]
 PART_OF = {"part_of", "BFO:0000050"}
+#: Comments, and tags that we do not use. They are most of a large file, and slow to parse.
+UNUSED = ("def:", "comment:", "property_value:", "created_by:", "creation_date:", "!")
 SYNONYM = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"\s*(\w*)')
+QUOTED = re.compile(r"\w*synonym:\s*" + SYNONYM.pattern)
 FIRST_WORD = re.compile(r"(?:\\.|\S)*")
 SPACE = re.compile(r"\s")
 UNESCAPES = {"n": "\n", "t": "\t", "W": " "}
@@ -66,17 +72,22 @@ def format_obo(ontology: Ontology, remarks: Iterable[str] = ()) -> str:
 
 
 def _graph(lines: Iterable[str]) -> Graph:
-    stanzas = _stanzas(lines)
-    _, header = next(stanzas)
-    remarks = [f"Source version {version}" for version in header.get("data-version", [])]
-    graph = Graph([], [], [_text(remark) for remark in remarks + header.get("remark", [])])
+    parsed = obonet.read_obo(StringIO("\n".join(_strict(lines))), ignore_obsolete=False)
+    remarks = parsed.graph.get("remark", [])
+    if "data-version" in parsed.graph:
+        remarks.insert(0, f"Source version {parsed.graph['data-version']}")
+    graph = Graph([], [], list(map(_unescape, remarks)))
     links: list[Edge] = []
     obsolete: set[str] = set()
     aliases: dict[str, str] = {}
-    for number, term in enumerate((tags for kind, tags in stanzas if kind == "[Term]"), 1):
-        if not (key := _word(term.get("id", [""])[-1])):
+    # Edges come from the terms' tags, since the graph would regroup them by parent.
+    terms = (node for node in parsed.nodes(data=True) if "number" in node[1])
+    for number, (name, term) in enumerate(terms, 1):
+        if not (key := _word(name)):
             raise HarpError(f"[Term] number {number} has no id. Add an `id:` line.")
-        if "true" in map(_word, term.get("is_obsolete", [])):
+        if term["number"] != [str(number)]:  # obonet merged a later term into this one
+            raise HarpError(f"The concept id {key!r} is used twice. Keep one.")
+        if _word(term.get("is_obsolete", "")) == "true":
             obsolete.add(key)
             if "replaced_by" in term:
                 aliases[key] = _word(term["replaced_by"][0])
@@ -97,23 +108,21 @@ def _graph(lines: Iterable[str]) -> Graph:
     return graph
 
 
-def _stanzas(lines: Iterable[str]) -> Iterator[tuple[str, Tags]]:
-    """The header, then each stanza. obonet would hold them all, and match every line slowly."""
-    kind = ""
-    tags: Tags = {}
-    for number, raw in enumerate(lines, 1):
-        line = raw.strip()
-        if not line or line[0] == "!":
-            continue
-        if line[0] == "[":
-            yield kind, tags
-            kind, tags = line.partition("]")[0] + "]", {}
-            continue
-        tag, colon, value = line.partition(":")
-        if not (tag and colon):
-            raise HarpError(f"Line {number} is not `tag: value`: {line[:60]!r}. Is it OBO?")
-        tags.setdefault(tag, []).append(value.lstrip())
-    yield kind, tags
+def _strict(lines: Iterable[str]) -> Iterator[str]:
+    """The layout that obonet needs, from the looser one that OBO allows."""
+    yield "ontology: unnamed"  # or it logs a warning
+    terms = count(1)
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line.startswith("["):  # a blank line before each stanza, and none inside it
+            is_term = line.startswith("[Term]")
+            yield f"\n[Term]\nid:\nnumber: {next(terms)}" if is_term else "\n[Typedef]"
+        elif "!" in line and (quoted := QUOTED.match(line)):  # in quotes, it starts no comment
+            yield quoted[0].replace(" !", " \\!")
+        elif line and not line.startswith(UNUSED):
+            if line.find(":") < 1:
+                raise HarpError(f"Line {number} is not `tag: value`: {line[:60]!r}. Is it OBO?")
+            # Under its own tag, obonet fails on a second space, and does not name the term.
+            yield re.sub("^relationship:", "link:", line)
 
 
 def _concept(key: str, term: Tags) -> Concept:
@@ -125,14 +134,14 @@ def _concept(key: str, term: Tags) -> Concept:
                 raise HarpError(f"A synonym of {key} is not in quotes: {value}. Quote it.")
             if tag == "exact_synonym" or match[2] == "EXACT":
                 synonyms.append(_unescape(match[1]))
-    name = _text(term.get("name", [""])[-1]) or key
+    name = _unescape(term.get("name", "")) or key
     return Concept(key, name, tuple(synonyms), tuple(map(_word, term.get("xref", []))))
 
 
 def _edges(key: str, term: Tags) -> Iterator[Edge]:
     for value in term.get("is_a", []):
         yield Edge(key, _word(value), "is_a")
-    for value in term.get("relationship", []):
+    for value in term.get("link", []):
         parts = value.split(maxsplit=1)
         if len(parts) < 2:
             raise HarpError(f"A relationship of {key} has no target: {value!r}. Add one.")
@@ -142,21 +151,10 @@ def _edges(key: str, term: Tags) -> Iterator[Edge]:
 
 def _word(value: str) -> str:
     """An identifier, without the description or modifiers that may follow it."""
-    if "\\" not in value:
-        return value.split(maxsplit=1)[0] if value else ""
     return _unescape(FIRST_WORD.findall(value)[0])
 
 
-def _text(value: str) -> str:
-    """Free text, without the modifiers or comment that may follow it."""
-    if "!" in value or "{" in value:
-        value = parse_tag_line(f"tag: {value}").value or ""
-    return _unescape(value)
-
-
 def _unescape(text: str) -> str:
-    if "\\" not in text:
-        return text
     return re.sub(r"\\(.)", lambda match: UNESCAPES.get(match[1], match[1]), text)
 
 
