@@ -8,6 +8,7 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core._blocks import Matrix
+from harp_core.metrics import checked_codes
 
 __all__: list[str] = []
 
@@ -94,11 +95,8 @@ def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = 
     for rows, block in codes.blocks():
         used = block if known[rows].all() else block[known[rows]]
         values = used if isinstance(used, np.ndarray) else used.data
-        low, high = values.min(initial=0), values.max(initial=0)
-        if not (np.isfinite(low) and np.isfinite(high)):
-            raise HarpError("The codes hold NaN or infinite values. Remove those rows.")
-        if low < 0:
-            raise HarpError("The codes hold negative values. CFS needs activations after the ReLU.")
+        # The extremes speak for the block, NaN included, and spare it a sparse copy.
+        checked_codes(np.array([[values.min(initial=0), values.max(initial=0)]], float))
         if isinstance(block, np.ndarray) and stored <= MOST_STORED:
             where = np.flatnonzero(block != 0)  # several times faster than SciPy's conversion
             stored += len(where)

@@ -4,14 +4,8 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import (
-    PATH,
-    choice,
-    index_option,
-    matcher_option,
-    ontology_option,
-    progress,
-)
+from harp_tools.cli import common
+from harp_tools.cli.common import PATH, choice, progress
 
 __all__: list[str] = []
 
@@ -19,7 +13,7 @@ __all__: list[str] = []
 @click.command()
 @click.argument("reports", type=PATH, metavar="REPORTS.csv")
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="Gets id, concepts.")
-@ontology_option
+@common.ontology_option
 @click.option(
     "--uncertain",
     type=choice("absent", "present"),
@@ -32,8 +26,8 @@ __all__: list[str] = []
     default=True,
     help="Leave out what a report denies (the default), or count it.",
 )
-@matcher_option
-@index_option
+@common.matcher_option
+@common.index_option
 def concepts(**options: Any) -> None:
     """Find the concepts in a table of reports with the columns id and text."""
     from harp_tools.io.concepts import extract_concepts

@@ -4,14 +4,8 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import (
-    PATH,
-    choice,
-    index_option,
-    matcher_option,
-    ontology_option,
-    progress,
-)
+from harp_tools.cli import common
+from harp_tools.cli.common import PATH, choice, progress
 
 __all__: list[str] = []
 
@@ -20,7 +14,7 @@ __all__: list[str] = []
 @click.argument("corpus", type=choice("mimic", "chexpert", "nih", "openi", "folder"))
 @click.argument("source", type=PATH)
 @click.option("--out", type=PATH, required=True, metavar="DATA", help="Where rows.csv goes.")
-@ontology_option
+@common.ontology_option
 @click.option(
     "--views",
     type=choice("frontal", "lateral", "all"),
@@ -54,8 +48,8 @@ __all__: list[str] = []
 @click.option("--images", type=PATH, metavar="DIR", help="The images, if not in SOURCE.")
 @click.option("--reports", type=PATH, metavar="ZIP_OR_DIR", help="MIMIC-CXR's reports.")
 @click.option("--table", type=PATH, metavar="FILE", help="A folder's table. Default: its one CSV.")
-@matcher_option
-@index_option
+@common.matcher_option
+@common.index_option
 def prepare(**options: Any) -> None:
     """Check the download in SOURCE, and write DATA/rows.csv.
 

@@ -17,7 +17,7 @@ from harp_core import HarpError, __version__
 from harp_core.dictionary import Dictionary
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
-from harp_tools.io.files import read_json, recover_folder, whole_folder, write_json
+from harp_tools.io.files import read_json, reading, recover_folder, whole_folder, write_json
 
 __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
@@ -31,9 +31,8 @@ SUPPORTED = "Give a TopK, standard or JumpReLU autoencoder, or codes from its ow
 def read_tensors(path: Path, *names: str) -> dict[str, Tensor]:
     """A safetensors file that must hold `names`."""
     try:
-        tensors = load(path.read_bytes())
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Copy the whole folder.") from None
+        with reading(path, "Copy the whole folder."):
+            tensors = load(path.read_bytes())
     except SafetensorError:
         raise HarpError(f"{path} is cut short or damaged. Copy it again, or retrain.") from None
     if missing := [name for name in names if name not in tensors]:
@@ -159,16 +158,8 @@ def read_saelens(folder: Path, config: Mapping[str, Any]) -> Dictionary:
     decoder, centre = weights["W_dec"], weights["b_dec"]
     if config.get("apply_b_dec_to_input", True):
         bias = bias - encoder @ centre
-    if architecture != "topk":
-        return Dictionary(
-            encoder=encoder,
-            encoder_bias=bias,
-            decoder=decoder,
-            decoder_bias=centre,
-            k=None,
-            threshold=weights.get("threshold"),
-        )
-    if config.get("rescale_acts_by_decoder_norm"):
+    k = checked_k(folder, k, len(decoder)) if architecture == "topk" else None
+    if k and config.get("rescale_acts_by_decoder_norm"):
         norms = decoder.norm(dim=1)
         encoder, bias = encoder * norms[:, None], bias * norms
         decoder = decoder / norms.where(norms > 0, 1)[:, None]
@@ -177,7 +168,8 @@ def read_saelens(folder: Path, config: Mapping[str, Any]) -> Dictionary:
         encoder_bias=bias,
         decoder=decoder,
         decoder_bias=centre,
-        k=checked_k(folder, k, len(decoder)),
+        k=k,
+        threshold=weights.get("threshold"),
     )
 
 

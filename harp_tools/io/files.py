@@ -1,19 +1,24 @@
 """Where our files live, and how they come to appear whole or not at all."""
 
+import hashlib
 import json
 import os
+import platform
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+import psutil
 from platformdirs import user_cache_path
 
 from harp_core import HarpError
-from harp_tools.io.drafts import discard, new_draft, remove, sweep
 
 __all__: list[str] = []
 
@@ -57,7 +62,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path to write; it becomes `path` if the block succeeds."""
     target = _real(path)
     # The suffix stays because numpy and matplotlib choose the format by it.
-    draft = new_draft(target.parent, target.suffix)
+    draft = _new_draft(target.parent, target.suffix)
     with _writing(path):
         if target.exists() and not target.is_file():
             raise HarpError(f"{path} is a folder or a device. Give the name of a file to write.")
@@ -67,7 +72,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
             _flush(draft)
             draft.replace(target)
         finally:
-            remove(draft)
+            _remove(draft)
 
 
 @contextmanager
@@ -75,7 +80,7 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
     """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
     check_folder(path, kind)
     target = _real(path)
-    draft = new_draft(target.parent)
+    draft = _new_draft(target.parent)
     with _writing(path):
         draft.mkdir(parents=True)
         try:
@@ -93,7 +98,7 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
             finally:
                 recover_folder(target)
         finally:
-            remove(draft)
+            _remove(draft)
 
 
 def recover_folder(path: str | Path) -> None:
@@ -115,7 +120,7 @@ def check_folder(path: str | Path, kind: str) -> None:
     """Refuse a folder that `whole_folder` could not replace, or not without the user's loss."""
     recover_folder(path)
     target = _real(path)
-    sweep(target.parent)  # even if there turns out to be nothing to write
+    _sweep(target.parent)  # even if there turns out to be nothing to write
     with _writing(path):
         above = next((parent for parent in target.parents if parent.exists()), target)
         if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
@@ -162,12 +167,35 @@ def check_version(found: object, source: str | Path) -> None:
         )
 
 
+def digest(content: object) -> str:
+    """The SHA-256 of anything that JSON can hold. Users' folders store these."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+@contextmanager
+def reading(path: str | Path, remedy: str = "Check the path.") -> Iterator[None]:
+    """Turn the system's failure to read `path` into a plain message."""
+    try:
+        yield
+    except OSError as error:
+        raise HarpError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
+
+
+@contextmanager
+def blaming(place: str | Path) -> Iterator[None]:
+    """Name the file or line in the errors of code that does not know it."""
+    try:
+        yield
+    except HarpError as error:
+        raise HarpError(f"{place}: {error}") from None
+
+
 def read_json(path: str | Path) -> dict[str, Any]:
     """A JSON object, with its `format_version` checked if it has one."""
+    with reading(path):
+        text = Path(path).read_bytes()
     try:
-        content = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise HarpError(
             f"{path} is cut short or is not JSON ({error}). Mend it, or copy or write it again."
@@ -218,3 +246,41 @@ def _writing(path: str | Path) -> Iterator[None]:
             f"Cannot write {path}: {error}. Check the free space and the permissions, "
             "or choose another place."
         ) from error
+
+
+def _new_draft(folder: Path, suffix: str = "") -> Path:
+    """A hidden name that holds our process id, so that a killed one's can be swept away."""
+    _sweep(folder)
+    return folder / f".harp-{_machine()}-{os.getpid()}-{uuid4().hex[:16]}{suffix}"
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder so that a kill cannot leave half of it under its own name."""
+    with suppress(OSError):
+        _remove(folder.rename(_new_draft(folder.parent)))
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink()
+
+
+def _sweep(folder: Path) -> None:
+    """Another machine's drafts stay, since we cannot tell whether their process lives."""
+    ours = re.compile(rf"\.harp-{_machine()}-(\d{{1,9}})-[0-9a-f]{{16}}(\.[^.]*)?")
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if (match := ours.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
+                _remove(Path(entry.path))
+
+
+@cache
+def _machine() -> str:
+    """Names the place where a process id has its meaning: containers may share a host name."""
+    place = platform.node()
+    with suppress(OSError):
+        place += str(Path("/proc/self/ns/pid").readlink())
+    return hashlib.sha256(place.encode()).hexdigest()[:12]

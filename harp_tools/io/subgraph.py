@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import user_path, whole_file
+from harp_tools.io.files import blaming, user_path, whole_file
 from harp_tools.io.ontologies import load_graph
 from harp_tools.io.ontologies.obo import Graph, format_obo
 from harp_tools.io.ontologies.umls import read_umls
@@ -62,10 +63,8 @@ def build_ontology(
     with whole_file(target) as draft:  # opened first: a bad place must not cost a long read
         graph = _read(source, sources, semantic_types, progress)
         progress(f"Checking {len(graph.concepts):,} concepts and {len(graph.edges):,} edges")
-        try:
+        with blaming(source):
             ontology, dropped, cut = clean(graph)
-        except HarpError as error:
-            raise HarpError(f"{source}: {error}") from None
         remarks = list(graph.remarks)
         notes: list[str] = []
         if data is not None:
@@ -192,25 +191,16 @@ def _closing_pairs(edges: Iterable[Edge]) -> set[tuple[str, str]]:
     for child, parent, _ in edges:
         children.setdefault(parent, []).append(child)
         below.add(child)
-    closing = set()
-    on_path: dict[str, bool] = {}
-    for start in sorted(children, key=lambda key: (key in below, -len(children[key]), key)):
-        if start in on_path:
-            continue
-        on_path[start] = True
-        path = [(start, iter(sorted(children[start])))]
-        while path:
-            parent, remaining = path[-1]
-            for child in remaining:
-                if on_path.get(child):
-                    closing.add((child, parent))
-                elif child not in on_path and child in children:
-                    on_path[child] = True
-                    path.append((child, iter(sorted(children[child]))))
-                    break
-            else:
-                on_path[parent] = False
-                path.pop()
+    starts = sorted(children, key=lambda key: (key in below, -len(children[key]), key))
+    graph = nx.DiGraph({parent: sorted(children[parent]) for parent in starts})
+    closing, path = set(), set()
+    for parent, child, step in nx.dfs_labeled_edges(graph):
+        if step == "forward":
+            path.add(child)
+        elif step == "reverse":
+            path.remove(child)
+        elif child in path:
+            closing.add((child, parent))
     return closing
 
 

@@ -16,7 +16,7 @@ from charset_normalizer import from_bytes
 
 from harp_core import HarpError
 from harp_core.ontology import fold
-from harp_tools.io.files import whole_file
+from harp_tools.io.files import reading, whole_file
 
 __all__: list[str] = []
 
@@ -100,6 +100,18 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         draft.write_bytes(content)
 
 
+def check_keys(keys: pd.Series, path: str | Path, *, unique: bool = True) -> None:
+    """A column that names rows must be filled in, and give each name once."""
+    if (blank := keys == "").any():
+        raise HarpError(f"{path}, line {blank.idxmax()}: the {keys.name} is blank. Fill it in.")
+    if unique and (again := keys.duplicated()).any():
+        line = keys.index[again][0]
+        raise HarpError(
+            f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
+            f"{(keys == keys[line]).idxmax()}. Change or remove one of them."
+        )
+
+
 def _neutralise(value: object) -> object:
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value
@@ -108,15 +120,14 @@ def _neutralise(value: object) -> object:
 
 def _load(path: str | Path) -> bytes:
     """The file's bytes, unpacked."""
-    try:
+    with reading(path):
         size = Path(path).stat().st_size
         content = Path(path).read_bytes() if size <= MAX_BYTES else b""
-        if content.startswith(b"\x1f\x8b"):
+    if content.startswith(b"\x1f\x8b"):
+        try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise HarpError(f"{path} is cut short or damaged. Copy or download it again.") from None
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise HarpError(f"{path} is cut short or damaged. Copy or download it again.") from None
     if max(size, len(content)) > MAX_BYTES:
         raise HarpError(
             f"{path} is over the limit of {MAX_BYTES // 2**20:,} MiB for a table. "

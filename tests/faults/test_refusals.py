@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from harp_core import HarpError
 from harp_tools.cli import harp
-from harp_tools.io import drafts
+from harp_tools.io import files
 from harp_tools.io.files import check_folder, whole_file, whole_folder
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -129,7 +129,7 @@ def test_only_the_drafts_of_this_machines_dead_processes_are_swept():
         live = list(Path().glob(".harp-*"))
         child.kill()
     assert len(live) == 2
-    others = {Path(live[0].name.replace(drafts._machine(), "0" * 12)), Path(".harp-notes")}
+    others = {Path(live[0].name.replace(files._machine(), "0" * 12)), Path(".harp-notes")}
     for path in others:
         path.touch()
     with whole_file("c.csv") as draft:

@@ -106,7 +106,7 @@ def test_command(tmp_path, flags, expected):
 @pytest.mark.parametrize(
     ("content", "out", "options", "message"),
     [
-        ("id,text\n1,a\n1,b", "c.csv", {}, "line 3: the id '1' is used twice"),
+        ("id,text\n1,a\n1,b", "c.csv", {}, "line 3: the id '1' is also on line 2"),
         ("id,text\n,a", "c.csv", {}, "line 2: the id is blank"),
         ("id,text\n", "c.csv", {}, "no reports"),
         ("id,text\n1,a", "r.csv", {}, "would replace the reports"),

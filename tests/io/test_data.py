@@ -117,7 +117,7 @@ def test_select_refuses(make, split, message):
 
 def test_bundled_names(make, tmp_path, monkeypatch):
     ours = make(name="data/chest")
-    monkeypatch.setattr(module, "bundled", tmp_path.joinpath)
+    monkeypatch.setattr(module.files, "bundled", tmp_path.joinpath)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "chest").mkdir()
     assert load_data("chest").folder == ours

@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 
 from harp_core import HarpError
 from harp_tools.io.data import load_data
-from harp_tools.io.encode import encode_shard
 from harp_tools.io.encode.encoder import load_encoder
+from harp_tools.io.encode.shards import encode_shard
 
 PIXELS = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 

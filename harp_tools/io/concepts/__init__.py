@@ -10,7 +10,7 @@ from harp_tools.io.concepts.matcher import make_matcher
 from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
-from harp_tools.io.tables import read_table, write_table
+from harp_tools.io.tables import check_keys, read_table, write_table
 
 __all__ = ["extract_concepts"]
 
@@ -42,9 +42,7 @@ def extract_concepts(
     table = read_table(reports, ["id", "text"])
     if table.empty:
         raise HarpError(f"{reports} has no reports. Add a line for each, below the header.")
-    for line, key in table["id"][table["id"].duplicated() | (table["id"] == "")].items():
-        fault = f"the id {key!r} is used twice" if key else "the id is blank"
-        raise HarpError(f"{reports}, line {line}: {fault}. Give each report its own.")
+    check_keys(table["id"], reports)
     graph = load_ontology(ontology)
     match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
     cells: list[str] = []

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
 from harp_tools.io.concepts.matcher import Mentions
-from harp_tools.io.tables import read_table, write_table
+from harp_tools.io.tables import check_keys, read_table, write_table
 
 __all__: list[str] = []
 
@@ -51,8 +50,7 @@ def write_mentions(found: Mapping[str, Mentions | None], ontology: Ontology, pat
 def read_mentions(path: Path, ontology: Ontology) -> dict[str, Mentions]:
     """The rows that are not `?`. Ids that the ontology lacks, as after pruning, are left out."""
     table = read_table(path, ["id", *Mentions._fields])
-    for line in table.index[table["id"].duplicated()]:
-        raise HarpError(f"{path}, line {line}: this id is used twice. Keep one line for each row.")
+    check_keys(table["id"], path)
     at = ontology.index
     return {
         key: Mentions(*(frozenset(at[i] for i in cell.split("|") if i in at) for cell in cells))

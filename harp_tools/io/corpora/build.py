@@ -11,7 +11,7 @@ from harp_tools.io.corpora import chexpert, folder, mimic, nih, openi, output
 from harp_tools.io.corpora.cohort import Cohort, Funnel, assign_split, check_split, make_rows
 from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
-from harp_tools.io.data.rows import SPLITS
+from harp_tools.io.data.rows import SPLITS, lasting_rng
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
@@ -68,8 +68,7 @@ def prepare(
     _choose("--split", split, ("official", "random"))
     _choose("--matcher", matcher, ("patterns", "quickumls"))
     _choose(f"For {corpus}, --concepts-from", concepts_from, origins)
-    if seed < 0:
-        raise HarpError(f"The seed is {seed}. Give 0 or more.")
+    rng = lasting_rng(seed)
     for option, value, owner in (("--reports", reports, "mimic"), ("--table", table, "folder")):
         if value is not None and corpus != owner:
             raise HarpError(f"{option} is for `harp prepare {owner}` only. Leave it out.")
@@ -100,7 +99,7 @@ def prepare(
     _concepts(funnel, found, uncertain, translator)
 
     kept = funnel.images
-    kept["split"] = assign_split(kept, split == "official", seed, found.notes)
+    kept["split"] = assign_split(kept, split == "official", rng, found.notes)
     unit = unit or found.unit
     named = ["view"] if (kept["view"] != "unknown").any() else []
     rows = make_rows(kept, unit, named + found.subgroups)

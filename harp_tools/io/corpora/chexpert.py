@@ -8,7 +8,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -59,7 +59,7 @@ def _images(table: pd.DataFrame, column: str, names: dict[str, str], path: Path)
         )
     images = table[[name for name in names if name in table]].rename(columns=names)
     images["id"] = table[column].map(_key)
-    dl.check_keys(images["id"], path)
+    check_keys(images["id"], path)
     images["patient"] = parts[0].str.lower()
     images["study"] = images["patient"] + "_" + parts[1].str.lower()  # study1 repeats
     images["view"] = dl.views(images.get("view", parts[2].str.split("_").str[1]))
@@ -110,5 +110,5 @@ def _json_labels(path: Path) -> pd.DataFrame:
         ) from None
     columns = ["id", *dl.CHEXPERT_LABELS]
     table = pd.DataFrame(list(records.values()), list(records), columns, dtype=str)
-    dl.check_keys(table["id"], path)
+    check_keys(table["id"], path)
     return dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["id"])

@@ -4,10 +4,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
+from numpy.random import RandomState
 
 from harp_core import HarpError
 from harp_tools.io.corpora.labels import join
-from harp_tools.io.data.rows import SPLITS, lasting_rng
+from harp_tools.io.data.rows import SPLITS
 
 __all__: list[str] = []
 
@@ -104,9 +105,10 @@ def check_split(images: pd.DataFrame) -> None:
         )
 
 
-def assign_split(images: pd.DataFrame, official: bool, seed: int, notes: list[str]) -> pd.Series:
+def assign_split(
+    images: pd.DataFrame, official: bool, rng: RandomState, notes: list[str]
+) -> pd.Series:
     """Whole patients, drawn in sorted order so that the order of the table does not matter."""
-    rng = lasting_rng(seed)
     split = images["split"].copy() if official else pd.Series("train", images.index)
     total = images["patient"].nunique()
 

@@ -128,18 +128,6 @@ def locate(
     return [index.get(name, "") if name else "" for name in ids]
 
 
-def check_keys(keys: pd.Series, path: Path, *, unique: bool = True) -> None:
-    """Joins need keys that are filled in, and given once."""
-    if (blank := keys == "").any():
-        raise HarpError(f"{path}, line {blank.idxmax()}: {keys.name} is blank. Fill it in.")
-    if unique and (again := keys.duplicated()).any():
-        line = keys.index[again][0]
-        raise HarpError(
-            f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
-            f"{(keys == keys[line]).idxmax()}. Remove one of them."
-        )
-
-
 def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFrame:
     """`present` and `uncertain` from columns of 1, 0, -1 and blank (not mentioned, so absent)."""
     result = pd.DataFrame({"present": "", "uncertain": ""}, index=table.index, dtype=object)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -31,12 +31,12 @@ def read(request: dl.Request) -> dl.Download:
             "Add one with each image's file name."
         )
     files = table[column].str.replace("\\", "/")
-    dl.check_keys(files, path)
+    check_keys(files, path)
     images = pd.DataFrame({"id": table.get("id", files)})
-    dl.check_keys(images["id"], path)
+    check_keys(images["id"], path)
     for name, fallback in (("study", "id"), ("patient", "study")):
         images[name] = table.get(name, images[fallback])
-        dl.check_keys(images[name], path, unique=False)
+        check_keys(images[name], path, unique=False)
     if "study" in table and "patient" in table:  # studies may be numbered within a patient
         shared = images.groupby("study")["patient"].nunique().gt(1).any()
         images["study"] = images["patient"] + "_" + images["study"] if shared else images["study"]

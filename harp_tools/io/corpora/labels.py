@@ -8,7 +8,8 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
 from harp_tools.io.corpora.openi_codes import NORMAL, UNKNOWN, code_concepts
-from harp_tools.io.tables import read_table
+from harp_tools.io.files import blaming
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -23,15 +24,12 @@ class Translator:
         if table is None:
             return
         rows = read_table(table, ["label", "concept"])
+        check_keys(rows["label"], table, unique=False)
         for line, label, cell in zip(rows.index, rows["label"], rows["concept"], strict=True):
-            if not label:
-                raise HarpError(f"{table}, line {line}: the label is blank. Fill it in.")
             targets = self.given.setdefault(fold(label), [])  # a blank concept drops the label
             for name in _parts(cell, "|"):
-                try:
+                with blaming(f"{table}, line {line}"):
                     position = ontology.find(name)
-                except HarpError as error:
-                    raise HarpError(f"{table}, line {line}: {error}") from None
                 if position is None:
                     raise HarpError(
                         f"{table}, line {line}: the ontology has no concept {name!r}. Give an id, "

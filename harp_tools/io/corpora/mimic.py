@@ -11,7 +11,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -24,11 +24,11 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeErro
 
 def read(request: dl.Request) -> dl.Download:
     metadata, path = _table(request.root, "metadata", [*_KEYS, "ViewPosition"])
-    dl.check_keys(metadata["dicom_id"], path)
+    check_keys(metadata["dicom_id"], path)
     listed = metadata[[*_KEYS, "ViewPosition"]].set_index("dicom_id")
     if _find(request.root, "split"):
         split, path = _table(request.root, "split", [*_KEYS, "split"])
-        dl.check_keys(split["dicom_id"], path)
+        check_keys(split["dicom_id"], path)
         split["split"] = dl.splits(split["split"], path)
         # An outer join: an image that either table lacks must show among the exclusions.
         listed = listed.combine_first(split[[*_KEYS, "split"]].set_index("dicom_id")).fillna("")
@@ -44,7 +44,7 @@ def read(request: dl.Request) -> dl.Download:
         found.report = _reports(request)
     else:
         table, path = _table(request.root, origin, ["study_id", *dl.CHEXPERT_LABELS])
-        dl.check_keys(table["study_id"], path)
+        check_keys(table["study_id"], path)
         labels = dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["study_id"])
         found.images = images.join(labels, on="study")
         found.concept_source = f"The released {origin} labels"
@@ -64,7 +64,7 @@ def _table(root: Path, name: str, columns: list[str]) -> tuple[pd.DataFrame, Pat
         )
     table = read_table(path, columns)
     for key in (key for key in _KEYS if key in columns):
-        dl.check_keys(table[key], path, unique=False)
+        check_keys(table[key], path, unique=False)
     return table, path
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import read_table
+from harp_tools.io.files import reading
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -27,8 +28,8 @@ def read(request: dl.Request) -> dl.Download:
             "Give the folder of ChestX-ray14, with its table."
         )
     table = read_table(path, list(_REQUIRED), optional=list(_OPTIONAL))
-    dl.check_keys(table["Image Index"], path)
-    dl.check_keys(table["Patient ID"], path, unique=False)
+    check_keys(table["Image Index"], path)
+    check_keys(table["Patient ID"], path, unique=False)
     images = table[[]].assign(
         **{new: table[old] for old, new in (_REQUIRED | _OPTIONAL).items() if old in table}
     )
@@ -52,7 +53,5 @@ def read(request: dl.Request) -> dl.Download:
 
 
 def _names(path: Path) -> list[str]:
-    try:
+    with reading(path, "Check the file."):
         return [dl.stem(name) for name in path.read_text("utf-8-sig", "replace").split()]
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None

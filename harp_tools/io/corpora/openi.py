@@ -10,7 +10,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
 
@@ -64,15 +64,15 @@ def _projections(root: Path) -> pd.DataFrame | None:
     if (path := dl.find(root, r"indiana_projections\.csv(\.gz)?")) is None:
         return None
     table = read_table(path, ["uid", "filename", "projection"])
-    dl.check_keys(table["filename"], path)
-    dl.check_keys(table["uid"], path, unique=False)
+    check_keys(table["filename"], path)
+    check_keys(table["uid"], path, unique=False)
     ids, view = table["filename"].map(dl.stem), dl.views(table["projection"])
     return pd.DataFrame({"id": ids, "study": "CXR" + table["uid"], "view": view})
 
 
 def _kaggle(path: Path, projections: pd.DataFrame) -> pd.DataFrame:
     table = read_table(path, ["uid", "MeSH", "findings", "impression"])
-    dl.check_keys(table["uid"], path)
+    check_keys(table["uid"], path)
     text = list(map(_text, table["findings"], table["impression"]))
     reports = pd.DataFrame({"study": "CXR" + table["uid"], "present": table["MeSH"], "text": text})
     return projections.merge(reports, "outer", "study").fillna({"id": "", "view": "unknown"})

@@ -1,7 +1,6 @@
 """A DATA folder: its rows and features, and what ``prepare`` and ``encode`` say about them."""
 
 import hashlib
-import json
 import mmap
 from collections import Counter
 from collections.abc import Iterable
@@ -17,25 +16,17 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold, membership
+from harp_tools.io import files
 from harp_tools.io.data.rows import (
     OPTIONAL,
     SPLIT_NAMES,
     Concepts,
-    check_ids,
     drawn_split,
     given_split,
     patient_codes,
     row_concepts,
 )
-from harp_tools.io.files import (
-    bundled,
-    cache_folder,
-    read_json,
-    recover_folder,
-    user_path,
-    write_json,
-)
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import check_keys, read_table
 
 __all__ = ["Data", "Labels", "load_data"]
 
@@ -102,10 +93,8 @@ class Data:
             column = {label: position[fold(label)] for label in counts}
         else:
             names = ontology.names
-            try:
+            with files.blaming(self.folder / "rows.csv"):
                 column = {label: v for label in counts if (v := ontology.find(label)) is not None}
-            except HarpError as error:
-                raise HarpError(f"{self.folder / 'rows.csv'}: {error}") from None
         sets = ([column[label] for label in row or () if label in column] for row in self.concepts)
         known = np.array([row is not None for row in self.concepts])
         unmapped = {label: count for label, count in counts.most_common() if label not in column}
@@ -115,7 +104,7 @@ class Data:
     def fingerprint(self) -> str:
         """A hash of the features, ids, concepts, patients and splits. Refuses NaN and infinity."""
         ids, patients, split = self.rows["id"].tolist(), self.patients.tolist(), self.split.tolist()
-        return _digest([self._remembered_hash(), ids, self.concepts, patients, split])
+        return files.digest([self._remembered_hash(), ids, self.concepts, patients, split])
 
     @property
     def _usable(self) -> np.ndarray:
@@ -128,13 +117,15 @@ class Data:
         mapped = isinstance(self.features, np.memmap) and isinstance(self.features.base, mmap.mmap)
         if not (mapped and self._stamp) or self.features.nbytes < _MEMO_BYTES:
             return self._hash_features()
-        key = _digest([str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable])
-        memo = cache_folder() / "fingerprints" / f"{key}.json"
+        key = files.digest(
+            [str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable]
+        )
+        memo = files.cache_folder() / "fingerprints" / f"{key}.json"
         with suppress(HarpError, KeyError):
-            return str(read_json(memo)["hash"])
+            return str(files.read_json(memo)["hash"])
         found = self._hash_features()
         with suppress(HarpError):  # a cache that cannot be written costs only time
-            write_json(memo, {"hash": found})
+            files.write_json(memo, {"hash": found})
         return found
 
     def _hash_features(self) -> str:
@@ -166,7 +157,9 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
     folder = _locate(source)
     table = folder / "rows.csv"
     rows = read_table(table, ["id"], optional=OPTIONAL)
-    check_ids(rows["id"], table)
+    if rows.empty:
+        raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
+    check_keys(rows["id"], table)
     concepts, notes = row_concepts(rows, table)
     patients = patient_codes(rows)
     if "split" in rows:
@@ -212,7 +205,7 @@ def check_titles(sets: Iterable[Data]) -> None:
 
 
 def _optional(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.exists() else {}
+    return files.read_json(path) if path.exists() else {}
 
 
 def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
@@ -221,14 +214,10 @@ def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
     return tuple(np.flatnonzero(ids.isin(read_table(path, ["id"])["id"])).tolist())
 
 
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
 def _locate(source: str | Path) -> Path:
-    recover_folder(source)
-    local = user_path(source).resolve()
-    sets = {table.parent.name: table.parent for table in bundled("data").glob("*/rows.csv")}
+    files.recover_folder(source)
+    local = files.user_path(source).resolve()
+    sets = {table.parent.name: table.parent for table in files.bundled("data").glob("*/rows.csv")}
     ours = sets[str(source)].resolve() if str(source) in sets else None
     if (local / "rows.csv").exists():
         if ours not in (None, local):

@@ -17,19 +17,6 @@ _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 Concepts = list[tuple[str, ...] | None]
 
 
-def check_ids(ids: pd.Series, table: Path) -> None:
-    if ids.empty:
-        raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
-    if (blank := ids == "").any():
-        raise HarpError(f"{table}, line {blank.idxmax()}: the id is blank. Give it one.")
-    if (repeated := ids.duplicated()).any():
-        line = ids.index[repeated][0]
-        raise HarpError(
-            f"{table}, line {line}: the id {ids[line]!r} is also on line "
-            f"{(ids == ids[line]).idxmax()}. Give each row its own id."
-        )
-
-
 def row_concepts(rows: pd.DataFrame, table: Path) -> tuple[Concepts, list[str]]:
     if (column := "concepts" if "concepts" in rows else "label") not in rows:
         return _flagged_concepts(rows)
@@ -103,8 +90,6 @@ def given_split(rows: pd.DataFrame, patients: np.ndarray, table: Path) -> np.nda
 
 def drawn_split(patients: np.ndarray, seed: int) -> np.ndarray:
     """60 / 10 / 30 by patient; from three patients up, no split is empty."""
-    if seed < 0:
-        raise HarpError(f"The seed is {seed}. Give 0 or more.")
     count = int(patients.max()) + 1
     val, test = max(round(0.1 * count), int(count > 2)), round(0.3 * count)
     shares = np.repeat(SPLITS, [count - val - test, val, test])
@@ -116,4 +101,6 @@ def lasting_rng(seed: int) -> np.random.RandomState:
 
     A drawn split is part of the fingerprint that a dictionary stores.
     """
+    if seed < 0:
+        raise HarpError(f"The seed is {seed}. Give 0 or more.")
     return np.random.RandomState(np.random.PCG64(seed))

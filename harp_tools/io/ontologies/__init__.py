@@ -5,9 +5,9 @@ from unicodedata import normalize
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
-from harp_tools.io.files import bundled, user_path
+from harp_tools.io.files import blaming, bundled, user_path
 from harp_tools.io.ontologies.obo import Graph, read_obo
-from harp_tools.io.tables import FENCE, read_table
+from harp_tools.io.tables import FENCE, check_keys, read_table
 
 __all__ = ["load_ontology"]
 
@@ -15,10 +15,8 @@ __all__ = ["load_ontology"]
 def load_ontology(source: str | Path = "chest") -> Ontology:
     """The bundled ``chest`` ontology, an OBO file, or a table of ``child, parent`` edges."""
     graph = load_graph(source)
-    try:
+    with blaming(source):
         return Ontology(graph.concepts, graph.edges)
-    except HarpError as error:
-        raise HarpError(f"{source}: {error}") from None
 
 
 def load_graph(source: str | Path) -> Graph:
@@ -33,11 +31,10 @@ def read_edges(path: Path) -> tuple[list[Concept], list[Edge]]:
     """An edge table as it stands, cycles and all. A line with no parent declares a root."""
     optional = ["relation", "child_name", "parent_name"]
     table = read_table(path, ["child", "parent"], optional=optional)
+    check_keys(table["child"], path, unique=False)
     names: dict[str, str] = {}
     edges = []
     for line, row in zip(table.index, table.to_dict("records"), strict=True):
-        if not row["child"]:
-            raise HarpError(f"{path}, line {line}: the child is blank. Fill it in.")
         if FENCE.fullmatch(row["child"]):
             raise HarpError(
                 f"{path}, line {line}: {row['child']} is a Markdown code fence. "

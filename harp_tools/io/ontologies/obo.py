@@ -13,6 +13,7 @@ import obonet
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
+from harp_tools.io.files import blaming, reading
 
 __all__: list[str] = []
 
@@ -42,14 +43,10 @@ class Graph:
 def read_obo(path: str | Path) -> Graph:
     """An OBO file's live terms as they stand, cycles and all."""
     try:
-        with Path(path).open(encoding="utf-8-sig") as lines:
+        with reading(path), Path(path).open(encoding="utf-8-sig") as lines, blaming(path):
             return _graph(lines)
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise HarpError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from None
-    except HarpError as error:
-        raise HarpError(f"{path}: {error}") from None
 
 
 def format_obo(ontology: Ontology, remarks: Iterable[str] = ()) -> str:
