@@ -2,7 +2,7 @@
 title: harp-core
 author: ""
 copyright: ""
-exclude_patterns: [".*", "_build*", "book/results", "book/_static"]
+exclude_patterns: [".*", "_build*", "book/results", "book/_static", "harp_*"]
 
 execute:
   execute_notebooks: "off" # papermill is the only executor, so a failed cell cannot pass as a warning
@@ -11,8 +11,9 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
+  local_extensions: {source_links: harp_tools/study/book}
   config:
-    # Jupyter Book's own list, less Thebe (which names an outside script), plus autodoc.
+    # Jupyter Book's own list, less Thebe (which names an outside script), plus the API's.
     extensions:
       - sphinx_togglebutton
       - sphinx_copybutton
@@ -24,6 +25,7 @@ sphinx:
       - sphinx_book_theme
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
+      - source_links
     project: harp-core
     include_patterns: ["book/**"]
     myst_heading_anchors: 3
