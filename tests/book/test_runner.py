@@ -1,11 +1,13 @@
 """The runner, on a tiny book: what it writes, what it refuses and what a failure leaves."""
 
+import inspect
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -13,12 +15,15 @@ import papermill
 import psutil
 import pytest
 from book.tiny_book import append_cell, contents, reproduce, write_book
+from browser import chromium, visit
+from bs4 import BeautifulSoup
 
 from harp_core import HarpError
+from harp_core.model import Model
 from harp_tools.io.files import bundled
 from harp_tools.study import book
-from harp_tools.study.book.execute import normalise, read_notebook
-from harp_tools.study.book.site import chapter_names
+from harp_tools.study.book.execute import execute, normalise, read_notebook
+from harp_tools.study.book.site import build_site, chapter_names
 
 BANNER = "Published copy: not run in this build"
 
@@ -61,6 +66,12 @@ def page(out, name):
         ({"parameters": {"preset": "nowhere"}}, "no preset 'nowhere'"),
         ({"preset": "a.yml", "parameters": {"preset": "b.yml"}}, "Give only one"),
         ({"update": True, "parameters": {"curvature": "2"}}, "default results only"),
+        ({"parameters": {"levels": "2.5"}}, "levels cannot be '2.5'"),
+        ({"parameters": {"level": "2"}}, "no parameter 'level'. Did you mean levels"),
+        ({"chapters": ["two"], "parameters": {"level": "2"}}, "no parameter 'level'. Use "),
+        ({"chapters": ["two"], "parameters": {"levels": "2"}}, "It belongs to one"),
+        ({"parameters": {"method": "plain"}}, "no parameter 'method'"),
+        ({"update": True, "parameters": {"levels": "2"}}, "these settings: levels"),
         ({"jobs": 0}, "1 or more"),
     ],
 )
@@ -124,27 +135,28 @@ def test_a_full_run_gives_the_book_and_one_manifest(published):
 
 @pytest.mark.slow
 def test_the_book_reads_offline_on_a_phone(published):
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("needs chromium")
-    from playwright.sync_api import sync_playwright
-
-    requests = []
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        tab = browser.new_page(offline=True, viewport={"width": 360, "height": 740})
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.goto((published / "out" / "html" / "index.html").as_uri())
-        tab.get_by_role("link", name="the second chapter").click()
-        tab.wait_for_selector("mjx-container svg")
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
-    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
+    index, phone = published / "out" / "html" / "index.html", {"width": 360, "height": 740}
+    with chromium() as browser, visit(browser, index, viewport=phone) as seen:
+        seen.tab.get_by_role("link", name="the second chapter").click()
+        seen.tab.wait_for_selector("mjx-container svg")
+        assert seen.tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert seen.outside == []
 
 
 @pytest.mark.slow
-def test_update_publishes_the_same_bytes_each_time(copy):
+def test_a_chapter_shows_real_source_and_links_to_the_rest(published):
+    excerpt = BeautifulSoup(page(published / "out", "chapters/one"), "html.parser")
+    excerpt = excerpt.select_one(".harp-excerpt")
+    lines, first = inspect.getsourcelines(Model.forward)
+    assert excerpt.pre.text == textwrap.dedent("".join(lines))
+    assert excerpt.pre.select(".k"), "it is highlighted"
+    assert excerpt.a["href"] == f"../../_modules/harp_core/model.html#line-{first}"
+
+
+@pytest.mark.slow
+def test_update_publishes_the_same_bytes_each_time(copy, monkeypatch):
     root, out = copy
+    monkeypatch.setattr(book, "build_site", lambda *folders: None)
     before = contents(root)
     (root / "book" / "results" / "one" / "dropped.csv").write_text("stale")
     reproduce(["one"], out=out, update=True, root=root)
@@ -169,14 +181,14 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
     monkeypatch.setenv("HARP_UPDATE", "1")  # left over in the shell: it must not reach a chapter
     Path("seeds=1 é.yml").write_text("seeds: 1\n")
     out = Path("livre d'été") / "c={2}"
-    index = reproduce(
-        ["one"], preset="seeds=1 é.yml", parameters={"curvature": "2.0"}, out=out, root=root
-    )
+    given = {"curvature": "2.0", "levels": "3"}
+    index = reproduce(["one"], preset="seeds=1 é.yml", parameters=given, out=out, root=root)
 
     assert index == out / "html" / "index.html"
     assert (out / "manifest.csv").read_text() == "table,value\none,2.0\n"
     assert [entry.name for entry in (out / "results").iterdir()] == ["one"]
     seen = json.loads((out / "results" / "one" / "settings.json").read_text())
+    assert seen.pop("levels") == 3
     assert seen == {"update": None, "preset": "seeds=1 é.yml", "preset_text": "seeds: 1\n"}
     assert BANNER not in page(out, "chapters/one")
     assert BANNER in page(out, "chapters/two")
@@ -186,10 +198,12 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
 
 
 @pytest.mark.slow
-def test_a_chapter_never_published_is_left_out_of_the_contents(unpublished, tmp_path):
-    reproduce(["one"], out=tmp_path / "out", root=unpublished)
-    assert "two.html" not in page(tmp_path / "out", "chapters/one")
-    assert "has not been run yet" in page(tmp_path / "out", "index")
+def test_a_chapter_never_published_is_left_out_of_the_contents(copy, tmp_path):
+    root, _ = copy
+    (root / "book" / "chapters" / "two.ipynb").unlink()
+    build_site(root, tmp_path, tmp_path / "stage")
+    assert "two.html" not in page(tmp_path, "chapters/one")
+    assert "has not been run yet" in page(tmp_path, "index")
 
 
 @pytest.mark.slow
@@ -209,6 +223,25 @@ def test_a_raising_cell_stops_the_rest_and_leaves_the_last_good_book(copy, tmp_p
     assert (contents(root), contents(out)) == before
     assert "ZeroDivisionError" in Path(str(caught.value).rpartition("kept at ")[2]).read_text()
     assert list(tmp_path.glob(".harp-*")) == []
+    assert ends_soon(int(pid.read_text()))
+
+
+@pytest.mark.slow
+def test_a_failing_watch_stops_the_running_chapter_and_starts_no_other(unpublished, tmp_path):
+    pid, steps = tmp_path / "pid", []
+    append_cell(unpublished, "one", f"Path({str(pid)!r}).write_text(str(os.getpid()))")
+    append_cell(unpublished, "one", "import time\ntime.sleep(300)")
+
+    def watch():
+        if pid.exists() and pid.read_text():
+            raise HarpError("The scheduler is gone.")
+
+    sources = {name: unpublished / "notebooks" / f"{name}.py" for name in ("one", "two")}
+    options = {"out": tmp_path, "work": tmp_path, "update": False, "jobs": 1, "variables": {}}
+    with pytest.raises(HarpError, match="scheduler is gone"):
+        execute(sources, {"one": {}, "two": {}}, **options, progress=steps.append, watch=watch)
+    assert steps == ["Running one"]
+    assert not (tmp_path / "chapters").exists() and not (tmp_path / "cache").exists()
     assert ends_soon(int(pid.read_text()))
 
 
@@ -238,18 +271,21 @@ def ends_soon(pid):
 )
 def test_a_failure_is_explained(unpublished, tmp_path, code, message):
     append_cell(unpublished, "one", code)
+    steps, chapters = [], ["one"] if "manifest" in code else ["one", "two"]
     with pytest.raises(HarpError, match=message):
-        reproduce(["one"], out=tmp_path / "out", root=unpublished)
+        reproduce(chapters, out=tmp_path / "out", jobs=1, progress=steps.append, root=unpublished)
+    assert "Running two" not in steps
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.slow
 def test_a_broken_link_fails_the_build(copy):
     root, out = copy
-    (root / "book" / "index.md").write_text("# Tiny\n\n[Gone](nowhere.md)\n")
+    (root / "book" / "index.md").write_text("# Tiny\n\n[Gone](nowhere.md) {source}`losses.gone`\n")
     before = contents(out)
-    with pytest.raises(HarpError, match=r"did not build:\s+\S*index.md:3: .*nowhere"):
+    with pytest.raises(HarpError, match=r"did not build:\s+\S*index.md:3: ") as caught:
         reproduce(["one"], out=out, root=root)
+    assert "nowhere" in str(caught.value) and "losses.gone is not defined" in str(caught.value)
     assert contents(out) == before
 
 

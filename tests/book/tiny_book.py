@@ -29,13 +29,20 @@ See [the second chapter](chapters/two.ipynb).
 ```{include} ../data/README.md
 ```
 """
+OWN = "levels: int = 4  # How many levels."
 CHAPTER = """\
 # %% [markdown]
 # # Chapter NAME
+#
+# ```{literalinclude} ../../harp_core/model.py
+# :pyobject: Model.forward
+# :dedent:
+# ```
 
 # %% tags=["parameters"]
 preset: str = "open"
 curvature: float = 1.0
+# OWN
 
 # %% tags=["hide-input"]
 import json
@@ -47,6 +54,7 @@ from IPython.display import HTML, Markdown, display
 results = Path(os.environ["HARP_RESULTS"]) / "NAME"
 results.mkdir(parents=True, exist_ok=True)
 seen = {"update": os.environ.get("HARP_UPDATE"), "preset": preset}
+seen["levels"] = globals().get("levels")
 if preset != "open":
     seen["preset_text"] = Path(preset).read_text()
 (results / "settings.json").write_text(json.dumps(seen))
@@ -74,8 +82,8 @@ def write_book(root: Path) -> Path:
         "book/index.md": INDEX,
         "book/running.md": "---\norphan: true\n---\n# Running\n\n## Parameters\n",
         "data/README.md": "The data card.\n",
-        "notebooks/one.py": CHAPTER.replace("NAME", "one"),
-        "notebooks/two.py": CHAPTER.replace("NAME", "two"),
+        "notebooks/one.py": CHAPTER.replace("NAME", "one").replace("# OWN", OWN),
+        "notebooks/two.py": CHAPTER.replace("NAME", "two").replace("# OWN\n", ""),
     }
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -12,10 +12,12 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
+from harp_tools.io.progress import silent
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs import workers
-from harp_tools.runs.presets import Preset, resolve
-from harp_tools.study.book.execute import execute
+from harp_tools.runs.presets import PARAMETERS, Preset, resolve
+from harp_tools.study.book.execute import execute, read_notebook
+from harp_tools.study.book.parameters import declared, shared
 from harp_tools.study.book.site import build_site, chapter_names
 
 __all__ = ["reproduce"]
@@ -45,16 +47,20 @@ def reproduce(
     `chapters/`. The other pages are the published ones, and say so. `out` is replaced only
     once everything has succeeded. `update` also refreshes the published chapters in a checkout.
     Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
-    Dask `scheduler` if its address is given.
+    Dask `scheduler` if its address is given. `parameters` are the preset's, which every chapter
+    gets, or a chapter's own, which only the chapters that declare them get.
     """
     root = bundled()
-    report = progress or (lambda message: None)
+    report = progress or silent
     sources = _sources(root, chapters)
-    settings, resolved = _settings(preset, parameters or {})
+    own = {name: value for name, value in (parameters or {}).items() if name not in shared()}
+    common = {name: value for name, value in (parameters or {}).items() if name not in own}
+    settings, resolved = _settings(preset, common)
+    injected = {name: settings | mine for name, mine in _own_values(root, sources, own).items()}
     if jobs is not None and jobs < 1:
         raise HarpError(f"jobs is {jobs}. Give 1 or more, or leave it out.")
     if update:
-        _check_update(root, settings)
+        _check_update(root, settings | own)
 
     with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
         work = Path(scratch)
@@ -66,7 +72,7 @@ def reproduce(
             device = cluster.device(device) if cluster else choose_device(device).type
             execute(
                 {name: sources[name] for name in starting_order(sources)},
-                settings,
+                injected,
                 out=draft,
                 work=work,
                 update=update,
@@ -117,6 +123,30 @@ def _settings(preset: str, parameters: Mapping[str, object]) -> tuple[dict[str, 
         raise HarpError(f"The preset is given as both {preset!r} and {chosen!r}. Give only one.")
     injected = overrides if chosen == _DEFAULT_PRESET else {"preset": chosen, **overrides}
     return injected, resolve(chosen, overrides)
+
+
+def _own_values(
+    root: Path, running: Iterable[str], given: Mapping[str, object]
+) -> dict[str, dict[str, object]]:
+    """For each running chapter, those of the `given` values that it declares, converted."""
+    paths = root.glob("notebooks/*.py") if given else ()
+    takes = {path.stem: declared(read_notebook(path)) for path in sorted(paths)}
+    values: dict[str, dict[str, object]] = {chapter: {} for chapter in running}
+    for name, value in given.items():
+        owners = [chapter for chapter in takes if name in takes[chapter]]
+        if not owners:
+            known = list(dict.fromkeys([*PARAMETERS, *(n for c in values for n in takes[c])]))
+            close = difflib.get_close_matches(str(name).lower(), known, n=1)
+            remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
+            raise HarpError(f"There is no parameter {name!r}. {remedy}")
+        if values.keys().isdisjoint(owners):
+            raise HarpError(
+                f"No chapter being run has the parameter {name!r}. It belongs to "
+                f"{', '.join(owners)}: run that too, or leave the parameter out."
+            )
+        for chapter in values.keys() & owners:
+            values[chapter][name] = takes[chapter][name].convert(value)
+    return values
 
 
 def _check_update(root: Path, settings: Mapping[str, object]) -> None:

@@ -9,19 +9,21 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import jupytext
 import nbformat
-import psutil
 import yaml
 from nbformat import NotebookNode
 
 from harp_core import HarpError
 from harp_tools.io.cluster.worker import cores
 from harp_tools.io.files import cache_folder
-from harp_tools.study.book.tether import kill_children, tethered
+from harp_tools.study.book.parameters import add_help
+from harp_tools.study.book.tether import tether, tethered
 
 __all__: list[str] = []
 
@@ -31,8 +33,12 @@ _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def read_notebook(path: Path) -> NotebookNode:
-    """Read a `.ipynb` file or a jupytext source."""
-    return jupytext.read(path) if path.suffix == ".py" else nbformat.read(path, as_version=4)
+    """Read a `.ipynb` file, or turn a jupytext source into a notebook."""
+    if path.suffix != ".py":
+        return nbformat.read(path, as_version=4)
+    notebook = jupytext.read(path)
+    add_help(notebook)
+    return notebook
 
 
 def write_notebook(notebook: NotebookNode, path: Path) -> None:
@@ -64,7 +70,7 @@ def normalise(notebook: NotebookNode) -> NotebookNode:
 
 def execute(
     sources: Mapping[str, Path],
-    parameters: Mapping[str, object],
+    parameters: Mapping[str, Mapping[str, object]],
     *,
     out: Path,
     work: Path,
@@ -76,37 +82,37 @@ def execute(
 ) -> None:
     """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source, in their order.
 
-    `work` takes the scratch files, and the kernels get `variables`. `watch` is called while they
-    run. The first failure stops the other chapters.
+    Each chapter gets its entry of `parameters`. `work` takes the scratch files, and the kernels
+    get `variables`. `watch` is called while they run. The first failure stops the other chapters.
     """
     jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
     environment = _environment(work, out / "results", max(1, cores() // jobs), update)
     environment |= variables
-    plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
-    (work / "parameters.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
+    line, hold = tether()
 
-    waiting = list(sources)
-    running: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
-    try:
-        while waiting or running:
-            while waiting and len(running) < jobs:
-                name = waiting.pop(0)
-                progress(f"Running {name}")
-                running[name] = _start(name, sources[name], work, environment), time.monotonic()
-            time.sleep(0.1)
+    def run(name: str) -> None:
+        if hold.closed:
+            return
+        progress(f"Running {name}")
+        began = time.monotonic()
+        failed = _papermill(name, sources[name], parameters[name], work, environment, line)
+        if hold.closed:  # stopped, so the failure to report is another's
+            return
+        if failed:
+            hold.close()
+            raise _failure(name, work)
+        executed = normalise(read_notebook(work / f"{name}.ipynb"))
+        write_notebook(executed, out / "chapters" / f"{name}.ipynb")
+        progress(f"Finished {name} in {time.monotonic() - began:.0f} s")
+
+    # `hold` closes first, so that the pool does not wait for a chapter to finish.
+    with line, ThreadPoolExecutor(jobs) as pool, hold:
+        pending = {pool.submit(run, name) for name in sources}
+        while pending:
+            done, pending = wait(pending, timeout=1, return_when=FIRST_EXCEPTION)
             watch()
-            for name, (process, began) in list(running.items()):
-                if process.poll() is None:
-                    continue
-                del running[name]
-                if process.returncode:
-                    raise _failure(name, work)
-                executed = normalise(read_notebook(work / f"{name}.ipynb"))
-                write_notebook(executed, out / "chapters" / f"{name}.ipynb")
-                progress(f"Finished {name} in {time.monotonic() - began:.0f} s")
-    finally:
-        for process, _ in running.values():
-            _stop(process)
+            for future in done:
+                future.result()
 
 
 def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
@@ -131,28 +137,26 @@ def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[
     return environment
 
 
-def _start(
-    name: str, source: Path, work: Path, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
+def _papermill(
+    name: str,
+    source: Path,
+    parameters: Mapping[str, object],
+    work: Path,
+    environment: Mapping[str, str],
+    line: BinaryIO,
+) -> int:
     write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
+    plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
+    (work / f"{name}.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
     # Relative names, because papermill takes braces in a path for a template.
     command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
-    command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", "parameters.yaml"]
+    command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", f"{name}.yaml"]
     command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
     command += ["--start-timeout", "300"]
     with (work / f"{name}.log").open("wb") as log:
-        return subprocess.Popen(
-            command, cwd=work, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        return subprocess.call(
+            command, cwd=work, env=environment, stdin=line, stdout=log, stderr=log
         )
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """End papermill and its kernel."""
-    with suppress(psutil.Error):
-        psutil.Process(process.pid).suspend()  # so that it starts no kernel meanwhile
-    kill_children(process.pid)
-    process.kill()
-    process.wait()
 
 
 def _failure(name: str, work: Path) -> HarpError:

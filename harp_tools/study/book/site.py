@@ -3,17 +3,18 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import nbformat
 import yaml
+from sphinx_external_toc.parsing import parse_toc_yaml
 
 from harp_core import HarpError
-from harp_tools.study.book import parameter_table
+from harp_tools.study.book import parameters
 from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
-from harp_tools.study.book.tether import tethered
+from harp_tools.study.book.tether import tether, tethered
 
 __all__: list[str] = []
 
@@ -30,7 +31,8 @@ _ABSENT = "The chapter `NAME` has not been run yet. `harp reproduce NAME` runs i
 
 def chapter_names(root: Path) -> list[str]:
     """The chapters that the table of contents lists, in its order."""
-    return list(_names(_read_toc(root)))
+    pages = parse_toc_yaml(root / "_toc.yml")
+    return [Path(page).stem for page in pages if page.startswith(_CHAPTERS)]
 
 
 def build_site(root: Path, out: Path, stage: Path) -> None:
@@ -42,9 +44,11 @@ def build_site(root: Path, out: Path, stage: Path) -> None:
     # A process of its own: Sphinx keeps global state, and autodoc imports torch.
     command = tethered("jupyter_book.cli.main:main", "-X", "utf8")
     command += ["build", ".", "-W", "-n", "--keep-going", "-q"]
-    built = subprocess.run(
-        command, cwd=stage, capture_output=True, encoding="utf-8", errors="replace", check=False
-    )
+    line, hold = tether()
+    with line, hold:
+        built = subprocess.run(
+            command, cwd=stage, stdin=line, capture_output=True, encoding="utf-8", errors="replace"
+        )
     if built.returncode:
         raise HarpError(f"The book did not build:\n{_complaints(built.stderr, stage)}")
     html = out / "html"
@@ -56,14 +60,16 @@ def build_site(root: Path, out: Path, stage: Path) -> None:
 def _stage(root: Path, out: Path, stage: Path) -> None:
     book = stage / "book"
     _copy(root / "book", book, leave=("chapters", "results"))
+    for package in ("harp_core", "harp_tools"):  # as in a checkout, for `literalinclude`
+        _copy(Path(str(resources.files(package))), stage / package, ("_bundle", "__pycache__"))
     (book / "results").mkdir()
-    (book / "results" / "parameters.md").write_text(parameter_table.table(), encoding="utf-8")
+    (book / "results" / "parameters.md").write_text(parameters.table(), encoding="utf-8")
     shutil.copyfile(root / "_config.yml", stage / "_config.yml")
     if (root / "data" / "README.md").is_file():
         (stage / "data").mkdir()
         shutil.copyfile(root / "data" / "README.md", stage / "data" / "README.md")
 
-    absent = []
+    toc = yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))
     for name in chapter_names(root):
         page, results = book / "chapters" / f"{name}.ipynb", book / "results" / name
         fresh, published = out / "chapters" / page.name, root / "book" / "chapters" / page.name
@@ -75,14 +81,15 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
             _stage_published(name, published, page, results / "summary.md")
         else:
             _stage_absent(name, page, results / "summary.md")
-            absent.append(name)
-    toc = yaml.safe_dump(_without(_read_toc(root), absent), sort_keys=False)
-    (stage / "_toc.yml").write_text(toc, encoding="utf-8")
+            for part in toc["parts"]:
+                part["chapters"] = [c for c in part["chapters"] if c["file"] != _CHAPTERS + name]
+    toc["parts"] = [part for part in toc["parts"] if part["chapters"]]
+    (stage / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
 
 
 def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
     notebook = read_notebook(executed)
-    parameter_table.add_section(notebook, name)
+    parameters.add_section(notebook, name)
     return notebook
 
 
@@ -118,7 +125,7 @@ def _copy(source: Path, target: Path, leave: Collection[str] = ()) -> None:
         if entry.name in leave or entry.name.startswith("."):
             continue
         if entry.is_dir():
-            _copy(entry, target / entry.name)
+            _copy(entry, target / entry.name, leave)
         else:
             shutil.copyfile(entry, target / entry.name)
 
@@ -127,31 +134,3 @@ def _complaints(log: str, stage: Path) -> str:
     """Sphinx's warnings, with paths as in the sources, less Jupyter Book's own traceback."""
     log = re.sub(r"\x1b\[[0-9;]*m", "", log).replace(str(stage), ".")
     return (log.partition("Traceback (most recent call last)")[0].strip() or log).strip()
-
-
-def _read_toc(root: Path) -> Any:
-    return yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))
-
-
-def _chapter(entry: Any) -> str | None:
-    file = entry.get("file", "") if isinstance(entry, dict) else ""
-    return Path(file).stem if file.startswith(_CHAPTERS) else None
-
-
-def _names(node: Any) -> Iterator[str]:
-    if name := _chapter(node):
-        yield name
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _names(child)
-
-
-def _without(node: Any, absent: Collection[str]) -> Any:
-    """The contents less the `absent` chapters, and less any part that this empties."""
-    if isinstance(node, list):
-        kept = [_without(entry, absent) for entry in node if _chapter(entry) not in absent]
-        return [entry for entry in kept if entry.keys() & {"file", "glob", "url", "chapters"}]
-    if isinstance(node, dict):
-        pruned = {key: _without(value, absent) for key, value in node.items()}
-        return {key: value for key, value in pruned.items() if value != []}
-    return node

@@ -1,0 +1,69 @@
+"""A parameter's help reaches papermill, and a chapter's own parameter reaches that chapter."""
+
+import papermill
+import pytest
+from book.tiny_book import reproduce, write_book
+
+from harp_core import HarpError
+from harp_tools.study import book
+from harp_tools.study.book import parameters
+from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_book(tmp_path / "source")
+
+
+def declare(root, chapter, line):
+    source = root / "notebooks" / f"{chapter}.py"
+    source.write_text(source.read_text().replace("curvature: float", f"{line}\ncurvature: float"))
+    return read_notebook(source)
+
+
+def injected(root, monkeypatch, chapters, given):
+    seen = {}
+    monkeypatch.setattr(book, "execute", lambda sources, values, **options: seen.update(values))
+    with pytest.raises(HarpError, match="wrote no manifest"):
+        reproduce(chapters, parameters=given, out=root.parent / "out", root=root)
+    return seen
+
+
+def test_papermill_shows_each_help_even_one_with_an_equals_sign(root, tmp_path):
+    assert "=" in parameters.shared()["reembed"].help
+    write_notebook(normalise(declare(root, "one", "reembed: bool = False")), tmp_path / "a.ipynb")
+    helps = {n: p["help"] for n, p in papermill.inspect_notebook(tmp_path / "a.ipynb").items()}
+    assert helps["curvature"] == "Curvature c of the ball."
+    assert helps["reembed"].startswith("Embed afresh") and "YAML" in helps["preset"]
+    assert helps["levels"] == "How many levels."
+
+
+def test_the_table_has_the_presets_defaults_and_the_chapters_own(root):
+    notebook = declare(root, "one", 'k: int = None\nmark: str = "é#"  # P(a | b), with a = 1.')
+    parameters.add_section(notebook, "one")
+    lines = notebook.cells[-1].source.splitlines()
+    assert "| `k` | `32` | Atoms kept for each row. |" in lines
+    assert "| `levels` | `4` | How many levels. |" in lines
+    assert r"| `mark` | `é#` | P(a \| b), with a = 1. |" in lines
+
+
+def test_only_the_chapters_that_declare_a_parameter_get_it(root, monkeypatch):
+    declare(root, "two", "sizes: tuple[int, ...] = (1,)\nwide: Optional[bool] = None")
+    given = {"levels": "3", "k": "2", "sizes": "8, 16", "wide": "no"}
+    assert injected(root, monkeypatch, [], given) == {
+        "one": {"k": "2", "levels": 3},
+        "two": {"k": "2", "sizes": (8, 16), "wide": False},
+    }
+
+
+def test_each_chapter_converts_by_its_own_type(root, monkeypatch):
+    declare(root, "two", 'levels: str = "all"')
+    both = injected(root, monkeypatch, [], {"levels": "3"})
+    assert both == {"one": {"levels": 3}, "two": {"levels": "3"}}
+    assert injected(root, monkeypatch, ["two"], {"levels": "few"}) == {"two": {"levels": "few"}}
+
+
+def test_a_type_that_only_the_kernel_knows_is_explained(root):
+    declare(root, "two", "shape: Shape = None")
+    with pytest.raises(HarpError, match=r"type of shape must be built in.*'Shape'"):
+        reproduce(parameters={"shape": "1"}, out=root.parent / "out", root=root)
