@@ -1,7 +1,7 @@
 """The manual's examples run, and what its pages name exists."""
 
 import ast
-import pkgutil
+import importlib
 import re
 import shlex
 import subprocess
@@ -9,11 +9,13 @@ import sys
 
 import pytest
 import yaml
+from book.sources import map_rows, numbers
 from scipy import sparse
 from synthetic import write_photographs
 
 from harp_tools.cli import harp
 from harp_tools.io.files import bundled
+from harp_tools.study.book.source_links import locate
 
 BOOK = bundled("book")
 PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
@@ -91,28 +93,30 @@ def test_the_commands_page_has_every_option_and_no_other():
     assert shown == real
 
 
-def test_the_api_page_has_every_public_module():
-    public = set()
+def definitions(modules):
+    """The public names of these modules, each with the place that defines it."""
+    names = (f"{m}.{name}" for m in modules for name in importlib.import_module(m).__all__)
+    return {name: locate(name) for name in names}
+
+
+def test_the_api_page_has_every_public_name_once():
+    modules = set()
     for package in ("harp_core", "harp_tools"):
         for file in bundled(package).rglob("*.py"):
             if re.search(r'^__all__ = \[\s*"', text(file), re.M) and "cli" not in file.parts:
                 parts = file.relative_to(bundled()).with_suffix("").parts
-                public.add(".".join(parts).removesuffix(".__init__"))
-    assert set(re.findall(r"automodule:: (\S+)", text(BOOK / "api.md"))) == public
+                modules.add(".".join(parts).removesuffix(".__init__"))
+    listed = re.findall(r"automodule:: (\S+)", text(BOOK / "api.md"))
+    assert set(listed) <= modules
+    places = list(definitions(listed).values())
+    counts = {name: places.count(place) for name, place in definitions(modules).items()}
+    assert {name: count for name, count in counts.items() if count != 1} == {}
 
 
 def test_the_map_names_real_functions_and_tests_for_every_table_and_equation():
-    rows = re.findall(
-        r"^\| (.*?) \| \[.*? \| (.*?) \| `(.*)`: `(.*)` \|$", text(BOOK / "map.md"), re.M
-    )
-    for _, functions, file, test in rows:
-        for name in re.findall(r"`(.*?)`", functions):
-            tools = name.startswith(("study.", "io.", "audit."))
-            assert callable(pkgutil.resolve_name(f"harp_{'tools' if tools else 'core'}.{name}"))
+    rows = map_rows()
+    for _, _, functions, file, test in rows:
+        assert [locate(name) for name in functions]
         source = ast.parse(text(bundled("tests", file)))
         assert test in {getattr(node, "name", "") for node in source.body}, file
-    numbers = [
-        int(n) for what, *_ in rows for n in re.findall(r"\d+", re.match(r"[\d, ]*", what)[0])
-    ]
-    assert numbers == [*range(1, 15), *range(1, 12)]
-    assert len(rows) == len(re.findall(r"^\|.*`", text(BOOK / "map.md"), re.M))
+    assert [n for what, *_ in rows for n in numbers(what)] == [*range(1, 15), *range(1, 12)]

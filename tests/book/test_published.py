@@ -3,36 +3,43 @@
 import ast
 import re
 import symtable
+from functools import cache
 
+import jupytext
 import papermill
 import pytest
 
+from book import sources
 from harp_tools.io.files import bundled
 from harp_tools.runs.presets import PARAMETERS
-from harp_tools.study.book.execute import read_notebook
+from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.study.book.parameters import declared, shared
 from harp_tools.study.book.site import chapter_names
 
 BOOK = bundled("book")
 PUBLISHED = sorted((BOOK / "chapters").glob("*.ipynb"))
+SOURCES = {path.stem: path for path in sorted(bundled("notebooks").glob("*.py"))}
 IMAGE = re.compile(r'base64,[A-Za-z0-9+/=]+|"image/\w+": "[^"]*"')
 MACHINE_PATH = re.compile(
     r"(?<![\w./])/(?:home|Users|root|tmp|work|var|opt|mnt|private)/|\b[A-Z]:\\\\Users|site-packages"
 )
 each_chapter = pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.stem)
+each_source = pytest.mark.parametrize("name", SOURCES)
+read = cache(read_notebook)
 
 
 def code_cells(path):
-    return [cell for cell in read_notebook(path).cells if cell.cell_type == "code"]
+    return [cell for cell in read(path).cells if cell.cell_type == "code"]
 
 
 def inputs(path):
-    cells = read_notebook(path).cells
+    cells = read(path).cells
     return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in cells]
 
 
 def test_every_listed_chapter_is_published_and_no_other():
     listed = set(chapter_names(bundled()))
-    assert {path.stem for path in bundled("notebooks").glob("*.py")} == listed
+    assert set(SOURCES) == listed
     assert {path.stem for path in PUBLISHED} == listed, "run `make update`"
     assert {path.parent.name for path in BOOK.glob("results/*/manifest.csv")} == listed
 
@@ -66,22 +73,59 @@ def test_it_and_its_results_name_no_machine_path(path):
         assert f"{bundled()}/" not in text, file.name
 
 
-@each_chapter
-def test_papermill_sees_every_parameter_with_its_type(path):
-    # papermill drops a line that it cannot parse, such as `X | None` or a default holding `=`.
-    (cell,) = [cell for cell in code_cells(path) if "parameters" in cell.metadata.get("tags", [])]
-    lines = ast.parse(cell.source).body
+def parameters_cell(notebook):
+    (cell,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
+    return cell.source
+
+
+@each_source
+def test_papermill_sees_every_parameter_with_its_type_and_help(name, tmp_path):
+    # papermill drops a line that it cannot parse, such as `X | None` or one with a second `=`.
+    notebook = normalise(read_notebook(SOURCES[name]))
+    write_notebook(notebook, tmp_path / "chapter.ipynb")
+    lines = ast.parse(parameters_cell(notebook)).body
     assert all(isinstance(line, ast.AnnAssign) for line in lines), "annotate every parameter"
-    declared = {line.target.id: ast.unparse(line.annotation) for line in lines}
-    seen = papermill.inspect_notebook(path)
-    assert {name: found["inferred_type_name"] for name, found in seen.items()} == declared
-    assert "preset" in declared
+    types = {line.target.id: ast.unparse(line.annotation) for line in lines}
+    seen = papermill.inspect_notebook(tmp_path / "chapter.ipynb")
+    assert {name: found["inferred_type_name"] for name, found in seen.items()} == types
+    assert [name for name, found in seen.items() if not found["help"]] == []
+    assert "preset" in types
 
 
-@pytest.mark.parametrize("source", sorted(bundled("notebooks").glob("*.py")), ids=lambda p: p.stem)
-def test_no_variable_or_import_takes_a_parameters_name(source):
+@each_source
+def test_no_source_repeats_a_help(name):
+    notebook = jupytext.read(SOURCES[name])
+    own = tuple(f"{name}:" for name in declared(notebook) if name not in shared())
+    comments = [line for line in parameters_cell(notebook).splitlines() if "#" in line]
+    assert [line for line in comments if not line.startswith(own)] == []
+
+
+def test_a_quarter_of_the_code_cells_are_open():
+    assert sources.open_share(map(read, SOURCES.values())) >= 0.25
+
+
+@each_source
+def test_it_has_an_open_cell_besides_its_imports(name):
+    assert sources.shows_work(read(SOURCES[name]))
+
+
+@each_source
+def test_its_open_cells_use_public_names_only(name):
+    assert sources.private_uses(read(SOURCES[name])) == set()
+
+
+@pytest.mark.parametrize("equation", range(1, 15))
+def test_an_equation_is_shown_with_its_source(equation):
+    # The equations come first on the map, before the tables of the same numbers.
+    row = next(row for row in sources.map_rows() if equation in sources.numbers(row[0]))
+    assert sources.unshown(row, {name: read(SOURCES[name]) for name in row[1]}) == []
+
+
+@each_source
+def test_no_variable_or_import_takes_a_parameters_name(name):
     """Every chapter takes every parameter, so papermill would overwrite such a name."""
-    cells = [c for c in read_notebook(source).cells if c.cell_type == "code"]
+    source = SOURCES[name]
+    cells = code_cells(source)
     code = "\n".join(c.source for c in cells if "parameters" not in c.metadata.get("tags", []))
     symbols = symtable.symtable(code, source.name, "exec").get_symbols()
     bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
