@@ -7,10 +7,11 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 # The published figures, and the tests that compare with them, are the CPU's.
 NO_GPU := CUDA_VISIBLE_DEVICES=
 # One thread for each worker. A file stays on one worker: a notebook's cells share a kernel.
+# Files go in their order: xdist's own would leave those with few, long tests to the end.
 PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: book test test-gpu test-timm test-quickumls test-peers bench fuzz quick update lint nbval
+.PHONY: book test verify test-gpu test-timm test-quickumls test-peers bench fuzz quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -18,10 +19,15 @@ PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 book: $(READY)
 	$(BIN)/harp reproduce
 
-# Every check.
+# Lint, and every test that needs no full build.
 test: lint test-gpu
-	$(PYTEST)
-	$(NO_GPU) $(MAKE) book nbval
+	$(PYTEST) -m "not full_build"
+
+# The book from an empty cache, nbval on that cache, and the route from downloads to a book.
+verify: $(READY)
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+	$(NO_GPU) HARP_CACHE="$$cache" $(MAKE) book nbval
+	$(NO_GPU) $(BIN)/pytest -m full_build tests/book
 
 # These are skipped without a GPU.
 test-gpu: $(READY)
@@ -61,7 +67,8 @@ $(PEERS)/.installed: tests/fixtures/peers/requirements.txt | $(READY)
 	touch $@
 
 test-peers: $(PEERS)/.installed
-	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers.py
+	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers.py \
+		tests/core/test_alignment.py
 
 # The figures of book/speed.md. Choose some with BENCH=step, a GPU with DEVICE=cuda, and name
 # MeSH's table of tree numbers with MESH=FILE.

@@ -39,6 +39,7 @@ jobs:
           chromium --version
           echo "HARP_CHROMIUM=$(command -v chromium)" >> "$GITHUB_ENV"
       - run: make test
+      - run: make verify
       # Pages serves an artifact as it is, without Jekyll, so _static needs no .nojekyll.
       - uses: actions/upload-pages-artifact@v5.0.0
         with:

@@ -15,7 +15,7 @@ from umls import write_umls
 from harp_tools.io.files import bundled
 from harp_tools.study.book.site import chapter_names
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
 HCEP = {"synsets", "recovery", "tradeoff"}

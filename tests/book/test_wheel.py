@@ -2,6 +2,7 @@
 
 import email
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -84,9 +85,9 @@ def git_url(tmp_path_factory):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.fixture(scope="module", params=["wheel", "git_url"])
-def harp(request, tmp_path_factory):
-    return install(request.getfixturevalue(request.param), tmp_path_factory.mktemp("env"))
+@pytest.fixture(scope="module")
+def harp(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("env"))
 
 
 @pytest.fixture
@@ -98,6 +99,20 @@ def here(harp, tmp_path):
     assert installed(harp) == before
 
 
+def test_git_installs_what_the_wheel_does(harp, git_url, tmp_path):
+    """So the tests of the wheel speak for both."""
+
+    def digests(command):
+        (record,) = command.parents[1].glob("lib/*/site-packages/harp_core-*.dist-info/RECORD")
+        lines = record.read_text(encoding="utf-8").splitlines()
+        # These two name the environment and the source.
+        return {line for line in lines if not re.search(r"/bin/harp,|/direct_url.json,", line)}
+
+    other = install(git_url, tmp_path)
+    assert digests(other) == digests(harp) != set()
+    assert "reproduce" in run(other, "--help", cwd=tmp_path)
+
+
 def test_it_builds_the_same_book_anywhere(harp, here):
     run(harp, "reproduce", "objective", cwd=here)
 
@@ -107,6 +122,7 @@ def test_it_builds_the_same_book_anywhere(harp, here):
     pages = {page.stem for page in (here / "_build/html/book/chapters").glob("*.html")}
     assert pages == set(chapter_names(ROOT))
     assert (here / "_build/html/_static/mathjax/tex-svg-full.js").is_file()
+    assert "sample" in (here / "_build/html/_modules/harp_core/losses.html").read_text("utf-8")
 
 
 def test_it_audits_a_bundled_set(harp, here):
