@@ -45,7 +45,8 @@ class Tree:
     @cached_property
     def atoms(self) -> np.ndarray:
         """(N, m) the dictionary D, which is each synset less its parent."""
-        return self.embeddings - self.embeddings[self.parent] * (self.parent >= 0)[:, None]
+        a, parent = self.embeddings, self.parent
+        return a - np.where(parent[:, None] >= 0, a[parent], 0)  # the root embeds at 0
 
     @cached_property
     def levels(self) -> list[slice]:
@@ -125,10 +126,21 @@ def class_means(
     """For (n, V) labels, the mean of each concept's (n, m) rows, first made `unit` length."""
     used = np.unique(labels.nonzero()[1])
     members, sums = labels[:, used].astype(float), np.zeros((len(used), x.shape[1]))
-    for start in range(0, len(x), CHUNK):
+    for start in range(0, len(x), CHUNK):  # x may be memory-mapped
         rows = slice(start, start + CHUNK)
         sums += members[rows].T @ (unit_rows(x[rows]) if unit else x[rows]).astype(float)
     return dict(zip(used.tolist(), sums / members.sum(axis=0)[:, None], strict=True))
+
+
+def synset_embeddings(parent: np.ndarray, means: list[np.ndarray]) -> np.ndarray:
+    """(N, m) embeddings, from a `Tree`'s (N,) parents and the (m,) class mean of each leaf."""
+    inner = np.isin(np.arange(len(parent)), parent)
+    a = np.zeros((len(parent), len(means[0])))
+    a[~inner] = means
+    for i in np.flatnonzero(inner)[::-1]:  # from the bottom up
+        children = slice(*parent.searchsorted([i, i + 1]))
+        a[i] = a[children].mean(axis=0)
+    return a
 
 
 def make_tree(ontology: Ontology, means: dict[int, np.ndarray]) -> Tree:
@@ -160,8 +172,4 @@ def make_tree(ontology: Ontology, means: dict[int, np.ndarray]) -> Tree:
     for number, (_, v, is_leaf) in enumerate(nodes):  # the list grows as it is walked
         nodes += [] if is_leaf else [(number, *child) for child in below(v)]
     parent, concepts, leaf = map(np.array, zip(*nodes, strict=True))
-    embeddings = np.zeros((len(nodes), len(next(iter(means.values())))))
-    embeddings[leaf] = [means[v] for v in concepts[leaf]]
-    for j in np.flatnonzero(~leaf)[::-1]:
-        embeddings[j] = embeddings[slice(*parent.searchsorted([j, j + 1]))].mean(axis=0)
-    return Tree(parent, embeddings, concepts)
+    return Tree(parent, synset_embeddings(parent, [means[v] for v in concepts[leaf]]), concepts)

@@ -4,25 +4,16 @@ A node has one path, so its atom orthogonalised against its ancestors' atoms, q,
 least-squares residual of a path is ‖x‖² - Σ (qᵀx)², and one matrix product scores them all.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import require_finite
-from harp_core._devices import choose_device, enough_memory
-from harp_core.hierarchy import Tree, repeats
+from harp_core._search import Arrays, Beam, Flat, LeastSquares, Paths
+from harp_core.hierarchy import Tree
 
 __all__ = ["Code", "beam", "exact", "omp", "support_scores"]
-
-#: Scores this close, relative to ‖x‖², are tied. Two only children have opposite atoms, so
-#: their residuals always tie; the positive step wins.
-TIE = 1e-6
-#: Numbers in one block of scores, so that memory does not grow with the number of images.
-BLOCK = 2**20
 
 
 class Code(NamedTuple):
@@ -46,91 +37,20 @@ def support_scores(found: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.
     return hits / (found >= 0).sum(axis=1).clip(1), hits / (true >= 0).sum(axis=1).clip(1)
 
 
-@enough_memory()
-def _blockwise(
-    x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[np.ndarray], Code]
-) -> Code:
-    """Run `solve` on blocks of rows, of which each needs `cost` numbers."""
-    if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
-        raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
-    code = Code(np.empty((len(x), steps), np.int64), np.empty((len(x), steps), np.float32))
-    size = max(1, BLOCK // max(cost, x.shape[1]))
-    for start in range(0, len(x), size):
-        rows = slice(start, start + size)
-        block = np.require(x[rows], np.float32, ["C", "W", "E"])
-        require_finite(np.isfinite(block).all())
-        code.atoms[rows], code.values[rows] = solve(block)
-    return code
-
-
-def _limit(sparsity: int | None, most: int) -> int:
-    if sparsity is not None and sparsity < 1:
-        raise HarpError(f"sparsity is {sparsity}. Give 1 or more.")
-    return min(sparsity or most, most)
-
-
 def omp(x: np.ndarray, atoms: np.ndarray, *, sparsity: int, device: str = "cpu") -> Code:
     """Orthogonal matching pursuit of (n, m) rows over (N, m) atoms, normalised for selection.
 
     It stops early once no atom correlates with the residual.
     """
-    steps, norms = _limit(sparsity, min(atoms.shape)), np.linalg.norm(atoms, axis=1)
-    norms = np.where(norms > 1e-7 * norms.max(), norms, np.inf)
-    norms[repeats(atoms)[0]] = np.inf
-    unit = torch.from_numpy(atoms / norms[:, None]).float().to(choose_device(device))
+    dictionary = Flat(atoms, sparsity, device)
 
-    def solve(rows: np.ndarray) -> Code:
-        block = torch.from_numpy(rows).to(unit)
-        residual, n = block.clone(), len(block)
-        floor = 10 * TIE * block.norm(dim=1)
-        basis = block.new_zeros(n, steps, block.shape[1])
-        chosen = block.new_full((n, steps), -1, dtype=torch.int64)
-        upper, gains = torch.eye(steps).to(block).repeat(n, 1, 1), block.new_zeros(n, steps, 1)
-        for t in range(steps):
-            correlation = residual @ unit.T
-            best, j = correlation.abs().add_(correlation, alpha=100 * TIE).max(dim=1)
-            live = best > floor
-            overlap = (basis[:, :t] @ unit[j][..., None])[..., 0] * live[:, None]
-            q = unit[j] - (overlap[:, None] @ basis[:, :t])[:, 0]
-            length = torch.where(live, q.norm(dim=1), 1)
-            basis[:, t] = q * (live / length)[:, None]
-            upper[:, :t, t], upper[:, t, t], chosen[:, t] = overlap, length, j.where(live, -1)
-            gains[:, t, 0] = (basis[:, t] * residual).sum(dim=1)
-            residual -= gains[:, t] * basis[:, t]
-        values = torch.linalg.solve_triangular(upper, gains, upper=True)[..., 0]
-        found = chosen.numpy(force=True)
-        return Code(found, values.numpy(force=True) / norms[found])
+    def solve(fit: LeastSquares) -> Arrays:
+        for _ in range(dictionary.steps):
+            j = fit.largest(fit.residual @ dictionary.unit.T)  # argmax |⟨r, d⟩| / ‖d‖
+            fit.project_out(j)  # r = x - Dz, for the least-squares z on the chosen atoms
+        return fit.code()
 
-    return _blockwise(x, atoms, steps, len(atoms) + steps * atoms.shape[1] // 4, solve)
-
-
-def _scorer(tree: Tree, count: int, device: str) -> Callable[[np.ndarray], np.ndarray]:
-    """From (n, m) rows to (count, n) qᵀx, nodes first so that a path's sum adds whole rows."""
-    directions, where = tree.basis.directions[:count], choose_device(device)
-    moved = None if where.type == "cpu" else torch.tensor(directions, device=where)
-    later, first = tree.twins[:, tree.twins[0] < count]
-
-    def score(block: np.ndarray) -> np.ndarray:
-        if moved is None:  # NumPy's product: mixing in torch's makes their threads compete
-            scores = directions @ block.T
-        else:
-            scores = (moved @ torch.from_numpy(block).to(moved).T).numpy(force=True)
-        scores[later] = scores[first]  # the product can round equal rows differently
-        return scores
-
-    return score
-
-
-def _ends(tree: Tree, last: slice) -> np.ndarray:
-    """The nodes at which a path can end, if it stops at the level `last`."""
-    return np.r_[np.flatnonzero(tree.is_leaf[: last.start]), last.start : last.stop]
-
-
-def _along(tree: Tree, ends: np.ndarray, scores: np.ndarray, steps: int) -> Code:
-    """The code of the path to each of (n,) end nodes, from the (n, N) scores qᵀx."""
-    paths = tree.paths[ends, :steps]
-    gains = np.take_along_axis(scores, paths, axis=1) * (paths >= 0)
-    return Code(paths, (gains[:, None] @ tree.basis.mix[:, :steps][paths])[:, 0])
+    return Code(*dictionary.map(solve, x))
 
 
 def beam(
@@ -148,40 +68,20 @@ def beam(
     """
     if beam_width < 1:
         raise HarpError(f"The beam's width is {beam_width}. Give 1 or more.")
-    levels = tree.levels[: _limit(sparsity, len(tree.levels))]
-    count = levels[-1].stop
-    score = _scorer(tree, count, device)
-    _, firsts, sizes = np.unique(tree.parent[:count], return_index=True, return_counts=True)
-    crowded = [
-        slice(a, a + size) for a, size in zip(firsts, sizes, strict=True) if size > beam_width
-    ]
-    ends, handicap = _ends(tree, levels[-1]), 1e-14 * np.arange(count)[:, None]  # breaks ties
+    paths = Paths(tree, sparsity, device)
+    crowded = paths.families(larger_than=beam_width)
 
-    def top(values: np.ndarray) -> np.ndarray:
-        """The `beam_width` largest of each column, the least of them first."""
-        return np.sort(values.T.copy()).T[-beam_width:]
+    def solve(rows: np.ndarray) -> Arrays:
+        qx = paths.project(rows)  # (N, n); a step to a node takes (qᵀx)² off ‖r‖²
+        hypotheses = Beam(paths, rows, qx, beam_width)
+        for siblings in crowded:  # a node has one path, so its residual is known beforehand
+            hypotheses.allow_most_correlated(siblings)
+        for children in paths.levels:
+            hypotheses.extend(children)
+            hypotheses.keep_least_residuals(children)
+        return paths.code(hypotheses.best(), qx)
 
-    def solve(block: np.ndarray) -> Code:
-        scores, norms = score(block), np.linalg.norm(block, axis=1).astype(float)
-        totals = scores + TIE * norms
-        totals *= scores
-        for siblings in crowded:
-            s, cosines = scores[siblings], tree.basis.cosines[siblings, None]
-            correlation = (np.abs(s) + 100 * TIE * s) * cosines - handicap[siblings] * norms
-            totals[siblings][correlation < top(correlation)[0]] = -np.inf
-        # The bar only rises, so a finished path that has left the beam can stay in the pool.
-        finished, bar = totals[:0], np.full(len(block), -np.inf)
-        for level in levels:
-            here = totals[level]
-            here -= handicap[level] * norms**2
-            if level.start:
-                parents, which = np.unique(tree.parent[level], return_inverse=True)
-                here += np.where(totals[parents] >= bar, totals[parents], -np.inf)[which]
-            finished = top(np.concatenate([finished, here[tree.is_leaf[level]]]))
-            bar = top(np.concatenate([finished, here[~tree.is_leaf[level]]]))[0]
-        return _along(tree, ends[totals[ends].argmax(axis=0)], scores.T, len(levels))
-
-    return _blockwise(x, tree.atoms, len(levels), count, solve)
+    return Code(*paths.map(solve, x))
 
 
 def exact(
@@ -198,23 +98,11 @@ def exact(
     Σ max(qᵀx, 0)², so that moving *away* from a child is no reason to choose it; this is not
     non-negative least squares. Ties go to the larger Σ qᵀx.
     """
-    steps = _limit(sparsity, len(tree.levels))
-    last = tree.levels[steps - 1]
-    ends = _ends(tree, last)
-    paths, score = tree.paths[ends], _scorer(tree, last.stop, device)
+    paths = Paths(tree, sparsity, device)
 
-    def solve(block: np.ndarray) -> Code:
-        scores = score(block).T
-        totals = scores.T.clip(0 if positive else -np.inf, np.inf)
-        totals *= totals
-        for level in tree.levels[1:steps]:
-            totals[level] += totals[tree.parent[level]]
-        totals = totals[ends]
-        near = totals >= totals.max(axis=0) * (1 - TIE)
-        path, row = np.divmod(np.flatnonzero(near), len(block))
-        signed = (scores[row[:, None], paths[path]] * (paths[path] >= 0)).sum(axis=1, dtype=float)
-        order = np.lexsort((-signed, row))
-        winners = order[row[order].searchsorted(np.arange(len(block)))]
-        return _along(tree, ends[path[winners]], scores, steps)
+    def solve(rows: np.ndarray) -> Arrays:
+        qx = paths.project(rows)  # (N, n)
+        gains = qx.clip(0, np.inf) ** 2 if positive else qx**2
+        return paths.code(paths.argmax(paths.sum(gains), ties=qx), qx)
 
-    return _blockwise(x, tree.atoms, steps, last.stop, solve)
+    return Code(*paths.map(solve, x))

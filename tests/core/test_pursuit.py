@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import orthogonal_mp
 
-from harp_core import HarpError, pursuit
+from harp_core import HarpError, _search, pursuit
 from harp_core.hierarchy import make_tree, unit_rows
 from harp_core.ontology import Ontology
 
@@ -167,14 +167,14 @@ def test_of_identical_siblings_the_same_one_is_always_chosen(solver, count):
 def test_memory_is_bounded_by_the_block(solver, monkeypatch):
     """Even if the features are much wider than the tree."""
     x, tree = problem(1, rows=400, width=256)
-    whole, sizes, blockwise = SOLVERS[solver](x, tree), [], pursuit._blockwise
+    whole, sizes, blockwise = SOLVERS[solver](x, tree), [], _search.blockwise
 
     def counted(*arguments):
         *others, solve = arguments
         return blockwise(*others, lambda block: sizes.append(block.size) or solve(block))
 
-    monkeypatch.setattr(pursuit, "BLOCK", 4096)
-    monkeypatch.setattr(pursuit, "_blockwise", counted)
+    monkeypatch.setattr(_search, "BLOCK", 4096)
+    monkeypatch.setattr(_search, "blockwise", counted)
     code = SOLVERS[solver](x, tree)
     assert max(sizes) <= 4096 and sum(sizes) == x.size
     assert listed(code) == listed(whole)
