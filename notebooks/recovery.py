@@ -9,44 +9,98 @@
 # %% [markdown]
 # # Does pursuit recover the path?
 #
-# Orthogonal matching pursuit (**OMP**) repeatedly takes the atom most correlated with what is still
-# unexplained, wherever it lies in the tree. The poster's **HB-OMP** takes only children of the last
-# node, and keeps the $B$ best partial paths.
+# An image's feature $x$ should be the sum of the few [atoms](synsets.ipynb) on its class's path, so
+# HCEP looks for a sparse code $z$:
 #
-# **The exact solver is our addition.** A node has only one path, so its atom, orthogonalised against
-# its ancestors' atoms, is a fixed unit vector $q$. The least-squares residual of a path is then
+# $$\min_z \|x - Dz\|_2^2 + \lambda \|z\|_0.$$
 #
-# $$\|x\|^2 - \sum_{j \in \text{path}} (q_j^\top x)^2,$$
-#
-# and one matrix product scores every path. A square also rewards a step *away* from a child, so by
-# default we count only positive steps, $\max(q_j^\top x, 0)^2$.
-#
-# ## On a synthetic hierarchy
-#
-# This tree is **synthetic**, and built to meet both conditions: three children to a node, seven
-# levels, 50 dimensions. Siblings form a regular simplex orthogonal to their parent, and steps shrink
-# so that subtrees stay apart. **Support precision** is the share of the chosen atoms that lie on the
-# true path.
+# Here a limit on the number of atoms, `sparsity`, takes the place of $\lambda$. We compare three
+# solvers, first on a tree built to suit them and then on photographs.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed
-from harp_tools.study.experiments import recovery, tradeoff
-from harp_tools.study.experiments.tradeoff import BEAM
+from harp_tools.study.experiments.tradeoff import BEAM, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
 photographs: Optional[str] = None
 
-# %% tags=["remove-cell"]
+# %%
+from functools import partial
+
+from harp_core import pursuit, stats
+from harp_tools.study import Study
+from harp_tools.study.experiments.recovery import ideal_tree, noisy_leaves, wrong_atom_rates
+from harp_tools.study.experiments.tradeoff import tasks
+
 study = Study("recovery", globals())
 
+# %% [markdown]
+# ## Three solvers
+#
+# Orthogonal matching pursuit (**OMP**) starts from the residual $r = x$. It repeatedly adds to its
+# support $S$ the atom most correlated with $r$, wherever that lies in the tree, and refits:
+#
+# $$j = \arg\max_j \frac{|d_j^\top r|}{\|d_j\|}, \qquad r = x - D_S D_S^{+} x.$$
+#
+# ```{literalinclude} ../../harp_core/pursuit.py
+# :pyobject: omp
+# ```
+#
+# The poster's **HB-OMP** takes $j$ only from the children of the last node, so $S$ is a path, and
+# keeps the $B$ paths with the least $\|r\|$. A node has only one path, so its atom, orthogonalised
+# against its ancestors' atoms, is a fixed unit vector $q_j$. One matrix product then gives every
+# residual that the search can meet:
+#
+# $$\|r\|^2 = \|x\|^2 - \sum_{j \in S} (q_j^\top x)^2.$$
+#
+# ```{literalinclude} ../../harp_core/pursuit.py
+# :pyobject: beam
+# ```
+#
+# **The exact solver is our addition.** With every residual at hand, it needs no beam. A square also
+# rewards a step *away* from a child, so by default we count only positive steps:
+#
+# $$S = \arg\max_{\text{paths } S} \sum_{j \in S} \max(q_j^\top x, 0)^2.$$
+#
+# ```{literalinclude} ../../harp_core/pursuit.py
+# :pyobject: exact
+# ```
+#
+# **Support precision** is the share of the chosen atoms that lie on the true path, and **recall**
+# the share of that path that is chosen.
+#
+# ```{literalinclude} ../../harp_core/pursuit.py
+# :pyobject: support_scores
+# ```
+#
+# ## On a synthetic hierarchy
+#
+# This tree is **synthetic**, and built to meet both conditions: three children to a node, seven
+# levels, 50 dimensions. Siblings form a regular simplex orthogonal to their parent, and steps shrink
+# so that subtrees stay apart.
+
+# %%
+widths = (1, 4, 16)
+beams = {f"HB-OMP, B = {b}": partial(pursuit.beam, beam_width=b) for b in widths}
+solvers = {
+    "OMP": lambda x, tree: pursuit.omp(x, tree.atoms, sparsity=len(tree.levels)),
+    **beams,
+    "Exact (ours)": pursuit.exact,
+}
+
+ideal, noises = ideal_tree(), (0, 0.01, 0.03, 0.1, 0.3, 1)
+for noise in noises:
+    x, leaves = noisy_leaves(ideal, noise=noise)
+    fields = {"dataset": "Synthetic", "item": f"{noise:g}", "count": len(x)}
+    for name, solve in solvers.items():
+        precision, _ = pursuit.support_scores(solve(x, ideal).atoms, ideal.paths[leaves])
+        study.record("recovery", "precision", precision.mean(), method=name, **fields)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-tree, noises, widths = recovery.ideal_tree(), (0, 0.01, 0.03, 0.1, 0.3, 1), (1, 4, 16)
-recovery.recovery(study, "recovery", tree, noises, widths)
 study.table(
     "recovery",
     ["precision"],
@@ -59,8 +113,8 @@ study.table(
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
 records = study.records("recovery")
-for method, dashes in zip(records["method"].unique(), ("-", ":", "--", "-", "-"), strict=True):
-    plots.lines(axes, records[records["method"] == method], "Norm of the noise", linestyle=dashes)
+for name, dashes in zip(records["method"].unique(), ("-", ":", "--", "-", "-"), strict=True):
+    plots.lines(axes, records[records["method"] == name], "Norm of the noise", linestyle=dashes)
 plots.log_axis(axes, noises)
 axes.legend()
 study.figure(
@@ -75,29 +129,55 @@ study.figure(
 # The poster proposes that HB-OMP, when it extends a correct prefix, is less likely than OMP to add a
 # wrong atom. We hand both solvers every correct prefix of every test image's path, and count how
 # often the next atom is off the path. OMP is given credit for any true atom, however deep.
+#
+# ```{literalinclude} ../../harp_tools/study/experiments/recovery.py
+# :pyobject: wrong_atom_rates
+# ```
+
+# %%
+cases = {f"Synthetic (noise {n:g})": (ideal, *noisy_leaves(ideal, noise=n)) for n in (0, 0.1)}
+for task in tasks(study):
+    tree = task.fit(task.rows("train"))  # make_tree of the class means
+    cases[task.data.title] = (tree, *task.held_out(tree))
+
+for title, (tree, x, leaves) in cases.items():
+    for name, rate in wrong_atom_rates(tree, x, leaves).items():
+        study.record("proposition", "wrong", rate, method=name, dataset=title, count=len(x))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-recovery.proposition(study, "proposition", tree, (0, 0.1))
 study.table(
     "proposition",
     ["wrong"],
     "The rate of wrong atoms after a correct prefix.",
     rows={"dataset": "Set"},
     across="method",
-    note="The first two rows are synthetic. " + tradeoff.provenance(study),
+    note="The first two rows are synthetic. " + provenance(study),
 )
 
 # %% [markdown]
 # ## Widening the search, on photographs
 
+# %%
+solvers = beams | {
+    "Exact, least residual": partial(pursuit.exact, positive=False),
+    "Exact, positive steps": pursuit.exact,
+}
+for task in tasks(study):
+    tree, test = task.fit(task.rows("train")), task.rows("test")
+    x, true = task.x(test), task.true_paths(tree, test)
+    kept = stats.jackknife_masks(task.data.patients[test])  # a mean on each gives the interval
+    fields = {"dataset": task.data.title, "split": "test", "count": len(test)}
+    for name, solve in solvers.items():
+        precision, _ = pursuit.support_scores(solve(x, tree).atoms, true)
+        study.record("solvers", "precision", kept @ precision / kept.sum(1), method=name, **fields)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-tradeoff.solvers(study, "solvers", widths)
 study.table(
     "solvers",
     ["precision"],
     "Support precision at full depth.",
     across="dataset",
-    note=tradeoff.provenance(study),
+    note=provenance(study),
     sampled="images",
 )
 
@@ -113,6 +193,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("recovery", "proposition", "solvers")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -22,19 +22,16 @@
 # | Exact (ours) | The best of all paths, counting only positive steps |
 #
 # A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
-# chosen by cross-validation on the training rows.
+# chosen by cross-validation on the training rows, and every probe is checked to have converged.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 import numpy as np
 
-from harp_core import pursuit
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots, trees
 from harp_tools.study.display.prose import gap, plain
-from harp_tools.study.experiments import tradeoff
-from harp_tools.study.experiments.tradeoff import BEAM, DENSE, EXACT, FULL, METRICS
+from harp_tools.study.experiments.tradeoff import BEAM, DENSE, EXACT, FULL, METRICS, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -42,18 +39,49 @@ photographs: Optional[str] = None
 beam_width: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from functools import partial
+
+from harp_core import pursuit
+from harp_core.hierarchy import class_means, make_tree
+from harp_tools.study import Study
+from harp_tools.study.experiments.tradeoff import dense_probe, few_shot, tasks, trade_off
+from harp_tools.study.experiments.tradeoff_baselines import bottleneck, descend, nearest_mean
+
 study = Study("tradeoff", globals())
 
+# %% [markdown]
+# Each method is fitted on a set's training rows. To compare one of your own, add a line.
+
+
+# %%
+def fit(task, train):
+    tree = make_tree(task.hierarchy, class_means(task.data.features, task.labels(train)))
+    return tree, {
+        "OMP": partial(pursuit.omp, atoms=tree.atoms),
+        "Concept bottleneck": bottleneck(task.x(train), task.classes[train], tree),
+        "Hierarchical neighbour": partial(descend, tree=tree),
+        "Nearest class mean": partial(nearest_mean, tree=tree),
+        "HB-OMP": partial(pursuit.beam, tree=tree, beam_width=study.preset.beam_width),
+        "Exact (ours)": partial(pursuit.exact, tree=tree),
+    }
+
+
+# %% [markdown]
+# At each sparsity a ridge classifier is fitted on the training rows' codes. The test rows give its
+# accuracy, and the codes' [support precision and recall](recovery.ipynb).
+
+# %%
+trade_off(study, "trade-off", fit)
+dense_probe(study, "trade-off")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-tradeoff.trade_off(study, "trade-off")
-tradeoff.dense_probe(study, "trade-off")
 study.table(
     "trade-off",
     METRICS,
     "At a sparsity equal to the tree's depth.",
     rows={"dataset": "Set", "method": "Method"},
-    note=tradeoff.provenance(study),
+    note=provenance(study),
     sampled="images",
     item=FULL,
 )
@@ -63,11 +91,11 @@ sets = study.records("trade-off")["dataset"].unique()
 figure, panels = plots.canvas(len(sets), squeeze=False)
 for axes, name in zip(panels[0], sets, strict=True):
     records = study.records("trade-off", dataset=name)
-    for method, part in records[records["method"] != DENSE].groupby("method", sort=False):
+    for label, part in records[records["method"] != DENSE].groupby("method", sort=False):
         precision, accuracy = (
             part[part["metric"] == m]["value"] for m in ("precision", "accuracy")
         )
-        axes.plot(precision, accuracy, label=method, **plots.style(method))
+        axes.plot(precision, accuracy, label=label, **plots.style(label))
     ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
     axes.axhline(ceiling, color=plots.GREY, linestyle=":", label=DENSE)
     axes.set(title=name, xlabel="Support precision")
@@ -100,8 +128,10 @@ study.say("\n".join(lines))
 #
 # Everything is refitted on a few training images of each class, drawn once for each seed.
 
+# %%
+few_shot(study, "few-shot", fit, shots=(5, 12, 25, 50))
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-tradeoff.few_shot(study, "few-shot")
 figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=False, sharex=True)
 for row, metric in zip(panels, METRICS, strict=True):
     for axes, name in zip(row, sets, strict=True):
@@ -126,13 +156,10 @@ study.table(
     METRICS,
     "The left end of those curves: five images of each class.",
     rows={"dataset": "Set", "method": "Method"},
-    note=tradeoff.provenance(study),
+    note=provenance(study),
     sampled="images",
     item=5,
 )
-
-# %% tags=["remove-input"]
-study.check("trade-off", "few-shot")
 
 # %% [markdown]
 # ## Worked examples
@@ -141,30 +168,30 @@ study.check("trade-off", "few-shot")
 # the first on which it is not. Ticks mark chosen atoms on the true path and crosses those off it,
 # with their coefficients. An outlined node is a true one that was missed.
 
+# %%
+task = tasks(study)[-1]
+tree, solvers = fit(task, task.rows("train"))
+x, true = task.x(task.rows("test")), task.true_paths(tree, task.rows("test"))
+right = (solvers["HB-OMP"](x).atoms == true).all(axis=1)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-task = tradeoff.tasks(study)[-1]
-tree, test = task.fit(task.rows("train")), task.rows("test")
-x, true = task.x(test), task.true_paths(tree, test)
-right = (pursuit.beam(x, tree, beam_width=study.preset.beam_width).atoms == true).all(axis=1)
 for i in dict.fromkeys((right.argmax(), right.argmin())):
-    codes = {
-        "OMP": pursuit.omp(x[[i]], tree.atoms, sparsity=(true[i] >= 0).sum() or 1),
-        BEAM: pursuit.beam(x[[i]], tree, beam_width=study.preset.beam_width),
-        EXACT: pursuit.exact(x[[i]], tree),
-    }
+    codes = {"OMP": solvers["OMP"](x[[i]], sparsity=(true[i] >= 0).sum() or 1)}
+    codes |= {name: solvers[name](x[[i]]) for name in (BEAM, EXACT)}
     shown = np.concatenate([true[i], *(code.atoms[0] for code in codes.values())])
     figure, panels = plots.canvas(
         3, height=0.7 + 0.2 * len(np.unique(tree.paths[shown[shown >= 0]]))
     )
-    for axes, (method, code) in zip(panels, codes.items(), strict=True):
+    for axes, (name, code) in zip(panels, codes.items(), strict=True):
         trees.draw(axes, tree, task.hierarchy.names, true[i], code, shown)
-        axes.set_title(method, loc="left")
-    label = task.hierarchy.names[task.classes[test[i]]].replace("_", " ")
+        axes.set_title(name, loc="left")
+    label = task.hierarchy.names[task.classes[task.rows("test")[i]]].replace("_", " ")
     study.figure(
         figure,
         f"A test image of the class “{label}”, on which HB-OMP is {'right' if right[i] else 'wrong'}.",
         "Three trees that mark the atoms chosen by each solver.",
     )
 
-# %% tags=["remove-cell"]
+# %% tags=["remove-input"]
+study.check("trade-off", "few-shot")
 study.save()

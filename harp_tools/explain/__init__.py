@@ -1,6 +1,7 @@
 """Fits HCEP on a DATA folder's training rows and explains its test rows: `harp explain`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
 from harp_tools.io.files import check_folder, whole_folder, write_json
+from harp_tools.io.progress import silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["explain"]
@@ -21,25 +23,6 @@ __all__ = ["explain"]
 BLOCK = 8192
 #: The classifier on the codes is fitted on at most this many training rows.
 CLASSIFIER_ROWS = 20_000
-
-
-def solve(
-    solver: str,
-    x: np.ndarray,
-    tree: Tree,
-    sparsity: int | None,
-    width: int,
-    positive: bool,
-    device: str = "cpu",
-) -> Code:
-    if solver == "omp":
-        steps = len(tree.levels) if sparsity is None else sparsity
-        return pursuit.omp(x, tree.atoms, sparsity=steps, device=device)
-    if solver == "beam":
-        return pursuit.beam(x, tree, beam_width=width, sparsity=sparsity, device=device)
-    if solver == "exact":
-        return pursuit.exact(x, tree, sparsity=sparsity, positive=positive, device=device)
-    raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
 
 
 def explain(
@@ -59,25 +42,33 @@ def explain(
 
     A `hierarchy` of None is the `hierarchy.csv` in the folder of `data`.
     """
-    say = progress or (lambda message: None)
+    say = progress or silent
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
     device = choose_device(device).type
     check_folder(out, "explanation")
-    task = Labelled.load(data, hierarchy, seed)
+    task = Labelled.load(data, hierarchy, seed=seed)
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
     if barred := [concept.id for concept in concepts if "|" in concept.id]:
-        source = hierarchy or task.data.folder / "hierarchy.csv"
-        raise HarpError(f"{source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
+        raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
     summary: dict[str, Any] = {"data": task.data.fingerprint, "solver": solver}
     summary |= {"beam_width": beam_width, "sparsity": sparsity, "positive": positive}
     tree = task.fit(train)
     for note in _notes(task, tree, test):
         say(note)
 
+    steps = len(tree.levels) if sparsity is None else sparsity
+    solvers = {
+        "omp": partial(pursuit.omp, atoms=tree.atoms),
+        "beam": partial(pursuit.beam, tree=tree, beam_width=beam_width),
+        "exact": partial(pursuit.exact, tree=tree, positive=positive),
+    }
+    if solver not in solvers:
+        raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
+
     def code(rows: np.ndarray) -> Code:
         blocks = (task.x(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK))
-        parts = [solve(solver, x, tree, sparsity, beam_width, positive, device) for x in blocks]
+        parts = [solvers[solver](x, sparsity=steps, device=device) for x in blocks]
         return Code(*map(np.concatenate, zip(*parts, strict=True)))
 
     say(f"Explaining {len(test):,} test rows over {len(tree.parent):,} concepts.")

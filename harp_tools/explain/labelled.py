@@ -1,17 +1,18 @@
 """A DATA folder as HCEP reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
-from harp_core.ontology import Ontology, membership
+from harp_core.ontology import Ontology
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.ontologies import load_ontology
 
-__all__: list[str] = []
+__all__ = ["Labelled"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +23,14 @@ class Labelled:
     hierarchy: Ontology
     classes: np.ndarray
     """(n,) concepts; -1 where the label is blank or `?`."""
+    source: str | Path
+    """Where the hierarchy was read."""
 
     @classmethod
     def load(
-        cls, data: str | Path, hierarchy: str | Path | None = None, seed: int = 0
+        cls, data: str | Path, hierarchy: str | Path | None = None, *, seed: int = 0
     ) -> "Labelled":
+        """A `hierarchy` of None is the `hierarchy.csv` in the folder of `data`."""
         loaded = load_data(data, seed=seed)
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
         if not hierarchy and not Path(source).is_file():
@@ -45,7 +49,7 @@ class Labelled:
                 f"{source} lacks these labels of {table}: {', '.join(missing[:5])}{more}. "
                 "Add a `child, parent` line for each."
             )
-        return cls(loaded, graph, loaded.rows["label"].map(found).to_numpy(np.int64))
+        return cls(loaded, graph, loaded.rows["label"].map(found).to_numpy(np.int64), source)
 
     def rows(self, split: str) -> np.ndarray:
         """The labelled rows of a split."""
@@ -53,16 +57,32 @@ class Labelled:
         return rows[self.classes[rows] >= 0]
 
     def x(self, rows: np.ndarray) -> np.ndarray:
+        """(n, m) features of these rows, at unit norm."""
         return unit_rows(self.data.features[rows])
 
+    def labels(self, rows: np.ndarray) -> sparse.csr_array:
+        """The classes as a matrix over all rows and concepts, blank outside these labelled rows."""
+        shape = len(self.classes), len(self.hierarchy)
+        return sparse.csr_array((np.ones(len(rows), bool), (rows, self.classes[rows])), shape)
+
     def fit(self, rows: np.ndarray) -> Tree:
-        members: list[list[int]] = [[] for _ in self.classes]
-        for row in rows:
-            members[row].append(self.classes[row])
-        labels = membership(members, len(self.hierarchy))
-        return make_tree(self.hierarchy, class_means(self.data.features, labels))
+        """The tree of these rows' class means."""
+        return make_tree(self.hierarchy, class_means(self.data.features, self.labels(rows)))
 
     def true_paths(self, tree: Tree, rows: np.ndarray) -> np.ndarray:
         """(n, D), all -1 for a row whose class the tree lacks."""
         leaves = tree.leaves(self.classes[rows])
         return np.where(leaves[:, None] >= 0, tree.paths[leaves], -1)
+
+    def held_out(self, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """(n, m) features and (n,) leaves of the test rows whose class the tree has."""
+        test = self.rows("test")
+        leaves = tree.leaves(self.classes[test])
+        return self.x(test[leaves >= 0]), leaves[leaves >= 0]
+
+    def shuffled(self, *, seed: int) -> "Labelled":
+        """The same rows and hierarchy, with the classes dealt to the leaves anew."""
+        classes = np.unique(self.classes[self.rows("train")])
+        renamed = np.full(len(self.hierarchy) + 1, -1)
+        renamed[classes] = np.random.default_rng(seed).permutation(classes)
+        return replace(self, classes=renamed[self.classes])

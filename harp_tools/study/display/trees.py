@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from harp_tools.study.display import plots
 __all__: list[str] = []
 
 RIGHT, WRONG, MISSED = "#cfe6f5", "#f9d9bf", "white"
+LABEL: dict[str, Any] = {"va": "center", "fontsize": 7.5, "clip_on": False, "in_layout": False}
 
 
 def draw(
@@ -27,27 +29,15 @@ def draw(
     def place(j: int, depth: int) -> int:
         nonlocal line
         own, line = line, line + 1
-        text = (
-            textwrap.shorten(names[tree.concepts[j]].replace("_", " "), 24, placeholder="…")
-            if j >= 0
-            else "root"
-        )
+        name = names[tree.concepts[j]].replace("_", " ") if j >= 0 else "root"
+        text = textwrap.shorten(name, 24, placeholder="…")
         box = {"boxstyle": "round,pad=0.15", "facecolor": MISSED, "edgecolor": "none"}
         if j >= 0 and j in weights:
             text = f"{'✓' if j in true else '✗'} {text} {weights[j]:.2f}"
             box["facecolor"] = RIGHT if j in true else WRONG
         elif j >= 0 and j in true:
             box["edgecolor"] = plots.GREY
-        axes.text(
-            depth - 0.3,
-            own,
-            text,
-            va="center",
-            fontsize=7.5,
-            bbox=box,
-            clip_on=False,
-            in_layout=False,
-        )
+        axes.text(depth - 0.3, own, text, bbox=box, **LABEL)
         for child in children[j]:
             at = place(child, depth + 1)
             axes.plot([depth, depth, depth + 1], [own, at, at], color=plots.GREY, linewidth=0.7)

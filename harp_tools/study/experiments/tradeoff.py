@@ -1,7 +1,7 @@
-"""HCEP and its baselines on sets of photographs, cached and entered in the manifest."""
+"""Scores HCEP and its baselines on sets of photographs."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,23 @@ from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
 from harp_tools.io.data import check_titles
-from harp_tools.runs.cache import Arrays, Entry, digest
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import tradeoff_baselines
+from harp_tools.study.experiments.tradeoff_baselines import cached, softmax_probe
 
-__all__: list[str] = []
+__all__ = ["dense_probe", "few_shot", "tasks", "trade_off"]
 
 BEAM, EXACT, DENSE = "HB-OMP", "Exact (ours)", "Dense probe"
 BASELINES = ("OMP", "Concept bottleneck", "Hierarchical neighbour", "Nearest class mean")
 METRICS = ("accuracy", "precision", "support_recall")
 FULL = "full"
 
+#: By name, each called with (n, m) rows and a keyword `sparsity`.
+Solvers = Mapping[str, Callable[..., Code]]
+Fit = Callable[[Labelled, np.ndarray], tuple[Tree, Solvers]]
+
 
 def tasks(study: Study) -> list[Labelled]:
+    """The sets that the parameter `photographs` names."""
     found = [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
     check_titles(task.data for task in found)
     return found
@@ -34,165 +38,78 @@ def provenance(study: Study) -> str:
     return f"An analogue of the poster's study, on {' and '.join(encoders)} features."
 
 
-def _solvers(
-    task: Labelled, tree: Tree, train: np.ndarray, width: int
-) -> dict[str, Callable[..., Code]]:
-    """Each takes rows and a sparsity."""
-    above = np.zeros((len(train), len(tree.parent) + 1), bool)
-    np.put_along_axis(above, task.true_paths(tree, train), True, axis=1)  # -1 lands in the spare
-    concepts = tradeoff_baselines.fit_logits(
-        task.x(train), above[:, :-1], exclusive=False, groups=task.classes[train]
-    )
-
-    def cut(method: Callable[..., Code], x: np.ndarray, s: int) -> Code:
-        return Code(*(part[:, :s] for part in method(x, tree)))
-
-    rivals: list[Callable[..., Code]] = [
-        lambda x, s: pursuit.omp(x, tree.atoms, sparsity=s),
-        lambda x, s: tradeoff_baselines.bottleneck(concepts(x), s),
-        partial(cut, tradeoff_baselines.descend),
-        partial(cut, tradeoff_baselines.nearest_mean),
-    ]
-    return dict(zip(BASELINES, rivals, strict=True)) | {
-        BEAM: lambda x, s: pursuit.beam(x, tree, beam_width=width, sparsity=s),
-        EXACT: lambda x, s: pursuit.exact(x, tree, sparsity=s),
-    }
-
-
-def _entry(task: Labelled, inputs: object, build: Callable[[], dict[str, Any]]) -> Entry:
-    key = [task.data.fingerprint, digest(task.classes.tolist(), task.hierarchy.edges)]
-    return Entry("photographs", [key, inputs], build)
+def about(task: Labelled) -> dict[str, Any]:
+    return {"dataset": task.data.title, "split": "test", "count": len(task.rows("test"))}
 
 
 def _mean(task: Labelled, values: np.ndarray) -> np.ndarray:
-    """(1 + G, ...) jackknife means of a value for each test row."""
+    """(1 + G,) jackknife means of a value for each test row."""
     masks = stats.jackknife_masks(task.data.patients[task.rows("test")])
-    return (masks / masks.sum(axis=1, keepdims=True)) @ values
+    return masks @ values.astype(float) / masks.sum(axis=1)
 
 
-def _scores(task: Labelled, train: np.ndarray, sparsities: Sequence[int], width: int) -> Entry:
-    """For each method, (sparsities, 1 + G, 3) accuracy, precision and recall."""
-
-    def build() -> dict[str, Any]:
-        tree, test = task.fit(train), task.rows("test")
-        x, true, size = task.x(np.r_[train, test]), task.true_paths(tree, test), len(train)
-        found: dict[str, list[np.ndarray]] = {}
-        for name, solver in _solvers(task, tree, train, width).items():
-            for sparsity in sparsities:
-                code = solver(x, sparsity)
-                matrix = code.matrix(len(tree.parent))
-                predicted = probes.classify(matrix[:size], task.classes[train], matrix[size:])
-                figures = (
-                    predicted == task.classes[test],
-                    *pursuit.support_scores(code.atoms[size:], true),
-                )
-                found.setdefault(name, []).append(_mean(task, np.column_stack(figures)))
-        return found
-
-    return _entry(task, [digest(train.tolist()), list(sparsities), width], build)
+def _classify(atoms: np.ndarray, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The classes of the codes that follow those whose `classes` are given."""
+    matrix = Code(atoms, values).matrix(atoms.max(initial=0) + 1)
+    return probes.classify(matrix[: len(classes)], classes, matrix[len(classes) :])
 
 
-def _fields(task: Labelled, method: str, item: object) -> dict[str, Any]:
-    about = {"dataset": task.data.title, "split": "test", "count": len(task.rows("test"))}
-    return about | {"method": method, "item": item}
+def score(task: Labelled, train: np.ndarray, tree: Tree, code: Code) -> tuple[str, dict[str, Any]]:
+    """A cache key, and each metric on the test rows, whose codes follow the training rows'."""
+    test = task.rows("test")
+    key, predicted = cached(_classify, code.atoms, code.values, task.classes[train])
+    support = pursuit.support_scores(code.atoms[len(train) :], task.true_paths(tree, test))
+    figures = predicted == task.classes[test], *support
+    return key, {metric: _mean(task, v) for metric, v in zip(METRICS, figures, strict=True)}
 
 
-def _depth(task: Labelled) -> int:
-    return len(task.fit(task.rows("train")).levels)
+def trade_off(study: Study, table: str, fit: Fit) -> None:
+    """Enter each solver's scores at sparsities up to the tree's depth, whose item is `full`.
 
-
-def _sweep(task: Labelled, width: int) -> tuple[list[int], Entry]:
-    depth = _depth(task)
-    sparsities = [s for s in (1, 2, 4, 8) if s < depth] + [depth]
-    return sparsities, _scores(task, task.rows("train"), sparsities, width)
-
-
-def trade_off(study: Study, table: str) -> None:
-    """Every method at sparsities up to the tree's depth, whose item is `full`."""
+    `fit(task, rows)` returns a tree and a dict of solvers, each called as `solve(x, sparsity=s)`.
+    """
     for task in tasks(study):
-        sparsities, entry = _sweep(task, study.preset.beam_width)
-        for method, results in entry.get().items():
-            for item, result in zip([*sparsities[:-1], FULL], results, strict=True):
-                for metric, values in zip(METRICS, result.T, strict=True):
-                    study.manifest.add(
-                        table, metric, values, source=entry.key, **_fields(task, method, item)
-                    )
+        tree, solvers = fit(task, train := task.rows("train"))
+        x, depth = task.x(np.r_[train, task.rows("test")]), len(tree.levels)
+        for method, solve in solvers.items():
+            for s in [s for s in (1, 2, 4, 8) if s < depth] + [depth]:
+                key, figures = score(task, train, tree, solve(x, sparsity=s))
+                fields = about(task) | {"method": method, "item": s if s < depth else FULL}
+                for metric, values in figures.items():
+                    study.record(table, metric, values, source=key, **fields)
 
 
 def dense_probe(study: Study, table: str) -> None:
-    """The ceiling: a softmax on the features themselves, which explains nothing."""
+    """Enter the ceiling: a softmax on the features themselves, which explains nothing."""
     for task in tasks(study):
         train, test = task.rows("train"), task.rows("test")
-
-        def build(
-            task: Labelled = task, train: np.ndarray = train, test: np.ndarray = test
-        ) -> Arrays:
-            classes = np.unique(task.classes[train])
-            labels = task.classes[train, None] == classes
-            probe = tradeoff_baselines.fit_logits(
-                task.x(train), labels, exclusive=True, groups=task.classes[train]
-            )
-            return {
-                "accuracy": _mean(
-                    task, classes[probe(task.x(test)).argmax(axis=1)] == task.classes[test]
-                )
-            }
-
-        entry = _entry(task, DENSE, build)
-        study.manifest.add(
-            table,
-            "accuracy",
-            entry.get()["accuracy"],
-            source=entry.key,
-            **_fields(task, DENSE, FULL),
+        key, predicted = cached(softmax_probe, task.x(train), task.classes[train], task.x(test))
+        accuracy = _mean(task, predicted == task.classes[test])
+        study.record(
+            table, "accuracy", accuracy, source=key, method=DENSE, item=FULL, **about(task)
         )
 
 
 def few_rows(task: Labelled, shots: int, seed: int) -> np.ndarray:
     """At most `shots` random training rows of each class."""
     rows = np.random.default_rng(seed).permutation(task.rows("train"))
-    return np.sort(
-        np.concatenate(
-            [rows[task.classes[rows] == v][:shots] for v in np.unique(task.classes[rows])]
-        )
-    )
+    classes = task.classes[rows]
+    return np.sort(np.concatenate([rows[classes == v][:shots] for v in np.unique(classes)]))
 
 
-def few_shot(study: Study, table: str, shots: Sequence[int] = (5, 12, 25, 50)) -> None:
-    """Every method at full depth, refitted on a few rows of each class; a draw for each seed."""
-    p = study.preset
-    for task in tasks(study):
-        whole, depth = _sweep(task, p.beam_width)[1], _depth(task)
-        for count in shots:
-            entries = {}
-            for seed in range(p.seed, p.seed + p.seeds):
-                rows = few_rows(task, count, seed)
-                all_rows = len(rows) == len(task.rows("train"))
-                entries[seed] = whole if all_rows else _scores(task, rows, [depth], p.beam_width)
-            results, keys = (
-                [e.get() for e in entries.values()],
-                {s: e.key for s, e in entries.items()},
-            )
-            for method in results[0]:
-                for column, metric in enumerate(METRICS):
-                    values = [result[method][-1, :, column] for result in results]
-                    study.manifest.add_seeds(
-                        table, metric, values, keys, **_fields(task, method, count)
-                    )
-
-
-def solvers(study: Study, table: str, widths: Sequence[int]) -> None:
-    """Support precision at full depth, as the search widens from one path to all of them."""
-    for task in tasks(study):
-        tree, test = task.fit(task.rows("train")), task.rows("test")
-        x, true = task.x(test), task.true_paths(tree, test)
-        codes = {
-            f"{BEAM}, B = {width}": pursuit.beam(x, tree, beam_width=width) for width in widths
-        }
-        codes["Exact, least residual"] = pursuit.exact(x, tree, positive=False)
-        codes["Exact, positive steps"] = pursuit.exact(x, tree)
-        for method, code in codes.items():
-            precision = pursuit.support_scores(code.atoms, true)[0]
-            study.manifest.add(
-                table, "precision", _mean(task, precision), **_fields(task, method, "")
-            )
+def few_shot(study: Study, table: str, fit: Fit, *, shots: Sequence[int] = (5, 12, 25, 50)) -> None:
+    """As `trade_off` at full depth, refitted on a few rows of each class; a draw for each seed."""
+    seeds = range(study.preset.seed, study.preset.seed + study.preset.seeds)
+    for task, count in product(tasks(study), shots):
+        found: dict[str, list[tuple[str, dict[str, Any]]]] = {}
+        for seed in seeds:
+            tree, solvers = fit(task, train := few_rows(task, count, seed))
+            x = task.x(np.r_[train, task.rows("test")])
+            for method, solve in solvers.items():
+                code = solve(x, sparsity=len(tree.levels))
+                found.setdefault(method, []).append(score(task, train, tree, code))
+        for method, metric in product(found, METRICS):
+            keys, figures = zip(*found[method], strict=True)
+            runs, fields = dict(zip(seeds, keys, strict=True)), {"method": method, "item": count}
+            values = [each[metric] for each in figures]
+            study.manifest.add_seeds(table, metric, values, runs, **fields, **about(task))

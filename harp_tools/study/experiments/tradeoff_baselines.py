@@ -1,99 +1,147 @@
-"""What pursuit is compared with, and the classifier that reads any of their codes."""
+"""What pursuit is compared with. Each method gives a `Code` over a tree's nodes."""
 
-from typing import Any
+import hashlib
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy import special
+from scipy import optimize, special
+from sklearn.linear_model import LogisticRegression
 
+from harp_core import HarpError
 from harp_core.hierarchy import Tree
-from harp_core.probes import Linear
 from harp_core.pursuit import Code
+from harp_tools.runs.cache import Entry
 
-__all__: list[str] = []
+__all__ = ["bottleneck", "descend", "nearest_mean"]
 
 #: On the summed log-loss, for unit-norm rows. The strongest comes first.
 PENALTIES = (0.1, 0.01, 0.001)
+MAX_STEPS = 1000
+UNCONVERGED = "A logistic probe did not converge. Check the features for extreme values."
 
 
-def _path(tree: Tree, ends: np.ndarray) -> Code:
-    return Code(tree.paths[ends], (tree.paths[ends] >= 0).astype(np.float32))
+def cached(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> tuple[str, np.ndarray]:
+    """A key and `function(*arrays)`. Keyed by content, so that any chapter's arms can share it."""
+    content = [[a.shape, a.dtype.str, hashlib.sha256(a.tobytes()).hexdigest()] for a in arrays]
+    entry = Entry("photographs", [function.__name__, content], lambda: {"out": function(*arrays)})
+    return entry.key, entry.get()["out"]
 
 
-def closeness(x: np.ndarray, tree: Tree) -> np.ndarray:
-    """(n, N) in the type of x, falling as the distance from each synset rises."""
-    embeddings = tree.embeddings.astype(x.dtype)
-    return x @ embeddings.T - np.square(embeddings).sum(axis=1) / 2
+def nearest(x: np.ndarray, tree: Tree, allowed: np.ndarray) -> np.ndarray:
+    """(n,) the synset nearest to each of (n, m) rows, among the (n, N) or (N,) that are allowed."""
+    a = tree.embeddings.astype(x.dtype)
+    return np.where(allowed, x @ a.T - np.square(a).sum(axis=1) / 2, -np.inf).argmax(axis=1)
 
 
-def nearest_allowed(close: np.ndarray, level: slice, allowed: np.ndarray) -> np.ndarray:
-    """(n,) each row's nearest node among those of a level that it is allowed."""
-    return np.where(allowed, close[:, level], -np.inf).argmax(axis=1) + level.start
+def _path(tree: Tree, ends: np.ndarray, sparsity: int | None) -> Code:
+    atoms = tree.paths[ends, :sparsity]
+    return Code(atoms, (atoms >= 0).astype(np.float32))
 
 
-def nearest_mean(x: np.ndarray, tree: Tree) -> Code:
-    """The path of the nearest class mean, for (n, m) rows."""
-    return _path(tree, np.where(tree.is_leaf, closeness(x, tree), -np.inf).argmax(axis=1))
+def nearest_mean(x: np.ndarray, tree: Tree, *, sparsity: int | None = None) -> Code:
+    """The path towards the nearest class mean, for (n, m) rows."""
+    return _path(tree, nearest(x, tree, tree.is_leaf), sparsity)
 
 
-def descend(x: np.ndarray, tree: Tree) -> Code:
-    """Hierarchical nearest neighbour: from the root, always step to the nearest child."""
-    close, at = closeness(x, tree), np.full(len(x), -1)
-    for level in tree.levels:
-        allowed = tree.parent[level] == at[:, None]
-        at = np.where(allowed.any(axis=1), nearest_allowed(close, level, allowed), at)
-    return _path(tree, at)
+def descend(x: np.ndarray, tree: Tree, *, sparsity: int | None = None) -> Code:
+    """Hierarchical nearest neighbour of (n, m) rows: always step to the nearest child."""
+    at = np.full(len(x), -1)
+    for _ in tree.levels[:sparsity]:
+        children = tree.parent == at[:, None]
+        at = np.where(children.any(axis=1), nearest(x, tree, children), at)
+    return _path(tree, at, sparsity)
 
 
-def _logits(x: np.ndarray, y: np.ndarray, exclusive: bool, penalty: float, w: torch.Tensor) -> None:
-    """Move the (m + 1, L) weights to the minimum. scikit-learn would fit L labels one by one."""
-    inputs, targets = torch.from_numpy(x), torch.from_numpy(y).float()
-    optimiser = torch.optim.LBFGS([w], max_iter=60, history_size=10, line_search_fn="strong_wolfe")
-    functions = torch.nn.functional
-    loss = functions.cross_entropy if exclusive else functions.binary_cross_entropy_with_logits
-
-    def closure() -> Any:
-        optimiser.zero_grad()
-        total = loss(torch.addmm(w[-1], inputs, w[:-1]), targets, reduction="sum")
-        total = total + penalty / 2 * w[:-1].square().sum()
-        total.backward()
-        return total.detach()
-
-    optimiser.step(closure)
+def _halves(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two folds of the training rows, with each class split evenly."""
+    fold = np.argsort(np.argsort(classes, kind="stable")) % 2 == 0
+    return fold, ~fold
 
 
-def fit_logits(x: np.ndarray, y: np.ndarray, *, exclusive: bool, groups: np.ndarray) -> Linear:
-    """Logistic regression of (n, L) labels on (n, m) rows; a softmax if they are `exclusive`.
+def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The classes of `new` rows, by a softmax on (n, m) rows with a cross-validated penalty."""
+    x, new, losses = x - x.mean(axis=0), new - x.mean(axis=0), np.zeros(len(PENALTIES))
+    model = LogisticRegression(tol=1e-6, max_iter=MAX_STEPS)
 
-    The penalty is chosen by two-fold cross-validation, with each of the (n,) groups split evenly.
+    def fit(rows: np.ndarray | slice, penalty: float, warm_start: bool) -> LogisticRegression:
+        model.set_params(C=1 / penalty, warm_start=warm_start).fit(x[rows], classes[rows])
+        if model.n_iter_.max() >= MAX_STEPS:
+            raise HarpError(UNCONVERGED)
+        return model
+
+    for held in _halves(classes):
+        for i, penalty in enumerate(PENALTIES if np.ptp(classes[~held]) else ()):
+            chances = fit(~held, penalty, i > 0).predict_log_proba(x[held])
+            losses[i] -= chances[classes[held, None] == model.classes_].sum()
+    return fit(slice(None), PENALTIES[losses.argmin()], False).predict(new)
+
+
+def _logits(x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+    """(m + 1, L) logistic weights and intercepts of (n, L) labels, all in one minimisation.
+
+    scikit-learn fits labels one by one, which takes several times as long.
     """
-    fold = np.argsort(np.argsort(groups, kind="stable")) % 2 == 0
+    sign = 1 - 2 * y.astype(np.float32)
+    # Each label's rows are centred and scaled by its curvature, which saves most of the steps
+    # and measures the gradient roughly in standard errors. The minimum is the same.
+    h = special.expit(sign * (x @ start[:-1] + start[-1])) / 2
+    centre = x.T @ h / (total := h.sum(axis=0))
+    scale = np.r_[np.square(x).T @ h - total * centre**2 + penalty, [total]] ** -0.5
+
+    def weights(v: np.ndarray) -> np.ndarray:
+        step = v.reshape(start.shape).astype(np.float32) * scale
+        step[-1] -= (centre * step[:-1]).sum(axis=0)
+        return start + step
+
+    def objective(v: np.ndarray) -> tuple[float, np.ndarray]:
+        w = weights(v)
+        z = torch.from_numpy(sign * (x @ w[:-1] + w[-1]))
+        loss = torch.nn.functional.softplus(z).numpy().sum(dtype=float)
+        bias = (error := sign * z.sigmoid().numpy()).sum(axis=0)
+        slope = np.r_[x.T @ error + penalty * w[:-1] - centre * bias, [bias]] * scale
+        return loss + penalty / 2 * np.square(w[:-1]).sum(dtype=float), slope.ravel().astype(float)
+
+    options = {"gtol": 0.01, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
+    found = optimize.minimize(
+        objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+    )
+    if not np.abs(found.jac).max() < 0.05:  # float32 can end a line search just short of gtol
+        raise HarpError(UNCONVERGED)
+    return weights(found.x)
+
+
+def concept_probes(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """As `_logits`, with the penalty that cross-validates best over all labels."""
     mean = x.mean(axis=0)
-    x, losses = (x - mean).astype(np.float32), np.zeros(len(PENALTIES))
-    start = torch.zeros(x.shape[1] + 1, y.shape[1])
-    start[-1] = torch.from_numpy(special.logit((y.sum(axis=0) + 0.5) / (len(y) + 1)))
-    for held in (fold, ~fold):
-        w = start.clone().requires_grad_()
+    axes = np.linalg.eigh((x - mean).T @ (x - mean))[1]  # on which the curvature is near diagonal
+    x, losses = (x - mean) @ axes, np.zeros(len(PENALTIES))
+    start = np.zeros((x.shape[1] + 1, y.shape[1]), np.float32)
+    start[-1] = special.logit((y.sum(axis=0) + 0.5) / (len(y) + 1))
+    for held in _halves(classes):
+        fits = [start]
         for i, penalty in enumerate(PENALTIES):
-            _logits(x[~held], y[~held], exclusive, penalty, w)
-            z = Linear(w.detach().numpy()[:-1], w.detach().numpy()[-1])(x[held])
-            fit = (
-                special.log_softmax(z, 1)[y[held]]
-                if exclusive
-                else special.log_expit(np.where(y[held], z, -z))
-            )
-            losses[i] -= fit.sum()
-    _logits(x, y, exclusive, PENALTIES[losses.argmin()], w)
-    weight, bias = w.detach().numpy()[:-1], w.detach().numpy()[-1]
-    return Linear(weight, bias - mean @ weight)
+            fits.append(w := _logits(x[~held], y[~held], penalty, fits[-1]))
+            z = x[held] @ w[:-1] + w[-1]
+            losses[i] -= special.log_expit(np.where(y[held], z, -z)).sum()
+    w = _logits(x, y, PENALTIES[losses.argmin()], fits[losses.argmin() + 1])
+    return np.r_[axes @ w[:-1], [w[-1] - mean @ axes @ w[:-1]]]
 
 
-def bottleneck(logits: np.ndarray, sparsity: int) -> Code:
-    """A concept bottleneck's code: of (n, N) concept logits, the likeliest that pass one half.
+def bottleneck(x: np.ndarray, classes: np.ndarray, tree: Tree) -> Callable[..., Code]:
+    """Fit a logistic probe for each synset, on (n, m) training rows and their (n,) classes.
 
-    The likeliest of all is always kept, so that no explanation is empty.
+    The result, called as `solve(x, sparsity=s)`, keeps the s likeliest synsets that pass one
+    half. The likeliest of all is always kept, so that no explanation is empty.
     """
-    atoms = np.argsort(-logits, axis=1)[:, :sparsity]
-    chances = special.expit(np.take_along_axis(logits, atoms, axis=1))
-    kept = (chances > 0.5) | (np.arange(atoms.shape[1]) == 0)
-    return Code(np.where(kept, atoms, -1), chances * kept)
+    above = (tree.paths[tree.leaves(classes), :, None] == np.arange(len(tree.parent))).any(axis=1)
+    w = cached(concept_probes, x.astype(np.float32), above, classes)[1]
+
+    def solve(x: np.ndarray, *, sparsity: int) -> Code:
+        logits = x @ w[:-1] + w[-1]
+        atoms = np.argsort(-logits, axis=1)[:, :sparsity]
+        chances = special.expit(np.take_along_axis(logits, atoms, axis=1))
+        kept = (chances > 0.5) | (np.arange(atoms.shape[1]) == 0)
+        return Code(np.where(kept, atoms, -1), chances * kept)
+
+    return solve

@@ -1,14 +1,15 @@
-"""HCEP's experiments against scikit-learn, and each rule on either side of its thresholds."""
+"""Each of HCEP's rules on either side of its thresholds, and the figures that they read."""
 
-import numpy as np
+import jupytext
 import pytest
-from sklearn.neighbors import NearestCentroid
 from synthetic import write_photographs
 
+from harp_tools.io.files import bundled
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import claims, claims_hcep, tradeoff
-from harp_tools.study.experiments.recovery import REAL, SHUFFLED
-from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, FULL, METRICS
+from harp_tools.study.experiments import claims, claims_hcep
+from harp_tools.study.experiments.synsets import REAL, SHUFFLED
+from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, DENSE, FULL, METRICS
+from harp_tools.study.manifest import KEY
 
 #: A world in which every claim holds, by a little.
 FIGURES = {
@@ -56,23 +57,20 @@ def test_a_rival_that_wins_on_one_axis_leaves_the_trade_off():
     assert overturned({("trade-off", "accuracy", "OMP"): 0.99}, "ab") == {}
 
 
-def test_the_experiments_score_the_nearest_mean_as_scikit_learn_does(tmp_path):
-    folder = write_photographs(tmp_path / "photographs", noise=0.5)
-    study = Study("tradeoff", {"photographs": str(folder), "seeds": 1})
-    tradeoff.trade_off(study, "all")
-    tradeoff.few_shot(study, "few", [2])
-    (task,), found = tradeoff.tasks(study), []
-    test = task.rows("test")
-    for table, item, rows in (
-        ("all", FULL, task.rows("train")),
-        ("few", 2, tradeoff.few_rows(task, 2, seed=0)),
-    ):
-        guessed = NearestCentroid().fit(task.x(rows), task.classes[rows]).predict(task.x(test))
-        parent, true = (
-            np.array([p[0] if p else -1 for p in task.hierarchy.parents]),
-            task.classes[test],
-        )
-        found.append(np.mean([guessed == true, parent[guessed] == parent[true]]))
-        ours = study.value(table, "precision", method="Nearest class mean", item=item)
-        assert ours == pytest.approx(found[-1])
-    assert found[0] != found[1]
+@pytest.mark.parametrize("chapter", ["synsets", "recovery", "tradeoff"])
+def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path, monkeypatch):
+    """The chapters write out their arms for the reader, and `gather` has its own copy."""
+    monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
+    given = {"photographs": str(write_photographs(tmp_path / "photographs", noise=0.5))}
+    claims_hcep.gather(study := Study("claims", given))
+    namespace = {}
+    for cell in jupytext.read(bundled("notebooks", f"{chapter}.py")).cells:
+        tags = cell.metadata.get("tags", [])
+        if cell.cell_type == "code" and not tags:
+            exec(cell.source, namespace)
+        namespace |= given if "parameters" in tags else {}
+    ours, shown = (each.records(list(claims_hcep.TABLES)) for each in (study, namespace["study"]))
+    shown = shown[(shown["dataset"] == ours["dataset"].iloc[0]) & (shown["method"] != DENSE)]
+    ours = ours[ours["table"].isin(shown["table"])]
+    columns = [*KEY, "count", "value"]
+    assert len(shown) and shown[columns].to_numpy().tolist() == ours[columns].to_numpy().tolist()

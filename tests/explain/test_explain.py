@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from harp_core import HarpError, pursuit
-from harp_tools.explain.labelled import Labelled, explain
+from harp_tools.explain import explain
+from harp_tools.explain.labelled import Labelled
 
 PLAIN = "A>r B>r a>A b>A c>B d>B"
 

@@ -4,10 +4,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cosine
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree
-from harp_tools.study.experiments import recovery
+from harp_tools.study.experiments import recovery, synsets
 from harp_tools.study.experiments.together import several_paths
 
 #: Uneven, with a crowd, an only child and a pair.
@@ -20,7 +21,7 @@ def test_the_ideal_tree_meets_both_conditions():
     points, below = tree.embeddings, tree.parent >= 0
     assert points.shape == (sum(3**d for d in range(1, 8)), 50)
     assert np.abs((tree.atoms * points[tree.parent]).sum(axis=1)[below]).max() < 1e-6
-    assert recovery.cosines(tree).max() < 1e-5
+    assert synsets.orthogonality(tree) < 1e-6
     # Balls around siblings, each holding a whole subtree, do not meet.
     radius = np.zeros(len(points))
     for above in tree.paths.T:
@@ -29,8 +30,8 @@ def test_the_ideal_tree_meets_both_conditions():
     for a, b in combinations(np.arange(len(points)).reshape(-1, 3).T, 2):
         assert (tree.parent[a] == tree.parent[b]).all()
         assert (radius[a] + radius[b] < np.linalg.norm(points[a] - points[b], axis=1)).all()
-    x, leaves = recovery.noisy_leaves(tree, 0, 100)
-    assert recovery.clustering(tree, x, leaves) == 1
+    x, leaves = recovery.noisy_leaves(tree, noise=0, count=100)
+    assert synsets.clustering(tree, x, leaves) == 1
     for code in (pursuit.exact(x, tree), pursuit.beam(x, tree)):
         np.testing.assert_array_equal(code.atoms, tree.paths[leaves])
         np.testing.assert_allclose(code.values, 1, atol=1e-3)
@@ -38,7 +39,7 @@ def test_the_ideal_tree_meets_both_conditions():
 
 @pytest.mark.parametrize("tree", [UNEVEN, recovery.ideal_tree(depth=3, width=8)])
 def test_the_measures_match_loops(tree):
-    x, leaves = recovery.noisy_leaves(tree, 2, 60, seed=1)
+    x, leaves = recovery.noisy_leaves(tree, noise=2, count=60, seed=1)
     wrong, clustered = [], []
     for row, padded in zip(x, tree.paths[leaves], strict=True):
         path = padded[padded >= 0]
@@ -53,12 +54,16 @@ def test_the_measures_match_loops(tree):
             if node != path[-1] and len(siblings) > 1:
                 distances = np.linalg.norm(tree.embeddings[siblings] - row, axis=1)
                 clustered.append(siblings[distances.argmin()] == node)
-    assert recovery.wrong_atom_rates(tree, x, leaves) == pytest.approx(np.mean(wrong, axis=0))
-    assert recovery.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
+    rates = recovery.wrong_atom_rates(tree, x, leaves)
+    assert [rates["OMP"], rates["HB-OMP"]] == pytest.approx(np.mean(wrong, axis=0))
+    assert synsets.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
+    a = tree.embeddings
+    cosines = [1 - cosine(a[j] - a[i], a[i]) for j, i in enumerate(tree.parent) if i >= 0]
+    assert synsets.orthogonality(tree) == pytest.approx(np.abs(cosines).mean(), abs=1e-6)
 
 
 def test_each_further_path_explains_more():
-    x = recovery.noisy_leaves(UNEVEN, 2, 20)[0]
+    x = recovery.noisy_leaves(UNEVEN, noise=2, count=20)[0]
     errors = []
     for count in (1, 2, 3):
         codes, residual = several_paths(x, UNEVEN, count)
