@@ -61,11 +61,13 @@ def _halves(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The classes of `new` rows, by a softmax on (n, m) rows with a cross-validated penalty."""
-    x, new, losses = x - x.mean(axis=0), new - x.mean(axis=0), np.zeros(len(PENALTIES))
-    model = LogisticRegression(tol=1e-6, max_iter=MAX_STEPS)
+    # At the intercept's scale the solver needs fewer steps. C undoes the factor.
+    m, losses = x.shape[1], np.zeros(len(PENALTIES))
+    x, new = ((rows - x.mean(axis=0)) * m**0.5 for rows in (x, new))
+    model = LogisticRegression(tol=2e-5, max_iter=MAX_STEPS)
 
     def fit(rows: np.ndarray | slice, penalty: float, warm_start: bool) -> LogisticRegression:
-        model.set_params(C=1 / penalty, warm_start=warm_start).fit(x[rows], classes[rows])
+        model.set_params(C=1 / (penalty * m), warm_start=warm_start).fit(x[rows], classes[rows])
         if model.n_iter_.max() >= MAX_STEPS:
             raise HarpError(UNCONVERGED)
         return model
