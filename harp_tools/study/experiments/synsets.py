@@ -23,7 +23,8 @@ def clustering(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> float:
     for own in tree.paths[leaves].T:  # (n,) each row's synset at one depth
         siblings = tree.parent == tree.parent[own, None]
         counted = (own >= 0) & ~tree.is_leaf[own] & (siblings.sum(axis=1) > 1)
-        wins.extend(nearest(x[counted].astype(float), tree, siblings[counted]) == own[counted])
+        winner = nearest(x[counted].astype(float), tree.embeddings, siblings[counted])
+        wins.extend(winner == own[counted])
     return float(np.mean(wins)) if wins else np.nan
 
 

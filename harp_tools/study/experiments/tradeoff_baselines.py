@@ -28,9 +28,9 @@ def cached(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> tuple[st
     return entry.key, entry.get()["out"]
 
 
-def nearest(x: np.ndarray, tree: Tree, allowed: np.ndarray) -> np.ndarray:
-    """(n,) the synset nearest to each of (n, m) rows, among the (n, N) or (N,) that are allowed."""
-    a = tree.embeddings.astype(x.dtype)
+def nearest(x: np.ndarray, synsets: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """(n,) which of (N, m) synsets is nearest to each (n, m) row, among those allowed to it."""
+    a = synsets.astype(x.dtype)
     return np.where(allowed, x @ a.T - np.square(a).sum(axis=1) / 2, -np.inf).argmax(axis=1)
 
 
@@ -41,15 +41,16 @@ def _path(tree: Tree, ends: np.ndarray, sparsity: int | None) -> Code:
 
 def nearest_mean(x: np.ndarray, tree: Tree, *, sparsity: int | None = None) -> Code:
     """The path towards the nearest class mean, for (n, m) rows."""
-    return _path(tree, nearest(x, tree, tree.is_leaf), sparsity)
+    return _path(tree, nearest(x, tree.embeddings, tree.is_leaf), sparsity)
 
 
 def descend(x: np.ndarray, tree: Tree, *, sparsity: int | None = None) -> Code:
     """Hierarchical nearest neighbour of (n, m) rows: always step to the nearest child."""
     at = np.full(len(x), -1)
-    for _ in tree.levels[:sparsity]:
-        children = tree.parent == at[:, None]
-        at = np.where(children.any(axis=1), nearest(x, tree, children), at)
+    for level in tree.levels[:sparsity]:
+        children = tree.parent[level] == at[:, None]
+        child = level.start + nearest(x, tree.embeddings[level], children)
+        at = np.where(children.any(axis=1), child, at)
     return _path(tree, at, sparsity)
 
 
