@@ -6,6 +6,7 @@ parts:
       - file: book/problem
       - file: book/methods
       - file: book/chapters/geometry
+      - file: book/chapters/objective
       - file: book/chapters/data
   - caption: HARP's evidence
     chapters:
@@ -34,12 +35,14 @@ parts:
     chapters:
       - file: book/chapters/audit
       - file: book/chapters/anchored
+      - file: book/chapters/extend
   - caption: Manual
     chapters:
       - file: book/quickstart
       - file: book/install
       - file: book/running
       - file: book/training
+      - file: book/extending
       - file: book/downloads
       - file: book/auditing
       - file: book/explaining
@@ -53,7 +56,6 @@ parts:
       - file: book/map
       - file: book/choices
       - file: book/chapters/ontology
-      - file: book/chapters/objective
       - file: book/checks
       - file: book/speed
       - file: book/data-card

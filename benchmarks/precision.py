@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from harp_core import metrics
 from harp_core._devices import choose_device
 from harp_core.training import Trained, Trainer, train
+from harp_tools.runs.fit import targets, training
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import Preset
 
@@ -30,7 +31,7 @@ class TensorCores(TorchDispatchMode):
 
 def fit(lab: Lab, preset: Preset, half: bool, device: str) -> Trained:
     inputs = lab.data.features, preset.settings
-    options = {"targets": lab.targets(preset), "rows": lab.data.select("train")}
+    options = {"targets": targets(training(lab, preset)), "rows": lab.data.select("train")}
     if not half or device == "cuda":
         return train(*inputs, **options, device=device if half else "cpu")
     trainer = Trainer(*inputs, **options)
@@ -55,7 +56,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="cpu")
     parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
-    lab, device, targets = Lab(Preset()), choose_device(options.device).type, {}
+    lab, device, goals = Lab(Preset()), choose_device(options.device).type, {}
     print(
         f"OpenI's validation rows; concepts with 20 of them. Mean ± standard deviation over "
         f"{options.seeds} seeds. {machine(device)}.\n"
@@ -71,8 +72,8 @@ def main() -> None:
             cells = f"{mean[0]:.1f} ± {sd[0]:.1f} | {mean[1]:.4f} ± {sd[1]:.4f}"
             print(f"| {method} | {name} | {cells} |", flush=True)
         within = (np.abs(means[1] - means[0]) <= spreads[0]).all()
-        targets[f"bfloat16 moves {method}'s CFS and MSE by less than float32's spread"] = within
-    report(targets)
+        goals[f"bfloat16 moves {method}'s CFS and MSE by less than float32's spread"] = within
+    report(goals)
 
 
 if __name__ == "__main__":

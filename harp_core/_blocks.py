@@ -18,9 +18,9 @@ CHUNK = 2048
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
-def require_finite(finite: object) -> None:
+def require_finite(finite: object, what: str = "features") -> None:
     if not finite:
-        raise HarpError("The features hold NaN or infinite values. Remove those rows.")
+        raise HarpError(f"The {what} hold NaN or infinite values. Remove those rows.")
 
 
 def row_numbers(features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,8 +32,8 @@ def choose_device(name: str) -> torch.device:
         return torch.device("cuda")
     if name == "cuda":
         raise HarpError(
-            "PyTorch finds no CUDA device that it can use. Use --device cpu, or install a CUDA "
-            "build of torch that supports your card."
+            "PyTorch finds no CUDA device that it can use. Choose the device cpu, or install a "
+            "CUDA build of torch that supports your card."
         )
     return torch.device("cpu")
 
@@ -51,8 +52,19 @@ def enough_memory() -> Iterator[None]:
         yield
     except torch.OutOfMemoryError:
         raise HarpError(
-            "The GPU is out of memory. Lower batch_size or --jobs, or use --device cpu."
+            "The GPU is out of memory. Lower batch_size, run less at once, or choose the "
+            "device cpu."
         ) from None
+
+
+@contextmanager
+def seeded(rng: np.random.Generator) -> Iterator[None]:
+    """Seed torch's own generators for a while, for users' code that draws from them."""
+    with torch.random.fork_rng(
+        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    ):
+        torch.manual_seed(rng.integers(2**63))
+        yield
 
 
 class Replayed:

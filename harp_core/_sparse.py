@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from harp_core.dictionary import top_k
+
 __all__: list[str] = []
 
 #: Columns gathered at a time, so that the rows being summed stay in the cache.
@@ -43,10 +45,10 @@ class SparseCode:
         self, x: Tensor, weight: Tensor, bias: Tensor, k: int, spares: list[Tensor]
     ) -> None:
         with torch.no_grad():
-            before = (x @ weight.T).add_(bias)
-            self.atoms = before.topk(k, sorted=False).indices.sort().values
+            values, atoms = top_k(x, weight, bias, k)
+            self.atoms, order = atoms.sort()
         self._pairs = _Pairs(self.atoms, len(weight), spares)
-        values = before.gather(1, self.atoms)
+        values = values.gather(1, order)
         self.values = _Encode.apply(values, weight, bias, x, self._pairs).relu()
 
     def times(self, table: Tensor) -> Tensor:
@@ -113,3 +115,20 @@ class _Decode(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return ctx.pairs.sample(grad, ctx.table), ctx.pairs.gather(ctx.values, grad), None
+
+
+class _SquaredSum(torch.autograd.Function):
+    """One pass each way, where `mse_loss` makes four and two temporary copies."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ctx.save_for_backward(values)
+        return values.flatten() @ values.flatten()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * grad)
+
+
+def squared_sum(values: Tensor) -> Tensor:
+    return _SquaredSum.apply(values)

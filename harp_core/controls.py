@@ -1,20 +1,23 @@
 """Targets with their meaning removed. An effect that survives these is not the ontology's."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from harp_core.model import Supervision, Targets
+from harp_core.model import Supervision, Targets, take
 from harp_core.sampling import shuffle_patients
 
 __all__ = ["constant", "rewired", "shuffled"]
 
 
-def shuffled(
-    targets: Targets | Supervision, patients: np.ndarray, *, seed: int = 0
-) -> Targets | Supervision:
+Rows = TypeVar("Rows", Targets, Supervision, Tensor, np.ndarray)
+
+
+def shuffled(targets: Rows, patients: np.ndarray, *, seed: int = 0) -> Rows:
     """The targets dealt out to the (n,) rows again, in a random order of their patients."""
-    return targets.take(shuffle_patients(patients, np.random.default_rng(seed)))
+    return take(targets, shuffle_patients(patients, np.random.default_rng(seed)))
 
 
 def rewired(prototypes: Tensor, *, seed: int = 0) -> Tensor:

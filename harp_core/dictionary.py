@@ -13,6 +13,12 @@ from harp_core._blocks import chunks, require_finite
 __all__ = ["Dictionary"]
 
 
+def top_k(x: Tensor, encoder: Tensor, bias: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Equation 1 on (n, m) rows: z = TopK(ReLU(Ex + b_E)), as (n, k) values and their atoms."""
+    values, atoms = (x @ encoder.T).add_(bias).topk(k, sorted=False)
+    return values.relu(), atoms  # ReLU keeps the order, so it can come last
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dictionary:
     """z = TopK(ReLU(Ex + b_E)) and x̂ = Dz + b_D, on raw features."""
@@ -40,21 +46,27 @@ class Dictionary:
             )
         blocks = [sparse.csr_array((0, atoms), dtype=np.float32)]
         for x in chunks(features, rows):
-            before = torch.addmm(self.encoder_bias, x, self.encoder.T)
-            require_finite(before.sum().isfinite())
-            if self.threshold is not None:
-                before *= before > self.threshold
-            if self.k is None:
-                blocks.append(sparse.csr_array(before.relu_().numpy()))
-                continue
-            values, chosen = before.topk(self.k, sorted=False)
-            parts = values.relu().numpy().ravel(), chosen.int().numpy().ravel()
-            starts = np.arange(len(x) + 1, dtype=np.int32) * self.k
-            blocks.append(sparse.csr_array((*parts, starts), (len(x), atoms)))
+            require_finite(x.sum().isfinite())
+            blocks.append(self._code(x))
         codes = sparse.vstack(blocks, format="csr")
         codes.eliminate_zeros()
         codes.sort_indices()
         return codes
+
+    def _code(self, x: Tensor) -> sparse.csr_array:
+        if self.threshold is None and self.k is not None:
+            values, atoms = top_k(x, self.encoder, self.encoder_bias, self.k)
+        else:
+            before = torch.addmm(self.encoder_bias, x, self.encoder.T)
+            if self.threshold is not None:
+                before *= before > self.threshold
+            if self.k is None:
+                return sparse.csr_array(before.relu_().numpy())
+            values, atoms = before.relu_().topk(self.k, sorted=False)
+        require_finite(values.sum().isfinite())
+        starts = np.arange(len(x) + 1, dtype=np.int32) * self.k
+        parts = values.numpy().ravel(), atoms.int().numpy().ravel(), starts
+        return sparse.csr_array(parts, (len(x), len(self.encoder)))
 
     def decode(self, codes: sparse.csr_array) -> np.ndarray:
         """The (n, m) reconstructions of (n, d) codes."""

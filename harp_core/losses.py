@@ -1,33 +1,21 @@
 """HARP's loss terms. Throughout, `c` is the ball's curvature, or None for Euclidean space."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from harp_core import HarpError, poincare
+from harp_core import poincare
+from harp_core._sparse import squared_sum
+from harp_core.settings import check_reduction
 
 __all__ = ["prototype", "reconstruction", "sample", "sparsity"]
 
 
-class _SquaredSum(torch.autograd.Function):
-    """One pass each way, where `mse_loss` makes four and two temporary copies."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor) -> Tensor:
-        ctx.save_for_backward(values)
-        return values.flatten() @ values.flatten()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * grad)
-
-
 def reconstruction(residual: Tensor, *, reduction: Literal["mean", "sum"] = "mean") -> Tensor:
     """Equation 2 on (n, m) rows of x̂ - x. The `mean` divides it by m; the `sum` is as printed."""
-    if reduction not in ("mean", "sum"):
-        raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
-    return _SquaredSum.apply(residual) / {"mean": residual.numel(), "sum": len(residual)}[reduction]
+    check_reduction(reduction)
+    return squared_sum(residual) / (residual.numel() if reduction == "mean" else len(residual))
 
 
 def sparsity(z: Tensor) -> Tensor:
@@ -46,7 +34,7 @@ def _squared_distance(u: Tensor, v: Tensor, c: float | None) -> Tensor:
 
 def sample(points: Tensor, targets: Tensor, mask: Tensor, c: float | None) -> Tensor:
     """Equation 8 on (n, r) points and targets. With no row in the (n,) mask it is 0."""
-    return (_squared_distance(points, targets, c) * mask).sum() / mask.sum().clamp(min=1)
+    return (mask * _squared_distance(points, targets, c)).sum() / mask.sum().clamp(min=1)
 
 
 @torch.no_grad()
@@ -62,8 +50,8 @@ def nearest(points: Tensor, prototypes: Tensor, c: float | None, count: int = 1)
 
 def prototype(points: Tensor, prototypes: Tensor, c: float | None) -> tuple[Tensor, Tensor]:
     """The loss under equation 3 for (d, r) atom points, and the (d,) assignment φ."""
-    assigned = nearest(points, prototypes, c)[:, 0]
-    return _squared_distance(points, prototypes[assigned], c).mean(), assigned
+    phi = nearest(points, prototypes, c)[:, 0]
+    return _squared_distance(points, prototypes[phi], c).mean(), phi
 
 
 def concept(before: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

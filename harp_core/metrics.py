@@ -1,12 +1,15 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from scipy import sparse, special
+from scipy.stats import rankdata
 from torch import Tensor
 
 from harp_core import HarpError, poincare
-from harp_core._blocks import CHUNK, Matrix, chunks, row_numbers
+from harp_core._blocks import CHUNK, Matrix, chunks, require_finite, row_numbers
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients
@@ -26,8 +29,7 @@ __all__ = [
 def checked_codes(codes: Matrix) -> sparse.csr_array:
     """(n, d) codes as a sparse matrix, if equation 10 makes sense on them."""
     codes = sparse.csr_array(codes, dtype=np.float64)
-    if not np.isfinite(codes.data).all():
-        raise HarpError("The codes hold NaN or infinite values. Remove those rows.")
+    require_finite(np.isfinite(codes.data).all(), "codes")
     if (codes.data < 0).any():
         raise HarpError("The codes hold negative values. CFS needs activations after the ReLU.")
     return codes
@@ -44,7 +46,9 @@ def effective_atoms(mass: np.ndarray) -> np.ndarray:
     """exp(entropy) over the last axis, equations 10 to 12; NaN where there is no mass."""
     total = mass.sum(axis=-1, keepdims=True)
     # The paper's ε would score a concept that never fires as 1, the best score there is.
-    return np.exp(special.entr(mass / np.where(total > 0, total, np.nan)).sum(axis=-1))
+    p = mass / np.where(total > 0, total, np.nan)  # equation 10
+    entropy = special.entr(p).sum(axis=-1)  # equation 11: -Σ p log p
+    return np.exp(entropy)  # equation 12
 
 
 def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
@@ -96,6 +100,20 @@ def firing_rates(codes: Matrix) -> np.ndarray:
     return (checked_codes(codes) > 0).sum(axis=0) / codes.shape[0]
 
 
+def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
+    """(V, d) AUROC of each atom alone for each concept; NaN where a class is missing."""
+    ranks, count = checked_codes(codes).tocsc(copy=True), codes.shape[0]
+    ranks.eliminate_zeros()
+    silent = count - np.diff(ranks.indptr)
+    # Ranks above that which the zeros share, so that the matrix stays sparse.
+    for j, (start, stop) in enumerate(pairwise(ranks.indptr)):
+        ranks.data[start:stop] = rankdata(ranks.data[start:stop]) + (silent[j] - 1) / 2
+    positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
+    wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
+    pairs = positives * (count - positives)
+    return wins / np.where(pairs, pairs, np.nan)
+
+
 def squared_errors(
     dictionary: Dictionary, features: np.ndarray, rows: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -129,12 +147,14 @@ def distance_weighted_recall(
     retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, *, curvature: float = 1.0
 ) -> np.ndarray:
     """(n,) DW@K of equation 13 for (n, K) retrieved concepts; NaN for a row with no concept."""
-    rows, concepts = labels.nonzero()
-    used, concepts = np.unique(concepts, return_inverse=True)
+    rows, true = labels.nonzero()  # each pair of a row and one of its concepts
+    closeness = _closeness(points, true, retrieved[rows], curvature)  # exp(-d), (pairs, K)
+    return row_means(rows, closeness.max(axis=1), labels.shape[0])
+
+
+def _closeness(points: Tensor, true: np.ndarray, found: np.ndarray, c: float) -> np.ndarray:
+    used, true = np.unique(true, return_inverse=True)
     blocks = torch.from_numpy(used).split(CHUNK)
-    closeness = torch.cat(
-        [(-poincare.pairwise_distance(points[b], points, curvature)).exp() for b in blocks]
-    )
-    closeness[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
-    credit = closeness.numpy()[concepts[:, None], retrieved[rows]].max(axis=1)
-    return row_means(rows, credit, labels.shape[0])
+    table = torch.cat([(-poincare.pairwise_distance(points[b], points, c)).exp() for b in blocks])
+    table[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
+    return table.numpy()[true[:, None], found]

@@ -1,17 +1,18 @@
 """The trainable dictionary, its head, and the objective of HARP equation 9."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from harp_core import losses, poincare
+from harp_core import HarpError, losses, poincare
 from harp_core._sparse import DenseCode, SparseCode
 from harp_core.settings import Settings
 
-__all__ = ["Anchors", "Supervision", "Targets", "make_supervision", "make_targets"]
+__all__ = ["Anchors", "Batch", "Supervision", "Targets", "make_supervision", "make_targets"]
 
 #: An atom that has not fired for this many rows counts as dead in the auxiliary loss.
 DEAD_AFTER = 10_000
@@ -39,12 +40,12 @@ def make_targets(prototypes: Tensor, labels: sparse.csr_array, curvature: float 
 
     Give `Settings.geometry` as the curvature.
     """
-    counts = torch.from_numpy(labels.sum(axis=1))
+    sizes = torch.from_numpy(labels.sum(axis=1))
     if curvature is None:
-        means = torch.from_numpy(labels @ prototypes.numpy()) / counts.clamp(min=1)[:, None]
+        mu = torch.from_numpy(labels @ prototypes.numpy()) / sizes.clamp(min=1)[:, None]
     else:
-        means = poincare.karcher_mean(prototypes, labels, curvature)
-    return Targets(prototypes, means, counts > 0, curvature)
+        mu = poincare.karcher_mean(prototypes, labels, curvature)
+    return Targets(prototypes, mu, mask=sizes > 0, curvature=curvature)
 
 
 class Supervision(NamedTuple):
@@ -80,6 +81,44 @@ class Anchors(NamedTuple):
     """(C, m) directions."""
     bias: Tensor
     """(C,) offsets. A detector fires where its score is above zero."""
+
+
+def take(targets: Any, rows: np.ndarray | Tensor) -> Any:
+    """Some rows of any method's targets. Anchors belong to no row."""
+    if targets is None or isinstance(targets, Anchors):
+        return targets
+    return targets.take(rows) if isinstance(targets, Targets | Supervision) else targets[rows]
+
+
+class Batch:
+    """What a method's term is computed from. The rows and weights are in standardised units."""
+
+    def __init__(self, model: "Model", x: Tensor, code: DenseCode | SparseCode, targets: Any):
+        self._model, self._code = model, code
+        self.x = x  #: (n, m) rows.
+        self.targets = targets  #: The targets of those rows.
+        self.settings = model.settings  #: The run's `Settings`.
+        self.encoder: Tensor = model.encoder  #: E, (d, m).
+        self.decoder: Tensor = model.decoder  #: The atoms as rows, (d, m).
+        self.decoder_bias: Tensor = model.decoder_bias  #: b_D, (m,).
+        self.head: Tensor = model.head  #: (d, r) on codes, or (m, r) on atoms.
+        self.head_bias: Tensor = model.head_bias  #: (r,).
+        self.assignment: Tensor | None = None  #: :meta private:
+
+    @property
+    def encoder_bias(self) -> Tensor:
+        """b_E, (d,)."""
+        return self._model.bias()
+
+    @cached_property
+    def codes(self) -> Tensor:
+        """z, (n, d)."""
+        zeros = self._code.values.new_zeros(len(self.x), len(self.decoder))
+        return zeros.scatter(1, self._code.atoms, self._code.values)
+
+    def project(self, table: Tensor) -> Tensor:
+        """`codes @ table` for a table of d rows, at a cost of k rather than d."""
+        return self._code.times(table)
 
 
 class Terms(NamedTuple):
@@ -137,31 +176,35 @@ class Model(nn.Module):
             return self.encoder_bias - self.encoder @ self.decoder_bias
         return self.encoder_bias
 
-    def forward(self, x: Tensor, targets: Targets | Supervision | None = None) -> Terms:
+    def forward(self, x: Tensor, targets: Any = None) -> Terms:
         """Equation 9 on an (n, m) batch, with the targets of the same rows."""
-        s, c = self.settings, self.settings.geometry
-        parts = x, self.encoder, self.bias(), s.k
-        code = DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts, self._spares)
-        residual = code.times(self.decoder).add_(self.decoder_bias).sub_(x)
-        error = losses.reconstruction(residual, reduction=s.reduction)
-        size = losses.sparsity(code.values)
+        s, z = self.settings, self._code(x)
+        residual = z.times(self.decoder).add_(self.decoder_bias).sub_(x)  # x̂ - x
+        batch = Batch(self, x, z, targets)
 
-        alignment, weight, assignment = x.new_zeros(()), s.lambda_s, None
-        if isinstance(targets, Supervision):
-            count, weight = len(targets.prevalence), s.lambda_c
-            before = torch.addmm(self.bias()[:count], x, self.encoder[:count].T)
-            alignment = losses.concept(before, targets.labels, targets.weights())
-        elif targets is not None and s.aligns == "sample":
-            points = losses.place(code.times(self.head) + self.head_bias, c)
-            alignment = losses.sample(points, targets.means, targets.mask, c)
-        elif targets is not None and s.aligns == "atom":
-            points = losses.place(self.decoder @ self.head + self.head_bias, c)
-            alignment, assignment = losses.prototype(points, targets.prototypes, c)
+        rec = losses.reconstruction(residual, reduction=s.reduction)
+        sparsity = losses.sparsity(z.values)
+        weight, alignment = self._term(batch)  # for HARP, λ_s and equation 8
+        total = rec + s.lambda_sp * sparsity + weight * alignment
 
-        total = error + s.lambda_sp * size + weight * alignment
-        if s.lambda_aux:
-            total = total + s.lambda_aux * self._revive(x, residual, code.atoms[code.values > 0])
-        return Terms(total, error, size, alignment, assignment)
+        if s.lambda_aux:  # not in the paper, and off by default
+            total = total + s.lambda_aux * self._revive(x, residual, z.atoms[z.values > 0])
+        return Terms(total, rec, sparsity, alignment, batch.assignment)
+
+    def _code(self, x: Tensor) -> DenseCode | SparseCode:
+        parts = x, self.encoder, self.bias(), self.settings.k
+        return DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts, self._spares)
+
+    def _term(self, batch: Batch) -> tuple[float, Tensor]:
+        s, method = self.settings, self.settings.definition
+        if method.term is None:
+            return 0.0, batch.x.new_zeros(())
+        value = method.term(batch)
+        if not torch.is_tensor(value) or value.ndim:
+            raise HarpError(f"The term of {s.method} must return a tensor of one number.")
+        if not value.requires_grad and torch.is_grad_enabled() and value:
+            raise HarpError(f"The term of {s.method} has no gradient, so it would change nothing.")
+        return getattr(s, method.weight) if isinstance(method.weight, str) else method.weight, value
 
     def _revive(self, x: Tensor, residual: Tensor, fired: Tensor) -> Tensor:
         self.idle += len(x)

@@ -9,12 +9,12 @@ import math
 import warnings
 from typing import Any
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
+from harp_core._hyperboloid import Means, each_set
 
 __all__ = [
     "EPSILON",
@@ -34,8 +34,7 @@ __all__ = [
 
 EPSILON = 1e-5  #: Points keep this share of the radius clear of the boundary.
 _TINY = 1e-15  # Stands in for 0 in ratios such as tanh(t)/t.
-_CHUNK = 2**21  # Numbers in one working array of `karcher_mean`.
-_TOLERANCE, _MAX_STEPS = 1e-8, 1000  # Of its descent.
+_TOLERANCE, _MAX_STEPS = 1e-8, 1000  # Of the Karcher mean's descent.
 
 
 def _norm(x: Tensor) -> Tensor:
@@ -164,48 +163,17 @@ def karcher_mean(points: Tensor, sets: sparse.csr_array, c: float = 1.0) -> Tens
             f"The sets range over {sets.shape[1]} concepts but there are {len(points)} points. "
             "Use the embedding of the same ontology."
         )
-    sets = sparse.csr_array(sets != 0).sorted_indices()
-    unit, sizes, width = points.double() * math.sqrt(c), np.diff(sets.indptr), points.shape[1]
-    means = unit.new_zeros(len(sizes), width)
-    for size in np.unique(sizes[sizes > 0]).tolist():
-        rows = np.flatnonzero(sizes == size)
-        members = sets.indices[sets.indptr[rows, None] + np.arange(size)]
-        distinct, inverse = np.unique(members, axis=0, return_inverse=True)
-        chunks = torch.from_numpy(distinct).split(max(1, _CHUNK // (size * max(size, width))))
-        found = torch.cat([_unit_mean(unit[chunk]) for chunk in chunks])
-        means[rows] = found[inverse.ravel()]
-    return means / math.sqrt(c)
+    return each_set(_descend, points.double() * math.sqrt(c), sets) / math.sqrt(c)
 
 
-def _unit_mean(x: Tensor) -> Tensor:
-    """(n, k, r) → (n, r) at c = 1, by gradient descent in the hyperboloid model.
-
-    There a mean is a weighted sum of its k points, so a step needs only their Gram matrix.
-    """
-    scale = conformal_factor(x)
-    chords = torch.cdist(x, x, compute_mode="donot_use_mm_for_euclid_dist")
-    gram = 1 + chords.square() * scale[:, :, None] * scale[:, None, :] / 2  # cosh of the distances
-    weights, w = torch.empty_like(scale), torch.ones_like(scale)
-    active = torch.arange(len(x), device=x.device)
+def _descend(h: Tensor) -> Tensor:
+    """Equation 6 at c = 1 for (n, k, r) points: the (n, r) u that minimise Σ d(u, h)²."""
+    u = Means(h)
     for _ in range(_MAX_STEPS):
-        cosh = (gram @ w[..., None]).squeeze(-1)
-        length = (w * cosh).sum(-1, keepdim=True).sqrt()
-        w, cosh = w / length, (cosh / length).clamp_min(1 + _TINY)
-        pull = cosh.acosh() / ((cosh - 1) * (cosh + 1)).sqrt() / x.shape[1]
-        stiffness = (pull * cosh).sum(-1, keepdim=True)  # mean(d coth d)
-        tangent = pull - stiffness * w  # The mean of the log maps.
-        square = -(tangent * (gram @ tangent[..., None]).squeeze(-1)).sum(-1, keepdim=True)
-        norm = square.clamp_min(_TINY**2).sqrt()
-        weights[active] = w
+        direction, stiffness = u.mean_logmap()  # minus the gradient, by Proposition 3.1
         # The Hessian lies between 1 and `stiffness`. A step of 1 overshoots near the boundary.
-        step = norm * 2 / (1 + stiffness)
-        w = step.cosh() * w + step.sinh() / norm * tangent
-        done = norm.squeeze(-1) <= _TOLERANCE
-        if done.all():
-            total = ((weights * scale)[:, None] @ x).squeeze(1)
-            return total / (1 + (weights * (scale - 1)).sum(-1, keepdim=True))
-        if done.any():
-            active, w, gram = active[~done], w[~done], gram[~done]
+        if u.advance(direction, rate=2 / (1 + stiffness), tolerance=_TOLERANCE):
+            return u.in_the_ball()
     raise HarpError(
         f"A Karcher mean has not converged in {_MAX_STEPS} steps. Keep the points farther from the "
         "boundary."

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from harp_core import HarpError
 
+if TYPE_CHECKING:
+    from harp_core.methods import Definition
+
 __all__ = ["METHODS", "Method", "Settings"]
 
-#: The name of a way to train a dictionary.
+#: The name of a built-in way to train a dictionary.
 Method = Literal[
     "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised", "anchored"
 ]
@@ -16,12 +19,17 @@ Method = Literal[
 METHODS: tuple[str, ...] = get_args(Method)
 
 
+def check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum"):
+        raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """All that defines one dictionary run, apart from its data and targets."""
 
-    method: Method = "harp"
-    """An alignment cell; `plain` has none, and the last two reserve an atom for each concept."""
+    method: Method | str = "harp"
+    """One of `METHODS`, or a name given to `harp_core.methods.register`."""
     atoms: int = 1024
     """Dictionary size d."""
     k: int = 32
@@ -58,10 +66,8 @@ class Settings:
     """Seed of the initial weights and the batch order."""
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise HarpError(f"There is no method {self.method!r}. Use {', '.join(METHODS)}.")
-        if self.reduction not in ("mean", "sum"):
-            raise HarpError(f"reduction is {self.reduction!r}. Use mean or sum.")
+        _ = self.definition  # refuses an unknown method
+        check_reduction(self.reduction)
         self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
         self._require("0 or more", "lambda_c", "head_scale", "seed")
@@ -77,13 +83,18 @@ class Settings:
                 raise HarpError(f"{name} is {value}. Give a finite number, {bound}.")
 
     @property
+    def definition(self) -> "Definition":
+        """The method's entry in the table."""
+        from harp_core.methods import find  # late: it needs this module, and it imports torch
+
+        return find(self.method)
+
+    @property
     def aligns(self) -> Literal["sample", "atom"] | None:
         """What the alignment term supervises."""
-        if self.method in ("harp", "sample-euclidean"):
-            return "sample"
-        return "atom" if self.method.startswith("atom-") else None
+        return self.definition.head
 
     @property
     def geometry(self) -> float | None:
         """The curvature that the alignment term uses; None where it is Euclidean."""
-        return self.curvature if self.method in ("harp", "atom-poincare") else None
+        return self.curvature if self.definition.curved else None

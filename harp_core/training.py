@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,9 @@ from torch import Tensor
 
 from harp_core import HarpError, losses
 from harp_core._blocks import CHUNK, read_rows, row_numbers, standardisation
-from harp_core._devices import Replayed, choose_device, dense_type, enough_memory
+from harp_core._devices import Replayed, choose_device, dense_type, enough_memory, seeded
 from harp_core.dictionary import Dictionary
-from harp_core.model import Anchors, Model, Supervision, Targets
+from harp_core.model import Anchors, Model, Supervision, Targets, take
 from harp_core.settings import Settings
 
 __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
@@ -59,6 +60,12 @@ class Trained:
         return losses.place(outputs + self.head_bias, self.settings.geometry)
 
 
+def _moved(targets: Any, device: torch.device) -> Any:
+    if isinstance(targets, tuple):
+        return type(targets)(*(p.to(device) if torch.is_tensor(p) else p for p in targets))
+    return torch.as_tensor(targets, device=device).detach()
+
+
 class Trainer:
     """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows.
 
@@ -77,7 +84,7 @@ class Trainer:
         features: np.ndarray,
         settings: Settings,
         *,
-        targets: Targets | Supervision | Anchors | None = None,
+        targets: Targets | Supervision | Anchors | Tensor | np.ndarray | None = None,
         rows: np.ndarray | None = None,
         device: str = "cpu",
     ) -> None:
@@ -85,16 +92,15 @@ class Trainer:
         self.rows = row_numbers(features, rows)
         if features.ndim != 2 or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
-        targets = None if settings.method == "plain" else targets
-        self._check(targets)
-        if targets is not None:
-            parts: list[Any] = [p.to(self.device) if torch.is_tensor(p) else p for p in targets]
-            targets = type(targets)(*parts)
-        self.anchors = targets if isinstance(targets, Anchors) else None
-        self.targets = None if isinstance(targets, Anchors) else targets
+        self.targets = None
+        if settings.definition.targets:
+            self._check(targets)
+            self.targets = _moved(targets, self.device)
+        self.anchors = self.targets if isinstance(self.targets, Anchors) else None
         shift, self.scale = standardisation(features, self.rows, settings.centre)
         self.shift = shift.to(self.device)
-        dimensions = targets.prototypes.shape[1] if isinstance(targets, Targets) else 0
+        shaped: Any = targets.prototypes if isinstance(targets, Targets) else targets
+        dimensions = shaped.shape[1] if settings.aligns else 0
         dense = dense_type(self.device)
         self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
@@ -107,20 +113,22 @@ class Trainer:
         if self.device.type == "cuda":
             self._use_gpu()
 
-    def _check(self, targets: Targets | Supervision | Anchors | None) -> None:
-        s = self.settings
-        if s.method == "plain":
-            return
-        kind = {"anchored": Anchors, "supervised": Supervision}.get(s.method, Targets)
-        if targets is None or type(targets) is not kind:
-            raise HarpError(f"The method {s.method} needs {kind.__name__} as its targets.")
-        if not isinstance(targets, Targets) and len(targets[-1]) > s.atoms:
+    def _check(self, targets: Any) -> None:
+        s, method = self.settings, self.settings.definition
+        kind = method.expects if method.term else Anchors  # nothing else acts without a term
+        if not isinstance(targets, kind or Targets | Supervision | Anchors | Tensor | np.ndarray):
+            wanted = kind.__name__ if kind else "Targets, a tensor or a dense array"
+            raise HarpError(f"The method {s.method} needs {wanted} as its targets.")
+        if isinstance(targets, Supervision | Anchors) and len(targets[-1]) > s.atoms:
             raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
+        if s.aligns and not isinstance(targets, Targets) and getattr(targets, "ndim", 0) != 2:
+            raise HarpError(f"The head of {s.method} needs Targets, or rows × dimensions.")
         if isinstance(targets, Anchors):
             return
-        if len(targets.mask) != len(self.rows):
+        mask = targets.mask if isinstance(targets, Targets | Supervision) else None
+        if getattr(targets if mask is None else mask, "shape", ())[:1] != self.rows.shape:
             raise HarpError(f"{s.method} needs one target for each training row.")
-        if s.aligns != "atom" and not targets.mask.any():
+        if mask is not None and s.aligns != "atom" and not mask.any():
             raise HarpError("No training row has a concept. Add concepts, or train `plain`.")
         if isinstance(targets, Targets) and targets.curvature != s.geometry:
             raise HarpError(
@@ -149,12 +157,13 @@ class Trainer:
             self._held = self.shift.new_empty(count, width)
             for part in np.array_split(np.arange(count), math.ceil(count / CHUNK)):
                 self._held[part] = self._read(part)
-        if not self.settings.lambda_aux:  # the dead atoms' number changes from step to step
+        # The dead atoms' number changes from step to step, and a user's term may read values back.
+        if self.settings.definition.built_in and not self.settings.lambda_aux:
             self._replayed = Replayed()
 
     def _update(self, x: Tensor, positions: Tensor) -> Tensor:
         """One update, and its row of the history."""
-        terms = self.model(x, self.targets.take(positions) if self.targets else None)
+        terms = self.model(x, take(self.targets, positions))
         self.model.recycle()
         terms.total.backward()
         self.optimiser.step()
@@ -182,8 +191,10 @@ class Trainer:
         steps = math.ceil(len(self.rows) / self.settings.batch_size)
         history = self.shift.new_empty(steps, len(HISTORY))
         # Even batches: a last batch of a few rows would end each epoch with a noisy step.
-        for number, batch in enumerate(np.array_split(rng.permutation(len(self.rows)), steps)):
-            history[number] = self.step(np.sort(batch))
+        batches = np.array_split(rng.permutation(len(self.rows)), steps)
+        with nullcontext() if self.settings.definition.built_in else seeded(rng):
+            for number, batch in enumerate(batches):
+                history[number] = self.step(np.sort(batch))
         if not history[:, :3].isfinite().all():
             raise HarpError(f"The loss is not finite in epoch {self.epochs_done + 1}. Lower lr.")
         self.history = torch.cat([self.history, history.cpu()])
@@ -233,7 +244,7 @@ def train(
     features: np.ndarray,
     settings: Settings,
     *,
-    targets: Targets | Supervision | Anchors | None = None,
+    targets: Targets | Supervision | Anchors | Tensor | np.ndarray | None = None,
     rows: np.ndarray | None = None,
     device: str = "cpu",
 ) -> Trained:

@@ -1,17 +1,19 @@
 """Trains one dictionary into a folder, and continues it when asked again."""
 
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from harp_core import HarpError
-from harp_core.settings import Method
+from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.files import check_folder, read_json
-from harp_tools.runs import fit as anchoring
+from harp_tools.io.progress import Progress, silent
+from harp_tools.runs import fit
+from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import EMBEDDING, Lab
 from harp_tools.runs.presets import resolve
 
@@ -29,33 +31,30 @@ def train_dictionary(
     preset: str = "open",
     parameters: Mapping[str, object] | None = None,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Trained:
     """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it.
 
     The earlier part may have run on another device.
     """
-    say = progress or (lambda message: None)
+    say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
-    chosen, out = replace(chosen, method=cast(Method, method)), Path(out)
+    chosen, out = replace(chosen, method=method), Path(out)
     lab = Lab(chosen, device)
     check_folder(out, checkpoints.KIND)
-    inputs = _inputs(lab)
+    recipe = fit.Recipe(chosen)
+    inputs = _inputs(lab, recipe)
     resumed = (out / checkpoints.ABOUT).exists()
     if resumed:
         _check_same_run(out, asdict(chosen.settings) | inputs)
     for note in lab.data.notes:
         say(note)
-    if method not in ("plain", "anchored") and (unmapped := lab.data.labels(lab.ontology).unmapped):
+    if "ontology" in inputs and (unmapped := lab.data.labels(lab.ontology).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
-    rows = lab.data.select("train")
+    rows, targets = lab.source.rows, fit.targets(lab.source)
     trainer = Trainer(
-        lab.data.features,
-        chosen.settings,
-        targets=lab.targets(chosen),
-        rows=rows,
-        device=lab.device,
+        lab.data.features, chosen.settings, targets=targets, rows=rows, device=lab.device
     )
     if resumed:
         trainer.restore(checkpoints.read_state(out, trainer))
@@ -67,7 +66,8 @@ def train_dictionary(
         say(f"{out} has had {trainer.epochs_done} of {chosen.epochs} epochs.")
     saved = time.monotonic()
     while trainer.epochs_done < chosen.epochs:
-        trainer.epoch()
+        with recipe.own.excusing_logs():
+            trainer.epoch()
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
             so_far = replace(chosen.settings, epochs=trainer.epochs_done)
@@ -77,19 +77,24 @@ def train_dictionary(
     return checkpoints.load_trained(out)
 
 
-def _inputs(lab: Lab) -> dict[str, Any]:
-    """What a run depends on besides its settings."""
-    inputs = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
-    if lab.preset.method == "plain":
-        return inputs
-    if lab.preset.method == "anchored":
-        names = anchoring.reserved(lab.data, lab.ontology, lab.preset)[0]
-        return inputs | {"reserved concepts": names} | anchoring.options(lab.preset)
-    if lab.preset.aligns is None:
-        names = [lab.ontology.names[v] for v in lab.reserved(lab.preset)]
-        return inputs | {"ontology": lab.ontology_key, "reserved concepts": names}
-    options = (*EMBEDDING, "reembed")
-    return inputs | {"ontology": lab.ontology_key} | {n: getattr(lab.preset, n) for n in options}
+def _inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
+    """What a run depends on besides its settings. No code of ours: a later release resumes it."""
+    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
+    options = set(recipe.values) - {field.name for field in fields(Settings)}
+    if "findings" in recipe.reads:
+        inputs["reserved concepts"] = lab.source.findings.names
+    elif "ontology" in recipe.reads:
+        inputs["ontology"] = lab.ontology_key
+    if "reserved" in recipe.reads:
+        inputs["reserved concepts"] = [lab.ontology.names[v] for v in lab.source.reserved]
+    if "reserved concepts" in inputs:
+        options -= {"min_support"}
+    if "prototypes" in recipe.reads:
+        options |= {*EMBEDDING}
+    if not lab.preset.definition.built_in:
+        inputs["method's code"] = digest(recipe.own.digest, recipe.shape)
+    plain = {name: getattr(lab.preset, name) for name in sorted(options)}
+    return inputs | {name: list(v) if isinstance(v, tuple) else v for name, v in plain.items()}
 
 
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
@@ -99,7 +104,7 @@ def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
         if name != "epochs" and stored.get(name) != value:
             detail = (
                 ""
-                if name in ("data", "ontology", "reserved concepts")
+                if name in ("data", "ontology", "reserved concepts", "method's code")
                 else f" ({stored.get(name)}, not {value})"
             )
             raise HarpError(

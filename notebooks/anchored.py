@@ -20,6 +20,10 @@
 # that keeps it selective. Everything else trains as usual. The result is an ordinary TopK dictionary
 # with the same $d$ and $k$, which needs no labels at test time and no ontology.
 #
+# ```{literalinclude} ../../harp_core/anchors.py
+# :pyobject: fit_anchors
+# ```
+#
 # Supervised atoms show what the features *allow*. They do not show what a downstream model *uses*.
 #
 # ## Choosing it, without the test rows
@@ -32,13 +36,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, plain, relative
-from harp_tools.study.experiments import anchored, anchored_folds
 from harp_tools.study.experiments.probes import DENSE
-from harp_tools.study.measure import CFS, LABELS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -48,11 +49,22 @@ anchor_rate: Optional[float] = None
 min_support: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_core.settings import METHODS
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments import anchored, anchored_folds
+
 study = Study("anchored", globals())
 
+# %%
+five, penalty = anchored.five(study), study.preset.anchor_penalty
+variants = {f"Penalty {penalty * f:g}": (penalty * f, "") for f in (0.01, 0.1, 1, 10)}
+variants["… shared with siblings"] = (penalty, "siblings")
+variants["… with Poincaré-weighted negatives"] = (penalty, "poincare")
+anchored_folds.detectors(study, "detectors", variants, five)
+anchored_folds.dictionaries(study, "folds", five)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-anchored_folds.detectors(study, "detectors")
 study.table(
     "detectors",
     ["uncut", "one_atom"],
@@ -62,7 +74,6 @@ study.table(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-anchored_folds.dictionaries(study, "folds")
 study.table(
     "folds",
     ["one_atom", "five_atoms", "fvu"],
@@ -70,10 +81,10 @@ study.table(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-OURS = LABELS["anchored"]
+OURS = arm("anchored").label
 tried = study.records("detectors", metric="one_atom")["value"].to_numpy()
 cv = study.records("folds").pivot(index="method", columns="metric", values="value")
-dense = cv["one_atom"][DENSE.label]
+dense = cv["one_atom"][DENSE]
 study.say(f"""
     The ontology changes the selective atom's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
     method does without it. In cross-validation the best anchored atom is
@@ -88,11 +99,17 @@ study.check("detectors", "folds")
 # %% [markdown]
 # ## On the test rows
 
+# %%
+ours = arm("anchored")
+shuffled = arm("anchored", f"{ours.label}, shuffled labels", control="shuffled")
+arms = [*map(arm, METHODS), shuffled]
+study.train(arms)
+anchored.selective_atoms(study, "five", arms, five)
+anchored.selective_atoms(study, "all", arms, anchored.supported(study))
+study.score("cost", ["plain", "harp", ours, shuffled], "cfs")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-metrics, lab = ["one_atom", "five_atoms", "within_one", "reached"], study.lab
-ours, shuffled = arm("anchored"), arm("anchored", f"{OURS}, shuffled labels", control="shuffled")
-arms = [*map(arm, LABELS), shuffled]
-anchored.record(study, "five", arms, anchored.five(lab))
+metrics = ["one_atom", "five_atoms", "within_one", "reached"]
 study.table(
     "five",
     metrics,
@@ -112,11 +129,9 @@ study.figure(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-anchored.record(study, "all", arms, anchored.supported(lab))
-study.table("all", metrics, f"All {len(anchored.supported(lab))} supported concepts.")
+study.table("all", metrics, f"All {len(anchored.supported(study))} supported concepts.")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.fragmentation(study, "cost", [arm("plain"), arm("harp"), ours, shuffled])
 study.table(
     "cost",
     [*CFS, "cfs_unit"],
@@ -127,13 +142,13 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 best = {
     m: study.text("five", "one_atom", method=m)
-    for m in ("Plain", "HARP", OURS, shuffled.label, DENSE.label)
+    for m in ("Plain", "HARP", OURS, shuffled.label, DENSE)
 }
 study.say(
     f"""
     For five common findings, the best selective atom has a test AUROC of {best["Plain"]} in a plain
     dictionary and {best["HARP"]} in HARP's. Our anchored dictionary reaches **{best[OURS]}**,
-    against {best[shuffled.label]} with shuffled labels and {best[DENSE.label]} for a probe on all
+    against {best[shuffled.label]} with shuffled labels and {best[DENSE]} for a probe on all
     the features.
     """,
     summary=True,
@@ -148,10 +163,13 @@ study.check("five", "all", "cost")
 # Here only every other concept gets an atom, and we score the rest. A concept may still borrow the
 # atom of one that tends to occur with it.
 
+# %%
+half = arm("anchored", f"{ours.label}, without them", control="half")
+if unseen := anchored.left_out(study):
+    anchored.selective_atoms(study, "left-out", [arm("plain"), half, ours], unseen)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-half = arm("anchored", f"{OURS}, without them", control="half")
-if unseen := anchored.left_out(lab):
-    anchored.record(study, "left-out", [arm("plain"), half, ours], unseen)
+if unseen:
     study.table("left-out", metrics, f"The {len(unseen)} supported concepts that were left out.")
 
 # %% [markdown]
@@ -160,12 +178,16 @@ if unseen := anchored.left_out(lab):
 # The dictionary, the choice of atoms and the dense probe all stay as they were fitted, and are
 # scored on the concepts that another corpus shares with training.
 
+# %%
+shared = {name: anchored.supported(study, corpus=name) for name in study.preset.external}
+for name, concepts in shared.items():
+    if concepts:
+        frozen = [arm("plain"), arm("harp"), ours]
+        anchored.selective_atoms(study, "transfer", frozen, concepts, corpus=name)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-for name in study.preset.external:
-    if shared := anchored.supported(lab, name):
-        anchored.record(study, "transfer", [arm("plain"), arm("harp"), ours], shared, name)
-    else:
-        study.say(f"{plain(lab.corpus(name).title)} shares no supported concept with training.")
+for name in (name for name, concepts in shared.items() if not concepts):
+    study.say(f"{plain(study.lab.corpus(name).title)} shares no supported concept with training.")
 if len(study.records("transfer")):
     study.table(
         "transfer",
@@ -176,6 +198,4 @@ if len(study.records("transfer")):
 
 # %% tags=["remove-input"]
 study.check("left-out", "transfer")
-
-# %% tags=["remove-cell"]
 study.save()

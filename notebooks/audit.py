@@ -17,13 +17,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.audit import audit
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain
-from harp_tools.study.experiments import anchored
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -31,18 +27,23 @@ data: Optional[str] = None
 min_support: Optional[int] = None
 seed: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.audit import audit
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.anchored import five
+
 study = Study("audit", globals())
 
-# %% tags=["nbval-ignore-output"]
-lab, harp = study.lab, arm("harp", seeds=1)
-corpus, findings = lab.data, anchored.five(lab)
-labels = corpus.labels(lab.ontology)
-dictionary = lab.runs(harp)[0].load().dictionary
-rows = corpus.select("all")
+# %%
+harp = arm("harp", seeds=1)
+run = study.run(harp)  # trains it, unless it is cached
+study.score("whole", harp, "cfs")
 
+# %%
+corpus, findings = study.data, five(study)
+labels, rows = corpus.labels(study.ontology), corpus.select("all")
 result = audit(
-    dictionary.encode(corpus.features, rows),
+    run.dictionary.encode(corpus.features, rows),
     labels.matrix[rows][:, findings],
     [study.names[v] for v in findings],
     patients=corpus.patients[rows],
@@ -59,8 +60,21 @@ result = audit(
 # chance; [the next chapter](anchored.ipynb) says more.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-anchored.enter_audit(study, "audit", harp.label, result.concepts)
-measure.fragmentation(study, "whole", [harp])
+seeded = [
+    "cfs",
+    "cfs_null",
+    "inspect_auroc",
+    "probe_auroc",
+    "ablated_auroc",
+    "random_ablated_auroc",
+]
+for row in result.concepts.to_dict("records"):
+    at = run.where | {"method": harp.label, "item": row["concept"], "count": row["support"]}
+    for metric in seeded:
+        study.record("audit", metric, [row[metric]], runs=[run], **at)
+    study.record("audit", "reference_auroc", row["reference_auroc"], **at)
+    count = row["atoms_to_inspect"]
+    study.record("audit", "to_inspect", count if count > 0 else row["inspect_status"], **at)
 live, fvu = (study.text("whole", metric) for metric in CFS[2:])
 study.table(
     "audit",
@@ -119,6 +133,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("audit", "whole")
-
-# %% tags=["remove-cell"]
 study.save()

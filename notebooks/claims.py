@@ -19,7 +19,6 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain
 from harp_tools.study.experiments import claims as verdicts
@@ -31,11 +30,30 @@ data: Optional[str] = None
 external: Optional[str] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.collapse import assignments
+from harp_tools.study.experiments.posthoc import read_concepts
+
 study = Study("claims", globals())
 
+# %%
+baseline, harp, collapsing = arm("atom-euclidean"), arm("harp"), arm("atom-poincare")
+arms = [baseline, harp, collapsing, arm("harp", control="shuffled")]
+study.train(arms)
+study.score("evidence", arms, "cfs")
+study.compare("evidence", ["plain", harp], "cfs", against=baseline)  # Table 1's Holm family
+assignments(study, "evidence", [collapsing])
+
+# %%
+study.score("evidence", [baseline, harp], "auroc")
+for corpus in study.preset.external:
+    study.score("evidence", [baseline, harp], "cfs", "auroc", corpus=corpus)
+afterwards = ["Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching"]
+readers = {name: ("plain", name.lower()) for name in afterwards}
+read_concepts(study, "evidence", readers | {"HARP": ("harp", "head")})
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-verdicts.gather(study, "evidence")
 claims = verdicts.harp_claims(study, "evidence")
 verdicts.enter(study, "table-7", claims)
 study.table(
@@ -116,8 +134,8 @@ plans = {
     "MSE, H(φ)": ("Described", "Described, with the spread over seeds"),
 }
 for measured, (planned, done) in plans.items():
-    study.manifest.add("table-11", "planned", planned, item=measured)
-    study.manifest.add("table-11", "done", done, item=measured)
+    study.record("table-11", "planned", planned, item=measured)
+    study.record("table-11", "done", done, item=measured)
 study.table(
     "table-11",
     ["planned", "done"],
@@ -125,6 +143,4 @@ study.table(
     rows={"item": "Metric"},
     note="",
 )
-
-# %% tags=["remove-cell"]
 study.save()

@@ -14,18 +14,19 @@
 # collapse for the Poincaré variant, as evidence that metric and granularity interact, and leaves the
 # Euclidean variant's entropy blank. We follow both from before the first step.
 #
+# ```{literalinclude} ../../harp_core/training.py
+# :pyobject: assignment_entropy
+# ```
+#
 # The head $\pi$ starts small, so every atom starts near the origin. We also start it large enough to
 # scatter the atoms over the ball.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import relative
-from harp_tools.study.experiments import controls as diagnostics
-from harp_tools.study.measure import CFS, LABELS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -35,19 +36,24 @@ head_scale: Optional[float] = None
 lambda_s: Optional[float] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.collapse import assignments
+
 study = Study("collapse", globals())
 
-# %% tags=["hide-input", "nbval-ignore-output"]
-methods, scales = ("atom-euclidean", "atom-poincare"), (1.0, 3.0)
-starts = {
-    method: [arm(method)]
-    + [arm(method, f"{LABELS[method]}, start {s:g}", head_scale=s, seeds=1) for s in scales]
-    for method in methods
-}
+# %%
+methods, scales, starts = ("atom-euclidean", "atom-poincare"), (1.0, 3.0), {}
+for method in methods:
+    usual = arm(method)
+    wider = [arm(method, f"{usual.label}, start {s:g}", head_scale=s, seeds=1) for s in scales]
+    starts[method] = [usual, *wider]
 arms = [one for group in starts.values() for one in group]
-diagnostics.collapse(study, "table-5-atoms", arms)
-measure.fragmentation(study, "table-5-atoms", [*arms, arm("harp")])
+study.train(arms)
+assignments(study, "table-5-atoms", arms)
+study.score("table-5-atoms", [*arms, "harp"], "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-5-atoms",
     [*CFS, "entropy"],
@@ -64,7 +70,7 @@ for axes, method in zip(panels, methods, strict=True):
         trace = study.records("table-5-atoms", metric="entropy_trace", method=one.label)
         plots.lines(axes, trace, "Step", marker="", linestyle=dashes, label=f"Start {scale:g}")
     plots.log_axis(axes, (0, 1, 10, 100))
-    axes.set(title=LABELS[method], xlim=(0, None))
+    axes.set(title=arm(method).label, xlim=(0, None))
     axes.legend()
 study.figure(
     figure,
@@ -84,8 +90,10 @@ study.table(
     name="destinations",
 )
 
+# %%
+study.score("table-5-atoms", [*methods, "harp"], "dw")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.retrieval(study, "table-5-atoms", [*map(arm, methods), arm("harp")])
 study.table(
     "table-5-atoms",
     ["dw"],
@@ -120,6 +128,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("table-5-atoms")
-
-# %% tags=["remove-cell"]
 study.save()

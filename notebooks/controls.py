@@ -21,13 +21,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, relative
-from harp_tools.study.experiments import claims
-from harp_tools.study.experiments import controls as diagnostics
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.experiments.claims import CFS_MARGIN, SHUFFLED
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -36,18 +33,24 @@ lambda_s: Optional[float] = None
 min_support: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.controls import best_weight, sample_sizes
+
 study = Study("controls", globals())
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 baseline, harp = arm("atom-euclidean"), arm("harp")
 controls = [
-    arm("harp", claims.SHUFFLED, control="shuffled"),
+    arm("harp", "HARP, shuffled targets", control="shuffled"),
     arm("harp", "HARP, constant target", control="constant"),
     arm("harp", "HARP, rewired ontology", control="rewired"),
 ]
-measure.fragmentation(study, "targets", [baseline, harp, *controls])
-measure.compare_cfs(study, "targets", [harp, *controls], baseline)
+study.train([baseline, harp, *controls])
+study.score("targets", [baseline, harp, *controls], "cfs")
+study.compare("targets", [harp, *controls], "cfs", against=baseline)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "targets",
     [*CFS, "cfs_change"],
@@ -71,14 +74,17 @@ study.check("targets")
 # The paper's $\lambda_s$ was set for other features, so it may be too weak here. This sweep uses one
 # seed.
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 weights = (0.01, 0.03, 0.1, 1.0)
 sweep = [
-    arm("harp", label, control=control, lambda_s=weight, seeds=1, item=f"{weight:g}")
+    arm("harp", control=control, lambda_s=weight, seeds=1, item=f"{weight:g}")
     for weight in weights
-    for label, control in (("HARP", ""), (claims.SHUFFLED, "shuffled"))
+    for control in ("", "shuffled")
 ]
-measure.fragmentation(study, "weights", sweep)
+study.train(sweep)
+study.score("weights", sweep, "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "weights", CFS, "A sweep of the alignment weight.", rows={"item": "λ_s", "method": "Method"}
 )
@@ -87,7 +93,7 @@ study.table(
 figure, (left, right) = plots.canvas(2, height=2.9)
 for axes, metric in ((left, "cfs"), (right, "fvu")):
     plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "Alignment weight")
-    shuffled = study.records("weights", metric=metric, method=claims.SHUFFLED)
+    shuffled = study.records("weights", metric=metric, method=SHUFFLED)
     plots.lines(axes, shuffled, "Alignment weight", linestyle="--", fillstyle="none")
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
@@ -108,14 +114,14 @@ study.figure(
 # Among those weights we take the one with the lowest CFS on the *validation* rows, provided that it
 # adds at most 5% to the baseline's validation MSE. Then we score the test rows with every seed.
 
+# %%
+best = best_weight(study, weights, max_cost=0.05)
+chosen = [arm("harp", lambda_s=best), arm("harp", control="shuffled", lambda_s=best)]
+study.train(chosen)
+study.score("best", [baseline, *chosen], "cfs")
+study.compare("best", chosen, "cfs", against=baseline)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-best = diagnostics.best_weight(study, weights, claims.MSE_MARGIN)
-chosen = [
-    arm("harp", lambda_s=best),
-    arm("harp", claims.SHUFFLED, control="shuffled", lambda_s=best),
-]
-measure.fragmentation(study, "best", [baseline, *chosen])
-measure.compare_cfs(study, "best", chosen, baseline)
 study.table("best", [*CFS, "cfs_change"], f"HARP at λ_s = {best:g}, against the preset's baseline.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
@@ -123,7 +129,7 @@ study.say(f"""
     At its best weight, HARP changes CFS by {study.text("best", "cfs_change", method="HARP")} and MSE
     by {study.text("best", "mse_change", method="HARP")}. Its concepts then lie
     {relative(1 + study.value("best", "cfs_excess", method="HARP"), 1)} random sets. Shuffled
-    targets at that weight change CFS by {study.text("best", "cfs_change", method=claims.SHUFFLED)}.
+    targets at that weight change CFS by {study.text("best", "cfs_change", method=SHUFFLED)}.
 """)
 
 # %% tags=["remove-input"]
@@ -135,7 +141,7 @@ study.check("weights")  # a weight near the limit can tip either way, so the swe
 # The paper does not say whether its input is centred. Its equation 2 sums the error over dimensions,
 # while its MSE looks like a mean. Here are the other three readings, with one seed each.
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 regimes = {
     "Raw, mean": {"centre": False, "reduction": "mean"},
     "Centred, sum": {"centre": True, "reduction": "sum"},
@@ -143,8 +149,11 @@ regimes = {
 }
 for name, settings in regimes.items():
     group = [arm(m, item=name, seeds=1, **settings) for m in ("plain", "atom-euclidean", "harp")]
-    group.append(arm("harp", claims.SHUFFLED, control="shuffled", item=name, seeds=1, **settings))
-    measure.fragmentation(study, "regimes", group)
+    group.append(arm("harp", control="shuffled", item=name, seeds=1, **settings))
+    study.train(group)
+    study.score("regimes", group, "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "regimes",
     ["cfs", "cfs_null", "live", "always_on", "fvu"],
@@ -154,15 +163,15 @@ study.table(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 cfs = study.records("regimes", metric="cfs").pivot(index="item", columns="method", values="value")
-shown = cfs.index[cfs["HARP"] <= (1 - claims.CFS_MARGIN) * cfs["Atom Euclidean"]]
-fooled = cfs.index[cfs[claims.SHUFFLED] <= (1 - claims.CFS_MARGIN) * cfs["Atom Euclidean"]]
+shown = cfs.index[cfs["HARP"] <= (1 - CFS_MARGIN) * cfs["Atom Euclidean"]]
+fooled = cfs.index[cfs[SHUFFLED] <= (1 - CFS_MARGIN) * cfs["Atom Euclidean"]]
 raw = {"item": "Raw, mean", "method": "Plain"}
 study.say(f"""
     On raw input, the *plain* dictionary's CFS is {study.text("regimes", "cfs", **raw)}, with
     {study.text("regimes", "live", **raw)} atoms alive, and random sets score
     {study.text("regimes", "cfs_null", **raw)}. For scale, the paper's HARP scores
     {study.paper("table-1").set_index("method")["value"]["HARP"]}. The readings in which HARP is at
-    least {claims.CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
+    least {CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
     Those in which shuffled targets are: {listed(f"“{name}”" for name in fooled)}.
 """)
 
@@ -175,9 +184,15 @@ study.check("regimes")
 # CFS rises with the number of rows that it pools, so it depends on $\tau$ and on the size of the
 # test set. The right panel cuts every supported concept down to the same number of rows.
 
+# %%
+tau, most = study.preset.min_support, study.run(harp).labels.sum(axis=0).max()
+for least in (tau // 5, tau, 2 * tau, 4 * tau):
+    if 0 < least <= most:
+        pair = [arm("atom-euclidean", item=least), arm("harp", item=least)]
+        study.score("thresholds", pair, "cfs", min_support=least)
+sample_sizes(study, "sizes", [baseline, harp], [tau // 10, tau // 5, tau // 2, tau])
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-tau = study.preset.min_support
-diagnostics.thresholds(study, "thresholds", [baseline, harp], [tau // 5, tau, 2 * tau, 4 * tau])
 study.table(
     "thresholds",
     ["concepts", *CFS],
@@ -186,7 +201,6 @@ study.table(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-diagnostics.sample_sizes(study, "sizes", [baseline, harp], [tau // 10, tau // 5, tau // 2, tau])
 figure, panels = plots.canvas(2, height=2.9, sharey=True)
 for axes, table, label in zip(
     panels, ("thresholds", "sizes"), ("Support threshold τ", "Rows of each concept"), strict=True
@@ -211,6 +225,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("thresholds", "sizes")
-
-# %% tags=["remove-cell"]
 study.save()

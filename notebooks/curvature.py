@@ -16,12 +16,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, relative
-from harp_tools.study.experiments import controls as diagnostics
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -30,10 +27,14 @@ lambda_s: Optional[float] = None
 retrieved: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_core import losses, poincare
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.curvature import blind_lists
+
 study = Study("curvature", globals())
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 curvatures, weight = (0.5, 1.0, 2.0), study.preset.lambda_s
 sweep = [arm("harp", f"HARP, c = {c:g}", curvature=c, reembed=False) for c in curvatures]
 others = [
@@ -44,7 +45,10 @@ others = [
     for c in (0.5, 2.0)
 ]
 arms = [arm("atom-euclidean"), *sweep, *others]
-measure.fragmentation(study, "table-5", arms)
+study.train(arms)
+study.score("table-5", arms, "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
 
 # %% [markdown]
@@ -55,8 +59,16 @@ study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
 # head is moved to each ball. Training is not quite the same, since AdamW's steps do not shrink with
 # the head, so the last two rows above train at $\lambda_s / c$ for comparison.
 
+# %%
+run = study.run(arm("harp", curvature=1.0), split="train")
+q, targets = run.trained.points(run.codes), run.targets
+for c in curvatures:
+    moved = [poincare.rescale(points, old=1, new=c) for points in (q, targets.means)]
+    loss = losses.sample(*moved, targets.mask, c).item()
+    study.record("rescaling", "alignment", [loss], runs=[run], item=f"{c:g}")
+    study.record("rescaling", "scaled", [c * loss], runs=[run], item=f"{c:g}")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-diagnostics.rescaling(study, "rescaling", curvatures)
 study.table(
     "rescaling",
     ["alignment", "scaled"],
@@ -70,9 +82,11 @@ study.table(
 # DW@K is scored at $c = 1$ throughout, or its $\exp(-d)$ would itself move with $c$. The last three
 # rows never look at the image.
 
+# %%
+study.score("table-5", arms, "dw")
+blind_lists(study, "table-5")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.retrieval(study, "table-5", arms)
-diagnostics.retrieval_baselines(study, "table-5")
 study.table(
     "table-5",
     ["dw", "dw_own", "recall"],
@@ -109,6 +123,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("table-5", "rescaling")
-
-# %% tags=["remove-cell"]
 study.save()

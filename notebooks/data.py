@@ -20,10 +20,8 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
-from harp_tools.study.experiments import data as facts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -32,11 +30,18 @@ external: Optional[str] = None
 ontology: Optional[str] = None
 min_support: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_core.sampling import supported
+from harp_tools.study import Study
+from harp_tools.study.experiments.data import cohorts, splits
+
 study = Study("data", globals())
 
+# %%
+cohorts(study, "table-10")
+splits(study, "splits")
+
 # %% tags=["hide-input"]
-facts.cohorts(study, "table-10")
 study.table(
     "table-10",
     ["rows", "patients", "concepts", "source"],
@@ -52,7 +57,6 @@ study.table(
 # normal study. It trains the dictionary, and is masked from the alignment loss.
 
 # %% tags=["hide-input"]
-facts.splits(study, "splits")
 study.table(
     "splits",
     ["rows", "patients", "empty", "unknown"],
@@ -65,7 +69,7 @@ for name in (study.preset.data, *study.preset.external):
     corpus = study.lab.corpus(name)
     for note in () if corpus.restricted else corpus.notes:  # a note can quote a row
         study.say(f"{plain(corpus.title)}: {plain(note)}")
-    if missing := corpus.labels(study.lab.ontology).unmapped:
+    if missing := corpus.labels(study.ontology).unmapped:
         study.say(f"The ontology lacks these labels of {plain(corpus.title)}: {listed(missing)}.")
 
 # %% [markdown]
@@ -75,12 +79,22 @@ for name in (study.preset.data, *study.preset.external):
 # concept does not inherit the rows of its descendants. Where a study has several views, it gives
 # several rows, so patients are the better measure of how much evidence there is.
 
+# %%
+rows, labels = study.data.select("test"), study.data.labels(study.ontology).matrix
+present = {
+    v: rows[labels[rows][:, [v]].nonzero()[0]]
+    for v in supported(labels[rows], study.preset.min_support)
+}
+for v, own in sorted(present.items(), key=lambda pair: -len(pair[1])):
+    at = {"dataset": study.data.title, "split": "test", "item": study.names[v]}
+    study.record("support", "rows", len(own), **at)
+    study.record("support", "patients", len(set(study.data.patients[own])), **at)
+
 # %% tags=["hide-input"]
-facts.support(study, "support")
 study.table(
     "support",
     ["rows", "patients"],
-    f"The supported concepts among the test rows of {study.lab.data.title}.",
+    f"The supported concepts among the test rows of {study.data.title}.",
     rows={"item": "Concept"},
 )
 
@@ -97,6 +111,4 @@ study.figure(
     "The most frequent concepts among the test rows, counted in rows and in patients.",
     "Bar chart of rows and patients for each concept.",
 )
-
-# %% tags=["remove-cell"]
 study.save()

@@ -16,12 +16,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import relative
-from harp_tools.study.experiments import controls as diagnostics
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -30,21 +27,45 @@ curvature: Optional[float] = None
 lambda_s: Optional[float] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+import numpy as np
+
+from harp_core import losses, metrics
+from harp_tools.study import Study, arm
+
 study = Study("factorial", globals())
 
+# %%
+cells = ["atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
+study.train(["plain", *cells])
+study.score("factorial", ["plain", *cells], "cfs", "dw")
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-arms = [arm(m) for m in ("plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp")]
-measure.fragmentation(study, "factorial", arms)
-measure.retrieval(study, "factorial", arms)
 study.table(
     "factorial",
     [*CFS, "dw"],
     "The four cells, and the plain dictionary. The paper has no such table.",
 )
 
+
+# %%
+def log_cfs(run):
+    return np.log(np.nanmean(metrics.cfs(run.codes, run.labels[:, run.concepts])))
+
+
+runs = [study.runs(cell) for cell in cells]
+logs = [[run.replicates(log_cfs) for run in by_seed] for by_seed in runs]
+contrasts = {
+    "Samples, against atoms": (-0.5, -0.5, 0.5, 0.5),
+    "Poincaré, against Euclidean": (-0.5, 0.5, -0.5, 0.5),
+    "Interaction": (1, -1, -1, 1),
+}
+every = [run for by_seed in runs for run in by_seed]
+for label, signs in contrasts.items():
+    effect = np.expm1(np.tensordot(signs, logs, 1))  # a ratio of geometric means, less 1
+    study.record("effects", "effect", effect, runs=every, method=label, **every[0].where)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-diagnostics.factorial(study, "effects")
 study.table(
     "effects",
     ["effect"],
@@ -58,10 +79,20 @@ study.table(
 # harder in the ball. To separate the metric from its scale, we raise the Euclidean weight until the
 # two alignment terms are equal at the first training step.
 
-# %% tags=["hide-input", "nbval-ignore-output"]
-matched = diagnostics.matched_weight(study)
+
+# %%
+def first_loss(method):
+    _, mu, mask, c = study.run(method, split="train").targets
+    return losses.sample(0 * mu, mu, mask, c).item()  # a small head puts every row at the origin
+
+
+ratio = first_loss("harp") / first_loss("sample-euclidean")
+matched = float(f"{study.preset.lambda_s * ratio:.2g}")
 extra = arm("sample-euclidean", "Sample Euclidean, matched", lambda_s=matched)
-measure.fragmentation(study, "matched", [extra, arms[-1]])
+study.train(extra)
+study.score("matched", [extra, "harp"], "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "matched", CFS, f"Sample-level alignment at equal strength: a Euclidean λ_s of {matched:g}."
 )
@@ -88,6 +119,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("factorial", "effects", "matched")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -10,12 +10,26 @@
 # # Does HARP reduce fragmentation?
 #
 # A concept is *fragmented* when the images that show it spread their activation over many atoms.
-# For concept $v$, sum the codes $z_i$ of its images and normalise them to a distribution $p_v$ over
-# the atoms. The **Concept Fragmentation Score** is the effective number of atoms,
+# For concept $v$, sum the codes $z_i$ of its images $S_v$ and normalise them to a distribution $p_v$
+# over the atoms. The **Concept Fragmentation Score** is the effective number of atoms (equations 10
+# to 12):
 #
-# $$\mathrm{CFS}_v = \exp\Big(-\sum_j p_v[j] \log p_v[j]\Big),$$
+# $$p_v[j] = \frac{\sum_{i \in S_v} z_{ij}}{\sum_\ell \sum_{i \in S_v} z_{i\ell}}, \qquad
+# H_v = -\sum_j p_v[j] \log p_v[j], \qquad \mathrm{CFS}_v = e^{H_v}.$$
 #
-# averaged over the concepts with at least $\tau$ test rows. The paper's first result compares three
+# ```{literalinclude} ../../harp_core/metrics.py
+# :pyobject: cfs
+# ```
+#
+# ```{literalinclude} ../../harp_core/metrics.py
+# :pyobject: activation_mass
+# ```
+#
+# ```{literalinclude} ../../harp_core/metrics.py
+# :pyobject: effective_atoms
+# ```
+#
+# It is averaged over the concepts with at least $\tau$ test rows. The paper's first result compares three
 # dictionaries: a plain one (its "Transcoder"), one whose atoms are pulled towards concepts by
 # Euclidean distance (its baseline), and HARP.
 #
@@ -26,12 +40,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain, relative
-from harp_tools.study.experiments import data as facts
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -44,13 +55,18 @@ epochs: Optional[int] = None
 seeds: Optional[int] = None
 min_support: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.fragmentation import by_concept, training_length
+
 study = Study("fragmentation", globals())
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
-measure.fragmentation(study, "table-1", arms)
-measure.retrieval(study, "table-1", arms)
+study.train(arms)  # each at every seed
+study.score("table-1", arms, "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-1",
     CFS,
@@ -63,7 +79,7 @@ null = study.value("table-1", "cfs_null", method="HARP")
 paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
 study.say(
     f"""
-    On {plain(study.lab.data.title)}, HARP's CFS is {cfs["HARP"].mean():.0f}, which is
+    On {plain(study.data.title)}, HARP's CFS is {cfs["HARP"].mean():.0f}, which is
     **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
     {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
     {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's.
@@ -85,9 +101,20 @@ if len(silent):
 # ## Retrieval and reconstruction
 #
 # DW@K asks whether a code retrieves the concepts of its report, with partial credit for near
-# neighbours in the ontology. The paper does not say how a dictionary without a head retrieves, so
+# neighbours in the ontology. For a row with the concepts $C_i$, equation 13 is
+#
+# $$\mathrm{DW@K}_i = \frac{1}{|C_i|} \sum_{v^* \in C_i} \max_{v \in \mathrm{TopK}(i)} e^{-d_c(h_v, h_{v^*})}.$$
+#
+# ```{literalinclude} ../../harp_core/metrics.py
+# :pyobject: distance_weighted_recall
+# ```
+#
+# The paper does not say how a dictionary without a head retrieves, so
 # every method gets the same ridge readout, fitted afterwards on its frozen training codes. MSE is
 # in units of the training variance, so it cannot be compared with the paper's.
+
+# %%
+study.score("table-1", arms, "dw")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -107,17 +134,20 @@ study.check("table-1")
 # signed-rank test, with Holm's correction, and the largest p over the seeds is shown. Concepts share
 # images, so the test over concepts overstates certainty. The interval over patients does not.
 
+# %%
+study.compare("table-1-tests", [unaligned, harp], "cfs", "dw", against=baseline)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.compare_cfs(study, "table-1-tests", [unaligned, harp], baseline)
-measure.compare_retrieval(study, "table-1-tests", [unaligned, harp], baseline)
 study.table(
     "table-1-tests",
     ["cfs_change", "cfs_lower", "cfs_p", "dw_change", "dw_p"],
     "Each method against the atom-Euclidean baseline.",
 )
 
+# %%
+by_concept(study, "concepts", arms)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.by_concept(study, "concepts", arms)
 figure, axes = plots.canvas()
 plots.against_null(axes, study.records("concepts"))
 study.figure(
@@ -150,7 +180,7 @@ study.check("table-1-tests", "concepts")
 # %% tags=["hide-input"]
 p = study.preset
 settings = {
-    "Feature dimension m": study.lab.data.features.shape[1],
+    "Feature dimension m": study.data.features.shape[1],
     "Atoms d": p.atoms,
     "Sparsity k": p.k,
     "Epochs": p.epochs,
@@ -160,15 +190,18 @@ settings = {
     "Alignment weight λ_s": p.lambda_s,
     "Dictionary seeds": p.seeds,
 }
-facts.listing(study, "table-8", settings)
+for name, value in settings.items():
+    study.record("table-8", "setting", value, item=name)
 study.table("table-8", ["setting"], "Table 8. Training configuration.", rows={"item": "Setting"})
 
 # %% [markdown]
 # A small corpus is soon overfitted. The `open` preset's length lies in the flat bottom of the plain
 # dictionary's *validation* error; neither CFS nor a test row had a say.
 
+# %%
+training_length(study, "length", epochs=2 * study.preset.epochs)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-measure.training_length(study, "length")
 figure, axes = plots.canvas(height=2.6)
 curve = study.records("length", metric="fvu")
 plots.lines(axes, curve[len(curve) // 30 :], "Epoch", marker="")  # the start would set the scale
@@ -182,6 +215,4 @@ study.figure(
 
 # %% tags=["remove-input"]
 study.check("length")
-
-# %% tags=["remove-cell"]
 study.save()

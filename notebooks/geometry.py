@@ -17,27 +17,35 @@
 # \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
 #
 # The paper writes it with artanh. The two are equal, but this form stays exact near the boundary.
+#
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: distance
+# ```
+#
 # The points on this page are constructed for teaching; none is data.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-import torch
-
-from harp_core import poincare
-from harp_core.ontology import membership
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import disc, plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
 curvature: Optional[float] = None
 
-# %% tags=["remove-cell"]
+# %%
+from math import cos, radians, sin
+
+import torch
+
+from harp_core import poincare
+from harp_core.ontology import membership
+from harp_tools.study import Study
+
 study = Study("geometry", globals())
+c = study.preset.curvature
 
 # %% tags=["hide-input"]
-c = study.preset.curvature
 figure, (left, middle, right) = disc.discs(c, "Geodesics", "Equal circles", "Two means")
 for start, end in ((20, 70), (100, 200), (215, 330), (45, 225)):
     disc.geodesic(left, disc.point(0.92, start, c), disc.point(0.92, end, c), c)
@@ -64,14 +72,32 @@ study.figure(
 # ## Means of unrelated concepts are alike
 #
 # A study's target is the **Karcher mean** of its concepts: the point with the least sum of squared
-# distances to them (equations 5 and 6). The less the concepts have in common, the nearer it falls to
+# distances to them (equations 5 and 6),
+#
+# $$\mu_i = \arg\min_u \sum_{v \in C_i} d_c(u, h_v)^2.$$
+#
+# ```{literalinclude} ../../harp_core/model.py
+# :pyobject: make_targets
+# ```
+#
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: karcher_mean
+# ```
+#
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: _descend
+# ```
+#
+# The less the concepts have in common, the nearer it falls to
 # the origin. Studies with several unrelated findings therefore get similar targets.
 
-# %% tags=["hide-input"]
+# %%
 far = poincare.expmap0(3 * torch.eye(10), c)  # orthogonal points, each 6 from the origin
 for size in (1, 2, 3, 5, 10):
     mean = poincare.karcher_mean(far, membership([range(size)], 10), c)[0]
-    study.manifest.add("means", "distance", poincare.distance(mean, 0 * mean, c).item(), item=size)
+    study.record("means", "distance", poincare.distance(mean, 0 * mean, c).item(), item=size)
+
+# %% tags=["hide-input"]
 study.table(
     "means",
     ["distance"],
@@ -83,17 +109,22 @@ study.table(
 # %% [markdown]
 # ## Proposition 3.1
 #
-# The paper states that the Riemannian gradient of the squared distance runs along the geodesic,
+# The paper states that the Riemannian gradient of the squared distance runs along the geodesic
+# (equation 14):
 #
-# $$\lambda_q^{-2}\,\nabla_q\, d_c(q, \mu)^2 = -2\log_q(\mu),$$
+# $$\lambda_q^{-2}\,\nabla_q\, d_c(q, \mu)^2 = -2\log_q(\mu).$$
 #
-# while that of $\|q - \mu\|^2$ follows the straight chord and is scaled by $\lambda_q^{-2}$. We take
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: logmap
+# ```
+#
+# The gradient of $\|q - \mu\|^2$ follows the straight chord instead, and is scaled by $\lambda_q^{-2}$. We take
 # both gradients by autograd as $q$ nears the boundary, and compare them with the logarithmic map.
 
 # %%
-target = disc.point(0.8, 100, c)
+target = torch.tensor([cos(radians(100)), sin(radians(100))], dtype=torch.float64) * 0.8 / c**0.5
 for norm in (0.1, 0.5, 0.9, 0.99, 0.999):
-    q = disc.point(norm, 0, c).requires_grad_()
+    q = torch.tensor([norm / c**0.5, 0], dtype=torch.float64, requires_grad=True)
     scale = poincare.conformal_factor(q.detach(), c) ** -2
     hyperbolic = scale * torch.autograd.grad(poincare.squared_distance(q, target, c), q)[0]
     euclidean = scale * torch.autograd.grad((q - target).square().sum(), q)[0]
@@ -107,7 +138,7 @@ for norm in (0.1, 0.5, 0.9, 0.99, 0.999):
         "ratio": euclidean.norm() / claimed.norm(),
     }
     for metric, value in figures.items():
-        study.manifest.add("proposition", metric, value.item(), item=norm)
+        study.record("proposition", metric, value.item(), item=norm)
 
 # %% tags=["remove-input"]
 study.table(

@@ -20,11 +20,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain, relative
-from harp_tools.study.experiments.negation import HANDLED, IGNORED, Readings
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.experiments.negation import GIVEN, HANDLED, IGNORED
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -37,13 +36,20 @@ epochs: Optional[int] = None
 seeds: Optional[int] = None
 min_support: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.negation import Readings
+
 study = Study("negation", globals())
 
-# %% tags=["hide-input"]
+# %%
 readings = Readings(study)
 if readings.usable:
     readings.sizes("sets")
+    readings.inflation("denied")
+
+# %% tags=["hide-input"]
+if readings.usable:
     study.table(
         "sets",
         ["set_size", "set_precision", "set_recall"],
@@ -52,7 +58,7 @@ if readings.usable:
     )
     study.say(
         f"""
-        On {plain(study.lab.data.title)}, ignoring negation takes a row from
+        On {plain(study.data.title)}, ignoring negation takes a row from
         {study.text("sets", "set_size", method=HANDLED)} concepts to
         {study.text("sets", "set_size", method=IGNORED)}, and their precision from
         {study.text("sets", "set_precision", method=HANDLED)} to
@@ -64,7 +70,7 @@ else:
     lack = "too few test rows in its" if readings.found else "no"
     study.say(
         f"""
-        {plain(study.lab.data.title)} has {lack} `mentions.csv`, so there is nothing to compare
+        {plain(study.data.title)} has {lack} `mentions.csv`, so there is nothing to compare
         here. That file lies beside `rows.csv`, with the columns `id`, `present`, `uncertain` and
         `negated`: ontology ids joined by `|`.
         """,
@@ -78,9 +84,16 @@ else:
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 if readings.usable:
-    readings.inflation("denied")
     figure, axes = plots.canvas()
-    readings.plot(axes, "denied")
+    wide = 100 * study.records("denied").pivot(index="item", columns="method", values="value")
+    wide, lines = wide.sort_values(IGNORED), range(len(wide))
+    axes.hlines(lines, wide[HANDLED], wide[IGNORED], color=plots.GREY, linewidth=1, zorder=0)
+    axes.scatter(wide[IGNORED], lines, color=plots.PALETTE[1], marker="s", label=IGNORED)
+    axes.scatter(wide[HANDLED], lines, color=plots.PALETTE[0], marker="o", label=HANDLED)
+    axes.scatter(wide[GIVEN], lines, s=150, color=plots.INK, marker="|", label=GIVEN)
+    axes.set_yticks(lines, wide.index)
+    axes.set(xlabel="Test rows that carry the concept (%)")
+    axes.legend(loc="lower right")
     study.figure(
         figure,
         "The concepts that reports deny most often.",
@@ -95,9 +108,15 @@ if readings.usable:
 # rows and the same concepts. A larger set reaches more atoms whatever it means, so compare each CFS
 # with its own random sets.
 
+# %%
+arms = [arm("plain"), arm("harp")]
+if readings.usable:
+    study.train(arms)
+    readings.fragmentation("negation-cfs", arms, shared=True)
+    readings.fragmentation("negation-all", arms, shared=False)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 if readings.usable:
-    readings.fragmentation("negation-cfs", [arm("plain"), arm("harp")], shared=True)
     study.table(
         "negation-cfs",
         [*CFS, "cfs_excess"],
@@ -126,7 +145,6 @@ if readings.usable:
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 if readings.usable:
-    readings.fragmentation("negation-all", [arm("plain"), arm("harp")], shared=False)
     study.table(
         "negation-all",
         ["concepts", *CFS],
@@ -164,6 +182,4 @@ else:
     study.say(
         "That needs OpenI's `codes` in `rows.csv` and a `mentions.csv`, as in the `open` preset."
     )
-
-# %% tags=["remove-cell"]
 study.save()

@@ -7,20 +7,91 @@
 # ---
 
 # %% [markdown]
-# # Is the objective the paper's?
+# # What does training minimise?
 #
-# A row $x$ is coded and rebuilt as $z = \mathrm{TopK}(\mathrm{ReLU}(Ex + b_E))$ and
-# $\hat x = Dz + b_D$. Every method minimises
+# This page sets each equation of HARP's objective beside the code that computes it, and then checks
+# that code to the last digit.
 #
-# $$\mathcal L = \mathcal L_\text{rec} + \lambda_\text{sp}\,\|z\|_1 + \lambda_s\,\mathcal L_\text{align},$$
+# ## The dictionary
 #
-# and the methods differ in the last term alone. With concept embeddings $h_v$, a study's target
-# $\mu$, atoms $w_j$, and linear heads $g$ and $\pi$:
+# A row $x$ is coded by its $k$ largest activations, and rebuilt from their atoms (equation 1):
 #
-# | Aligned | Poincaré | Euclidean |
-# |---|---|---|
-# | Each sample | **HARP**: $d_c(\exp_0 g(z), \mu)^2$ | $\lVert g(z) - \mu\rVert^2$, which the paper lacks |
-# | Each atom | $\min_v d_c(\exp_0 \pi(w_j), h_v)^2$ | The baseline: $\min_v \lVert\pi(w_j) - h_v\rVert^2$ |
+# $$z = \mathrm{TopK}(\mathrm{ReLU}(Ex + b_E)), \qquad \hat x = Dz + b_D.$$
+#
+# ```{literalinclude} ../../harp_core/dictionary.py
+# :pyobject: top_k
+# ```
+#
+# ```{literalinclude} ../../harp_core/dictionary.py
+# :pyobject: Dictionary.decode
+# :dedent:
+# ```
+#
+# Every method pays for the error and for the size of the code (equation 2). By default the error is
+# also divided by the number of features, for [a reason given elsewhere](../choices.md).
+#
+# $$\mathcal L_\text{rec} = \frac1n \sum_i \|x_i - \hat x_i\|^2, \qquad
+# \mathcal L_\text{sparse} = \frac1n \sum_i \|z_i\|_1.$$
+#
+# ```{literalinclude} ../../harp_core/losses.py
+# :pyobject: reconstruction
+# ```
+#
+# ```{literalinclude} ../../harp_core/losses.py
+# :pyobject: sparsity
+# ```
+#
+# ## The baseline aligns atoms
+#
+# A linear head $\pi$ places each atom $w_j$ among the concept embeddings $h_v$, and the loss pulls it
+# to the nearest (equation 3). The Poincaré variant does the same in the ball.
+#
+# $$b_j = \pi(w_j), \qquad \phi(j) = \arg\min_v \|b_j - h_v\|^2.$$
+#
+# ```{literalinclude} ../../harp_core/methods.py
+# :pyobject: atom_term
+# ```
+#
+# ```{literalinclude} ../../harp_core/losses.py
+# :pyobject: prototype
+# ```
+#
+# ## HARP aligns samples
+#
+# A linear head $g$ and the exponential map put each code in the ball (equation 7):
+#
+# $$q_i = \exp_0(g(z_i)), \qquad \exp_0(v) = \tanh(\sqrt c\,\|v\|)\,\frac{v}{\sqrt c\,\|v\|}.$$
+#
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: expmap0
+# ```
+#
+# The loss pulls it to [the mean of its report's concepts](geometry.ipynb), $\mu_i$. The mask $m_i$ is
+# 0 for a row with no concept (equation 8):
+#
+# $$\mathcal L_\text{sample} = \frac{\sum_i m_i\, d_c(q_i, \mu_i)^2}{\sum_i m_i}.$$
+#
+# ```{literalinclude} ../../harp_core/methods.py
+# :pyobject: sample_term
+# ```
+#
+# ```{literalinclude} ../../harp_core/losses.py
+# :pyobject: sample
+# ```
+#
+# ## The sum
+#
+# The methods differ in the last term of equation 9 alone, and [you can add one](extend.ipynb).
+#
+# $$\mathcal L = \mathcal L_\text{rec} + \lambda_\text{sp}\,\mathcal L_\text{sparse}
+# + \lambda_s\,\mathcal L_\text{sample}.$$
+#
+# ```{literalinclude} ../../harp_core/model.py
+# :pyobject: Model.forward
+# :dedent:
+# ```
+#
+# ## The exact check
 #
 # TopK training amplifies rounding, so trained figures differ a little between processors, and the
 # book compares them with the published ones [within a tolerance](../checks.md). That could hide a
@@ -30,11 +101,6 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_core import settings
-from harp_tools.study import reference
-from harp_tools.study.chapter import Study
-from harp_tools.study.measure import arm
-
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
 data: Optional[str] = None
@@ -43,15 +109,19 @@ lambda_s: Optional[float] = None
 lambda_sp: Optional[float] = None
 reduction: Optional[str] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_core import methods
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.objective import exact_losses, exact_targets
+
 study = Study("objective", globals())
 
+# %%
+arms = [arm(m) for m in ("plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp")]
+arms += [arm("supervised"), arm("harp", "HARP, c = 2", curvature=2.0)]
+exact_losses(study, "objective", [*arms, arm("harp", "HARP, summed error", reduction="sum")])
+
 # %% tags=["hide-input"]
-for method in settings.METHODS:
-    if method != "anchored":  # its loss is the plain one
-        reference.objective(study, "objective", arm(method))
-reference.objective(study, "objective", arm("harp", "HARP, c = 2", curvature=2.0))
-reference.objective(study, "objective", arm("harp", "HARP, summed error", reduction="sum"))
 study.table(
     "objective",
     ["loss", "alignment", "gradient", "stepped"],
@@ -60,5 +130,21 @@ study.table(
     note="A check of the code, not a result.",
 )
 
-# %% tags=["remove-cell"]
+# %% [markdown]
+# A right loss can still aim at the wrong targets. So we also follow the whole way from the labels in
+# `rows.csv` to the targets of every training row, for each method and each of its controls.
+
+# %%
+arms = [arm("sample-euclidean"), arm("harp", "HARP, c = 2", curvature=2.0)]
+for name in ("harp", "supervised", "anchored"):
+    arms += [arm(name, control=control) for control in ("", *methods.find(name).controls)]
+exact_targets(study, "exact-targets", arms)
+
+# %% tags=["hide-input"]
+study.table(
+    "exact-targets",
+    ["targeted", "checksum"],
+    "The training rows' targets. The checksum changes with any of them, and with their order.",
+    note="A check of the code, not a result.",
+)
 study.save()

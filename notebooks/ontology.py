@@ -17,9 +17,7 @@
 from typing import Optional
 
 from harp_core import poincare
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
-from harp_tools.study.experiments import data as facts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -30,11 +28,17 @@ embedding_epochs: Optional[int] = None
 embedding_lr: Optional[float] = None
 sharpness: Optional[float] = None
 
-# %% tags=["remove-cell"]
+# %%
+from scipy.stats import spearmanr
+
+from harp_core.embedding import ancestor_map
+from harp_tools.study import Study
+from harp_tools.study.experiments.data import coverage
+
 study = Study("ontology", globals())
 
 # %% tags=["hide-input"]
-p, graph = study.preset, study.lab.ontology
+p, graph = study.preset, study.ontology
 relations = [edge.relation for edge in graph.edges]
 settings = {
     "Concepts": len(graph),
@@ -50,7 +54,8 @@ settings = {
     "RSGD learning rate": p.embedding_lr,
     "Sharpness of the softmax": p.sharpness,
 }
-facts.listing(study, "table-9", settings)
+for name, value in settings.items():
+    study.record("table-9", "setting", value, item=name)
 study.table(
     "table-9", ["setting"], "Table 9. The ontology and its embedding.", rows={"item": "Property"}
 )
@@ -61,8 +66,10 @@ study.table(
 # A label that reaches no concept is lost to training and to CFS. OpenI's codes often name the
 # anatomy first and the finding second, so `Lung/hypoinflation` counts as *hypoinflation*, not *lung*.
 
+# %%
+coverage(study, "coverage")
+
 # %% tags=["hide-input"]
-facts.coverage(study, "coverage")
 study.table(
     "coverage",
     ["number", "coverage"],
@@ -81,8 +88,17 @@ study.table(
 # precision of its ancestors. **MAP** leaves its descendants out of the ranking; **strict MAP** counts
 # them as wrong answers.
 
+# %%
+graph, points = study.ontology, study.prototypes()  # trained here, unless cached
+norms, at = points.norm(dim=1).numpy(), {"method": "Embedding", "count": len(graph)}
+study.record("embedding", "map", ancestor_map(graph, points), **at)
+study.record("embedding", "map_strict", ancestor_map(graph, points, strict=True), **at)
+study.record("embedding", "depth_correlation", spearmanr(norms, graph.depth).statistic, **at)
+for depth in sorted(set(graph.depth)):
+    level = norms[graph.depth == depth]
+    study.record("embedding", "norm", level.mean(), item=depth, count=len(level))
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-facts.embedding(study, "embedding")
 study.table(
     "embedding",
     ["map", "map_strict", "depth_correlation"],
@@ -92,7 +108,6 @@ study.table(
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
-norms = study.lab.prototypes().norm(dim=1)
 axes.scatter(graph.depth, norms, alpha=0.25, color=plots.GREY, label="A concept")
 plots.lines(
     axes,
@@ -121,6 +136,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("embedding")
-
-# %% tags=["remove-cell"]
 study.save()

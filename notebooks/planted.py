@@ -26,11 +26,8 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, relative
-from harp_tools.study.experiments import planted
-from harp_tools.study.experiments.planted import Trick, World
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -38,13 +35,19 @@ seed: Optional[int] = None
 seeds: Optional[int] = None
 null_draws: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study
+from harp_tools.study.experiments import planted
+from harp_tools.study.experiments.planted import Trick, World
+
 study = Study("planted", globals())
+
+# %%
+worlds = [World(1), World(2), World(4), World(8)]  # by F
+planted.fragmentation(study, "planted", worlds)  # trains on each, and scores
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 note = "SYNTHETIC: features made from a known dictionary."
-worlds = [World(1), World(2), World(4), World(8)]
-planted.fragmentation(study, "planted", worlds)
 study.table(
     "planted",
     ["cfs_true", "cfs", "cfs_null", "live", "fvu", "recovered"],
@@ -56,7 +59,18 @@ study.table(
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.9)
-planted.plot(axes, study.records("planted"))
+records = study.records("planted")
+for metric, label, colour, marker, line in (
+    ("cfs_null", "Random sets", plots.GREY, "X", ":"),
+    ("cfs", "Measured", plots.PALETTE[0], "o", "-"),
+    ("cfs_true", "True", plots.INK, "s", "--"),
+):
+    drawn = {"label": label, "color": colour, "marker": marker, "linestyle": line}
+    plots.lines(axes, records[records["metric"] == metric], "", **drawn)
+axes.set_xscale("log", base=2)
+axes.set_xticks(records["item"].unique().astype(float), records["item"].unique())
+axes.set(xlabel="Planted atoms for each concept, F (SYNTHETIC)", ylabel="CFS", ylim=(0, None))
+axes.legend()
 study.figure(
     figure,
     "SYNTHETIC. A faithful pipeline follows the dashed line. One that missed the concepts would "
@@ -90,10 +104,12 @@ study.check("planted")
 # p below 0.05, at every seed. That must happen when $F$ is halved. It must not happen between two
 # draws of one world, which have the same atoms and different patients.
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 halved = [(World(1), World(2)), (World(2), World(4)), (World(4), World(8))]
 same = (World(4, draw=1), World(4))
 planted.compare(study, "planted-tests", [*halved, same])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "planted-tests",
     ["cfs_change", "cfs_p", "seeds_met", "verdict"],
@@ -120,7 +136,7 @@ study.check("planted-tests")
 # codes hold **no concept information at all**. Each line below makes one change to them. These lines
 # show what the score permits, not what any trained dictionary did.
 
-# %% tags=["hide-input"]
+# %%
 tricks = {
     "Random codes": Trick(),
     **{
@@ -131,6 +147,8 @@ tricks = {
     "10 rows a concept": Trick(rows=10),
 }
 planted.fool(study, "fooled", tricks)
+
+# %% tags=["hide-input"]
 study.table(
     "fooled",
     ["cfs", "cfs_change", "cfs_null", "cfs_unit", "live"],
@@ -182,7 +200,8 @@ settings = {
     "AdamW learning rate": s.lr,
     "Dictionary seeds": study.preset.seeds,
 }
-planted.listing(study, "planted-settings", settings)
+for name, value in settings.items():
+    study.record("planted-settings", "setting", value, item=name, dataset=planted.PLANTED)
 study.table(
     "planted-settings",
     ["setting"],
@@ -190,6 +209,4 @@ study.table(
     rows={"item": "Setting"},
     note=note,
 )
-
-# %% tags=["remove-cell"]
 study.save()

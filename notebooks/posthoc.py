@@ -46,11 +46,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, listed, plain
-from harp_tools.study.experiments import posthoc
-from harp_tools.study.experiments.posthoc import FREQUENT, METRICS, POST_HOC, READERS
+from harp_tools.study.experiments.posthoc import FREQUENT, METRICS, POST_HOC, geometry
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -64,12 +62,26 @@ seeds: Optional[int] = None
 min_support: Optional[int] = None
 retrieved: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study
+from harp_tools.study.experiments.posthoc import read_concepts
+
 study = Study("posthoc", globals())
 
+# %%
+afterwards = ["Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching"]
+arms = {  # each row's dictionary, and the way that it is read
+    "Plain": ("plain", "readout"),
+    **{name: ("plain", name.lower()) for name in afterwards},
+    "AlignSAE-style": ("supervised", "reserved"),
+    "HARP": ("harp", "head"),
+    "Most frequent concepts": ("plain", "frequent"),
+}
+study.train(["plain", "supervised", "harp"])
+read_concepts(study, "table-6", arms)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-posthoc.record(study, "table-6")
-posthoc.geometry(study, "geometry")
+geometry(study, "geometry")
 count = study.value("geometry", "concepts")
 study.table(
     "table-6",
@@ -84,7 +96,7 @@ dw, sh, sr = (table[metric] for metric in METRICS)
 best, best_sr = dw[list(POST_HOC)].idxmax(), sr[list(POST_HOC)].idxmax()
 study.say(
     f"""
-    On {plain(study.lab.data.title)}, under our reading of the protocol, HARP's DW is
+    On {plain(study.data.title)}, under our reading of the protocol, HARP's DW is
     {dw["HARP"]:.3f}, which is **{gap(dw["HARP"], dw[best])}** that of the best post-hoc labelling,
     {best.lower()}. Its SR is {gap(sr["HARP"], sr[best_sr])} the best post-hoc one, and its SH is
     {gap(sh["HARP"], sh["AlignSAE-style"])} the AlignSAE-style dictionary's. Listing the most
@@ -104,8 +116,10 @@ study.check("table-6", "geometry")
 # to do so. So we also deal each method's lists to other patients, and subtract that score. What
 # remains is owed to the image.
 
+# %%
+read_concepts(study, "above-chance", arms, above_chance=True)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-posthoc.record(study, "above-chance", scorer=posthoc.above_chance)
 figure, (left, right) = plots.canvas(2, sharey=True)
 plots.dots(left, study.records("table-6", metric="post_dw"))
 plots.dots(right, study.records("above-chance", metric="post_dw"))
@@ -134,8 +148,15 @@ study.say(f"""
 # Table 6 changes both at once. Here HARP's dictionary is read in each of the plain dictionary's
 # ways, and by its head with every concept of the ontology as a candidate, as in Table 1.
 
+# %%
+readers = {
+    "HARP, head, whole ontology": ("harp", "unrestricted head"),
+    "HARP, ridge readout": ("harp", "readout"),
+    **{f"HARP, {name.lower()}": ("harp", name.lower()) for name in afterwards},
+}
+read_concepts(study, "readers", readers)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-posthoc.record(study, "readers", READERS)
 study.table("readers", METRICS, "HARP's dictionary, read in other ways.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
@@ -157,6 +178,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("above-chance", "readers")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -25,11 +25,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, listed, plain
-from harp_tools.study.experiments import probes as probing
-from harp_tools.study.measure import arm
+from harp_tools.study.experiments.probes import DENSE, SHUFFLED, families
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -42,14 +40,22 @@ k: Optional[int] = None
 epochs: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.probes import by_label, ceiling, floor
+
 study = Study("probes", globals())
 
+# %%
+_, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+study.train(arms)
+corpora = [study.preset.data, *study.preset.external]
+for corpus in corpora:
+    ceiling(study, "table-3", corpus=corpus)
+    study.score("table-3", arms, "auroc", corpus=corpus)
+    floor(study, "table-3", corpus=corpus)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-baseline, harp = arm("atom-euclidean"), arm("harp")
-arms = [probing.DENSE, arm("plain"), baseline, harp, probing.SHUFFLED]
-for corpus in probing.corpora(study):
-    probing.macro_auroc(study, "table-3", arms, corpus)
 study.table(
     "table-3",
     ["auroc"],
@@ -88,14 +94,13 @@ study.figure(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-ceiling = listed(
-    f"{gap(row['HARP'], row[probing.DENSE.label])} on {name}"
-    for name, row in auroc.loc[titles].iterrows()
+below = listed(
+    f"{gap(row['HARP'], row[DENSE])} on {name}" for name, row in auroc.loc[titles].iterrows()
 )
-floor = auroc[probing.SHUFFLED.label]
+chance = auroc[SHUFFLED]
 study.say(f"""
-    Against the dense features, HARP's codes score {ceiling}. Shuffled labels score from
-    {floor.min():.3f} to {floor.max():.3f}. The paper's values run from {paper.min(axis=None):.3f}
+    Against the dense features, HARP's codes score {below}. Shuffled labels score from
+    {chance.min():.3f} to {chance.max():.3f}. The paper's values run from {paper.min(axis=None):.3f}
     to {paper.max(axis=None):.3f}; its encoder, rows and probe differ from ours, so compare the
     differences between methods rather than the levels.
 """)
@@ -106,11 +111,11 @@ study.check("table-3")
 # %% [markdown]
 # ## Which labels?
 #
-# CheXpert is probed on its five competition findings. Any other corpus is probed on all of its
+# A corpus from `harp prepare chexpert` is probed on its five competition findings. Any other corpus is probed on all of its
 # labels if it has at most 14, and otherwise on the five most frequent in its training rows.
 
 # %% tags=["hide-input"]
-left_out = probing.families(study, "table-4")
+left_out = families(study, "table-4")
 study.table("table-4", ["family", "labels"], "Table 4. Label families.", rows={"dataset": "Corpus"})
 study.say(f"""
     A label is left out if the ontology lacks it, or if the training or the test rows lack one of
@@ -123,9 +128,11 @@ study.say(f"""
 # Part of each interval above comes from patients who are hard for every method.
 # Pairing HARP with the baseline, at the same seed and on the same patients, takes that part away.
 
+# %%
+for corpus in corpora:
+    study.compare("table-3-tests", harp, "auroc", against=baseline, corpus=corpus)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-for corpus in probing.corpora(study):
-    probing.compare_macro(study, "table-3-tests", [harp], baseline, corpus)
 study.table(
     "table-3-tests",
     ["auroc_change"],
@@ -140,9 +147,11 @@ study.table(
 # are not. The interval over patients makes no such assumption, but it is not corrected for the
 # number of labels, and it is rough where positives are few.
 
+# %%
+for corpus in corpora:
+    by_label(study, "labels", harp, against=baseline, corpus=corpus)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-for corpus in probing.corpora(study):
-    probing.by_label(study, "labels", harp, baseline, corpus)
 study.table(
     "labels",
     ["positives", "auroc_label", "auroc_label_change", "auroc_p"],
@@ -167,6 +176,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("table-3-tests", "labels")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -16,16 +16,16 @@
 # ontology, with the mean of all rows at the root. A study can have several findings, so the exact
 # solver finds a path, then another in what is left, and so on. CFS and the best atom use the
 # positive coefficients.
+#
+# ```{literalinclude} ../../harp_tools/study/experiments/together.py
+# :pyobject: several_paths
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
-from harp_tools.study.experiments import probes as probing
-from harp_tools.study.experiments import together
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -34,15 +34,19 @@ ontology: Optional[str] = None
 min_support: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.together import chest_pursuit
+
 study = Study("together", globals())
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %%
 arms = [arm("plain"), arm("harp")]
-measure.fragmentation(study, "together", arms)
-together.best_atoms(study, "together", arms)
-probing.macro_auroc(study, "together", arms)
-together.chest_pursuit(study, "together", (1, 2, 4))
+study.train(arms)
+study.score("together", arms, "cfs", "best_atom", "auroc")
+chest_pursuit(study, "together", counts=(1, 2, 4))
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "together",
     [*CFS, "best_atom", "auroc"],
@@ -79,6 +83,4 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("together")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -16,12 +16,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import measure
-from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain, relative
-from harp_tools.study.measure import CFS, arm
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -30,15 +27,19 @@ external: Optional[str] = None
 min_support: Optional[int] = None
 seeds: Optional[int] = None
 
-# %% tags=["remove-cell"]
+# %%
+from harp_tools.study import Study, arm
+
 study = Study("transfer", globals())
 
+# %%
+unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+study.train(arms)  # on the first corpus alone
+corpora = [study.preset.data, *study.preset.external]
+for corpus in corpora:
+    study.score("table-2", arms, "cfs", corpus=corpus)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-_, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
-cohorts = [ScoredRows.of(study.lab, name) for name in (study.preset.data, *study.preset.external)]
-for cohort in cohorts:
-    measure.fragmentation(study, "table-2", arms, cohort)
-    measure.compare_cfs(study, "table-2-reduction", [arms[0], harp], baseline, cohort)
 study.table(
     "table-2",
     CFS,
@@ -46,6 +47,10 @@ study.table(
     "corpora whole, so its rows differ from ours even where the name is the same.",
     rows={"dataset": "Corpus", "method": "Method"},
 )
+
+# %%
+for corpus in corpora:
+    study.compare("table-2-reduction", [unaligned, harp], "cfs", against=baseline, corpus=corpus)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -69,13 +74,13 @@ study.figure(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = []
-for cohort in cohorts[1:]:
-    at = {"dataset": cohort.data.title}
+for corpus in map(study.lab.corpus, corpora[1:]):
+    at = {"dataset": corpus.title}
     cfs, null = (study.by_seed("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null"))
     theirs = study.by_seed("table-2", "cfs", method="Atom Euclidean", **at)
     fvu = study.value("table-2", "fvu", method="HARP", **at)
     lines.append(
-        f"- On {plain(cohort.data.title)}, HARP's CFS is {relative(cfs, theirs)} the baseline's, and "
+        f"- On {plain(corpus.title)}, HARP's CFS is {relative(cfs, theirs)} the baseline's, and "
         f"{relative(cfs, null)} that of random sets. It leaves {fvu:.0%} of the variance unexplained."
     )
 study.say("\n".join(lines) or "This run has no external corpus.")
@@ -87,6 +92,4 @@ study.say("\n".join(lines) or "This run has no external corpus.")
 
 # %% tags=["remove-input"]
 study.check("table-2", "table-2-reduction")
-
-# %% tags=["remove-cell"]
 study.save()

@@ -1,5 +1,7 @@
 """Keeps every test out of the user's cache, and offers the synthetic data."""
 
+from unittest.mock import patch
+
 import pytest
 from synthetic import TINY, write_data, write_ontology
 
@@ -18,6 +20,17 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HARP_RESULTS", str(tmp_path_factory.mktemp("results")))
     for name in ("HARP_UPDATE", "HARP_DEVICE", "HARP_SCHEDULER"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def own_tables():
+    """Takes a test's methods and metrics out of the tables again."""
+    from harp_core.methods import TABLE
+    from harp_tools.study.columns import COLUMNS
+    from harp_tools.study.measure import METRICS
+
+    with patch.dict(TABLE), patch.dict(COLUMNS), patch.dict(METRICS):
+        yield
 
 
 @pytest.fixture

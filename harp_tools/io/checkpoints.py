@@ -15,9 +15,17 @@ from torch import Tensor
 
 from harp_core import HarpError, __version__
 from harp_core.dictionary import Dictionary
+from harp_core.methods import find
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
-from harp_tools.io.files import read_json, reading, recover_folder, whole_folder, write_json
+from harp_tools.io.files import (
+    blaming,
+    read_json,
+    reading,
+    recover_folder,
+    whole_folder,
+    write_json,
+)
 
 __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
@@ -227,6 +235,9 @@ def load_trained(folder: str | Path) -> Trained:
     dictionary, folder = load_dictionary(folder), Path(folder)
     about = read_json(folder / ABOUT)
     head = read_tensors(folder / HEAD, "weight", "bias", "history")
+    if isinstance(stored := about.get("settings"), dict) and isinstance(stored.get("method"), str):
+        with blaming(folder / ABOUT):
+            find(stored["method"])  # a user's own, whose file has not been imported
     try:
         settings, scale = Settings(**about["settings"]), float(about["scale"])
         if not isinstance(about.get("inputs", {}), dict):

@@ -1,55 +1,122 @@
-"""Which concepts the anchored method reserves atoms for, and their detectors."""
+"""One run, from a corpus to its weights. With the method and the core, this is the run's key."""
 
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from torch import Tensor
 
-from harp_core.anchors import fit_anchors
-from harp_core.model import Anchors
+from harp_core import HarpError
+from harp_core.methods import Findings
+from harp_core.model import Batch
 from harp_core.ontology import Ontology, fold
-from harp_core.sampling import shuffle_patients, supported
+from harp_core.sampling import supported
+from harp_core.settings import Settings
+from harp_core.training import Trained, train
 from harp_tools.io.data import Data
+from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.presets import Preset
+
+if TYPE_CHECKING:
+    from harp_tools.runs.lab import Lab
 
 __all__: list[str] = []
 
 NO_FINDING = "(no concept)"
+#: The settings that count only for a method whose own code reads them.
+OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale"}
 
 
-def options(preset: Preset) -> dict[str, Any]:
-    return {"anchor_penalty": preset.anchor_penalty, "anchor_rate": preset.anchor_rate}
+@dataclass(eq=False)
+class Source:
+    """What `harp_core.methods.Source` describes. Each part is made when it is first read."""
+
+    lab: "Lab"
+    settings: Preset
+    corpus: Data
+    rows: np.ndarray
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.corpus.features
+
+    @property
+    def patients(self) -> np.ndarray:
+        return self.corpus.patients[self.rows]
+
+    @cached_property
+    def labels(self) -> sparse.csr_array:
+        found = self.corpus.labels(self.lab.ontology)
+        if found.unmapped and not found.matrix[self.rows].nnz:
+            raise HarpError(
+                f"No label of {self.corpus.title}, such as {next(iter(found.unmapped))!r}, is in "
+                f"the ontology {self.settings.ontology}. Give an ontology that has them."
+            )
+        return found.matrix[self.rows]
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return self.corpus.labels().known[self.rows]
+
+    @cached_property
+    def prototypes(self) -> Tensor:
+        return self.lab.prototypes(self.settings.curvature, self.settings.reembed)
+
+    @cached_property
+    def reserved(self) -> np.ndarray:
+        """Atom j of the supervised method belongs to the j-th."""
+        return supported(training(self.lab, self.settings).labels, self.settings.min_support)
+
+    @cached_property
+    def findings(self) -> Findings:
+        """The ontology only merges synonyms, so labels that it lacks are taken as they are.
+
+        Rows with no concept get an atom too: it marks the low end of every other detector's range.
+        """
+        labels, plain = self.corpus.labels(self.lab.ontology), self.corpus.labels()
+        lacking, least = set(map(fold, labels.unmapped)), self.settings.min_support
+        own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
+        spelt = [*labels.names, *(plain.names[v] for v in own)]
+        rows = self.rows[labels.known[self.rows]]
+        matrix = sparse.hstack([labels.matrix, plain.matrix[:, own]], format="csr")[rows]
+        concepts = supported(matrix, least)
+        names = np.array([*(spelt[v] for v in concepts), NO_FINDING])
+        dense = np.column_stack([matrix[:, concepts].toarray(), matrix.sum(axis=1) == 0])
+        usable = (dense.sum(axis=0) >= least) & ~dense.all(axis=0)
+        return Findings(names[usable].tolist(), rows, self.corpus.patients[rows], dense[:, usable])
 
 
-def reserved(
-    data: Data, ontology: Ontology, preset: Preset, rows: np.ndarray | None = None
-) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The C names, the n labelled training rows, and their (n, C) labels.
-
-    The ontology only merges synonyms, so labels that it lacks are taken as they are. Rows with no
-    concept get an atom too: it marks the low end of every other detector's range.
-    """
-    labels, plain = data.labels(ontology), data.labels()
-    lacking = set(map(fold, labels.unmapped))
-    own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
-    spelt = [*labels.names, *(plain.names[v] for v in own)]
-    rows = data.select("train") if rows is None else rows
-    rows = rows[labels.known[rows]]
-    matrix = sparse.hstack([labels.matrix, plain.matrix[:, own]], format="csr")[rows]
-    concepts = supported(matrix, preset.min_support)
-    names = np.array([*(spelt[v] for v in concepts), NO_FINDING])
-    dense = np.column_stack([matrix[:, concepts].toarray(), matrix.sum(axis=1) == 0])
-    usable = (dense.sum(axis=0) >= preset.min_support) & ~dense.all(axis=0)
-    return names[usable].tolist(), rows, dense[:, usable]
+def training(lab: "Lab", preset: Preset) -> Source:
+    return Source(lab, preset, lab.data, lab.data.select("train"))
 
 
-def anchors(data: Data, ontology: Ontology, preset: Preset, control: str = "") -> Anchors:
-    """`control` is `shuffled`, or `half`, which supervises only the concepts at even places."""
-    _, rows, labels = reserved(data, ontology, preset)
-    if control == "shuffled":
-        labels = labels[shuffle_patients(data.patients[rows], np.random.default_rng(preset.seed))]
-    elif control == "half":
-        labels = labels[:, ::2]
-    return fit_anchors(
-        data.features, labels, rows=rows, penalty=preset.anchor_penalty, rate=preset.anchor_rate
-    )
+def targets(source: Any, control: str = "") -> Any:
+    """The method's, or those of one of its controls."""
+    method = source.settings.definition
+    if control:
+        return method.controls[control](method.targets, source)
+    return method.targets(source) if method.targets else None
+
+
+def fit(source: Source, control: str, device: str) -> Trained:
+    aims, settings = targets(source, control), source.settings.settings
+    return train(source.features, settings, targets=aims, rows=source.rows, device=device)
+
+
+class Recipe:
+    """All but the data and the device that decides a run's weights."""
+
+    def __init__(self, preset: Preset, control: str = "") -> None:
+        method = preset.definition
+        own = [method.targets, method.term, method.controls.get(control)]
+        #: The method's own code, and all that training runs.
+        self.own = Fingerprint(*own, Source, Batch, Settings, Data, Ontology)
+        self.code = Fingerprint(*own, fit, training, Source, Settings, Data, Ontology)
+        #: What the method reads, of its source and of the preset.
+        self.reads = self.own.names | {method.weight} | ({"head_scale"} if method.head else set())
+        used = {field.name for field in fields(Settings)} - OPTIONAL | self.reads
+        used -= {"data", "ontology"}  # their content counts, not their place
+        self.values = {f.name: getattr(preset, f.name) for f in fields(Preset) if f.name in used}
+        self.shape = [method.weight, method.head, method.curved, control]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
@@ -103,7 +103,7 @@ PARAMETERS = tuple(field.name for field in fields(Preset) if field.name != "meth
 def resolve(preset: str = "open", overrides: Mapping[str, object] | None = None) -> Preset:
     """The named preset, or that of a YAML file, with `overrides` converted and applied."""
     values = dict(PRESETS[preset]) if preset in PRESETS else _read(preset)
-    values |= _converted(overrides or {}, "")
+    values |= converted(overrides or {})
     return Preset(**values)
 
 
@@ -127,26 +127,29 @@ def _read(name: str) -> dict[str, Any]:
     base = values.pop("preset", "open")
     if not isinstance(base, str) or base not in PRESETS:
         raise HarpError(f"{path} builds on the preset {base!r}. Use {', '.join(PRESETS)}.")
-    return PRESETS[base] | _converted(values, f" in {path}")
+    return PRESETS[base] | converted(values, f" in {path}")
 
 
-def _converted(values: Mapping[str, object], where: str) -> dict[str, Any]:
+def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
     types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
-    converted = {}
-    for name, value in values.items():
+    for name in values:
         if name not in PARAMETERS:
             close = difflib.get_close_matches(str(name).lower(), PARAMETERS, n=1)
             remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(PARAMETERS)}."
             raise HarpError(f"There is no parameter {name!r}{where}. {remedy}")
-        if isinstance(value, bool) and types[name] is not bool:
-            raise HarpError(f"{name} cannot be {value}{where}: it is not a switch.")
-        if types[name] == tuple[str, ...] and not isinstance(value, list | tuple):
-            value = [part.strip() for part in str(value).split(",") if part.strip()]
-        elif types[name] is str and isinstance(value, int | Path):
-            value = str(value)  # papermill reads a folder named 2024 as a number
-        try:
-            converted[name] = TypeAdapter(types[name]).validate_python(value)
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"]
-            raise HarpError(f"{name} cannot be {value!r}{where}. {reason}.") from None
-    return converted
+    return {name: convert(name, value, types[name], where) for name, value in values.items()}
+
+
+def convert(name: str, value: object, kind: Any, where: str = "") -> Any:
+    """A parameter's value in its type."""
+    if isinstance(value, bool) and kind in (int, float, str, tuple[str, ...]):
+        raise HarpError(f"{name} cannot be {value}{where}: it is not a switch.")
+    if get_origin(kind) in (list, tuple) and not isinstance(value, list | tuple):
+        value = [part.strip() for part in str(value).split(",") if part.strip()]
+    elif kind is str and isinstance(value, int | Path):
+        value = str(value)  # papermill reads a folder named 2024 as a number
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise HarpError(f"{name} cannot be {value!r}{where}. {reason}.") from None

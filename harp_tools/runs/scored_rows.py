@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError, probes, sampling, stats
+from harp_core.dictionary import Dictionary
 from harp_tools.io.data import Data
 from harp_tools.runs.lab import Lab
 
@@ -56,6 +58,18 @@ class ScoredRows:
         """(1 + G, L) AUROCs of the concepts' (n, L) scores."""
         truth = self.truth(concepts)
         return np.array([probes.auroc(scores[keep], truth[keep]) for keep in self.masks])
+
+    def macro_auroc(self, scores: np.ndarray, concepts: Sequence[int]) -> np.ndarray:
+        """(1 + G,) means of those."""
+        return mean_auroc(self.aurocs(scores, concepts))
+
+    def codes(self, dictionary: Dictionary) -> sparse.csr_array:
+        return dictionary.encode(self.data.features, self.rows)
+
+    @property
+    def where(self) -> dict[str, Any]:
+        """The manifest fields that say which rows were scored."""
+        return {"dataset": self.data.title, "split": self.split, "count": len(self.rows)}
 
     def supported(self, min_support: int) -> np.ndarray:
         try:

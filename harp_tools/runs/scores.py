@@ -1,5 +1,6 @@
-"""Scores of one run on one cohort, cached. A leading axis of 1 + G holds jackknife replicates."""
+"""Scores of one run on some rows, cached. A leading axis of 1 + G holds jackknife replicates."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -28,63 +29,78 @@ def cfs_with_controls(codes: Matrix, labels: Matrix, patients: np.ndarray, draws
     }
 
 
-def fragmentation(lab: Lab, run: Run, cohort: ScoredRows, min_support: int | None = None) -> Arrays:
+def fragmentation(lab: Lab, run: Run, scored: ScoredRows, min_support: int | None = None) -> Arrays:
     """CFS for each supported concept, with what is needed to read it."""
     draws, threshold = lab.preset.null_draws, min_support or lab.preset.min_support
 
     def build() -> dict[str, Any]:
-        trained, features = run.load(), cohort.data.features
-        codes = trained.dictionary.encode(features, cohort.rows)
-        labels = cohort.labels[:, cohort.supported(threshold)]
+        trained, features = run.load(), scored.data.features
+        codes = trained.dictionary.encode(features, scored.rows)
+        labels = scored.labels[:, scored.supported(threshold)]
         mass = metrics.activation_mass(codes, labels)
-        errors, spreads = metrics.squared_errors(trained.dictionary, features, cohort.rows)
-        return cfs_with_controls(codes, labels, cohort.patients, draws) | {
+        errors, spreads = metrics.squared_errors(trained.dictionary, features, scored.rows)
+        return cfs_with_controls(codes, labels, scored.patients, draws) | {
             "cfs_unit": metrics.effective_atoms(mass * trained.dictionary.norms),
-            "mse": cohort.mean(errors) / trained.scale**2,
-            "fvu": cohort.mean(errors) / cohort.mean(spreads),
+            "mse": scored.mean(errors) / trained.scale**2,
+            "fvu": scored.mean(errors) / scored.mean(spreads),
         }
 
-    inputs = [run.entry.key, cohort.key, threshold, draws]
+    inputs = [run.entry.key, scored.key, threshold, draws]
     return Entry("fragmentation", inputs, build).get()
 
 
-def at_size(lab: Lab, run: Run, cohort: ScoredRows, size: int) -> Arrays:
+def macro(per_concept: np.ndarray) -> np.ndarray:
+    """The mean over the last axis, among the concepts whose CFS is defined."""
+    return np.ma.masked_invalid(per_concept).mean(axis=-1, keepdims=True).filled(np.nan)[..., 0]
+
+
+def best_atom(codes: Sequence[Any], train: ScoredRows, test: ScoredRows, least: int) -> np.ndarray:
+    """(1 + G,) mean test AUROC of each supported concept's best atom on the training rows.
+
+    `codes` holds the training rows' first, and the test rows' last.
+    """
+    concepts = test.supported(least)
+    best = np.nan_to_num(metrics.atom_aurocs(codes[0], train.labels[:, concepts])).argmax(axis=1)
+    return test.macro_auroc(codes[-1][:, best].toarray(), concepts.tolist())
+
+
+def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:
     """CFS and its null with every supported concept cut down to `size` rows."""
     p = lab.preset
 
     def build() -> dict[str, Any]:
-        codes = run.load().dictionary.encode(cohort.data.features, cohort.rows)
-        labels = cohort.labels[:, cohort.supported(p.min_support)]
-        cut = partial(metrics.cfs_at_size, codes, patients=cohort.patients, size=size)
+        codes = scored.codes(run.load().dictionary)
+        labels = scored.labels[:, scored.supported(p.min_support)]
+        cut = partial(metrics.cfs_at_size, codes, patients=scored.patients, size=size)
         rng = np.random.default_rng(0)
         nulls = [
-            cut(labels[sampling.permute_patients(cohort.patients, rng)], draws=1, seed=draw)[0]
+            cut(labels[sampling.permute_patients(scored.patients, rng)], draws=1, seed=draw)[0]
             for draw in range(p.null_draws)
         ]
         return {"cfs": cut(labels, draws=p.null_draws).mean(axis=0), "cfs_null": np.mean(nulls, 0)}
 
-    inputs = [run.entry.key, cohort.key, p.min_support, p.null_draws, size]
+    inputs = [run.entry.key, scored.key, p.min_support, p.null_draws, size]
     return Entry("sizes", inputs, build).get()
 
 
-def retrieval(lab: Lab, run: Run, cohort: ScoredRows) -> Arrays:
+def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
     """Each row's DW@K at c = 1: by the common readout, and by the run's own head if it has one."""
     count = lab.preset.retrieved
 
     def build() -> dict[str, Any]:
         trained, points = run.load(), lab.prototypes()
-        codes = trained.dictionary.encode(cohort.data.features, cohort.rows)
+        codes = scored.codes(trained.dictionary)
         read = Readout.of(lab, trained.dictionary).points(codes)
         found = {"dw": losses.nearest(read, points, 1.0, count)}
         if run.preset.aligns == "sample":
             own = lab.prototypes(run.preset.curvature, run.preset.reembed)
             found["dw_own"] = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
-        return {"recall": metrics.recall(found["dw"].numpy(), cohort.labels)} | {
-            name: metrics.distance_weighted_recall(concepts.numpy(), cohort.labels, points)
+        return {"recall": metrics.recall(found["dw"].numpy(), scored.labels)} | {
+            name: metrics.distance_weighted_recall(concepts.numpy(), scored.labels, points)
             for name, concepts in found.items()
         }
 
-    return Entry("retrieval", [run.entry.key, cohort.key, lab.embedding().key, count], build).get()
+    return Entry("retrieval", [run.entry.key, scored.key, lab.embedding().key, count], build).get()
 
 
 def validation_curve(lab: Lab, epochs: int) -> np.ndarray:

@@ -60,7 +60,8 @@ def _fill(cache: Path, key: str, make: Maker) -> None:
         entry = make()
         if entry.key != key:
             raise HarpError(
-                "A worker reads other data or another ontology than this machine does. Keep them "
-                "in a shared folder, and leave them unchanged during the run."
+                "A worker reads other data or another ontology than this machine does, or lacks "
+                "a change made to the code in this kernel. Keep the files in a shared folder, and "
+                "leave them and the code unchanged during the run."
             )
         entry.fill()

@@ -6,7 +6,7 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -18,32 +18,66 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
+from pydantic_core import to_jsonable_python
+from torch import Tensor
 
-from harp_core import __version__
-from harp_tools.io.files import bundled, check_folder, whole_folder, write_json
+from harp_core import HarpError, __version__
+from harp_core.methods import Definition
+from harp_core.ontology import Ontology
+from harp_tools.io.data import Data
+from harp_tools.io.files import bundled, check_folder, read_json, whole_folder, write_json
 from harp_tools.io.tables import read_table, write_table
-from harp_tools.runs.lab import Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, resolve
-from harp_tools.study.display import tables as render
+from harp_tools.runs.lab import Arm, Lab
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, resolve
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import measure
+from harp_tools.study.arms import Arms, as_arms
+from harp_tools.study.columns import column
+from harp_tools.study.display import tables
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select
+from harp_tools.study.result import Result
 
 __all__: list[str] = []
 
 
-def given_parameters(namespace: Mapping[str, object]) -> dict[str, object]:
-    """The values that papermill or the reader set, misspelt names included."""
+def given_parameters(namespace: Mapping[str, Any], own: Iterable[str]) -> dict[str, object]:
+    """The preset's values that papermill or the reader set, misspelt names included."""
     if "study" in namespace:  # the cell is being rerun, after others made variables of their own
         return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
-    hidden = getattr(get_ipython(), "user_ns_hidden", {})
+    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *own}
     ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
     return {
         name: value
         for name, value in namespace.items()
         if not (name.startswith("_") or name in hidden or value is None)
-        and not (callable(value) or isinstance(value, ModuleType))
+        and not (callable(value) or isinstance(value, ModuleType | Definition | Arm))
         and not any(module.get(name) is value for module in ours)  # an imported constant
     }
+
+
+def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The names that a notebook declares with a type and that no preset has, in that type."""
+    declared = namespace.get("__annotations__", {})
+    return {
+        name: convert(
+            name, namespace[name], eval(kind, dict(namespace)) if type(kind) is str else kind
+        )
+        for name, kind in declared.items()
+        if name in namespace and name not in ("preset", *PARAMETERS) and not name.startswith("_")
+    }
+
+
+def _resolved(preset: str, given: Mapping[str, object]) -> Preset:
+    try:
+        return resolve(preset, given)
+    except HarpError as error:
+        hint = " A chapter's own needs a type, as in `levels: int = 4`."
+        raise HarpError(f"{error}{hint * bool(given.keys() - set(PARAMETERS))}") from None
+
+
+def _word(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _log(message: str) -> None:
@@ -52,30 +86,131 @@ def _log(message: str) -> None:
 
 
 class Study:
-    """Made in the cell after the parameters, as `Study("name", globals())`."""
+    """A notebook's settings, runs and results.
 
-    def __init__(self, chapter: str, namespace: Mapping[str, object]) -> None:
-        given = given_parameters(namespace)
+    Make it in the cell after the parameters, as `Study("name", globals())`, or give it a mapping
+    of parameters. A name that is neither the preset's nor declared with a type is refused.
+    """
+
+    def __init__(self, chapter: str, namespace: Mapping[str, Any] | None = None) -> None:
+        #: The chapter's own parameters, each in its declared type.
+        self.parameters = own_parameters(namespace or {})
+        given = given_parameters(namespace or {}, self.parameters)
         name = str(given.pop("preset", "open"))
-        self.chapter, self.preset = chapter, resolve(name, given)
+        #: The `Preset`, with the given parameters applied.
+        self.preset = _resolved(name, given)
+        if isinstance(namespace, dict):
+            namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
         device = os.environ.get("HARP_DEVICE") or "auto"
+        self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
+        changed = changes(self.preset, resolve(name))
         words = ["harp", "reproduce", chapter, *(["--preset", name] if name != "open" else [])]
-        for key, value in changes(self.preset, resolve(name)).items():
-            words += ["-p", key, ",".join(value) if isinstance(value, tuple) else str(value)]
+        for key, value in (changed | self.parameters).items():
+            words += ["-p", key, _word(value)] if value is not None else []
         self._command = shlex.join(words)
-        self._preset_name = Path(name).stem + (", changed" if "-p" in words else "")
+        self._preset_name = Path(name).stem + (", changed" if changed else "")
         self.manifest = Manifest(chapter, self._preset_name)
         self._folder = Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter
         check_folder(self._folder, "results")
         self._files: dict[str, str | pd.DataFrame] = {}
 
+    @property
+    def fingerprint(self) -> object:
+        return self.preset, self.parameters  # what it stands for in a user's method
+
+    @property
+    def data(self) -> Data:
+        """The training corpus."""
+        return self.lab.data
+
+    @property
+    def ontology(self) -> Ontology:
+        """The preset's."""
+        return self.lab.ontology
+
     @cached_property
     def names(self) -> list[str]:
-        return self.preset.names(self.lab.ontology)
+        """What a page may call each of the ontology's concepts."""
+        return self.preset.names(self.ontology)
 
-    def record(self, table: str, metric: str, value: Any, **fields: Any) -> None:
-        self.manifest.add(table, metric, value, **fields)
+    def prototypes(self) -> Tensor:
+        """(V, r) concept embeddings at c = 1. They are trained once, and cached."""
+        return self.lab.prototypes()
+
+    def train(self, arms: Arms) -> None:
+        """Train each arm at each seed, unless it is cached or another process is at it."""
+        self.lab.prepare(as_arms(arms))
+
+    def run(
+        self,
+        arm: Arm | str,
+        *,
+        seed: int | None = None,
+        split: str | None = None,
+        corpus: str | None = None,
+    ) -> Result:
+        """An arm's dictionary, codes and targets at one seed, by default the first.
+
+        The rows are by default the training corpus's test rows, or all of another `corpus`.
+        """
+        (one,) = as_arms(arm)
+        if seed is not None:
+            one = one._replace(changes={**one.changes, "seed": seed})
+        return Result._of(self.lab.runs(one)[0], ScoredRows.of(self.lab, corpus, split))
+
+    def runs(
+        self, arm: Arm | str, *, split: str | None = None, corpus: str | None = None
+    ) -> list[Result]:
+        """As `run`, for every seed."""
+        ((_, runs),) = measure.each(self.lab, as_arms(arm))
+        return [Result._of(run, ScoredRows.of(self.lab, corpus, split)) for run in runs]
+
+    def score(
+        self,
+        table: str,
+        arms: Arms,
+        *metrics: str,
+        corpus: str | None = None,
+        split: str | None = None,
+        min_support: int | None = None,
+    ) -> None:
+        """Record metrics of each arm under `table`: for each seed, and as their mean.
+
+        `cfs`, the default, brings `cfs_null`, `cfs_unit`, `live`, `always_on`, `fvu` and `mse`.
+        `dw` brings `recall`, and `dw_own` for a method with a head on its codes. `auroc` is the
+        probes' on the whole code, and `best_atom` that of each concept's best atom.
+        """
+        scope, chosen = measure.Scope(corpus, split, min_support), as_arms(arms)
+        for metric in measure.find(metrics).values():
+            measure.score(self.lab, self.manifest, table, chosen, metric, scope)
+
+    def compare(
+        self, table: str, arms: Arms, *metrics: str, against: Arm | str, corpus: str | None = None
+    ) -> None:
+        """Record each arm's `METRIC_change` from a baseline, paired by seed and by patient.
+
+        That of `cfs` is relative. `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
+        """
+        (baseline,), scope, chosen = as_arms(against), measure.Scope(corpus), as_arms(arms)
+        for name in measure.find(metrics):
+            measure.compare(self.lab, self.manifest, table, chosen, baseline, name, scope)
+
+    def record(self, table: str, metric: str, value: Any, *, runs: Any = (), **fields: Any) -> None:
+        """Record a figure, some text, or an array of replicates, which gives an interval.
+
+        With the `runs` that it comes from, `value` has one of those for each of their seeds.
+        `fields` are the manifest's `method`, `item`, `dataset`, `split` and `count`.
+        """
+        keys: dict[int, list[str]] = {}
+        for result in runs:
+            keys.setdefault(result._run.preset.seed, []).append(result._run.entry.key)
+        if not keys:
+            return self.manifest.add(table, metric, value, **fields)
+        if len(value) != len(keys):
+            raise HarpError(f"There are {len(value)} values of {metric} for {len(keys)} seeds.")
+        sources = {seed: "|".join(found) for seed, found in keys.items()}
+        return self.manifest.add_seeds(table, metric, value, sources, **fields)
 
     def records(
         self, table: str | list[str], *, by_seed: bool = False, **where: Any
@@ -84,15 +219,19 @@ class Study:
         return select(self.manifest.frame(), by_seed=by_seed, table=table, **where)
 
     def value(self, table: str, metric: str, **where: Any) -> float:
-        (value,) = self.records(table, metric=metric, **where)["value"]
-        return float(value)
+        """The one summary figure that matches."""
+        found = self.records(table, metric=metric, **where)["value"]
+        if len(found) != 1:
+            raise HarpError(f"{table} has {len(found)} records of {metric} with {where}, not one.")
+        return float(found.iloc[0])
 
     def by_seed(self, table: str, metric: str, **where: Any) -> np.ndarray:
+        """Each seed's figure."""
         return self.records(table, by_seed=True, metric=metric, **where)["value"].to_numpy()
 
     def text(self, table: str, metric: str, **where: Any) -> str:
         """A figure for the prose, rounded as in its table."""
-        return render.number(self.value(table, metric, **where), metric)
+        return tables.number(self.value(table, metric, **where), metric)
 
     def say(self, markdown: str, *, summary: bool = False) -> None:
         """Show prose with computed numbers. A `summary` also goes on the front page."""
@@ -102,12 +241,18 @@ class Study:
             self.summarise(markdown)
 
     def summarise(self, markdown: str) -> None:
-        """Give the front page this chapter's finding."""
+        """Give the front page this chapter's finding.
+
+        :meta private:
+        """
         self._files["summary.md"] = markdown.rstrip() + "\n"
 
     @property
     def provenance(self) -> str:
-        """Which data a table of dictionaries shows."""
+        """Which data a table of dictionaries shows.
+
+        :meta private:
+        """
         data, bundled_data = self.lab.data, self.lab.data.folder.parent == bundled("data")
         kind = (
             "An analogue of the paper's study, not a replication"
@@ -132,10 +277,20 @@ class Study:
         sampled: str = "patients",
         **where: Any,
     ) -> None:
-        """Show a table's records beside the paper's. `name` tells apart two views of one table."""
+        """Show these metrics of a table's records, beside the paper's where it has the table.
+
+        `rows` gives the fields that label a row, with their headings, and `across` a field that
+        groups the columns. `name` tells apart two views of one table.
+        """
         name, rows = name or str(table), dict(rows or {"method": "Method"})
-        shown = render.Table(
-            self.records(table, by_seed=False, **where),
+        metrics = [metrics] if isinstance(metrics, str) else metrics
+        records = self.records(table, by_seed=False, **where)
+        for metric in metrics:
+            column(metric)
+        if not records["metric"].isin(metrics).any():
+            raise HarpError(f"{table} has no record of {', '.join(metrics)}. Score it first.")
+        shown = tables.Table(
+            records,
             self.paper(name),
             metrics,
             rows,
@@ -154,26 +309,35 @@ class Study:
         }
 
     def paper(self, table: str) -> pd.DataFrame:
-        """What the paper prints in one of its tables."""
+        """What the paper prints in one of its tables.
+
+        :meta private:
+        """
         records = read_table(bundled("data", "paper.csv"))
         records = records[records["table"] == table]
         numbers = {name: pd.to_numeric(records[name]) for name in ("value", "spread")}
         return records.assign(**numbers, low=float("nan"), high=float("nan"), split="", seed="")
 
     def figure(self, figure: Figure, caption: str, alt: str) -> None:
+        """Show a matplotlib figure, with the text that stands in for it."""
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
         png = base64.b64encode(image.getvalue()).decode()
-        display({"text/html": render.figure_html(png, caption, alt)}, raw=True)
+        display({"text/html": tables.figure_html(png, caption, alt)}, raw=True)
 
     def check(self, *tables: str) -> None:
-        """Compare trained figures with the published ones. nbval reads the sentence shown."""
-        if self.preset != Preset():
-            return self._aside("Not compared with the published figures: the settings differ.")
+        """Compare trained figures with the published ones. nbval reads the sentence shown.
+
+        :meta private:
+        """
         fresh = published = self.manifest.frame()
+        folder, same = bundled("book", "results", self.chapter), self.preset == Preset()
         if not os.environ.get("HARP_UPDATE"):
-            path = bundled("book", "results", self.chapter, "manifest.csv")
+            path, about = folder / "manifest.csv", folder / "settings.json"
             published = read_manifest(path) if path.exists() else fresh[:0]
+            same &= not about.exists() or read_json(about).get("parameters", {}) == self._own()
+        if not same:
+            return self._aside("Not compared with the published figures: the settings differ.")
         count, lines = departures(*(f[f["table"].isin(tables)] for f in (fresh, published)))
         if not count:
             raise ValueError(f"There is nothing to check in {tables}.")
@@ -186,6 +350,9 @@ class Study:
             f"**{len(lines)} of {count} figures depart from the published ones.**\n\n{listed}"
         )
 
+    def _own(self) -> dict[str, Any]:
+        return to_jsonable_python(self.parameters)
+
     def _aside(self, text: str) -> None:
         self.say(f'<small class="harp-check">{text}</small>')
 
@@ -194,6 +361,7 @@ class Study:
         about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
         about["device"] = self.lab.device
         about["settings"] = {n: v for n, v in asdict(self.preset).items() if n in PARAMETERS}
+        about |= {"parameters": self._own()} if self.parameters else {}
         with whole_folder(self._folder, "results") as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")
             write_json(folder / "settings.json", about)

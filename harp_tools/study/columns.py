@@ -1,6 +1,9 @@
 """How each metric in the manifest is headed, rounded and checked."""
 
+import difflib
 from typing import Literal, NamedTuple
+
+from harp_core import HarpError
 
 __all__: list[str] = []
 
@@ -72,6 +75,7 @@ COLUMNS: dict[str, Column] = {
     "cosine": Column("|cos| of atom and parent", ".3f", "lower", 0.002),
     "wrong": Column("Wrong next atom", ".1%", "lower", 0.005),
     "best_atom": Column("AUROC, best of all atoms", ".3f", "higher", 0.03, absolute=True),
+    "best_atom_change": Column("Change in best atom", "+.3f", "higher", 0.03, absolute=True),
     # Inspection
     "one_atom": Column("AUROC, best selective atom", ".3f", "higher", 0.04, absolute=True),
     "five_atoms": Column("AUROC, best five", ".3f", "higher", 0.04, absolute=True),
@@ -122,4 +126,14 @@ COLUMNS: dict[str, Column] = {
     "alignment": Column("Alignment term", ".6f"),
     "gradient": Column("Gradient norm", ".6f"),
     "stepped": Column("Loss after five steps", ".6f"),
+    "targeted": Column("Rows with a target", ",.0f"),
+    "checksum": Column("Checksum", ".6f"),
 }
+
+
+def column(metric: str) -> Column:
+    if metric not in COLUMNS:
+        close = difflib.get_close_matches(str(metric), COLUMNS, n=1)
+        guess = f" Did you mean {close[0]}?" if close else ""
+        raise HarpError(f"There is no metric {metric!r}.{guess} add_metric adds a new one.")
+    return COLUMNS[metric]

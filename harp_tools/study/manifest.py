@@ -1,16 +1,16 @@
 """The one list of results (HARP section 5.5). Every table and number in the prose reads it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harp_core import stats
+from harp_core import HarpError, stats
 from harp_tools.io.files import FORMAT_VERSION, check_version
 from harp_tools.io.tables import read_table
-from harp_tools.study.columns import COLUMNS
+from harp_tools.study.columns import COLUMNS, column
 
 __all__ = ["read_manifest"]
 
@@ -28,6 +28,16 @@ SPREADS = 4
 #: … but at least these shares of a trained figure, from several seeds and from one. A figure
 #: whose column is `absolute` has only the column's floor instead.
 SEVERAL_SEEDS, ONE_SEED = 0.03, 0.3
+#: The headline, HARP's CFS against the baseline's, wherever it is shown. It may move by this share
+#: of itself: a looser check would pass with half of the effect gone.
+HEADLINE: dict[str, Any] = {"metric": "cfs_change", "method": "HARP", "split": "test"}
+HEADLINE_TABLES, HEADLINE_SHARE = (
+    ["table-1-tests", "table-2-reduction", "targets", "evidence"],
+    0.45,
+)
+
+#: A p-value for each seed, each seed's source, and the test's other fields.
+Test = tuple[Sequence[float], Mapping[int, str], dict[str, Any]]
 
 
 def read_manifest(path: str | Path) -> pd.DataFrame:
@@ -49,11 +59,13 @@ class Manifest:
 
     def add(self, table: str, metric: str, value: float | str | np.ndarray, **fields: Any) -> None:
         """One piece of text, one figure, or its jackknife replicates, which give an interval."""
+        if unknown := sorted(fields.keys() - set(FIELDS)):
+            raise HarpError(f"A record has no field {unknown[0]!r}. Use method, item or dataset.")
         if isinstance(value, np.ndarray):
             replicates = np.atleast_1d(value)
             value, fields = float(replicates[0]), fields | _limits(replicates)
         record = self._blank | {"table": table, "metric": metric} | fields
-        record["direction"] = COLUMNS[metric].direction
+        record["direction"] = column(metric).direction
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
         record |= {name: str(record[name]) for name in (*KEY, "seed")}
         self._records[tuple(record[name] for name in (*KEY, "seed"))] = record
@@ -70,13 +82,16 @@ class Manifest:
             fields["spread"] = replicates[:, 0].std(ddof=1)
         self.add(table, metric, replicates.mean(axis=0), seed=ALL, **fields)
 
-    def add_tests(
-        self, table: str, metric: str, p: np.ndarray, runs: Mapping[int, str], **fields: Any
-    ) -> None:
-        """A p-value for each run; then the largest. NaN is a test that could not be made."""
-        for (seed, source), own in zip(runs.items(), p, strict=True):
-            self.add(table, metric, own, seed=seed, source=source, **fields)
-        self.add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
+    def add_tests(self, table: str, metric: str, family: Sequence[Test]) -> None:
+        """One Holm family, corrected within each seed; then each test's largest p over the seeds.
+
+        NaN is a test that could not be made.
+        """
+        corrected = [stats.holm(at_seed) for at_seed in zip(*(t[0] for t in family), strict=True)]
+        for p, (_, runs, fields) in zip(np.transpose(corrected), family, strict=True):
+            for (seed, source), own in zip(runs.items(), p, strict=True):
+                self.add(table, metric, own, seed=seed, source=source, **fields)
+            self.add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
@@ -107,12 +122,14 @@ def tolerance(records: pd.DataFrame) -> pd.Series:
     share = np.where(spread.isna(), ONE_SEED, SEVERAL_SEEDS) * (records["seed"] == ALL) * ~absolute
     floor = metric.map(lambda name: COLUMNS[name].floor) + 1e-6 * size
     bounds = [SPREADS * spread, SPREADS * typical, share * size, floor]
-    return pd.concat(bounds, axis=1).astype(float).max(axis=1)
+    allowed = pd.concat(bounds, axis=1).astype(float).max(axis=1)
+    headline = records.index.isin(select(records, table=HEADLINE_TABLES, **HEADLINE).index)
+    return allowed.mask(headline, np.minimum(allowed, HEADLINE_SHARE * size))
 
 
 def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[str]]:
     """How many summary figures were compared, and a line for each beyond its tolerance."""
-    checked = [name for name, column in COLUMNS.items() if column.floor is not None]
+    checked = [name for name, shown in COLUMNS.items() if shown.floor is not None]
     old = select(published, metric=checked).copy()
     old["allowed"] = tolerance(old)
     both = old.merge(select(fresh, metric=checked), "outer", KEY, suffixes=("_old", ""))

@@ -1,168 +1,221 @@
-"""Scores arms on a cohort and enters the figures in the manifest."""
+"""The table of metrics. Each scores arms on some rows, and enters the figures in the manifest."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from harp_core import stats
+from harp_core import HarpError, stats
 from harp_tools.runs import scores
-from harp_tools.runs.lab import Arm, Run
-from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study.chapter import Study
+from harp_tools.runs.lab import Arm, Lab, Run
+from harp_tools.runs.probed import Task, probe
+from harp_tools.runs.scored_rows import ScoredRows, mean_auroc
+from harp_tools.runs.scores import macro
+from harp_tools.study.columns import COLUMNS, Column
+from harp_tools.study.manifest import Manifest
+from harp_tools.study.result import Result
 
 __all__: list[str] = []
 
 #: CFS is never shown without these.
 CFS = ("cfs", "cfs_null", "live", "fvu")
-LABELS = {
-    "plain": "Plain",
-    "atom-euclidean": "Atom Euclidean",
-    "atom-poincare": "Atom Poincaré",
-    "sample-euclidean": "Sample Euclidean",
-    "harp": "HARP",
-    "supervised": "AlignSAE-style",
-    "anchored": "Anchored (ours)",
-}
 
 
-def arm(
-    method: str, label: str = "", *, control: str = "", item: object = "", **changes: Any
-) -> Arm:
-    """A method, with any departures from the preset. `item` is its place in a sweep."""
-    return Arm(label or LABELS[method], {"method": method, **changes}, control, str(item))
+class Scope(NamedTuple):
+    """Which rows are scored. None is the default of each."""
+
+    corpus: str | None = None
+    split: str | None = None
+    min_support: int | None = None
+
+    def rows(self, lab: Lab) -> ScoredRows:
+        return ScoredRows.of(lab, self.corpus, self.split)
+
+
+class Figures(NamedTuple):
+    """Of one run: each metric's figure or its replicates, and the rows that they are of."""
+
+    values: Mapping[str, Any]
+    where: dict[str, Any]
+    paired: Any = None  #: What a test compares between two runs.
 
 
 def sources(runs: Sequence[Run]) -> dict[int, str]:
     return {run.preset.seed: run.entry.key for run in runs}
 
 
-def where(arm: Arm, cohort: ScoredRows) -> dict[str, Any]:
-    """The manifest fields that say what was scored, and on which rows."""
-    about = {"dataset": cohort.data.title, "split": cohort.split, "count": len(cohort.rows)}
-    return about | {"method": arm.label, "item": arm.item}
+def named(arm: Arm) -> dict[str, Any]:
+    return {"method": arm.label, "item": arm.item}
 
 
-def each(study: Study, arms: Sequence[Arm]) -> Iterator[tuple[Arm, list[Run]]]:
-    study.lab.prepare(arms)
-    return ((arm, study.lab.runs(arm)) for arm in arms)
+def each(lab: Lab, arms: Sequence[Arm]) -> Iterator[tuple[Arm, list[Run]]]:
+    if len({(arm.label, arm.item) for arm in arms}) < len(arms):
+        raise HarpError("Two arms have the same label and item, so one would replace the other.")
+    lab.prepare(arms)
+    return ((arm, lab.runs(arm)) for arm in arms)
 
 
-def macro(per_concept: np.ndarray) -> np.ndarray:
-    """The mean over the last axis, among the concepts whose CFS is defined."""
-    return np.ma.masked_invalid(per_concept).mean(axis=-1, keepdims=True).filled(np.nan)[..., 0]
+def enter(
+    manifest: Manifest, table: str, runs: Sequence[Run], found: Sequence[Mapping], **fields: Any
+) -> None:
+    """Every metric of some runs, for each seed and as their mean."""
+    for metric in found[0]:
+        manifest.add_seeds(table, metric, [one[metric] for one in found], sources(runs), **fields)
 
 
-def fragmentation(
-    study: Study,
+def _cfs(run: Run, scope: Scope) -> Figures:
+    """CFS, never without its null, the live atoms and the unexplained variance."""
+    return cfs_on(run, scope.rows(run.lab), scope.min_support)
+
+
+def cfs_on(run: Run, rows: ScoredRows, min_support: int | None = None) -> Figures:
+    found = scores.fragmentation(run.lab, run, rows, min_support)
+    values = {name: macro(v) if name.startswith("cfs") else v for name, v in found.items()}
+    values["concepts"] = np.array(len(found["cfs_null"]))
+    values["cfs_excess"] = values["cfs"][0] / values["cfs_null"] - 1
+    values["undefined"] = np.isnan(found["cfs"][0]).sum()
+    return Figures(values, rows.where, found["cfs"][0])
+
+
+def _cfs_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
+    a, b = ours.values, theirs.values
+    return {
+        "cfs_change": a["cfs"] / b["cfs"] - 1,
+        "reduction": b["cfs"] / a["cfs"],
+        "cfs_lower": np.mean(ours.paired < theirs.paired),
+        "mse_change": a["mse"] / b["mse"] - 1,
+    }
+
+
+def _dw(run: Run, scope: Scope) -> Figures:
+    """DW@K by the common readout, and by a method's own head. A patient's rows are one query."""
+    rows = scope.rows(run.lab)
+    found = scores.retrieval(run.lab, run, rows)
+    asked = np.isfinite(found["dw"])
+    patients = np.unique(rows.patients[asked], return_inverse=True)[1]
+    queries = np.bincount(patients, found["dw"][asked]) / np.bincount(patients)
+    values = {name: rows.mean(by_row) for name, by_row in found.items()}
+    return Figures(values, rows.where | {"count": asked.sum()}, queries)
+
+
+def _held_out(metric: str, scope: Scope) -> None:
+    if scope.split not in (None, "test"):
+        raise HarpError(f"{metric} is fitted on the other splits, so it scores test rows only.")
+
+
+def _auroc(run: Run, scope: Scope) -> Figures:
+    _held_out("auroc", scope)
+    task = Task.of(run.lab, scope.corpus)
+    return Figures({"auroc": mean_auroc(probe(task, run)["auroc"])}, task.test.where)
+
+
+def _best_atom(run: Run, scope: Scope) -> Figures:
+    _held_out("best_atom", scope)
+    lab, dictionary = run.lab, run.load().dictionary
+    train, test = (ScoredRows.of(lab, scope.corpus, split) for split in ("train", "test"))
+    codes, least = [train.codes(dictionary), test.codes(dictionary)], lab.preset.min_support
+    best = scores.best_atom(codes, train, test, scope.min_support or least)
+    return Figures({"best_atom": best}, test.where)
+
+
+def _difference(name: str, ours: Figures, theirs: Figures) -> dict[str, Any]:
+    return {f"{name}_change": ours.values[name] - theirs.values[name]}
+
+
+class Metric(NamedTuple):
+    score: Callable[[Run, Scope], Figures]
+    against: Callable[[Figures, Figures], dict[str, Any]]
+    tested_over: str = ""
+
+
+METRICS = {
+    "cfs": Metric(_cfs, _cfs_against, "concepts"),
+    "dw": Metric(_dw, partial(_difference, "dw"), "patients"),
+    "auroc": Metric(_auroc, partial(_difference, "auroc")),
+    "best_atom": Metric(_best_atom, partial(_difference, "best_atom")),
+}
+_BUILT_IN = frozenset(COLUMNS)
+
+
+def add_metric(
+    name: str,
+    score: Callable[[Result], float] | None = None,
+    *,
+    header: str = "",
+    format: str = ".3f",
+    direction: Literal["lower", "higher", "none"] = "none",
+    interval: bool = False,
+) -> None:
+    """Let tables show a metric, and `Study.score` and `Study.compare` compute it.
+
+    `score` gives one run's figure; without it, enter figures with `Study.record`. With `interval`
+    it is also called without each group of patients. `direction` says which way is better.
+    """
+    if {name, f"{name}_change"} & _BUILT_IN:
+        raise HarpError(f"{name} is a built-in metric. Give yours another name.")
+    if direction not in ("lower", "higher", "none"):
+        raise HarpError(f"direction is {direction!r}. Use lower, higher or none.")
+    try:
+        f"{0.5:+{format.lstrip('+')}}"
+    except ValueError:
+        raise HarpError(f"format is {format!r}. Give one such as .3f or .1%.") from None
+    header = header or name
+    COLUMNS[name] = Column(header, format, direction, floor=None)
+    change = Column(f"{header}, change", "+" + format.lstrip("+"), direction, floor=None)
+    COLUMNS[f"{name}_change"] = change
+
+    def figures(run: Run, scope: Scope) -> Figures:
+        assert score
+        result = Result._of(run, scope.rows(run.lab), scope.min_support)
+        value = np.asarray(result.replicates(score) if interval else score(result))
+        if value.ndim != interval or value.dtype.kind not in "fiub":
+            raise HarpError(f"The score of {name} must return one number.")
+        return Figures({name: value.astype(float)}, result.where)
+
+    METRICS.pop(name, None)
+    if score:
+        METRICS[name] = Metric(figures, partial(_difference, name))
+
+
+def find(names: Sequence[str]) -> dict[str, Metric]:
+    for name in names:
+        if not isinstance(name, str) or name not in METRICS:
+            raise HarpError(
+                f"{name!r} cannot be scored. Use {', '.join(METRICS)}, or first give add_metric "
+                "its score."
+            )
+    return {name: METRICS[name] for name in names or ["cfs"]}
+
+
+def score(
+    lab: Lab, manifest: Manifest, table: str, arms: Sequence[Arm], metric: Metric, scope: Scope
+) -> None:
+    for arm, runs in each(lab, arms):
+        found = [metric.score(run, scope) for run in runs]
+        enter(manifest, table, runs, [f.values for f in found], **found[0].where, **named(arm))
+
+
+def compare(
+    lab: Lab,
+    manifest: Manifest,
     table: str,
     arms: Sequence[Arm],
-    cohort: ScoredRows | None = None,
-    min_support: int | None = None,
-) -> None:
-    """CFS, never without its null, the live atoms and the unexplained variance."""
-    cohort = cohort or ScoredRows.of(study.lab)
-    for arm, runs in each(study, arms):
-        results = [scores.fragmentation(study.lab, run, cohort, min_support) for run in runs]
-        for result in results:
-            result["concepts"] = np.array(len(result["cfs_null"]))
-            result["cfs_excess"] = (macro(result["cfs"])[0] / macro(result["cfs_null"]) - 1)[None]
-            result["undefined"] = np.isnan(result["cfs"][0]).sum()
-        for metric in results[0]:
-            values = [macro(r[metric]) if metric.startswith("cfs") else r[metric] for r in results]
-            study.manifest.add_seeds(table, metric, values, sources(runs), **where(arm, cohort))
-
-
-def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
-    """CFS and its null for each supported concept, as the mean over seeds."""
-    cohort = ScoredRows.of(study.lab)
-    concepts, support = cohort.supported(study.preset.min_support), cohort.labels.sum(axis=0)
-    for arm, runs in each(study, arms):
-        results = [scores.fragmentation(study.lab, run, cohort) for run in runs]
-        for position, v in enumerate(concepts):
-            fields = where(arm, cohort) | {"item": study.names[v], "count": support[v]}
-            for metric in ("cfs", "cfs_null"):
-                values = [result[metric][..., position] for result in results]
-                study.manifest.add_seeds(table, metric, values, sources(runs), **fields)
-
-
-def retrieval(study: Study, table: str, arms: Sequence[Arm]) -> None:
-    """DW@K by the common readout, and by a method's own head."""
-    cohort = ScoredRows.of(study.lab)
-    for arm, runs in each(study, arms):
-        results = [scores.retrieval(study.lab, run, cohort) for run in runs]
-        for metric in results[0]:
-            fields = where(arm, cohort) | {"count": np.isfinite(results[0][metric]).sum()}
-            values = [cohort.mean(result[metric]) for result in results]
-            study.manifest.add_seeds(table, metric, values, sources(runs), **fields)
-
-
-def compare_cfs(
-    study: Study, table: str, arms: Sequence[Arm], baseline: Arm, cohort: ScoredRows | None = None
+    baseline: Arm,
+    name: str,
+    scope: Scope,
 ) -> None:
     """Each arm against the baseline at the same seed. The arms form one Holm family."""
-    cohort, lab = cohort or ScoredRows.of(study.lab), study.lab
-    base = [scores.fragmentation(lab, run, cohort) for run in lab.runs(baseline)]
-    p_values = []
-    for arm, runs in each(study, arms):
-        both = list(
-            zip((scores.fragmentation(lab, run, cohort) for run in runs), base, strict=True)
-        )
-        pairs = [(ours["cfs"], theirs["cfs"]) for ours, theirs in both]
-        figures = {
-            "cfs_change": [macro(ours) / macro(theirs) - 1 for ours, theirs in pairs],
-            "reduction": [macro(theirs) / macro(ours) for ours, theirs in pairs],
-            "cfs_lower": [np.mean(ours[0] < theirs[0]) for ours, theirs in pairs],
-            "mse_change": [ours["mse"] / theirs["mse"] - 1 for ours, theirs in both],
-        }
-        for metric, values in figures.items():
-            study.manifest.add_seeds(table, metric, values, sources(runs), **where(arm, cohort))
-        p_values.append([stats.wilcoxon(ours[0], theirs[0]) for ours, theirs in pairs])
-    test = f"Wilcoxon over concepts against {baseline.label}, Holm"
-    add_tests(study, table, "cfs_p", p_values, arms, cohort, test)
-
-
-def compare_retrieval(study: Study, table: str, arms: Sequence[Arm], baseline: Arm) -> None:
-    """As `compare_cfs`, for DW@K. A patient's rows are one query."""
-    cohort, lab = ScoredRows.of(study.lab), study.lab
-    base = [scores.retrieval(lab, run, cohort)["dw"] for run in lab.runs(baseline)]
-    patients, p_values = np.unique(cohort.patients, return_inverse=True)[1], []
-    for arm, runs in each(study, arms):
-        gaps = [scores.retrieval(lab, r, cohort)["dw"] - b for r, b in zip(runs, base, strict=True)]
-        values = [cohort.mean(gap) for gap in gaps]
-        study.manifest.add_seeds(table, "dw_change", values, sources(runs), **where(arm, cohort))
-        counts = np.bincount(patients, np.isfinite(gaps[0]))
-        means = [
-            np.bincount(patients, np.nan_to_num(g))[counts > 0] / counts[counts > 0] for g in gaps
-        ]
-        p_values.append([stats.wilcoxon(mean, np.zeros_like(mean)) for mean in means])
-    test = f"Wilcoxon over patients against {baseline.label}, Holm"
-    add_tests(study, table, "dw_p", p_values, arms, cohort, test)
-
-
-def add_tests(
-    study: Study,
-    table: str,
-    metric: str,
-    p_values: Sequence[Sequence[float]],
-    arms: Sequence[Arm],
-    cohort: ScoredRows,
-    test: str,
-) -> None:
-    """Enter (arms, seeds) p-values, corrected within each seed. The summary is the largest."""
-    corrected = np.apply_along_axis(stats.holm, 0, np.array(p_values))
-    for arm, row in zip(arms, corrected, strict=True):
-        fields, runs = where(arm, cohort) | {"test": test}, sources(study.lab.runs(arm))
-        study.manifest.add_tests(table, metric, row, runs, **fields)
-
-
-def training_length(study: Study, table: str) -> None:
-    """The plain dictionary's validation error after each epoch, to twice the preset's length."""
-    curve = scores.validation_curve(study.lab, 2 * study.preset.epochs)
-    fields = {"method": LABELS["plain"], "dataset": study.lab.data.title, "split": "val"}
-    fields["count"] = str(len(study.lab.data.select("val")))
-    for epoch, value in enumerate(curve, 1):
-        study.manifest.add_seeds(
-            table, "fvu", [value], {study.preset.seed: "length"}, item=epoch, **fields
-        )
-    study.manifest.add(table, "best_epoch", int(curve.argmin()) + 1, **fields)
+    metric, family = METRICS[name], []
+    base = {run.preset.seed: metric.score(run, scope) for run in lab.runs(baseline)}
+    for arm, runs in each(lab, arms):
+        if list(sources(runs)) != list(base):
+            raise HarpError(f"{arm.label} and {baseline.label} must have the same seeds.")
+        pairs = [(metric.score(run, scope), base[run.preset.seed]) for run in runs]
+        fields = pairs[0][0].where | named(arm)
+        enter(manifest, table, runs, [metric.against(*pair) for pair in pairs], **fields)
+        if metric.tested_over:
+            fields["test"] = f"Wilcoxon over {metric.tested_over} against {baseline.label}, Holm"
+            p = [stats.wilcoxon(ours.paired, theirs.paired) for ours, theirs in pairs]
+            family.append((p, sources(runs), fields))
+    manifest.add_tests(table, f"{name}_p", family)

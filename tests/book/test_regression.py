@@ -26,10 +26,10 @@ def sample(points, targets, mask, c):
     return (_squared_distance(points, targets, c) * mask).mean()
 """
 CELLS = [
-    "from harp_tools.study import measure\nfrom harp_tools.study.chapter import Study",
+    "from harp_tools.study import Study, arm",
     'study = Study("trial", {})',
-    '# NBVAL_IGNORE_OUTPUT\narms = [measure.arm("plain", atoms=32, k=4, epochs=2)]\n'
-    'measure.fragmentation(study, "t", arms)\nstudy.table("t", ["cfs", "fvu"], "Trained.")',
+    '# NBVAL_IGNORE_OUTPUT\narms = [arm("plain", atoms=32, k=4, epochs=2)]\n'
+    'study.score("t", arms)\nstudy.table("t", ["cfs", "fvu"], "Trained.")',
     'study.check("t")',
     "study.save()",
 ]
@@ -82,6 +82,30 @@ def test_a_wrong_alignment_loss_fails(tmp_path):
     )
     methods = {line.split(", ")[1] for line in departures(fresh, published)[1]}
     assert methods == {"HARP", "Sample Euclidean"}, "it must fail for this reason alone"
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        (
+            "harp_tools/runs/fit.py",
+            "return found.matrix[self.rows]",
+            "return found.matrix[np.r_[self.rows[:64], self.rows[:63:-1]]]",
+        ),
+        ("harp_tools/runs/lab.py", "old=source, new=curvature", "old=source, new=curvature * 1.01"),
+        ("harp_core/methods.py", "prototypes=dealt", "prototypes=source.prototypes"),
+    ],
+    ids=["labels of other rows", "another ball", "a control that does nothing"],
+)
+def test_a_wrong_way_from_labels_to_targets_fails(tmp_path, file, right, wrong):
+    copy_package(file.partition("/")[0], tmp_path)
+    (tmp_path / "data").symlink_to(bundled("data"), target_is_directory=True)
+    text = (tmp_path / file).read_text("utf-8")
+    assert text.count(right) == 1
+    (tmp_path / file).write_text(text.replace(right, wrong), "utf-8")
+    done = nbval(OBJECTIVE, tmp_path)
+    assert done.returncode == 1 and "Cell outputs differ" in done.stdout, done.stdout
+    assert "exact-targets" in done.stdout and "Error" not in done.stdout
 
 
 def test_retraining_passes_until_a_published_number_is_wrong(tmp_path):

@@ -20,8 +20,7 @@ from harp_tools.io.encode import encode
 from harp_tools.runs import workers as sharing
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import resolve
-from harp_tools.study import book
-from harp_tools.study.measure import arm
+from harp_tools.study import arm, book
 
 pytestmark = pytest.mark.slow
 
@@ -31,26 +30,26 @@ CHAPTER = """\
 # %%
 import os
 
-from harp_core.training import Trainer
-from harp_tools.study.experiments import controls as diagnostics
+import torch
+
 from harp_tools.study.experiments import anchored_folds
-from harp_tools.study import measure
+from harp_tools.study.experiments.fragmentation import training_length
 from harp_tools.study.experiments import planted
 from harp_tools.study.chapter import Study
-from harp_tools.study.measure import arm
+from harp_tools.study import arm
 
 if os.environ["HARP_SCHEDULER"]:
-    del Trainer.epoch  # only the workers can train
+    torch.optim.AdamW.step = None  # only the workers can train
 
 # %% tags=["parameters"]
 preset = "open"
 
 # %%
 study = Study("one", globals())
-measure.fragmentation(study, "sweep", [arm("harp", control="shuffled"), arm("anchored")])
-diagnostics.rescaling(study, "unprepared", [2.0])
-measure.training_length(study, "length")
-anchored_folds.dictionaries(study, "folds")
+study.score("sweep", [arm("harp", control="shuffled"), arm("anchored")])
+study.run("atom-poincare")
+training_length(study, "length", epochs=3)
+anchored_folds.dictionaries(study, "folds", [3, 4])
 planted.fragmentation(study, "planted", [planted.World(1, concepts=2, patients=40)])
 study.save()
 """

@@ -154,7 +154,7 @@ def test_batched_means_equal_separate_ones(monkeypatch: pytest.MonkeyPatch) -> N
     x, rng = cloud(6, 3), np.random.default_rng(0)
     sets = [rng.choice(6, rng.integers(1, 5), replace=False) for _ in range(40)]
     separate = torch.stack([mean_of(x[members]) for members in sets])
-    monkeypatch.setattr(poincare, "_CHUNK", 40)
+    monkeypatch.setattr("harp_core._hyperboloid.CHUNK", 40)
     close(poincare.karcher_mean(x, membership(sets, 6)), separate)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 PUBLIC = {
     "harp_core": {
+        "alignment": "HarpLoss",
         "anchors": "fit_anchors",
         "controls": "constant rewired shuffled",
         "dictionary": "Dictionary",
@@ -17,7 +18,8 @@ PUBLIC = {
         "losses": "prototype reconstruction sample sparsity",
         "metrics": "cfs cfs_at_size cfs_null distance_weighted_recall effective_atoms "
         "firing_rates recall squared_errors",
-        "model": "Anchors Supervision Targets make_supervision make_targets",
+        "methods": "Definition Source find register",
+        "model": "Anchors Batch Supervision Targets make_supervision make_targets",
         "ontology": "Concept Edge Ontology membership",
         "poincare": "EPSILON check_inside conformal_factor distance expmap expmap0 karcher_mean "
         "logmap logmap0 pairwise_distance project rescale squared_distance",
@@ -34,6 +36,29 @@ PUBLIC = {
         "manifest": "read_manifest",
         "presets": "Preset resolve",
         "train": "train_dictionary",
+    },
+    "harp_tools": {
+        "audit": "Audit audit audit_folder",
+        "cli": "main",
+        "explain": "explain",
+        "study": "Arm Result Study add_metric arm",
+        "train": "train_dictionary",
+    },
+    "harp_tools.runs": {"presets": "Preset resolve"},
+    "harp_tools.study.experiments": {
+        "anchored": "five left_out selective_atoms supported",
+        "anchored_folds": "detectors dictionaries",
+        "collapse": "assignments",
+        "controls": "best_weight sample_sizes",
+        "curvature": "blind_lists",
+        "data": "cohorts coverage splits",
+        "fragmentation": "by_concept training_length",
+        "negation": "Readings",
+        "objective": "exact_losses exact_targets",
+        "planted": "Trick World compare fool fragmentation",
+        "posthoc": "read_concepts",
+        "probes": "by_label ceiling floor",
+        "together": "chest_pursuit",
     },
 }
 

@@ -9,10 +9,9 @@ from harp_core.training import Trainer
 from harp_tools import train
 from harp_tools.cli import main
 from harp_tools.explain import explain
-from harp_tools.runs import lab
-from harp_tools.study import book
+from harp_tools.runs import fit
+from harp_tools.study import arm, book
 from harp_tools.study.chapter import Study
-from harp_tools.study.measure import arm
 
 
 @pytest.fixture
@@ -47,7 +46,7 @@ def test_an_absent_gpu_is_refused_before_any_work(command, gpu, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(book, "execute", None)
     monkeypatch.setattr(sys, "argv", ["harp", *command.split(), "--out", "o", "--device", "cuda"])
-    with pytest.raises(SystemExit, match="Use --device cpu"):
+    with pytest.raises(SystemExit, match="Choose the device cpu"):
         main()
     assert not list(tmp_path.iterdir())
 
@@ -61,7 +60,7 @@ def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, ask
     cpu, cuda = run("cpu", True), run("cuda", True)
     assert run("auto", False).entry.key == cpu.entry.key != cuda.entry.key
     assert run("auto", True).entry.key == cuda.entry.key
-    devices = asked(lab, "train")
+    devices = asked(fit, "train")
     cuda.load(), cpu.load()
     assert devices == ["cuda", "cpu"]
 

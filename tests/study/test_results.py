@@ -10,13 +10,21 @@ import pandas as pd
 import pytest
 
 from harp_core import metrics, stats
+from harp_tools.io.files import bundled
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import chapter, measure
+from harp_tools.study import arm, chapter
 from harp_tools.study.chapter import Study
-from harp_tools.study.display import tables as render
+from harp_tools.study.display import tables
 from harp_tools.study.experiments import anchored_folds
-from harp_tools.study.manifest import Manifest, departures, read_manifest
-from harp_tools.study.measure import arm
+from harp_tools.study.experiments.fragmentation import by_concept
+from harp_tools.study.manifest import (
+    HEADLINE,
+    HEADLINE_TABLES,
+    Manifest,
+    departures,
+    read_manifest,
+    select,
+)
 
 RUNS = {0: "a", 1: "b", 2: "c"}
 
@@ -99,13 +107,29 @@ def test_differences_and_aurocs_may_move_as_seeds_do_and_no_more(
     assert line.startswith(f"t, b, {metric}")
 
 
+@pytest.mark.parametrize("chapter", ["fragmentation", "transfer", "controls"])
+def test_the_published_headline_cannot_lose_half_of_its_effect(chapter):
+    published = read_manifest(bundled("book", "results", chapter, "manifest.csv"))
+    at = select(published, table=HEADLINE_TABLES, **HEADLINE).index
+
+    def departs(change):
+        fresh = published.copy()
+        fresh.loc[at, "value"] = change
+        return len(departures(fresh, published)[1])
+
+    (effect,) = published["value"][at]
+    assert [departs(change) for change in (-0.055, -0.064, -0.067)] == [0, 0, 0]  # three processors
+    assert [departs(effect * factor) for factor in (0.5, 1.5, 0)] == [1, 1, 1]
+
+
 def test_only_a_trained_dictionary_has_a_seed_in_the_cross_validation(tiny):
     study = Study("trial", tiny)
-    anchored_folds.detectors(study, "t")
-    anchored_folds.dictionaries(study, "t")
+    variants = {name: (1.0, name) for name in ("siblings", "poincare")}
+    anchored_folds.detectors(study, "t", variants, [3, 4])
+    anchored_folds.dictionaries(study, "t", [3, 4])
     records = study.records("t")
     assert set(records[records["seed"] == "all"]["method"]) == {"Plain", "Anchored (ours)"}
-    assert records["method"].nunique() == 9
+    assert records["method"].nunique() == 5
 
 
 def test_check_reads_the_published_manifest_at_default_settings_only(shown, tmp_path, monkeypatch):
@@ -132,10 +156,9 @@ def test_the_manifest_holds_what_the_dictionaries_give(tiny, data_folder):
     table.loc[190:, "concepts"] = "?"
     table.to_csv(data_folder / "rows.csv", index=False)
     study, arms = Study("trial", tiny), [arm("plain"), arm("harp"), arm("atom-euclidean")]
-    measure.fragmentation(study, "t", arms)
-    measure.retrieval(study, "t", arms)
-    measure.compare_cfs(study, "t", arms[:2], arms[2])
-    measure.compare_retrieval(study, "t", arms[:2], arms[2])
+    study.score("t", arms, "cfs")
+    study.score("t", arms, "dw")
+    study.compare("t", arms[:2], "cfs", "dw", against=arms[2])
 
     x = np.load(data_folder / "features.npy")[140:190]
     labels = table["concepts"][140:190].str.get_dummies().to_numpy(bool)
@@ -168,8 +191,8 @@ def test_a_concept_whose_codes_are_zero_is_undefined_and_left_out_of_the_mean(
     monkeypatch.setattr(
         metrics.Dictionary, "encode", lambda *given: encode(*given).multiply(fires).tocsr()
     )
-    measure.fragmentation(study, "t", arms)
-    measure.by_concept(study, "each", arms)
+    study.score("t", arms, "cfs")
+    by_concept(study, "each", arms)
     each = study.records("each", metric="cfs").set_index("item")["value"]
     assert each.index[each.isna()].tolist() == ["mass"] and study.value("t", "undefined") == 1
     assert study.value("t", "cfs") == pytest.approx(each.dropna().mean())
@@ -187,7 +210,7 @@ def show(study, text):
 def test_html_shows_users_text_as_text(shown, text):
     show(Study("trial", {}), text)
     assert shown[0].count(html.escape(text)) == 5
-    assert render.figure_html("", text, text).count(html.escape(text)) == 2
+    assert tables.figure_html("", text, text).count(html.escape(text)) == 2
 
 
 @pytest.mark.parametrize(

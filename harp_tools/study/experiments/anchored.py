@@ -4,43 +4,39 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from harp_core import inspection, probes
 from harp_tools.io.data.rows import SPLITS
-from harp_tools.runs import fit as anchoring
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Arm, Lab, Run
-from harp_tools.runs.scored_rows import ScoredRows, mean_auroc
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import probes as probing
+from harp_tools.study.experiments.probes import DENSE
 
-__all__: list[str] = []
+__all__ = ["five", "left_out", "selective_atoms", "supported"]
 
 FIVE = ("cardiomegaly", "opacity", "atelectasis", "pleural effusion", "hypoinflation")
 
 
-def supported(lab: Lab, corpus: str | None = None) -> list[int]:
+def supported(study: Study, *, corpus: str | None = None) -> list[int]:
     """The concepts that have τ rows both in training and among a corpus's scored rows."""
-    counts = np.minimum(
-        lab.training_labels.sum(axis=0), ScoredRows.of(lab, corpus).labels.sum(axis=0)
-    )
-    known = len(ScoredRows.of(lab, split="train").rows)
-    varied = lab.training_labels.sum(axis=0) < known
-    return np.flatnonzero((counts >= lab.preset.min_support) & varied).tolist()
+    train, scored = ScoredRows.of(study.lab, split="train"), ScoredRows.of(study.lab, corpus)
+    counts = train.labels.sum(axis=0)
+    enough = np.minimum(counts, scored.labels.sum(axis=0)) >= study.preset.min_support
+    return np.flatnonzero(enough & (counts < len(train.rows))).tolist()
 
 
-def five(lab: Lab) -> list[int]:
+def five(study: Study) -> list[int]:
     """Those of the five target findings that are supported; failing that, any five concepts."""
-    usable = supported(lab)
-    return [v for v in map(lab.ontology.find, FIVE) if v in usable] or usable[:5]
+    usable = supported(study)
+    return [v for v in map(study.ontology.find, FIVE) if v in usable] or usable[:5]
 
 
-def left_out(lab: Lab) -> list[int]:
+def left_out(study: Study) -> list[int]:
     """The supported concepts that the `half` control gives no atom."""
-    taught = map(lab.ontology.find, anchoring.reserved(lab.data, lab.ontology, lab.preset)[0][::2])
-    return sorted(set(supported(lab)) - set(taught))
+    taught = map(study.ontology.find, study.lab.source.findings.names[::2])
+    return sorted(set(supported(study)) - set(taught))
 
 
 def _dense(lab: Lab, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
@@ -50,7 +46,7 @@ def _dense(lab: Lab, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
         probe = probes.logistic(x, train.truth(concepts), x_val, val.truth(concepts))
         return {
             "val": probes.auroc(probe(x_val), val.truth(concepts)),
-            "scored": mean_auroc(scored.aurocs(probe(x_scored), concepts)),
+            "scored": scored.macro_auroc(probe(x_scored), concepts),
         }
 
     return Entry("inspection", [lab.data.fingerprint, scored.key, concepts], build).get()
@@ -60,9 +56,7 @@ def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: ScoredRows) -> A
     def build() -> dict[str, Any]:
         train, val = (ScoredRows.of(lab, split=split) for split in SPLITS[:2])
         dictionary = run.load().dictionary
-        z, z_val, z_scored = (
-            dictionary.encode(c.data.features, c.rows) for c in (train, val, scored)
-        )
+        z, z_val, z_scored = (c.codes(dictionary) for c in (train, val, scored))
         columns = (
             train.truth(concepts).T,
             val.truth(concepts).T,
@@ -73,8 +67,8 @@ def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: ScoredRows) -> A
             for y, y_val, top in zip(*columns, strict=True)
         ]
         figures = {
-            metric: mean_auroc(
-                scored.aurocs(np.column_stack([f.scores(z_scored, n) for f in found]), concepts)
+            metric: scored.macro_auroc(
+                np.column_stack([f.scores(z_scored, n) for f in found]), concepts
             )
             for metric, n in (("one_atom", 1), ("five_atoms", 5))
         }
@@ -84,39 +78,22 @@ def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: ScoredRows) -> A
     return Entry("inspection", [run.entry.key, scored.key, concepts], build).get()
 
 
-def record(
+def selective_atoms(
     study: Study,
     table: str,
     arms: Sequence[Arm],
     concepts: Sequence[int],
+    *,
     corpus: str | None = None,
 ) -> None:
-    """Atoms and probes are chosen on the training corpus, and frozen for any other."""
+    """Record what one and five selective atoms tell of these concepts, beside a dense probe.
+
+    Atoms and probes are chosen on the training corpus, and frozen for any other.
+    """
     lab, scored = study.lab, ScoredRows.of(study.lab, corpus)
     ceiling = _dense(lab, concepts, scored)["scored"]
     for metric in ("one_atom", "five_atoms"):
-        study.manifest.add(table, metric, ceiling, **measure.where(probing.DENSE, scored))
-    for arm, runs in measure.each(study, arms):
-        results = [_atoms(lab, run, concepts, scored) for run in runs]
-        for metric in results[0]:
-            values = [result[metric] for result in results]
-            study.manifest.add_seeds(
-                table, metric, values, measure.sources(runs), **measure.where(arm, scored)
-            )
-
-
-def enter_audit(study: Study, table: str, method: str, concepts: pd.DataFrame) -> None:
-    """An audit's table of concepts, which comes from the first seed's dictionary."""
-    metrics = ("cfs", "cfs_null", "inspect_auroc", "probe_auroc")
-    for row in concepts.to_dict("records"):
-        fields = {"method": method, "dataset": study.lab.data.title, "split": "test"}
-        fields |= {"item": row["concept"], "count": row["support"]}
-        for metric in (*metrics, "ablated_auroc", "random_ablated_auroc"):
-            study.manifest.add_seeds(
-                table, metric, [row[metric]], {study.preset.seed: "audit"}, **fields
-            )
-        study.manifest.add(table, "reference_auroc", row["reference_auroc"], **fields)  # no seed
-        count = row["atoms_to_inspect"]
-        study.manifest.add(
-            table, "to_inspect", row["inspect_status"] if np.isnan(count) else count, **fields
-        )
+        study.record(table, metric, ceiling, method=DENSE, **scored.where)
+    for arm, runs in measure.each(lab, arms):
+        found = [_atoms(lab, run, concepts, scored) for run in runs]
+        measure.enter(study.manifest, table, runs, found, **scored.where, **measure.named(arm))

@@ -5,14 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import measure
 from harp_tools.study.chapter import Study
 from harp_tools.study.display.prose import gap, relative
-from harp_tools.study.experiments import controls as diagnostics
 from harp_tools.study.experiments import posthoc
-from harp_tools.study.experiments import probes as probing
-from harp_tools.study.measure import arm
 
 __all__: list[str] = []
 
@@ -47,22 +42,8 @@ def enter(study: Study, table: str, claims: Sequence[Claim], unit: str = "seeds"
             add(table, metric, text, **fields)
 
 
-def gather(study: Study, table: str) -> None:
-    """Enter every figure that HARP's claims rest on, at the preset's own settings."""
-    baseline, harp, collapsing = arm("atom-euclidean"), arm("harp"), arm("atom-poincare")
-    shuffled = arm("harp", SHUFFLED, control="shuffled")
-    measure.fragmentation(study, table, [baseline, harp, collapsing, shuffled])
-    measure.compare_cfs(study, table, [arm("plain"), harp], baseline)  # Table 1's Holm family
-    diagnostics.collapse(study, table, [collapsing])
-    for corpus in study.preset.external:
-        measure.fragmentation(study, table, [baseline, harp], ScoredRows.of(study.lab, corpus))
-    for corpus in (study.preset.data, *study.preset.external):
-        probing.macro_auroc(study, table, [baseline, harp], corpus)
-    posthoc.record(study, table)
-
-
 def harp_claims(study: Study, table: str) -> list[Claim]:
-    """From the figures that `gather` entered."""
+    """From the figures that the chapter has recorded in `table`."""
     home = study.lab.data.title
     external = [study.lab.corpus(name).title for name in study.preset.external]
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy import sparse
 
 from harp_core.ontology import membership
@@ -16,9 +15,8 @@ from harp_tools.runs.lab import Arm
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.chapter import Study
-from harp_tools.study.display import plots
 
-__all__: list[str] = []
+__all__ = ["Readings"]
 
 HANDLED, IGNORED, GIVEN = "Negation handled", "Negation ignored", "As in rows.csv"
 #: Only negation differs: a doubted mention is absent in both.
@@ -26,7 +24,9 @@ READINGS = {HANDLED: True, IGNORED: False}
 
 
 class Readings:
-    """The test rows that have both known concepts and a line in `mentions.csv`."""
+    """Three readings of the test rows' concepts: `rows.csv`, and `mentions.csv` with negation
+    handled and ignored. The methods record their figures under `table`.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study, self.data, self.ontology = study, study.lab.data, study.lab.ontology
@@ -34,15 +34,15 @@ class Readings:
         self.found = mentions.read_mentions(path, self.ontology) if path.exists() else {}
 
     @cached_property
-    def cohort(self) -> ScoredRows:
+    def scored(self) -> ScoredRows:
         whole = ScoredRows.of(self.study.lab)
         keep = np.flatnonzero(self.data.rows["id"].iloc[whole.rows].isin(self.found))
         return replace(whole, rows=whole.rows[keep], labels=whole.labels[keep])
 
     @cached_property
     def sets(self) -> dict[str, sparse.csr_array]:
-        found = [self.found[key] for key in self.data.rows["id"].iloc[self.cohort.rows]]
-        return {GIVEN: self.cohort.labels} | {
+        found = [self.found[key] for key in self.data.rows["id"].iloc[self.scored.rows]]
+        return {GIVEN: self.scored.labels} | {
             name: membership((m.concepts(negation=negation) for m in found), len(self.ontology))
             for name, negation in READINGS.items()
         }
@@ -55,38 +55,42 @@ class Readings:
 
     @property
     def usable(self) -> bool:
-        return bool(self.found and len(self.cohort.rows) and len(self.shared))
+        """Whether there is anything to compare."""
+        return bool(self.found and len(self.scored.rows) and len(self.shared))
 
     def sizes(self, table: str) -> None:
         """Concepts for each row, and their agreement with rows.csv on the concepts that it uses."""
         used = self.sets[GIVEN].sum(axis=0) > 0
         true = self.sets[GIVEN][:, used]
         for name, labels in self.sets.items():
-            found, mean = labels[:, used], self.cohort.mean
+            found, mean = labels[:, used], self.scored.mean
             figures = {"set_size": mean(found.sum(axis=1))}
             if name != GIVEN:
                 both = mean(found.multiply(true).sum(axis=1))
                 figures["set_precision"] = both / figures["set_size"]
                 figures["set_recall"] = both / mean(true.sum(axis=1))
-            fields = measure.where(Arm(name, {}), self.cohort)
+            fields = self.scored.where | {"method": name}
             for metric, value in figures.items():
-                self.study.manifest.add(table, metric, value, **fields)
+                self.study.record(table, metric, value, **fields)
 
     def inflation(self, table: str, most: int = 10) -> None:
         """The share of rows that carry each of the concepts denied most often."""
         shares = {name: s.sum(axis=0) / s.shape[0] for name, s in self.sets.items()}
         for v in np.argsort(shares[HANDLED] - shares[IGNORED], kind="stable")[:most]:
             for name, share in shares.items():
-                fields = measure.where(Arm(name, {}, item=self.study.names[v]), self.cohort)
-                self.study.manifest.add(table, "prevalence", float(share[v]), **fields)
+                fields = self.scored.where | {"method": name, "item": self.study.names[v]}
+                self.study.record(table, "prevalence", float(share[v]), **fields)
 
     def fragmentation(self, table: str, arms: Sequence[Arm], *, shared: bool) -> None:
         """CFS on the concepts that the readings share, or on all that each one supports."""
         for name, labels in self.sets.items():
             scored = labels[:, self.shared] if shared else labels
-            content = [a.tolist() for a in (self.cohort.rows, *scored.nonzero())]
-            cohort = replace(self.cohort, labels=scored, key=[*self.cohort.key, digest(content)])
-            measure.fragmentation(self.study, table, [a._replace(item=name) for a in arms], cohort)
+            content = [a.tolist() for a in (self.scored.rows, *scored.nonzero())]
+            scored = replace(self.scored, labels=scored, key=[*self.scored.key, digest(content)])
+            for arm, runs in measure.each(self.study.lab, arms):
+                found = [measure.cfs_on(run, scored).values for run in runs]
+                fields = scored.where | {"method": arm.label, "item": name}
+                measure.enter(self.study.manifest, table, runs, found, **fields)
 
     def accuracy(self, table: str) -> bool:
         """Against OpenI's manual codes, each report once. False where the rows have none."""
@@ -110,20 +114,5 @@ class Readings:
                 )
                 fields = {"method": name, "item": half, "dataset": self.data.title, "split": "all"}
                 for metric, value in figures.items():
-                    self.study.manifest.add(
-                        table, f"set_{metric}", value, count=len(reports), **fields
-                    )
+                    self.study.record(table, f"set_{metric}", value, count=len(reports), **fields)
         return True
-
-    def plot(self, axes: Axes, table: str) -> None:
-        """What `inflation` entered: a line for each concept, a marker for each reading."""
-        records = self.study.records(table)
-        wide = 100 * records.pivot(index="item", columns="method", values="value")
-        wide, lines = wide.sort_values(IGNORED), range(len(wide))
-        axes.hlines(lines, wide[HANDLED], wide[IGNORED], color=plots.GREY, linewidth=1, zorder=0)
-        axes.scatter(wide[IGNORED], lines, color=plots.PALETTE[1], marker="s", label=IGNORED)
-        axes.scatter(wide[HANDLED], lines, color=plots.PALETTE[0], marker="o", label=HANDLED)
-        axes.scatter(wide[GIVEN], lines, s=150, color=plots.INK, marker="|", label=GIVEN)
-        axes.set_yticks(lines, wide.index)
-        axes.set(xlabel="Test rows that carry the concept (%)")
-        axes.legend(loc="lower right")

@@ -6,21 +6,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
 
 from harp_core import metrics, stats
 from harp_core.settings import Settings
 from harp_core.training import train
 from harp_tools.runs import scores
 from harp_tools.runs.cache import Arrays, Entry
-from harp_tools.runs.presets import Preset
+from harp_tools.runs.scores import macro
 from harp_tools.study.chapter import Study
-from harp_tools.study.display import plots
 from harp_tools.study.experiments import claims
-from harp_tools.study.measure import macro
 
-__all__: list[str] = []
+__all__ = ["Trick", "World", "compare", "fool", "fragmentation"]
 
 PLANTED, CONSTRUCTED = "SYNTHETIC planted features", "SYNTHETIC random codes"
 #: One dictionary for every world, so that its size cannot give the answer away.
@@ -107,16 +103,15 @@ def run(world: World, settings: Settings, draws: int) -> Entry:
     return Entry("planted", [asdict(world), asdict(settings), draws], build)
 
 
-def _prepare(study: Study, worlds: Sequence[World]) -> None:
+def _runs(study: Study, worlds: Sequence[World]) -> list[tuple[list[Arrays], dict[int, str]]]:
+    """For each world, each seed's scores and its source."""
     p = study.preset
     seeds = [replace(SETTINGS, seed=s) for s in range(p.seed, p.seed + p.seeds)]
     study.lab.delegate(partial(run, w, s, p.null_draws) for w in worlds for s in seeds)
-
-
-def _runs(preset: Preset, world: World) -> tuple[list[Arrays], dict[int, str]]:
-    seeds = range(preset.seed, preset.seed + preset.seeds)
-    entries = {s: run(world, replace(SETTINGS, seed=s), preset.null_draws) for s in seeds}
-    return [e.get() for e in entries.values()], {s: e.key for s, e in entries.items()}
+    entries = [{s.seed: run(world, s, p.null_draws) for s in seeds} for world in worlds]
+    return [
+        ([e.get() for e in own.values()], {s: e.key for s, e in own.items()}) for own in entries
+    ]
 
 
 def _where(world: World) -> dict[str, Any]:
@@ -124,12 +119,10 @@ def _where(world: World) -> dict[str, Any]:
 
 
 def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
-    """Each world's measured CFS and its controls, beside the truth."""
-    _prepare(study, worlds)
-    for world in worlds:
-        results, runs = _runs(study.preset, world)
+    """Train a dictionary on each world, and record its CFS and its controls, beside the truth."""
+    for world, (results, runs) in zip(worlds, _runs(study, worlds), strict=True):
         fields = _where(world) | {"method": "Plain", "item": world.fragments}
-        study.manifest.add(table, "cfs_true", results[0]["cfs_true"].mean(), **fields)
+        study.record(table, "cfs_true", results[0]["cfs_true"].mean(), **fields)
         for metric in ("cfs", "cfs_null", "cfs_unit", "live", "fvu", "recovered"):
             values = [macro(r[metric]) if metric.startswith("cfs") else r[metric] for r in results]
             study.manifest.add_seeds(table, metric, values, runs, **fields)
@@ -141,23 +134,23 @@ def fires(change: np.ndarray, p: np.ndarray) -> np.ndarray:
 
 
 def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> None:
-    """Each world against its partner at the same seed. The pairs form one Holm family."""
-    _prepare(study, [world for pair in pairs for world in pair])
-    results = [(_runs(study.preset, ours), _runs(study.preset, base)) for ours, base in pairs]
-    cfs = np.array([[[r["cfs"] for r in side] for side, _ in both] for both in results])
-    changes = macro(cfs[:, 0]) / macro(cfs[:, 1]) - 1
-    raw = [[stats.wilcoxon(a[0], b[0]) for a, b in zip(*pair, strict=True)] for pair in cfs]
-    corrected = np.apply_along_axis(stats.holm, 0, np.array(raw))
-    for (ours, base), both, change, p in zip(pairs, results, changes, corrected, strict=True):
-        runs = {seed: f"{key}|{both[1][1][seed]}" for seed, key in both[0][1].items()}
+    """Record each world against its partner at the same seed. The pairs form one Holm family."""
+    family, changes = [], []
+    for ours, base in pairs:
+        (new, keys), (old, others) = _runs(study, [ours, base])
+        both = [(a["cfs"], b["cfs"]) for a, b in zip(new, old, strict=True)]
+        runs = {seed: f"{key}|{others[seed]}" for seed, key in keys.items()}
         fields = _where(ours) | {"method": ours.label, "item": base.label}
-        study.manifest.add_seeds(table, "cfs_change", change, runs, **fields)
+        changes.append(np.array([macro(a) / macro(b) - 1 for a, b in both]))
+        study.manifest.add_seeds(table, "cfs_change", changes[-1], runs, **fields)
         fields["test"] = f"Wilcoxon over concepts against {base.label}, Holm"
-        study.manifest.add_tests(table, "cfs_p", p, runs, **fields)
-        met = fires(change[:, 0], p)
-        verdict = claims.verdict(met.tolist(), "fires", "does not fire")
-        study.manifest.add(table, "seeds_met", f"{met.sum()} of {len(met)}", **fields)
-        study.manifest.add(table, "verdict", verdict, **fields)
+        family.append(([stats.wilcoxon(a[0], b[0]) for a, b in both], runs, fields))
+    study.manifest.add_tests(table, "cfs_p", family)
+    for change, (*_, fields) in zip(changes, family, strict=True):
+        p = study.by_seed(table, "cfs_p", method=fields["method"], item=fields["item"])
+        met = fires(change[:, 0], p).tolist()
+        study.record(table, "seeds_met", f"{sum(met)} of {len(met)}", **fields)
+        study.record(table, "verdict", claims.verdict(met, "fires", "does not fire"), **fields)
 
 
 class Trick(NamedTuple):
@@ -191,7 +184,7 @@ def constructed(
 
 
 def fool(study: Study, table: str, tricks: Mapping[str, Trick]) -> None:
-    """CFS and its controls under each trick, and its change from the first."""
+    """Record CFS and its controls under each trick, and its change from the first."""
     base = None
     for label, trick in tricks.items():
         codes, labels, patients, norms = constructed(trick)
@@ -207,27 +200,6 @@ def fool(study: Study, table: str, tricks: Mapping[str, Trick]) -> None:
             "always_on": result["always_on"],
         }
         fields = {"method": label, "dataset": CONSTRUCTED, "count": len(patients)}
-        study.manifest.add(table, "cfs", macro(result["cfs"]), **fields)
+        study.record(table, "cfs", macro(result["cfs"]), **fields)
         for metric, value in figures.items():
-            study.manifest.add(table, metric, value, **fields)
-
-
-def listing(study: Study, table: str, values: Mapping[str, float]) -> None:
-    """As `facts.listing`, with each record marked as synthetic."""
-    for name, value in values.items():
-        study.manifest.add(table, "setting", value, item=name, dataset=PLANTED)
-
-
-def plot(axes: Axes, records: pd.DataFrame) -> None:
-    """True, measured and null CFS against F."""
-    for metric, label, colour, marker, line in (
-        ("cfs_null", "Random sets", plots.GREY, "X", ":"),
-        ("cfs", "Measured", plots.PALETTE[0], "o", "-"),
-        ("cfs_true", "True", plots.INK, "s", "--"),
-    ):
-        drawn = {"label": label, "color": colour, "marker": marker, "linestyle": line}
-        plots.lines(axes, records[records["metric"] == metric], "", **drawn)
-    axes.set_xscale("log", base=2)
-    axes.set_xticks(records["item"].unique().astype(float), records["item"].unique())
-    axes.set(xlabel="Planted atoms for each concept, F (SYNTHETIC)", ylabel="CFS", ylim=(0, None))
-    axes.legend()
+            study.record(table, metric, value, **fields)

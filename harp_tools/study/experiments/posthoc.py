@@ -1,6 +1,6 @@
 """Table 6: every method lists K of the same candidate concepts for each test row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,37 +8,21 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import losses, metrics, poincare, sampling
+from harp_core import HarpError, losses, metrics, poincare, sampling
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.readout import Readout
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
+from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import posthoc_methods
 
-__all__: list[str] = []
+__all__ = ["read_concepts"]
 
 POST_HOC = ("Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching")
 FREQUENT = "Most frequent concepts"
 METRICS = ("post_dw", "post_sh", "post_sr")
-#: Each row's dictionary, and the method of `Reader` that reads it.
-ROWS = {
-    "Plain": ("plain", "readout"),
-    POST_HOC[0]: ("plain", "nearest_neighbour"),
-    POST_HOC[1]: ("plain", "linear_projection"),
-    POST_HOC[2]: ("plain", "spectral_matching"),
-    POST_HOC[3]: ("plain", "graph_matching"),
-    "AlignSAE-style": ("supervised", "reserved"),
-    "HARP": ("harp", "head"),
-    FREQUENT: ("plain", "frequent"),
-}
-#: HARP's dictionary read in other ways, which tells the dictionary from its reader.
-READERS = {
-    "HARP, head, whole ontology": ("harp", "unrestricted_head"),
-    "HARP, ridge readout": ("harp", "readout"),
-    **{f"HARP, {label.lower()}": ("harp", ROWS[label][1]) for label in POST_HOC},
-}
 #: How many atoms and concepts are matched at most: our reading of the K in the paper's row names.
 SPECTRAL, GRAPH = 256, 384
 #: Shares of a matching's objective given to the graphs, among which the validation rows choose.
@@ -47,8 +31,8 @@ WEIGHTS = (0.01, 0.1, 0.5, 0.9)
 
 def candidates(lab: Lab) -> np.ndarray:
     """(C,) concepts with τ training rows, most frequent first, which is how ties are broken."""
-    concepts = lab.reserved(lab.preset)
-    return concepts[np.argsort(-lab.training_labels.sum(axis=0)[concepts], kind="stable")]
+    concepts = lab.source.reserved
+    return concepts[np.argsort(-lab.source.labels.sum(axis=0)[concepts], kind="stable")]
 
 
 class Reader:
@@ -60,8 +44,8 @@ class Reader:
         self.train, self.val = (ScoredRows.of(lab, split=split) for split in ("train", "val"))
         self.codes, self.val_codes = self.encode(self.train), self.encode(self.val)
 
-    def encode(self, cohort: ScoredRows) -> sparse.csr_array:
-        return self.trained.dictionary.encode(cohort.data.features, cohort.rows)
+    def encode(self, scored: ScoredRows) -> sparse.csr_array:
+        return scored.codes(self.trained.dictionary)
 
     @cached_property
     def _readout(self) -> Readout:
@@ -91,7 +75,7 @@ class Reader:
 
     def reserved(self, codes: sparse.csr_array) -> np.ndarray:
         labelling = np.full(codes.shape[1], -1)
-        atoms = np.searchsorted(self.lab.reserved(self.run.preset), self.concepts)
+        atoms = np.searchsorted(self.lab.source.reserved, self.concepts)
         labelling[atoms] = np.arange(len(atoms))
         return self._vote(codes, labelling)
 
@@ -125,75 +109,76 @@ class Reader:
         return labellings[np.nansum(dw, axis=1).argmax()]
 
 
-def lists(lab: Lab, run: Run, cohort: ScoredRows, ways: list[str]) -> Arrays:
+WAYS: dict[str, Callable[[Reader, sparse.csr_array], np.ndarray]] = {
+    "readout": Reader.readout,
+    "head": Reader.head,
+    "unrestricted head": Reader.unrestricted_head,
+    "frequent": Reader.frequent,
+    "reserved": Reader.reserved,
+    "nearest neighbour": Reader.nearest_neighbour,
+    "linear projection": Reader.linear_projection,
+    "spectral matching": Reader.spectral_matching,
+    "graph matching": Reader.graph_matching,
+}
+
+
+def lists(lab: Lab, run: Run, scored: ScoredRows, ways: list[str]) -> Arrays:
     """(n, K) concepts retrieved in each of these ways."""
 
     def build() -> Arrays:
         reader = Reader(lab, run)
-        codes = reader.encode(cohort)
-        return {way: getattr(reader, way)(codes) for way in ways}
+        codes = reader.encode(scored)
+        return {way: WAYS[way](reader, codes) for way in ways}
 
     p = lab.preset
-    inputs = [run.entry.key, cohort.key, lab.embedding().key, p.retrieved, p.min_support, ways]
+    inputs = [run.entry.key, scored.key, lab.embedding().key, p.retrieved, p.min_support, ways]
     return Entry("labelling", inputs, build).get()
 
 
-def score(lab: Lab, found: np.ndarray, cohort: ScoredRows) -> np.ndarray:
+def score(lab: Lab, found: np.ndarray, scored: ScoredRows) -> np.ndarray:
     """(3, n) DW, SH and SR of (n, K) concepts; NaN for a row with no concept."""
-    dw = metrics.distance_weighted_recall(found, cohort.labels, lab.prototypes())
+    dw = metrics.distance_weighted_recall(found, scored.labels, lab.prototypes())
     others = posthoc_methods.hierarchy_precision, posthoc_methods.semantic_recall
-    return np.stack([dw, *(metric(found, cohort.labels, lab.ontology) for metric in others)])
+    return np.stack([dw, *(metric(found, scored.labels, lab.ontology) for metric in others)])
 
 
-def above_chance(lab: Lab, found: np.ndarray, cohort: ScoredRows) -> np.ndarray:
+def gain(lab: Lab, found: np.ndarray, scored: ScoredRows) -> np.ndarray:
     """(3, n) scores, less those of the lists of other patients that have a concept."""
-    rows, rng = np.flatnonzero(cohort.labels.sum(axis=1)), np.random.default_rng(lab.preset.seed)
-    own, gains = score(lab, found, cohort), []
+    rows, rng = np.flatnonzero(scored.labels.sum(axis=1)), np.random.default_rng(lab.preset.seed)
+    own, gains = score(lab, found, scored), []
     for _ in range(lab.preset.null_draws):
         dealt = found.copy()
-        dealt[rows] = found[rows[sampling.permute_patients(cohort.patients[rows], rng)]]
-        gains.append(own - score(lab, dealt, cohort))
+        dealt[rows] = found[rows[sampling.permute_patients(scored.patients[rows], rng)]]
+        gains.append(own - score(lab, dealt, scored))
     return np.mean(gains, axis=0)
 
 
-def _each(
-    study: Study, rows: dict[str, tuple[str, str]], cohort: ScoredRows
-) -> Iterator[tuple[str, list[Run], list[np.ndarray]]]:
-    study.lab.prepare(measure.arm(method) for method, _ in rows.values())
-    for label, (method, way) in rows.items():
-        runs = study.lab.runs(measure.arm(method))
-        ways = [w for m, w in rows.values() if m == method]
-        yield label, runs, [lists(study.lab, run, cohort, ways)[way] for run in runs]
-
-
-def record(
-    study: Study,
-    table: str,
-    rows: dict[str, tuple[str, str]] = ROWS,
-    scorer: Callable[[Lab, np.ndarray, ScoredRows], np.ndarray] = score,
+def read_concepts(
+    study: Study, table: str, rows: Mapping[str, tuple[str, str]], *, above_chance: bool = False
 ) -> None:
-    """DW, SH and SR on the test rows, for each row of the table and each seed."""
-    cohort = ScoredRows.of(study.lab)
-    count = np.count_nonzero(cohort.labels.sum(axis=1))
-    for label, runs, found in _each(study, rows, cohort):
-        fields = measure.where(measure.arm("", label), cohort) | {"count": count}
-        scored = [scorer(study.lab, concepts, cohort) for concepts in found]
-        for position, metric in enumerate(METRICS):
-            values = [cohort.mean(scores[position]) for scores in scored]
-            study.manifest.add_seeds(table, metric, values, measure.sources(runs), **fields)
+    """Record DW, SH and SR on the test rows, or what they gain over other patients' lists.
+
+    Each label in `rows` has a method, and a way to read its codes: `readout`, `head`,
+    `unrestricted head`, `frequent`, `reserved`, or a post-hoc control's name in lower case.
+    """
+    if unknown := [way for _, way in rows.values() if way not in WAYS]:
+        raise HarpError(f"Codes cannot be read by {unknown[0]!r}. Use {', '.join(WAYS)}.")
+    lab, test, scorer = study.lab, ScoredRows.of(study.lab), gain if above_chance else score
+    fields = test.where | {"count": np.count_nonzero(test.labels.sum(axis=1))}
+    study.train(method for method, _ in rows.values())
+    for label, (method, way) in rows.items():
+        runs, ways = lab.runs(arm(method)), [w for m, w in rows.values() if m == method]
+        found = (scorer(lab, lists(lab, run, test, ways)[way], test) for run in runs)
+        means = [dict(zip(METRICS, map(test.mean, scores), strict=True)) for scores in found]
+        measure.enter(study.manifest, table, runs, means, method=label, **fields)
 
 
 def geometry(study: Study, table: str) -> None:
     """The number of candidates, and how far from the origin they and HARP's test points lie."""
-    lab, harp, cohort = study.lab, measure.arm("harp"), ScoredRows.of(study.lab)
-    runs, concepts = lab.runs(harp), candidates(lab)
-    radius, norms = lab.preset.curvature**-0.5, []
-    for run in runs:
-        trained = run.load()
-        points = trained.points(trained.dictionary.encode(cohort.data.features, cohort.rows))
-        norms.append(cohort.mean(points.norm(dim=1).numpy() / radius))
-    fields = measure.where(harp, cohort)
-    study.manifest.add_seeds(table, "norm", norms, measure.sources(runs), **fields)
-    own = lab.prototypes(lab.preset.curvature, lab.preset.reembed)[concepts]
-    study.manifest.add(table, "norm", float(own.norm(dim=1).mean()) / radius, method="Candidates")
-    study.manifest.add(table, "concepts", len(concepts), method="Candidates")
+    p, runs, concepts = study.preset, study.runs("harp"), candidates(study.lab)
+    radius, test = p.curvature**-0.5, ScoredRows.of(study.lab)
+    norms = [test.mean(r.trained.points(r.codes).norm(dim=1).numpy() / radius) for r in runs]
+    study.record(table, "norm", norms, runs=runs, method="HARP", **test.where)
+    own = study.lab.source.prototypes[concepts]
+    study.record(table, "norm", float(own.norm(dim=1).mean()) / radius, method="Candidates")
+    study.record(table, "concepts", len(concepts), method="Candidates")

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from harp_tools.study.experiments.together import atom_aurocs
+from harp_core.metrics import atom_aurocs
 
 rng = np.random.default_rng(0)
 CODES = rng.integers(1, 4, (40, 6)) * (rng.random((40, 6)) < [0, 0.1, 0.3, 0.5, 0.9, 1])

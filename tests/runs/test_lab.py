@@ -1,6 +1,7 @@
 """What a study refuses to mix up, and what its anchors and controls are made from."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,12 @@ import pytest
 from synthetic import write_data
 
 from harp_core import HarpError, sampling
-from harp_tools.runs import fit as anchoring
-from harp_tools.runs import scores
+from harp_tools.runs import fit, scores
 from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import data as facts
 from harp_tools.study.experiments import tradeoff
-from harp_tools.study.measure import arm
 
 
 def change_rows(folder, **columns):
@@ -53,8 +53,8 @@ def test_a_control_that_the_method_lacks_is_refused(tiny, method, control):
 def test_an_unknown_label_leaves_the_other_spellings_merged(tiny):
     change_rows(tiny["data"], concepts=["mass", "T:mass", "My own", "my_own", ""] * 40)
     lab = Study("trial", tiny).lab
-    names, _, labels = anchoring.reserved(lab.data, lab.ontology, lab.preset)
-    assert names == ["mass", "My own", anchoring.NO_FINDING]
+    names, _, _, labels = lab.source.findings
+    assert names == ["mass", "My own", fit.NO_FINDING]
     assert labels.sum(axis=0).tolist() == [48, 48, 24]
 
 
@@ -63,10 +63,11 @@ def test_shuffled_anchors_do_not_follow_how_often_a_patient_is_imaged(tiny, monk
     change_rows(
         tiny["data"], patient=patients, concepts=np.where(patients % 2, "mass", ""), split="train"
     )
-    monkeypatch.setattr(anchoring, "fit_anchors", lambda features, labels, **_: labels[:, 0])
+    monkeypatch.setattr("harp_core.methods.fit_anchors", lambda features, labels, **_: labels[:, 0])
     lab = Study("trial", tiny).lab
     real, dealt = (
-        anchoring.anchors(lab.data, lab.ontology, lab.preset, c) for c in ("", "shuffled")
+        fit.targets(fit.training(lab, replace(lab.preset, method="anchored")), c)
+        for c in ("", "shuffled")
     )
     assert real.sum() == dealt.sum() and abs(np.corrcoef(real, dealt)[0, 1]) < 0.3
 

@@ -1,6 +1,5 @@
-"""A cached result is reused until its data, settings or code change, and never after."""
+"""A cached result is reused until its data or settings change, and never after."""
 
-import importlib.util
 import shutil
 from dataclasses import fields
 from pathlib import Path
@@ -12,77 +11,14 @@ from synthetic import PARENTS, write_ontology
 from harp_core import HarpError
 from harp_core.settings import Settings
 from harp_tools.runs import cache
-from harp_tools.runs.cache import Entry, code_digest
+from harp_tools.runs.cache import Entry
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import resolve
-from harp_tools.study.measure import arm
-
-STUDY = "harp_tools.study"
+from harp_tools.study import arm
 
 
 def key(parameters, method="harp", control=""):
     return Lab(resolve("open", parameters)).runs(arm(method, control=control))[0].entry.key
-
-
-@pytest.fixture
-def edit(tmp_path, monkeypatch):
-    """Edits a copy of a module, which the cache reads in place of the real one."""
-    copies, find_spec = {}, importlib.util.find_spec
-
-    def edit(module, change=lambda text: text + "\nCHANGED = 1\n"):
-        text = Path(find_spec(module).origin).read_text("utf-8")
-        (path := tmp_path / f"{module}.py").write_text(change(text), "utf-8")
-        copies[module] = importlib.util.spec_from_file_location(module, path)
-        cache._parsed.cache_clear()
-
-    monkeypatch.setattr(importlib.util, "find_spec", lambda m: copies.get(m) or find_spec(m))
-    yield edit
-    cache._parsed.cache_clear()
-
-
-TRAINING = ("losses", "codes", "model", "training", "poincare", "embedding", "controls", "sampling")
-
-
-@pytest.mark.parametrize(
-    "module",
-    [*(f"harp_core.{name}" for name in TRAINING), "harp_tools.io.data", f"{STUDY}.anchoring"],
-)
-def test_a_change_to_the_training_code_changes_the_key(tiny, edit, module):
-    before = key(tiny)
-    edit(module)
-    assert key(tiny) != before
-
-
-def test_comments_docstrings_and_presentation_do_not(tiny, edit):
-    before, scoring = key(tiny), code_digest(f"{STUDY}.planted")
-    for name in ("harp_core.losses", "harp_core.settings"):
-        edit(name, lambda text: "# A comment.\n\n" + text.replace('."""', '. More words."""'))
-    for name in ("chapter", "plots", "prose"):
-        edit(f"{STUDY}.{name}")
-    assert (key(tiny), code_digest(f"{STUDY}.planted")) == (before, scoring)
-
-
-@pytest.mark.parametrize(
-    ("module", "users"),
-    [
-        ("harp_core.metrics", "scores planted labelling"),
-        ("harp_core.stats", "inspecting findings probing"),
-        (f"{STUDY}.cohort", "scores probing inspecting findings folds labelling"),
-        (f"{STUDY}.measure", "findings"),
-        (f"{STUDY}.scores", "planted findings"),
-        (f"{STUDY}.readout", "scores labelling"),
-        (f"{STUDY}.posthoc", "labelling"),
-        (f"{STUDY}.baselines", "comparison"),
-        (f"{STUDY}.explain", "comparison"),
-    ],
-)
-def test_a_change_to_the_scoring_code_rescores_without_retraining(tiny, edit, module, users):
-    def digests():
-        return {code_digest(f"{STUDY}.{name}") for name in users.split()}
-
-    before, scoring = key(tiny), digests()
-    edit(module)
-    assert key(tiny) == before and not digests() & scoring
 
 
 def test_another_geoopt_makes_another_embedding(tiny, monkeypatch):
@@ -104,11 +40,15 @@ def test_every_setting_changes_the_key(tiny):
         new = "sum" if name == "reduction" else not old if isinstance(old, bool) else old + 1
         keys.append(key(tiny | {name: new}, "supervised" if name == "lambda_c" else "harp"))
     keys += [key(tiny, "supervised"), key(tiny | {"min_support": 40}, "supervised")]
+    for change in ({}, {"anchor_rate": 0.1}, {"anchor_penalty": 2}, {"min_support": 40}):
+        keys.append(key(tiny | change, "anchored"))
     assert len(set(keys)) == len(keys)
 
 
 def test_settings_that_a_run_ignores_do_not(tiny):
-    assert key(tiny | {"min_support": 9, "seeds": 1}) == key(tiny)
+    unused = {"min_support": 9, "seeds": 1, "beam_width": 3, "anchor_rate": 0.1, "umls_names": True}
+    assert key(tiny | unused | {"lambda_c": 1, "retrieved": 3, "null_draws": 3}) == key(tiny)
+    assert key(tiny | {"sharpness": 1, "head_scale": 1}, "anchored") == key(tiny, "anchored")
     assert key(tiny | {"curvature": 2, "lambda_s": 1}, "plain") == key(tiny, "plain")
 
 
@@ -137,8 +77,8 @@ def test_an_entry_is_built_once_and_a_failure_leaves_none():
         return {"x": [len(calls)]}
 
     with pytest.raises(KeyboardInterrupt):
-        Entry("things", 1, build).get()
-    assert [Entry("things", n, build).get()["x"].item() for n in (1, 1, 2)] == [2, 2, 3]
+        Entry("things", 1, build, "code").get()
+    assert [Entry("things", n, build, "code").get()["x"].item() for n in (1, 1, 2)] == [2, 2, 3]
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "text"])

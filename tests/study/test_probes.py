@@ -8,10 +8,10 @@ from synthetic import LEAVES, PARENTS, write_data, write_ontology
 
 from harp_core import HarpError, probes, stats
 from harp_core.stats import delong
+from harp_tools.runs.probed import COMPETITION, Task, probe
+from harp_tools.study import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import probes as probing
-from harp_tools.study.experiments.probes import DENSE, SHUFFLED, Task
-from harp_tools.study.measure import arm
 
 HARP, BASELINE = arm("harp"), arm("atom-euclidean")
 
@@ -50,10 +50,16 @@ def test_of_more_labels_the_training_rows_choose_five(tiny, tmp_path):
     assert sorted(probed(tiny, tmp_path, names, concepts)[0]) == names[10:]
 
 
-def test_chexpert_has_its_competition_findings(tiny, tmp_path):
-    names = probing.COMPETITION[:4]
-    found = probed(tiny, tmp_path, names, lambda n, old: f"{old}|{names[n % 4]}", "CheXpert")
-    assert found == (list(names), ["pleural effusion"])
+def test_chexpert_has_its_competition_findings_whatever_its_title(tiny, tmp_path):
+    names = COMPETITION["chexpert"][:4]
+
+    def found(title):
+        return probed(tiny, tmp_path, names, lambda n, old: f"{old}|{names[n % 4]}", title)
+
+    (tmp_path / "stanford").mkdir()
+    (tmp_path / "stanford" / "cohort.json").write_text('{"choices": {"corpus": "chexpert"}}')
+    assert found("stanford") == (list(names), ["pleural effusion"])
+    assert set(found("CheXpert")[0]) == {*names, *LEAVES}
 
 
 def test_labels_that_cannot_be_probed_are_named(tiny, tmp_path):
@@ -71,14 +77,16 @@ def test_a_corpus_with_nothing_to_probe_is_refused(study, tmp_path):
 
 
 def test_codes_lie_between_the_floor_and_the_ceiling(study):
-    probing.macro_auroc(study, "t", [DENSE, HARP, SHUFFLED])
+    probing.ceiling(study, "t")
+    study.score("t", HARP, "auroc")
+    probing.floor(study, "t")
     records = study.records("t", metric="auroc", split="test")
     dense, codes, shuffled = records["value"]
     assert dense > codes > shuffled + 0.15
     assert shuffled == pytest.approx(0.5, abs=0.12)
     assert ((records["low"] < records["value"]) & (records["value"] < records["high"])).all()
     task = Task.of(study.lab)
-    logits = [probing.probe(task, run)["logits"] for run in study.lab.runs(HARP)]
+    logits = [probe(task, run)["logits"] for run in study.lab.runs(HARP)]
     expected = [roc_auc_score(task.test.truth(task.concepts), scores) for scores in logits]
     assert study.records("t", by_seed=True, method="HARP")["value"].tolist() == pytest.approx(
         expected
@@ -87,16 +95,16 @@ def test_codes_lie_between_the_floor_and_the_ceiling(study):
 
 def test_test_labels_have_no_say_in_the_probe(study, tmp_path):
     other = relabelled(tmp_path / "other", lambda n, old: old if n < 140 else LEAVES[n % 6])
-    ours, theirs = (probing.probe(Task.of(study.lab, name), None) for name in (None, other))
+    ours, theirs = (probe(Task.of(study.lab, name), None) for name in (None, other))
     np.testing.assert_array_equal(ours["logits"], theirs["logits"])
     assert ours["auroc"][0].mean() > theirs["auroc"][0].mean() + 0.2
 
 
 def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
-    probing.macro_auroc(study, "t", [HARP, BASELINE])
-    monkeypatch.delattr(probes, "logistic")
-    probing.compare_macro(study, "change", [HARP], BASELINE)
-    probing.by_label(study, "labels", HARP, BASELINE)
+    study.score("t", [HARP, BASELINE], "auroc")
+    monkeypatch.setattr(probes.LogisticRegression, "fit", None)
+    study.compare("change", HARP, "auroc", against=BASELINE)
+    probing.by_label(study, "labels", HARP, against=BASELINE)
     change = study.value("change", "auroc_change")
     assert change == pytest.approx(-np.diff(study.records("t")["value"]).item())
     assert change == pytest.approx(
@@ -104,7 +112,7 @@ def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
     )
     task, corrected = Task.of(study.lab), []
     for runs in zip(study.lab.runs(HARP), study.lab.runs(BASELINE), strict=True):
-        a, b = (probing.probe(task, run)["logits"].T for run in runs)
+        a, b = (probe(task, run)["logits"].T for run in runs)
         corrected.append(stats.holm(list(map(delong, a, b, task.test.truth(task.concepts).T))))
     shown = study.records("labels", metric="auroc_p")["value"]
     np.testing.assert_allclose(shown, np.max(corrected, axis=0))
@@ -112,8 +120,8 @@ def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
 
 def test_a_label_with_one_positive_is_described_but_not_tested(study, tmp_path):
     rare = relabelled(tmp_path / "rare", lambda n, old: old + "|device" * (n in (0, 2, 199)))
-    probing.macro_auroc(study, "t", [HARP], rare)
-    probing.by_label(study, "labels", HARP, BASELINE, rare)
+    study.score("t", HARP, "auroc", corpus=rare)
+    probing.by_label(study, "labels", HARP, against=BASELINE, corpus=rare)
     records = study.records("labels", item="device").set_index("metric")
     assert records.loc["auroc_p", "text"] == "not tested"
     assert records.loc["auroc_label", ["value", "low"]].isna().tolist() == [False, True]

@@ -1,0 +1,212 @@
+"""The table of methods. A method is one entry: its targets, its term and its controls."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from harp_core import HarpError, controls, losses
+from harp_core.anchors import fit_anchors
+from harp_core.model import Anchors, Batch, Supervision, Targets, make_supervision, make_targets
+from harp_core.sampling import shuffle_patients
+from harp_core.settings import Settings
+
+__all__ = ["Definition", "Source", "find", "register"]
+
+
+class Findings(NamedTuple):
+    """C names, the n labelled training rows, and their (n, C) labels."""
+
+    names: list[str]
+    rows: np.ndarray
+    patients: np.ndarray
+    labels: np.ndarray
+
+
+class Source(Protocol):
+    """The n rows that a method makes targets for."""
+
+    settings: Any  #: The run's `Preset`.
+    features: np.ndarray  #: The features of the whole corpus, which `rows` index.
+    rows: np.ndarray  #: (n,) row numbers.
+    patients: np.ndarray  #: (n,) each row's patient.
+    labels: sparse.csr_array  #: (n, V) the ontology's concepts that each row has.
+    known: np.ndarray  #: (n,) false where a row's concepts are unknown.
+    prototypes: Tensor  #: (V, r) the concepts' embeddings, at the run's curvature.
+    reserved: np.ndarray  #: The concepts that have τ training rows.
+    findings: Findings  #: :meta private:
+
+
+Maker = Callable[[Source], Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """A method. Training minimises reconstruction + λ_sp × sparsity + `weight` × `term`."""
+
+    label: str
+    """Its name in tables."""
+    targets: Maker | None = None
+    """From a `Source` to `Targets`, or to an array or tensor with a line for each row."""
+    term: Callable[[Batch], Tensor] | None = None
+    """From a `Batch` to one number."""
+    weight: float | str = 1.0
+    """A number, or the name of the setting that holds it."""
+    controls: Mapping[str, Callable[[Maker, Source], Any]] = field(default_factory=dict)
+    """Each takes `targets` and a `Source`, and returns targets with their meaning removed."""
+    head: Literal["sample", "atom"] | None = None
+    """Train a linear head too, from the codes or the atoms to the width of the targets."""
+    curved: bool = False
+    """The head's points lie in the Poincaré ball, not in Euclidean space."""
+    expects: type | None = None  #: :meta private:
+    built_in: bool = True  #: :meta private:
+
+
+def concept_means(source: Source) -> Targets:
+    return make_targets(source.prototypes, source.labels, source.settings.geometry)
+
+
+def reserved_labels(source: Source) -> Supervision:
+    return make_supervision(source.labels[:, source.reserved], source.known)
+
+
+def detectors(source: Source) -> Anchors:
+    s, (_, rows, _, labels) = source.settings, source.findings
+    return fit_anchors(
+        source.features, labels, rows=rows, penalty=s.anchor_penalty, rate=s.anchor_rate
+    )
+
+
+def sample_term(batch: Batch) -> Tensor:
+    """Equations 7 and 8: each row's code is pulled to its target."""
+    targets, c = batch.targets, batch.settings.geometry
+    q = losses.place(batch.project(batch.head) + batch.head_bias, c)
+    return losses.sample(q, targets.means, targets.mask, c)
+
+
+def atom_term(batch: Batch) -> Tensor:
+    """Equation 3: each atom is pulled to its nearest concept."""
+    c = batch.settings.geometry
+    b = losses.place(batch.decoder @ batch.head + batch.head_bias, c)
+    loss, batch.assignment = losses.prototype(b, batch.targets.prototypes, c)
+    return loss
+
+
+def concept_term(batch: Batch) -> Tensor:
+    """Each reserved atom predicts its concept."""
+    count = len(batch.targets.prevalence)
+    before = batch.encoder_bias[:count].addmm(batch.x, batch.encoder[:count].T)
+    return losses.concept(before, batch.targets.labels, batch.targets.weights())
+
+
+def altered(source: Source, **values: object) -> Source:
+    changed = copy(source)
+    vars(changed).update(values)
+    return changed
+
+
+def _shuffled(make: Maker, source: Source) -> Any:
+    if isinstance(targets := make(source), Anchors):
+        raise HarpError("Anchors belong to no row. Give a `shuffled` control of your own.")
+    return controls.shuffled(targets, source.patients, seed=source.settings.seed)
+
+
+def _constant(make: Maker, source: Source) -> Any:
+    return controls.constant(make(source))
+
+
+def _rewired(make: Maker, source: Source) -> Any:
+    dealt = controls.rewired(source.prototypes, seed=source.settings.seed)
+    return make(altered(source, prototypes=dealt))
+
+
+def _shuffled_findings(make: Maker, source: Source) -> Any:
+    found = source.findings
+    order = shuffle_patients(found.patients, np.random.default_rng(source.settings.seed))
+    return make(altered(source, findings=found._replace(labels=found.labels[order])))
+
+
+def _half_of_the_findings(make: Maker, source: Source) -> Any:
+    found = source.findings
+    half = found._replace(names=found.names[::2], labels=found.labels[:, ::2])
+    return make(altered(source, findings=half))
+
+
+_HARP = Definition(
+    label="HARP",
+    targets=concept_means,
+    term=sample_term,
+    weight="lambda_s",
+    controls={"shuffled": _shuffled, "constant": _constant, "rewired": _rewired},
+    head="sample",
+    curved=True,
+    expects=Targets,
+)
+_ATOMS = replace(_HARP, term=atom_term, head="atom")
+TABLE = {
+    "plain": Definition(label="Plain"),
+    "atom-euclidean": replace(_ATOMS, label="Atom Euclidean", curved=False),
+    "atom-poincare": replace(_ATOMS, label="Atom Poincaré"),
+    "sample-euclidean": replace(_HARP, label="Sample Euclidean", curved=False),
+    "harp": _HARP,
+    "supervised": Definition(
+        label="AlignSAE-style",
+        targets=reserved_labels,
+        term=concept_term,
+        weight="lambda_c",
+        controls={"shuffled": _shuffled},
+        expects=Supervision,
+    ),
+    "anchored": Definition(
+        label="Anchored (ours)",
+        targets=detectors,
+        controls={"shuffled": _shuffled_findings, "half": _half_of_the_findings},
+    ),
+}
+
+
+def find(name: str) -> Definition:
+    """The method of this name."""
+    if not isinstance(name, str) or name not in TABLE:
+        raise HarpError(
+            f"There is no method {name!r}. Use {', '.join(TABLE)}, or first add it with "
+            "harp_core.methods.register."
+        )
+    return TABLE[name]
+
+
+def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
+    """Add a method: the one named by `like`, with these fields of `Definition` changed.
+
+    One with targets gets the control `shuffled`. Registering a name again replaces its method.
+    """
+    if name in TABLE and TABLE[name].built_in:
+        raise HarpError(f"{name} is a built-in method. Give yours another name.")
+    known = [part.name for part in fields(Definition) if part.name not in ("expects", "built_in")]
+    if unknown := sorted(set(parts) - set(known)):
+        raise HarpError(f"A method has no part {unknown[0]!r}. It has: {', '.join(known)}.")
+    base = find(like)
+    method = replace(base, **{"label": name, **parts}, expects=None, built_in=False)
+    if method.term is None and method.targets is None:
+        raise HarpError(f"{name} has no term, so it would train a plain dictionary. Give `term`.")
+    functions = method.targets, method.term, *method.controls.values()
+    if not all(part is None or callable(part) for part in functions):
+        raise HarpError(f"The targets, term and controls of {name} must be functions.")
+    if method.head not in ("sample", "atom", None):
+        raise HarpError(f"head is {method.head!r}. Use sample, atom or None.")
+    if method.targets is None and (method.head or method.controls):
+        raise HarpError(f"{name} needs `targets` for its head or its controls.")
+    if isinstance(method.weight, str) and type(getattr(Settings, method.weight, "")) is not float:
+        raise HarpError(f"weight is {method.weight!r}. Give a number, or a name such as lambda_s.")
+    if any(other.label == method.label for key, other in TABLE.items() if key != name):
+        raise HarpError(f"Another method has the label {method.label!r}. Choose a new one.")
+    if method.targets:
+        method = replace(
+            method, controls={"shuffled": _shuffled, **base.controls, **method.controls}
+        )
+    TABLE[name] = method
+    return method

@@ -1,0 +1,38 @@
+"""The rows of a comparison."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from harp_core import HarpError
+from harp_core.methods import find
+from harp_tools.runs.lab import EMBEDDING, Arm
+from harp_tools.runs.presets import converted
+
+__all__: list[str] = []
+
+Arms = Arm | str | Iterable[Arm | str]
+#: These choose the corpus, the embedding and the scores, which the arms of a study share.
+OF_THE_STUDY = {"data", "external", "ontology", "retrieved", "null_draws", *EMBEDDING}
+
+
+def arm(
+    method: str, label: str = "", *, control: str = "", item: object = "", **changes: Any
+) -> Arm:
+    """A method, or one of its controls, with any `changes` to the preset's parameters.
+
+    `item` is its place in a sweep. The label and the item tell the arms of a table apart.
+    """
+    found = find(method)
+    if control and control not in found.controls:
+        known = ", ".join(found.controls) or "none"
+        raise HarpError(f"{method} has no control {control!r}. It has: {known}.")
+    if shared := sorted(changes.keys() & OF_THE_STUDY):
+        raise HarpError(f"{shared[0]} is the same for all arms. Give it to the Study instead.")
+    label = label or (f"{found.label}, {control} targets" if control else found.label)
+    return Arm(label, {"method": method, **converted(changes)}, control, str(item))
+
+
+def as_arms(arms: Arms) -> list[Arm]:
+    """A method's name stands for its arm."""
+    given = [arms] if isinstance(arms, Arm | str) else arms
+    return [one if isinstance(one, Arm) else arm(one) for one in given]

@@ -1,0 +1,263 @@
+"""A run's key follows the code that decides its weights, wherever that lives, and little else."""
+
+import functools
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from harp_core import losses, methods
+from harp_core.settings import METHODS
+from harp_tools.io.files import bundled, cache_folder
+from harp_tools.runs import scores
+from harp_tools.runs.fingerprint import Fingerprint
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study, arm
+
+pytestmark = pytest.mark.usefixtures("own_tables")
+
+ALIGNED = {"harp", "sample-euclidean", "atom-euclidean", "atom-poincare"}
+#: The methods that some edits to the files retrain, and the edits.
+EDITS = {
+    "nothing that counts": (
+        set(),
+        [
+            ("harp_tools/runs/fit.py", "Give an ontology that has them.", "Try {1 + 1} others."),
+            ("harp_tools/io/data/__init__.py", "Choose train, val, test or all.", "Choose again."),
+            ("harp_tools/runs/presets.py", "beam_width: int = 16", "beam_width: int = 4"),
+            ("harp_tools/runs/presets.py", "Give a share below 1.", "Lower it."),
+            ("harp_core/settings.py", "atoms: int = 1024", "atoms: int = 512"),  # `tiny` gives it
+            ("harp_core/embedding.py", "epochs: int = 200", "epochs: int = 100"),
+            ("harp_core/pursuit.py", "beam_width: int = 16", "beam_width: int = 4"),
+            ("harp_core/training.py", "Lower lr.", "Lower lr, which is {self.settings.lr}."),
+            ("harp_core/losses.py", "Equation 8 on", "The sample loss on"),
+            ("harp_core/model.py", "        s, z = ", "        # A comment.\n\n        s, z = "),
+            ("harp_core/metrics.py", "np.exp(entropy)", "2**entropy"),
+            ("harp_core/dictionary.py", "codes.sort_indices()", "pass"),
+        ],
+    ),
+    "the sample loss, and a default that supervised uses": (
+        {"harp", "sample-euclidean", "supervised"},
+        [
+            ("harp_core/losses.py", "mask.sum().clamp(min=1)", "len(mask)"),
+            ("harp_core/settings.py", "lambda_c: float = 0.1", "lambda_c: float = 0.2"),
+        ],
+    ),
+    "constants of the embedding and the anchors": (
+        ALIGNED | {"anchored"},
+        [
+            ("harp_core/embedding.py", "(-1e-3, 1e-3,", "(-2e-3, 2e-3,"),
+            ("harp_core/anchors.py", "GAIN = 10.0", "GAIN = 5.0"),
+        ],
+    ),
+    "a hand-written gradient": (set(METHODS), [("harp_core/_sparse.py", "(2 * grad)", "grad")]),
+}
+KEYS = """
+import json, sys
+from harp_core.settings import METHODS
+from harp_tools.study import Study, arm
+lab = Study("trial", json.loads(sys.argv[1])).lab
+print(json.dumps({m: lab.runs(arm(m))[0].entry.key for m in METHODS}))
+"""
+
+
+def keys(tiny, names=METHODS, **options):
+    lab = Study("trial", tiny).lab
+    return {name: lab.runs(arm(name, **options))[0].entry.key for name in names}
+
+
+def changed(before, after):
+    return {name for name in before if before[name] != after[name]}
+
+
+def runs_stored():
+    return len(list(cache_folder().glob("runs/*.npz")))
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_file_retrains_the_runs_that_it_decides(tiny, tmp_path, edit):
+    retrained, edits = EDITS[edit]
+    for package in ("harp_core", "harp_tools"):
+        shutil.copytree(bundled(package), tmp_path / package)
+    for file, old, new in edits:
+        text = (tmp_path / file).read_text("utf-8")
+        assert old in text, file
+        (tmp_path / file).write_text(text.replace(old, new), "utf-8")
+    command = [sys.executable, "-c", KEYS, json.dumps(tiny)]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert changed(keys(tiny), json.loads(done.stdout)) == retrained
+
+
+@pytest.mark.parametrize(
+    ("name", "retrained"),
+    [
+        ("harp_core.losses.sample", {"harp", "sample-euclidean"}),
+        ("harp_core.losses.prototype", {"atom-euclidean", "atom-poincare"}),
+        ("harp_core.losses.concept", {"supervised"}),
+        ("harp_core.poincare.distance", ALIGNED),
+        ("harp_core.poincare.rescale", ALIGNED),
+        ("harp_core._hyperboloid.Means.advance", ALIGNED),
+        ("harp_core.ontology.Ontology.find", set(METHODS) - {"plain"}),
+        ("harp_tools.io.data.Data.labels", set(METHODS) - {"plain"}),
+        ("harp_core.losses.sparsity", set(METHODS)),
+        ("harp_core.model.Model.forward", set(METHODS)),
+        ("harp_core.training.Trainer.epoch", set(METHODS)),
+        ("harp_core.metrics.cfs", set()),
+        ("harp_core.controls.constant", set()),
+    ],
+)
+def test_a_function_replaced_in_a_kernel(tiny, monkeypatch, name, retrained):
+    before = keys(tiny)
+    with monkeypatch.context() as patch:
+        patch.setattr(name, lambda *arguments: 0)
+        assert changed(before, keys(tiny)) == retrained
+    assert keys(tiny) == before
+
+
+def test_a_run_with_a_replaced_loss_is_never_served_for_the_real_one(tiny, monkeypatch):
+    study, real = Study("trial", tiny), losses.sample
+
+    @functools.wraps(real)
+    def negated(*arguments):
+        return -real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(losses, "sample", negated)
+        assert (study.run("harp").trained.history[:, 2] < 0).all()
+    assert (study.run("harp").trained.history[:, 2] > 0).all()
+    study.run("harp")
+    assert runs_stored() == 2
+
+
+def test_a_change_to_a_score_rescores_without_retraining(tiny, monkeypatch):
+    lab = Study("trial", tiny).lab
+
+    def cfs():
+        return scores.fragmentation(lab, lab.runs(arm("plain"))[0], ScoredRows.of(lab))["cfs"]
+
+    assert (cfs() > 1).all() and (cfs() > 1).all()
+    assert len(list(cache_folder().glob("fragmentation/*.npz"))) == 1
+    monkeypatch.setattr("harp_core.metrics.effective_atoms", lambda mass: 0 * mass.sum(-1))
+    assert not cfs().any() and runs_stored() == 1
+
+
+USER = '''
+import torch
+import helper
+from harp_core import methods
+
+SCALES = [1.0, torch.tensor(2.0)]
+
+
+class Penalty:
+    power = 2
+
+    def __init__(self, weight):
+        self.weight = weight
+
+    def __call__(self, batch, shift=0.0):
+        """Words."""
+        import late
+
+        if batch is None:
+            raise ValueError("No batch.")
+        return self.weight * SCALES[1] * (helper.size(batch) + shift + late.C) ** self.power
+
+
+methods.register("mine", term=Penalty(0.5))
+'''
+FILES = {"mine": USER, "helper": "def size(batch):\n    return batch.codes.mean()\n"}
+FILES["late"] = "C = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "retrains"),
+    [
+        ("Words.", "Other words.", False),
+        ("No batch.", "Give a batch.", False),
+        ("import helper", "import helper\n\nUNUSED = 1", False),
+        ("mean()", "sum()", True),
+        ("tensor(2.0)", "tensor(3.0)", True),
+        ("power = 2", "power = 3", True),
+        ("Penalty(0.5)", "Penalty(0.25)", True),
+        ("shift=0.0", "shift=1.0", True),
+        ("C = 1", "C = 2", True),
+        ('"mine",', '"mine", weight=2,', True),
+    ],
+)
+def test_a_users_files(tiny, tmp_path, monkeypatch, old, new, retrains):
+    def key(folder, old="", new=""):
+        folder.mkdir()
+        for name, text in FILES.items():
+            (folder / f"{name}.py").write_text(text.replace(old, new))
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(folder)
+            try:
+                importlib.import_module("mine")
+                return keys(tiny, ["mine"])
+            finally:
+                [sys.modules.pop(name, None) for name in FILES]
+
+    assert (key(tmp_path / "a") != key(tmp_path / "b", old, new)) == retrains
+
+
+def test_a_term_that_calls_another_method_follows_it(tiny, monkeypatch):
+    methods.register("twice", like="harp", term=lambda batch: 2 * methods.find("harp").term(batch))
+    before = keys(tiny, ["twice", "plain"])
+    methods.register("other", term=lambda batch: batch.codes.mean())
+    assert keys(tiny, ["twice", "plain"]) == before
+    monkeypatch.setattr(losses, "sample", None)
+    assert changed(before, keys(tiny, ["twice", "plain"])) == {"twice"}
+
+
+def test_a_setting_counts_once_a_term_reads_it(tiny):
+    methods.register("a", term=lambda batch: batch.settings.lambda_c * batch.codes.mean())
+    methods.register("b", term=lambda batch: batch.codes.mean(), weight="lambda_s")
+    before = keys(tiny, "ab")
+    assert changed(before, keys(tiny, "ab", lambda_c=2)) == {"a"}
+    assert changed(before, keys(tiny, "ab", lambda_s=2)) == {"b"}
+
+
+def test_a_term_may_keep_a_log_and_a_count(tiny):
+    study, log, state, calls = Study("trial", tiny), [], {"steps": 0, "weight": 1}, 0
+
+    def term(batch):
+        nonlocal calls
+        calls, state["steps"] = calls + 1, state["steps"] + 1
+        log.append(len(batch.x))
+        return state["weight"] * batch.codes.mean() * study.preset.lambda_s
+
+    methods.register("logged", term=term)
+    for _ in range(2):
+        study.score("t", "logged")
+    assert sum(log) == 120 * 2 * 2 and runs_stored() == 2  # rows × epochs × seeds
+    state["weight"] = 2
+    study.score("t", "logged")
+    assert runs_stored() == 4
+
+
+def test_values_count_by_content():
+    def digest(value):
+        return Fingerprint(lambda: value).digest
+
+    def made():
+        torch.manual_seed(0)
+        cycle = []
+        cycle.append(cycle)
+        values = [1, 1.0, "1", {"a", "b"}, {"a"}, {"a": 1}, np.eye(2), np.eye(2, dtype="f4"), cycle]
+        values += [torch.ones(2).bfloat16(), torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)]
+        values += [functools.partial(max, 1), functools.partial(max, 2), torch.sin, torch.cos]
+        values += [torch.no_grad()(lambda: 1), torch.no_grad()(lambda: 2), np.sin, np.cos]
+        return [digest(value) for value in (*values, torch.nn.functional.relu, torch.nn.ReLU)]
+
+    assert made() == made() and len(set(made())) == len(made())
+    with open(os.devnull) as one, open(os.devnull) as other:  # noqa: PTH123
+        assert digest(one) == digest(one) != digest(other)
