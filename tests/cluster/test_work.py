@@ -14,9 +14,8 @@ from loopback import until
 from models import write_images, write_tiny_model
 
 from harp_core import HarpError
-from harp_tools.io import encode as encoding
 from harp_tools.io.cluster import connect, worker
-from harp_tools.io.encode import encode
+from harp_tools.io.encode import encode, shards
 from harp_tools.runs import workers as sharing
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import resolve
@@ -150,7 +149,7 @@ def test_an_image_that_a_worker_cannot_see_is_not_called_unreadable(
     data = write_images(tmp_path / "data", 2)
     (data / "1.png").unlink()
     assert encode(data, encoder=model, scheduler=cluster.address).unreadable == 1
-    monkeypatch.setattr(encoding, "read_image", lambda path: "readable here")
+    monkeypatch.setattr(shards, "read_image", lambda path: "readable here")
     with pytest.raises(HarpError, match=r"this machine reads.*1\.png.*shared folder"):
         encode(data, encoder=model, scheduler=cluster.address, overwrite=True)
 
@@ -170,7 +169,7 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
     monkeypatch.setattr("harp_tools.io.encode.SHARD_ROWS", 2)
     options = {"device": "cpu"}
     encode(write_images("here", 7), encoder=model, **options)
-    monkeypatch.setattr(encoding.Encoder, "__call__", None)  # only the workers can encode
+    monkeypatch.setattr(shards.Encoder, "__call__", None)  # only the workers can encode
     encode(
         write_images("there", 7),
         encoder=model,
