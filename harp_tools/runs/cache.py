@@ -1,7 +1,5 @@
 """Arrays kept between runs, keyed by their inputs and by the code that made them."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.metadata import version
@@ -13,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
+from harp_tools.io import files
 from harp_tools.io.cluster.worker import LIBRARIES
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, whole_file
@@ -24,7 +23,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    return files.digest(parts)[:20]
 
 
 @cache

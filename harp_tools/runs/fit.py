@@ -111,9 +111,10 @@ class Recipe:
     def __init__(self, preset: Preset, control: str = "") -> None:
         method = preset.definition
         own = [method.targets, method.term, method.controls.get(control)]
-        #: The method's own code, and all that training runs.
-        self.own = Fingerprint(*own, Source, Batch, Settings, Data, Ontology)
-        self.code = Fingerprint(*own, fit, training, Source, Settings, Data, Ontology)
+        #: The way from the corpus to the method's targets and term.
+        self.own = Fingerprint(*own, training, Source, Batch, Settings, Data, Ontology)
+        #: With all that training runs.
+        self.code = self.own.digest + Fingerprint(*own, fit).digest
         #: What the method reads, of its source and of the preset.
         self.reads = self.own.names | {method.weight} | ({"head_scale"} if method.head else set())
         used = {field.name for field in fields(Settings)} - OPTIONAL | self.reads

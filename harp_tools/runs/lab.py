@@ -179,11 +179,11 @@ class Lab:
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            with recipe.code.excusing_logs():
+            with recipe.own.excusing_logs():
                 trained = fit.fit(fit.training(self, preset), control, self.device)
             arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
             return arrays | {
                 n: getattr(trained, n) for n in ("scale", "head", "head_bias", "history")
             }
 
-        return Entry("runs", [inputs, self.device], build, recipe.code.digest)
+        return Entry("runs", [inputs, self.device], build, recipe.code)

@@ -44,6 +44,7 @@ PUBLIC = {
         "study": "Arm Result Study add_metric arm",
         "train": "train_dictionary",
     },
+    "harp_tools.explain": {"labelled": "Labelled"},
     "harp_tools.runs": {"presets": "Preset resolve"},
     "harp_tools.study.experiments": {
         "anchored": "five left_out selective_atoms supported",
@@ -58,7 +59,11 @@ PUBLIC = {
         "planted": "Trick World compare fool fragmentation",
         "posthoc": "read_concepts",
         "probes": "by_label ceiling floor",
+        "recovery": "ideal_tree noisy_leaves wrong_atom_rates",
+        "synsets": "clustering orthogonality record",
         "together": "chest_pursuit",
+        "tradeoff": "dense_probe few_shot tasks trade_off",
+        "tradeoff_baselines": "bottleneck descend nearest_mean",
     },
 }
 

@@ -92,7 +92,7 @@ def _entry(lab: Lab, concepts: list[int], inputs: object, score: Any) -> Entry:
         return {metric: np.mean([result[metric] for result in results]) for metric in results[0]}
 
     recipe, reads = lab.recipe(replace(lab.preset, method="anchored"))
-    return Entry("folds", [reads, recipe.code.digest, concepts, inputs], build)
+    return Entry("folds", [reads, recipe.code, concepts, inputs], build)
 
 
 def _record(study: Study, table: str, label: str, entry: Entry, *, trained: bool = False) -> None:
