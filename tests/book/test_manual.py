@@ -66,12 +66,16 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     sparse.save_npz("codes.npz", sparse.random_array((1500, 40), density=0.1, format="csr", rng=0))
     (tmp_path / "reports.csv").write_text("id,text\n1,FINDINGS: Cardiomegaly. No effusion.\n")
 
+    done = []
     for kind, block in (b for page in PAGES for b in blocks(page) if not ELSEWHERE.search(b[1])):
         if kind == "yaml":
             (tmp_path / re.match(r"# (\S+)", block)[1]).write_text(block)
         elif kind == "python":
             exec(block, {})
         for words in map(shortened, commands(block)):
+            if words in done:  # several pages show the same command
+                continue
+            done.append(words)
             if words[0] == "harp":
                 harp.main(words[1:], standalone_mode=False)
             else:
