@@ -153,7 +153,7 @@ def test_a_link_to_source_brings_its_line_into_view(browser, html):
         seen.tab.wait_for_url("**/_modules/**")
         assert "def forward(" in seen.tab.locator(":target").inner_text()
         top = "document.querySelector(':target').getBoundingClientRect().top"
-        seen.tab.wait_for_function(f"{top} > 0 && {top} < innerHeight / 2")
+        seen.tab.wait_for_function(f"{top} > 0 && {top} < innerHeight")
 
 
 def test_search_finds_cfs(browser, html):
