@@ -31,6 +31,7 @@ def harp() -> None:
 
 
 def main() -> None:
+    """Run the command, and show a `HarpError` as one line."""
     try:
         harp(prog_name="harp")
     except HarpError as error:
