@@ -51,4 +51,7 @@ sphinx:
     toc_object_entries: false
     python_use_unqualified_type_names: true
     # Other libraries' types could only be linked with inventories from the network.
-    nitpick_ignore_regex: [["py:(class|data|obj|exc)", "(?!harp_).*"]]
+    nitpick_ignore_regex:
+      - ["py:(class|data|obj|exc)", "(?!harp_).*"]
+      # Private types in the signatures of what users receive, and never construct.
+      - ["py:class", 'harp_.*\.(Model|DenseCode|SparseCode|Rows|Run|ScoredRows|Sample)']

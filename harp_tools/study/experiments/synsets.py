@@ -29,7 +29,7 @@ def clustering(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> float:
 
 
 def orthogonality(tree: Tree) -> float:
-    """The mean |cos| between a non-zero atom and its parent's embedding, below the first level."""
+    """The mean absolute cosine of a non-zero atom and its parent, below the first level."""
     j = np.flatnonzero((tree.parent >= 0) & tree.atoms.any(axis=1))
     cosines = np.vecdot(unit_rows(tree.atoms[j]), unit_rows(tree.embeddings[tree.parent[j]]))
     return float(np.abs(cosines).mean()) if len(j) else np.nan
