@@ -187,7 +187,7 @@ for name, concepts in shared.items():
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 for name in (name for name, concepts in shared.items() if not concepts):
-    study.say(f"{plain(study.lab.corpus(name).title)} shares no supported concept with training.")
+    study.say(f"{plain(study.corpus(name).title)} shares no supported concept with training.")
 if len(study.records("transfer")):
     study.table(
         "transfer",

@@ -22,7 +22,7 @@ from typing import Optional
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain
 from harp_tools.study.experiments import claims as verdicts
-from harp_tools.study.experiments import claims_hcep, tradeoff
+from harp_tools.study.experiments import claims_hcep
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -31,9 +31,14 @@ external: Optional[str] = None
 seeds: Optional[int] = None
 
 # %%
+from functools import partial
+
+from harp_core import pursuit
 from harp_tools.study import Study, arm
+from harp_tools.study.experiments import recovery, synsets, tradeoff
 from harp_tools.study.experiments.collapse import assignments
 from harp_tools.study.experiments.posthoc import read_concepts
+from harp_tools.study.experiments.tradeoff_baselines import bottleneck, descend, nearest_mean
 
 study = Study("claims", globals())
 
@@ -66,7 +71,18 @@ study.table(
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.6)
-plots.margins(axes, study.records("evidence", by_seed=True, metric="cfs"), verdicts.CFS_MARGIN)
+records = study.records("evidence", by_seed=True, metric="cfs")
+wide = records.pivot(index="seed", columns=["dataset", "method"], values="value")
+others = records[records["method"] != "HARP"]
+pairs = list(dict.fromkeys(zip(others["dataset"], others["method"], strict=True)))
+for y, (dataset, method) in enumerate(pairs):
+    change = wide[dataset, "HARP"] / wide[dataset, method] - 1
+    axes.scatter(change, [y] * len(change), **plots.style(method))
+axes.set_yticks(range(len(pairs)), [f"{method} ({dataset})" for dataset, method in pairs])
+axes.axvline(0, color=plots.GREY, linestyle=":")
+axes.axvline(-verdicts.CFS_MARGIN, color=plots.INK, linestyle="--")
+axes.set(xlabel="HARP's CFS against the comparison's", ylim=(len(pairs) - 0.5, -0.5))
+axes.xaxis.set_major_formatter("{x:.0%}")
 study.figure(
     figure,
     "How far HARP's CFS lies below each comparison, with a point for each seed. The dashed line is "
@@ -84,8 +100,42 @@ study.check("evidence")
 # not supported when it holds on none. The poster gives no thresholds; the conditions are ours.
 # The nearest class mean is among the baselines, and our exact solver is not.
 
+
+# %%
+def conditions(task):
+    tree = task.fit(task.rows("train"))
+    clustered = synsets.clustering(tree, *task.held_out(tree))
+    return {"clustered": clustered, "cosine": synsets.orthogonality(tree)}
+
+
+draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
+for task in tradeoff.tasks(study):
+    shuffled = {draw: conditions(task.shuffled(seed=draw)) for draw in draws}
+    synsets.record(study, "conditions", task, real=conditions(task), shuffled=shuffled)
+    x, leaves = task.held_out(tree := task.fit(task.rows("train")))
+    for name, rate in recovery.wrong_atom_rates(tree, x, leaves).items():
+        study.record(
+            "proposition", "wrong", rate, method=name, dataset=task.data.title, count=len(x)
+        )
+
+
+# %%
+def fit(task, train):
+    tree = task.fit(train)
+    return tree, {
+        "OMP": partial(pursuit.omp, atoms=tree.atoms),
+        "Concept bottleneck": bottleneck(task.x(train), task.classes[train], tree),
+        "Hierarchical neighbour": partial(descend, tree=tree),
+        "Nearest class mean": partial(nearest_mean, tree=tree),
+        "HB-OMP": partial(pursuit.beam, tree=tree, beam_width=study.preset.beam_width),
+        "Exact (ours)": partial(pursuit.exact, tree=tree),
+    }
+
+
+tradeoff.trade_off(study, "trade-off", fit)
+tradeoff.few_shot(study, "few-shot", fit)
+
 # %% tags=["hide-input", "nbval-ignore-output"]
-claims_hcep.gather(study)
 theirs = claims_hcep.claims(study)
 verdicts.enter(study, "poster", theirs, "sets")
 study.table(

@@ -33,13 +33,23 @@ min_support: Optional[int] = None
 # %%
 from harp_core.sampling import supported
 from harp_tools.study import Study
-from harp_tools.study.experiments.data import cohorts, splits
 
 study = Study("data", globals())
 
 # %%
-cohorts(study, "table-10")
-splits(study, "splits")
+corpora = [study.data, *map(study.corpus, study.preset.external)]
+for corpus in corpora:
+    matrix, known, *_ = corpus.labels(study.ontology)
+    split = "test" if corpus.folder == study.data.folder else "all"
+    rows = [row for row in corpus.select(split) if known[row]]
+    figures = {
+        "rows": len(rows),
+        "patients": len(set(corpus.patients[rows])),
+        "concepts": (matrix[rows].sum(axis=0) >= study.preset.min_support).sum(),
+        "source": corpus.concept_source,
+    }
+    for metric, value in figures.items():
+        study.record("table-10", metric, value, dataset=corpus.title, split=split, count=len(rows))
 
 # %% tags=["hide-input"]
 study.table(
@@ -56,6 +66,21 @@ study.table(
 # No patient is in two splits: such a table is refused when it is read. A row with no concept is a
 # normal study. It trains the dictionary, and is masked from the alignment loss.
 
+# %%
+for corpus in corpora:
+    (matrix, known, _, unmapped), usable = corpus.labels(study.ontology), corpus.select("all")
+    study.record("splits", "unmapped", len(unmapped), dataset=corpus.title)
+    for split in ("train", "val", "test"):
+        rows = usable[corpus.split[usable] == split]
+        figures = {
+            "rows": len(rows),
+            "patients": len(set(corpus.patients[rows])),
+            "unknown": (~known[rows]).sum(),
+            "empty": (known[rows] & (matrix[rows].sum(axis=1) == 0)).sum(),
+        }
+        for metric, value in figures.items():
+            study.record("splits", metric, value, dataset=corpus.title, split=split)
+
 # %% tags=["hide-input"]
 study.table(
     "splits",
@@ -65,8 +90,7 @@ study.table(
 )
 
 # %% tags=["remove-input"]
-for name in (study.preset.data, *study.preset.external):
-    corpus = study.lab.corpus(name)
+for corpus in corpora:
     for note in () if corpus.restricted else corpus.notes:  # a note can quote a row
         study.say(f"{plain(corpus.title)}: {plain(note)}")
     if missing := corpus.labels(study.ontology).unmapped:

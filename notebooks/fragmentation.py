@@ -149,7 +149,15 @@ by_concept(study, "concepts", arms)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
-plots.against_null(axes, study.records("concepts"))
+records = study.records("concepts")
+wide = records.pivot(index=["method", "item"], columns="metric", values="value")
+for method in records["method"].unique():
+    part = wide.loc[method]
+    axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **plots.style(method))
+low = wide[["cfs", "cfs_null"]].to_numpy().min()
+axes.axline((low, low), slope=1, color=plots.GREY, linestyle=":", label="No better than random")
+axes.set(xlabel="CFS of random sets of the same size", ylabel="CFS of the concept")
+axes.legend()
 study.figure(
     figure,
     "One point for each concept and method. A concept that a dictionary has gathered into few "

@@ -17,6 +17,7 @@
 from typing import Optional
 
 from harp_core import poincare
+from harp_tools.io.corpora import openi_codes
 from harp_tools.study.display import plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -33,7 +34,6 @@ from scipy.stats import spearmanr
 
 from harp_core.embedding import ancestor_map
 from harp_tools.study import Study
-from harp_tools.study.experiments.data import coverage
 
 study = Study("ontology", globals())
 
@@ -66,10 +66,15 @@ study.table(
 # A label that reaches no concept is lost to training and to CFS. OpenI's codes often name the
 # anatomy first and the finding second, so `Lung/hypoinflation` counts as *hypoinflation*, not *lung*.
 
-# %%
-coverage(study, "coverage")
-
 # %% tags=["hide-input"]
+for corpus in (study.data, *map(study.corpus, study.preset.external)):
+    if "codes" in corpus.rows:  # OpenI's own
+        uses, mapped, _ = openi_codes.coverage(corpus.rows["codes"], study.ontology)
+    else:
+        uses = sum(len(row or ()) for row in corpus.concepts)
+        mapped = uses - sum(corpus.labels(study.ontology).unmapped.values())
+    study.record("coverage", "number", uses, dataset=corpus.title)
+    study.record("coverage", "coverage", mapped / max(uses, 1), dataset=corpus.title, count=uses)
 study.table(
     "coverage",
     ["number", "coverage"],

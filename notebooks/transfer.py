@@ -74,7 +74,7 @@ study.figure(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = []
-for corpus in map(study.lab.corpus, corpora[1:]):
+for corpus in map(study.corpus, corpora[1:]):
     at = {"dataset": corpus.title}
     cfs, null = (study.by_seed("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null"))
     theirs = study.by_seed("table-2", "cfs", method="Atom Euclidean", **at)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin
@@ -132,12 +132,14 @@ def _read(name: str) -> dict[str, Any]:
 
 def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
     types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
-    for name in values:
-        if name not in PARAMETERS:
-            close = difflib.get_close_matches(str(name).lower(), PARAMETERS, n=1)
-            remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(PARAMETERS)}."
-            raise HarpError(f"There is no parameter {name!r}{where}. {remedy}")
+    for name in (name for name in values if name not in PARAMETERS):
+        raise HarpError(f"There is no parameter {name!r}{where}. {suggestion(name, PARAMETERS)}")
     return {name: convert(name, value, types[name], where) for name, value in values.items()}
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(str(name).lower(), known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
 
 
 def convert(name: str, value: object, kind: Any, where: str = "") -> Any:

@@ -5,12 +5,10 @@ import io
 import logging
 import os
 import shlex
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,13 +20,12 @@ from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from harp_core import HarpError, __version__
-from harp_core.methods import Definition
 from harp_core.ontology import Ontology
 from harp_tools.io.data import Data
 from harp_tools.io.files import bundled, check_folder, read_json, whole_folder, write_json
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
@@ -36,44 +33,10 @@ from harp_tools.study.columns import column
 from harp_tools.study.display import tables
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select
+from harp_tools.study.namespace import given_parameters, own_parameters, resolved
 from harp_tools.study.result import Result
 
 __all__: list[str] = []
-
-
-def given_parameters(namespace: Mapping[str, Any], own: Iterable[str]) -> dict[str, object]:
-    """The preset's values that papermill or the reader set, misspelt names included."""
-    if "study" in namespace:  # the cell is being rerun, after others made variables of their own
-        return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
-    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *own}
-    ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
-    return {
-        name: value
-        for name, value in namespace.items()
-        if not (name.startswith("_") or name in hidden or value is None)
-        and not (callable(value) or isinstance(value, ModuleType | Definition | Arm))
-        and not any(module.get(name) is value for module in ours)  # an imported constant
-    }
-
-
-def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The names that a notebook declares with a type and that no preset has, in that type."""
-    declared = namespace.get("__annotations__", {})
-    return {
-        name: convert(
-            name, namespace[name], eval(kind, dict(namespace)) if type(kind) is str else kind
-        )
-        for name, kind in declared.items()
-        if name in namespace and name not in ("preset", *PARAMETERS) and not name.startswith("_")
-    }
-
-
-def _resolved(preset: str, given: Mapping[str, object]) -> Preset:
-    try:
-        return resolve(preset, given)
-    except HarpError as error:
-        hint = " A chapter's own needs a type, as in `levels: int = 4`."
-        raise HarpError(f"{error}{hint * bool(given.keys() - set(PARAMETERS))}") from None
 
 
 def _word(value: object) -> str:
@@ -98,7 +61,7 @@ class Study:
         given = given_parameters(namespace or {}, self.parameters)
         name = str(given.pop("preset", "open"))
         #: The `Preset`, with the given parameters applied.
-        self.preset = _resolved(name, given)
+        self.preset = resolved(name, given)
         if isinstance(namespace, dict):
             namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
         device = os.environ.get("HARP_DEVICE") or "auto"
@@ -133,6 +96,10 @@ class Study:
     def names(self) -> list[str]:
         """What a page may call each of the ontology's concepts."""
         return self.preset.names(self.ontology)
+
+    def corpus(self, name: str) -> Data:
+        """A DATA folder or bundled set, such as one of `preset.external`."""
+        return self.lab.corpus(name)
 
     def prototypes(self) -> Tensor:
         """(V, r) concept embeddings at c = 1. They are trained once, and cached."""

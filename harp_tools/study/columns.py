@@ -1,9 +1,9 @@
 """How each metric in the manifest is headed, rounded and checked."""
 
-import difflib
 from typing import Literal, NamedTuple
 
 from harp_core import HarpError
+from harp_tools.runs.presets import suggestion
 
 __all__: list[str] = []
 
@@ -133,7 +133,6 @@ COLUMNS: dict[str, Column] = {
 
 def column(metric: str) -> Column:
     if metric not in COLUMNS:
-        close = difflib.get_close_matches(str(metric), COLUMNS, n=1)
-        guess = f" Did you mean {close[0]}?" if close else ""
-        raise HarpError(f"There is no metric {metric!r}.{guess} add_metric adds a new one.")
+        remedy = f"{suggestion(metric, COLUMNS)} Or add it with add_metric."
+        raise HarpError(f"There is no metric {metric!r}. {remedy}")
     return COLUMNS[metric]

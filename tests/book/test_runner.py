@@ -59,7 +59,7 @@ def page(out, name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"chapters": ["twoo"]}, "no chapter 'twoo'. Did you mean 'two'"),
+        ({"chapters": ["twoo"]}, "no chapter 'twoo'. Did you mean two"),
         ({"parameters": {"curvatur": "2"}}, "Did you mean curvature"),
         ({"parameters": {"curvature": "flat"}}, "curvature cannot be 'flat'"),
         ({"preset": "nowhere"}, "no preset 'nowhere'"),

@@ -52,7 +52,6 @@ PUBLIC = {
         "collapse": "assignments",
         "controls": "best_weight sample_sizes",
         "curvature": "blind_lists",
-        "data": "cohorts coverage splits",
         "fragmentation": "by_concept training_length",
         "negation": "Readings",
         "objective": "exact_losses exact_targets",

@@ -14,7 +14,6 @@ from harp_tools.runs import fit, scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import data as facts
 from harp_tools.study.experiments import tradeoff
 
 
@@ -26,10 +25,9 @@ def change_rows(folder, **columns):
 def test_two_corpora_cannot_share_a_title(tiny, tmp_path):
     a, b = (str(write_data(tmp_path / site / "scans")) for site in "ab")
     with pytest.raises(HarpError, match=re.escape(f"{a} and {b} are both titled 'scans'")):
-        facts.cohorts(Study("trial", tiny | {"external": [a, b]}), "t")
-    study = Study("trial", tiny | {"external": [a, f"{a}/../scans"]})  # one folder, twice
-    facts.cohorts(study, "t")
-    assert study.records("t", metric="rows")["dataset"].tolist() == ["data", "scans"]
+        list(map(Study("trial", tiny).corpus, [a, b]))
+    one_folder = map(Study("trial", tiny).corpus, [a, f"{a}/../scans"])
+    assert [corpus.title for corpus in one_folder] == ["scans", "scans"]
 
 
 def test_nor_can_two_sets_of_photographs(tmp_path):

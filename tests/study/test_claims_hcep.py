@@ -58,18 +58,20 @@ def test_a_rival_that_wins_on_one_axis_leaves_the_trade_off():
 
 
 @pytest.mark.parametrize("chapter", ["synsets", "recovery", "tradeoff"])
-def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path, monkeypatch):
-    """The chapters write out their arms for the reader, and `gather` has its own copy."""
-    monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
+def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path):
+    """Each chapter writes out its arms for the reader."""
     given = {"photographs": str(write_photographs(tmp_path / "photographs", noise=0.5))}
-    claims_hcep.gather(study := Study("claims", given))
-    namespace = {}
-    for cell in jupytext.read(bundled("notebooks", f"{chapter}.py")).cells:
-        tags = cell.metadata.get("tags", [])
-        if cell.cell_type == "code" and not tags:
-            exec(cell.source, namespace)
-        namespace |= given if "parameters" in tags else {}
-    ours, shown = (each.records(list(claims_hcep.TABLES)) for each in (study, namespace["study"]))
+
+    def records(name):
+        namespace = {}
+        for cell in jupytext.read(bundled("notebooks", f"{name}.py")).cells:
+            tags = cell.metadata.get("tags", [])
+            if cell.cell_type == "code" and not tags and '"evidence"' not in cell.source:  # HARP's
+                exec(cell.source, namespace)
+            namespace |= given if "parameters" in tags else {}
+        return namespace["study"].records(list(claims_hcep.TABLES))
+
+    ours, shown = records("claims"), records(chapter)
     shown = shown[(shown["dataset"] == ours["dataset"].iloc[0]) & (shown["method"] != DENSE)]
     ours = ours[ours["table"].isin(shown["table"])]
     columns = [*KEY, "count", "value"]

@@ -1,6 +1,5 @@
 """Run the chapters and build the book: what `harp reproduce` does."""
 
-import difflib
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
 from harp_tools.io.progress import silent
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs import workers
-from harp_tools.runs.presets import PARAMETERS, Preset, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, resolve, suggestion
 from harp_tools.study.book.execute import execute, read_notebook
 from harp_tools.study.book.parameters import declared, shared
 from harp_tools.study.book.site import build_site, chapter_names
@@ -101,11 +100,7 @@ def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
         raise HarpError(f"{root / '_toc.yml'} lists no chapter. Add a `book/chapters/NAME` entry.")
     for name in chapters:
         if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            guess = f" Did you mean {close[0]!r}?" if close else ""
-            raise HarpError(
-                f"There is no chapter {name!r}.{guess} The chapters are: {', '.join(known)}."
-            )
+            raise HarpError(f"There is no chapter {name!r}. {suggestion(name, known)}")
     sources = {
         name: root / "notebooks" / f"{name}.py" for name in known if name in (chapters or known)
     }
@@ -136,9 +131,7 @@ def _own_values(
         owners = [chapter for chapter in takes if name in takes[chapter]]
         if not owners:
             known = list(dict.fromkeys([*PARAMETERS, *(n for c in values for n in takes[c])]))
-            close = difflib.get_close_matches(str(name).lower(), known, n=1)
-            remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
-            raise HarpError(f"There is no parameter {name!r}. {remedy}")
+            raise HarpError(f"There is no parameter {name!r}. {suggestion(name, known)}")
         if values.keys().isdisjoint(owners):
             raise HarpError(
                 f"No chapter being run has the parameter {name!r}. It belongs to "

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import nbformat
 from nbformat import NotebookNode
-from pydantic import TypeAdapter, ValidationError
 
 from harp_core import HarpError
-from harp_tools.runs.presets import PARAMETERS, Preset
+from harp_tools.runs.presets import PARAMETERS, Preset, convert
 
 __all__: list[str] = []
 
@@ -43,13 +42,7 @@ class Parameter(NamedTuple):
             kind = eval(self.annotation, vars(typing) | {"Path": Path})
         except NameError as error:
             raise HarpError(f"The type of {self.name} must be built in, but {error}.") from None
-        if isinstance(value, str) and typing.get_origin(kind) in (tuple, list):
-            value = [part.strip() for part in value.split(",") if part.strip()]
-        try:
-            return TypeAdapter(kind).validate_python(value)
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"]
-            raise HarpError(f"{self.name} cannot be {value!r}. {reason}.") from None
+        return convert(self.name, value, kind)
 
 
 @cache

@@ -64,18 +64,6 @@ def shared_legend(figure: Figure) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
-def against_null(axes: Axes, records: pd.DataFrame) -> None:
-    """Each item's CFS against that of random sets of its size."""
-    wide = records.pivot(index=["method", "item"], columns="metric", values="value")
-    for method in records["method"].unique():
-        part = wide.loc[method]
-        axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **style(method))
-    low = wide[["cfs", "cfs_null"]].to_numpy().min()
-    axes.axline((low, low), slope=1, color=GREY, linestyle=":", label="No better than random")
-    axes.set(xlabel="CFS of random sets of the same size", ylabel="CFS of the concept")
-    axes.legend()
-
-
 def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:
     """One metric against a numeric `item`, with a line for each method."""
     for method, part in records.groupby("method", sort=False):
@@ -94,18 +82,3 @@ def dots(axes: Axes, records: pd.DataFrame, label: str = "method") -> None:
     axes.set(xlabel=COLUMNS[records["metric"].iloc[0]].header, ylim=(len(records) - 0.5, -0.5))
     if COLUMNS[records["metric"].iloc[0]].format.endswith("%"):
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-
-
-def margins(axes: Axes, records: pd.DataFrame, margin: float) -> None:
-    """HARP's value against each other method's on the same corpus, seed by seed."""
-    wide = records.pivot(index="seed", columns=["dataset", "method"], values="value")
-    others = records[records["method"] != "HARP"]
-    pairs = list(dict.fromkeys(zip(others["dataset"], others["method"], strict=True)))
-    for y, (dataset, method) in enumerate(pairs):
-        change = wide[dataset, "HARP"] / wide[dataset, method] - 1
-        axes.scatter(change, [y] * len(change), **style(method))
-    axes.set_yticks(range(len(pairs)), [f"{method} ({dataset})" for dataset, method in pairs])
-    axes.axvline(0, color=GREY, linestyle=":")
-    axes.axvline(-margin, color=INK, linestyle="--")
-    axes.set(xlabel="HARP's CFS against the comparison's", ylim=(len(pairs) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -1,19 +1,13 @@
 """The conditions that HCEP's claims must meet, on each set of photographs."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from harp_core import pursuit
-from harp_core.hierarchy import Tree
-from harp_tools.explain.labelled import Labelled
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import recovery, synsets, tradeoff
-from harp_tools.study.experiments import tradeoff_baselines as baselines
 from harp_tools.study.experiments.claims import Claim
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
-from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, EXACT, FULL, METRICS
+from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, FULL, METRICS
 
 __all__: list[str] = []
 
@@ -21,42 +15,8 @@ TABLES = ("conditions", "proposition", "trade-off", "few-shot")
 CLUSTERED, ORTHOGONAL = 0.9, 0.1
 
 
-def _conditions(task: Labelled) -> dict[str, float]:
-    tree = task.fit(task.rows("train"))
-    clustered = synsets.clustering(tree, *task.held_out(tree))
-    return {"clustered": clustered, "cosine": synsets.orthogonality(tree)}
-
-
-def gather(study: Study) -> None:
-    """Enter the figures of HCEP's three chapters that the claims rest on."""
-    seeds = range(study.preset.seed, study.preset.seed + study.preset.seeds)
-    for task in tradeoff.tasks(study):
-        shuffled = {seed: _conditions(task.shuffled(seed=seed)) for seed in seeds}
-        synsets.record(study, "conditions", task, real=_conditions(task), shuffled=shuffled)
-        tree = task.fit(task.rows("train"))
-        x, leaves = task.held_out(tree)
-        fields = {"dataset": task.data.title, "count": len(x)}
-        for method, rate in recovery.wrong_atom_rates(tree, x, leaves).items():
-            study.record("proposition", "wrong", rate, method=method, **fields)
-
-    def fit(task: Labelled, train: np.ndarray) -> tuple[Tree, tradeoff.Solvers]:
-        tree = task.fit(train)
-        solvers: list[Any] = [
-            partial(pursuit.omp, atoms=tree.atoms),
-            baselines.bottleneck(task.x(train), task.classes[train], tree),
-            partial(baselines.descend, tree=tree),
-            partial(baselines.nearest_mean, tree=tree),
-            partial(pursuit.beam, tree=tree, beam_width=study.preset.beam_width),
-            partial(pursuit.exact, tree=tree),
-        ]
-        return tree, dict(zip((*BASELINES, BEAM, EXACT), solvers, strict=True))
-
-    tradeoff.trade_off(study, "trade-off", fit)
-    tradeoff.few_shot(study, "few-shot", fit)
-
-
 def claims(study: Study) -> list[Claim]:
-    """From the figures that `gather` entered."""
+    """From the figures that the chapter has recorded."""
 
     def wide(table: str, metric: str) -> Any:
         records = study.records(table, metric=metric)

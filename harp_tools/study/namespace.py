@@ -1,0 +1,50 @@
+"""The parameters among a notebook's variables."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any
+
+from IPython import get_ipython
+
+from harp_core import HarpError
+from harp_core.methods import Definition
+from harp_tools.runs.lab import Arm
+from harp_tools.runs.presets import PARAMETERS, Preset, convert, resolve
+
+__all__: list[str] = []
+
+
+def given_parameters(namespace: Mapping[str, Any], own: Iterable[str]) -> dict[str, object]:
+    """The preset's values that papermill or the reader set, misspelt names included."""
+    if "study" in namespace:  # the cell is being rerun, after others made variables of their own
+        return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
+    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *own}
+    ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
+    return {
+        name: value
+        for name, value in namespace.items()
+        if not (name.startswith("_") or name in hidden or value is None)
+        and not (callable(value) or isinstance(value, ModuleType | Definition | Arm))
+        and not any(module.get(name) is value for module in ours)  # an imported constant
+    }
+
+
+def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The names that a notebook declares with a type and that no preset has, in that type."""
+    declared = namespace.get("__annotations__", {})
+    return {
+        name: convert(
+            name, namespace[name], eval(kind, dict(namespace)) if type(kind) is str else kind
+        )
+        for name, kind in declared.items()
+        if name in namespace and name not in ("preset", *PARAMETERS) and not name.startswith("_")
+    }
+
+
+def resolved(preset: str, given: Mapping[str, object]) -> Preset:
+    try:
+        return resolve(preset, given)
+    except HarpError as error:
+        hint = " A chapter's own needs a type, as in `levels: int = 4`."
+        raise HarpError(f"{error}{hint * bool(given.keys() - set(PARAMETERS))}") from None
