@@ -190,7 +190,9 @@ def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
     if unknown := sorted(set(parts) - set(known)):
         raise HarpError(f"A method has no part {unknown[0]!r}. It has: {', '.join(known)}.")
     base = find(like)
-    method = replace(base, **{"label": name, **parts}, expects=None, built_in=False)
+    if "targets" in parts:  # the other's controls and checks were for its own targets
+        base = replace(base, controls={}, expects=None)
+    method = replace(base, **{"label": name, **parts}, built_in=False)
     if method.term is None and method.targets is None:
         raise HarpError(f"{name} has no term, so it would train a plain dictionary. Give `term`.")
     functions = method.targets, method.term, *method.controls.values()

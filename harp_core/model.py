@@ -139,6 +139,7 @@ class Model(nn.Module):
     """
 
     idle: Tensor
+    _checked = False
 
     def __init__(
         self, width: int, dimensions: int, settings: Settings, dense: torch.dtype | None = None
@@ -200,11 +201,26 @@ class Model(nn.Module):
         if method.term is None:
             return 0.0, batch.x.new_zeros(())
         value = method.term(batch)
-        if not torch.is_tensor(value) or value.ndim:
-            raise HarpError(f"The term of {s.method} must return a tensor of one number.")
-        if not value.requires_grad and torch.is_grad_enabled() and value:
-            raise HarpError(f"The term of {s.method} has no gradient, so it would change nothing.")
+        if not (method.built_in or self._checked):
+            self._check_term(value)
+            self._checked = True
         return getattr(s, method.weight) if isinstance(method.weight, str) else method.weight, value
+
+    def _check_term(self, value: Tensor) -> None:
+        term = f"The term of {self.settings.method}"
+        if not torch.is_tensor(value) or value.ndim:
+            raise HarpError(f"{term} must return a tensor of one number.")
+        if torch.is_grad_enabled() and not value.requires_grad and value:
+            raise HarpError(f"{term} has no gradient, so it would change nothing.")
+        nodes: list[Any] = [value.grad_fn]
+        for node in nodes:  # the list grows as the graph is walked
+            nodes += {n for n, _ in getattr(node, "next_functions", ()) if n not in nodes}
+        leaves = {node.variable for node in nodes if hasattr(node, "variable")}
+        if any(isinstance(leaf, nn.Parameter) for leaf in leaves - {*self.parameters()}):
+            raise HarpError(
+                f"{term} has parameters of its own, which would never be trained. Use the "
+                "method's `head`, or freeze them with requires_grad_(False)."
+            )
 
     def _revive(self, x: Tensor, residual: Tensor, fired: Tensor) -> Tensor:
         self.idle += len(x)

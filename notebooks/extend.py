@@ -49,7 +49,7 @@ study = Study("extend", globals())
 # ## The method
 #
 # A term takes a batch and returns one number. The cache follows its code, and the variables that
-# it reads, so editing it or changing `levels` trains again.
+# it reads, so an edit to it, or another value of `levels`, trains again.
 
 
 # %%

@@ -7,17 +7,16 @@ a user's file. Comments, docstrings, line numbers and the text of errors are not
 import copyreg
 import dis
 import hashlib
-import importlib
 import importlib.util
 import sys
 import sysconfig
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from functools import cache, cached_property, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 import numpy as np
@@ -39,17 +38,16 @@ CARRIERS = tuple(
 UNFOLLOWED = {"choose_device", "__repr__", "__reduce__", "__replace__", "__annotate_func__"}
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-#: By id: a variable that training wrote to, with its digests before and after.
-_LOGS: dict[int, tuple[object, str, str]] = {}
+#: By its holder's id and its name: a variable that training wrote to, before and after.
+_LOGS: dict[tuple[int, str], tuple[object, str, str]] = {}
 _PROCESS = uuid4().hex
 
 
 class _Code(NamedTuple):
     digest: str
     reads: list[str]  # globals
-    writes: set[str]  # globals and cells
     names: list[str]  # attributes, and strings that `getattr` could take for one
-    imports: list[str]
+    imports: list[tuple[str, tuple[str, ...], int]]  # as `__import__` takes them
 
 
 def _hash(*parts: object) -> str:
@@ -62,13 +60,13 @@ def _read(code: CodeType) -> _Code:
     every = [i for i in dis.get_instructions(code) if i.opname not in ("NOP", "EXTENDED_ARG")]
     raises = [_span(i) for i in every if i.opname == "RAISE_VARARGS"]
     kept = [i for i in every if not any(a <= _span(i)[0] < _span(i)[1] <= b for a, b in raises)]
-    offsets, steps = [i.offset for i in kept], []
-    reads, writes, names, imports = (set[str]() for _ in range(4))
+    offsets, steps = [i.offset for i in kept], list[Any]()
+    reads, names, imports = (set[Any]() for _ in range(3))
     for i in kept:
         value = code.co_consts[i.arg or 0] if i.opcode in dis.hasconst else i.argval
         if isinstance(value, CodeType):
-            value, *inner = _read(value)
-            for found, more in zip((reads, writes, names, imports), inner, strict=True):
+            value, *inner = cast(Any, _read(value))
+            for found, more in zip((reads, names, imports), inner, strict=True):
                 found.update(more)
         elif i.opcode in (*dis.hasjrel, *dis.hasjabs):
             value = bisect_left(offsets, value)
@@ -76,15 +74,13 @@ def _read(code: CodeType) -> _Code:
             value = sorted(map(repr, value))
         elif i.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             reads.add(value)
-        elif i.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            writes.add(value)
         elif i.opname == "IMPORT_NAME":
-            imports.add(value)
+            imports.add((value, steps[-1][1] or (), steps[-2][1]))
         elif i.opcode in (*dis.hasname, *dis.hasconst):
             names.update(v for v in (value if type(value) is tuple else [value]) if type(v) is str)
         steps.append((i.opname, value if i.opname != "FORMAT_VALUE" else i.arg))
     signature = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return _Code(_hash(signature, steps), sorted(reads), writes, sorted(names), sorted(imports))
+    return _Code(_hash(signature, steps), sorted(reads), sorted(names), sorted(imports))
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -120,13 +116,13 @@ class Fingerprint:
         self._given = given
         self.names = {"forward", "backward"}  # torch calls these
         self._found: dict[int, tuple[int, Any]] = {}
-        self._variables: dict[int, tuple[object, str]] = {}
+        self._variables: dict[tuple[int, str], tuple[object, str]] = {}
         self._open: set[int] = set()
         # A method may come from its author's installed package, which is then no library.
         functions = [getattr(root, "func", root) for root in roots]
         self._own = {_home(f).split(".")[0] for f in functions if isinstance(f, FunctionType)}
         self._own -= {"torch", "numpy", *sys.stdlib_module_names}
-        parts, done = [self._value(root) for root in roots], set()
+        parts, done = [self._variable(root, "") for root in roots], set()
         while waiting := [member for member in self._members() if member[:2] not in done]:
             for number, name, member in waiting:
                 done.add((number, name))
@@ -140,17 +136,18 @@ class Fingerprint:
         try:
             yield
         finally:
-            for key, (value, before) in self._variables.items():
-                if (after := self._value(value)) != before:
-                    _LOGS[key] = value, before, after
+            for key, (holder, before) in list(self._variables.items()):
+                if (after := self._value(_held(holder, key[1]))) != before:
+                    _LOGS[key] = holder, before, after
 
     def _members(self) -> Iterator[tuple[int, str, Any]]:
         """Each function found so far, and those members of classes and tables that count."""
         for number, thing in list(self._found.values()):
             if isinstance(thing, FunctionType):
                 yield number, "", thing
-            elif thing is methods.TABLE:
-                yield from ((number, name, thing[name]) for name in sorted({*thing} & self.names))
+            elif thing is methods.TABLE or isinstance(thing, ModuleType):
+                table: Any = getattr(thing, "__dict__", thing)
+                yield from ((number, name, table[name]) for name in sorted({*table} & self.names))
             else:
                 yield number, "(bases)", thing.__bases__
                 yield from (
@@ -178,32 +175,33 @@ class Fingerprint:
     def _function(self, function: FunctionType) -> str:
         code, scope = _read(function.__code__), function.__globals__
         self.names.update(code.names)
-        refers = {name: scope[name] for name in code.reads if name in scope}
-        cells = _cells(function)
-        for name in code.imports:  # inside the function, so perhaps not made yet
-            spec = importlib.util.find_spec(name.partition(".")[0])
-            if spec and (spec.name in OURS or not (spec.origin or "").startswith(_INSTALLED)):
-                refers[f"import {name}"] = importlib.import_module(name)
+        read = [name for name in code.reads if name in scope and name not in UNFOLLOWED]
+        parts = [self._variable(scope, name, code.names) for name in read]
+        parts += [self._module(module, code.names) for module in _imported(code, scope)]
         keywords = {
             k: v for k, v in (function.__kwdefaults__ or {}).items() if k not in self._given
         }
-        cells["(defaults)"] = [function.__defaults__, keywords, vars(function)]
+        defaults = [function.__defaults__, keywords, vars(function)]
         if _home(function).startswith("harp_tools") and "<locals>" in function.__qualname__:
-            cells = {name: _code_in(value) for name, value in cells.items()}
-        parts = [
-            (name, self._variable(value, code.names))
-            for name, value in (refers | cells).items()
-            if name not in code.writes and name not in UNFOLLOWED
-        ]
-        return _hash(code.digest, parts)
+            return _hash(parts, self._value(_code_in([*map(_held, _cells(function)), defaults])))
+        parts += [self._variable(cell, "", code.names) for cell in _cells(function)]
+        return _hash(parts, self._value(defaults))
 
-    def _variable(self, value: Any, names: list[str] | None = None, depth: int = 0) -> str:
-        if isinstance(value, ModuleType) and self._followed(value.__name__) and depth < 4:
-            used = [name for name in names or () if name in vars(value) and name not in UNFOLLOWED]
-            return _hash([(n, self._variable(vars(value)[n], names, depth + 1)) for n in used])
-        now = self._value(value)
-        _, before, after = _LOGS.get(id(value), (None, now, now))
-        self._variables[id(value)] = value, (now := before if now == after else now)
+    def _module(self, module: ModuleType, names: list[str]) -> str:
+        """Of ours, only what this very function names: many modules have a `sample`."""
+        if not (self._is_ours(module) and self._followed(module.__name__)):
+            return self._value(module)
+        used = [name for name in names if name in vars(module) and name not in UNFOLLOWED]
+        return _hash([self._variable(vars(module), n, [m for m in names if m != n]) for n in used])
+
+    def _variable(self, holder: Any, name: str, names: list[str] | None = None) -> str:
+        if isinstance(value := _held(holder, name), ModuleType):
+            return self._module(value, names or [])
+        if isinstance(value, str):
+            self.names.add(value)  # as `getattr` might
+        key, now = (id(holder), name), self._value(value)
+        _, before, after = _LOGS.get(key, (None, now, now))
+        self._variables[key] = holder, (now := before if now == after else now)
         return now
 
     def _value(self, value: Any) -> str:
@@ -236,19 +234,25 @@ class Fingerprint:
         return self._value(self._state(value))
 
     def _later(self, thing: Any) -> str:
-        return f"#{self._found.setdefault(id(thing), (len(self._found), thing))[0]}"
+        """A name for it. The rest of it enters the digest in its turn."""
+        self._found.setdefault(id(thing), (len(self._found), thing))
+        if isinstance(thing, FunctionType):
+            return _read(thing.__code__).digest
+        return str(getattr(thing, "__name__", "table"))
 
     def _named(self, thing: Any) -> str:
-        module = _home(thing)
-        inside_data = isinstance(thing, FunctionType) and thing.__qualname__.startswith("Data.")
-        if not isinstance(thing, ModuleType) and (self._followed(module) or inside_data):
+        module, name = _home(thing), getattr(thing, "__qualname__", thing.__name__)
+        if self._followed(module) or name.startswith("Data."):
             return self._later(thing)
         release = getattr(sys.modules.get(module.partition(".")[0]), "__version__", None)
-        # A library's decorator holds the function that it wraps.
-        cells = _cells(thing).values() if isinstance(thing, FunctionType) else ()
-        wrapped = [f for f in cells if isinstance(f, FunctionType) and self._followed(_home(f))]
-        name = thing.__code__.co_qualname if cells else thing.__name__
-        return _hash(name, str(release), self._value(wrapped))
+        # A library's decorator holds the function that it wraps, and its options.
+        held = list(map(_held, _cells(thing))) if isinstance(thing, FunctionType) else []
+        wrapped = [f for f in held if isinstance(f, FunctionType) and self._followed(_home(f))]
+        inside = held if not all(map(self._is_ours, wrapped)) else wrapped
+        place = getattr(thing, "__module__", "") if _library(module) else ""
+        return _hash(
+            place, name, held and thing.__code__.co_name, str(release), self._value(inside)
+        )
 
     def _state(self, value: Any) -> Any:
         """An object as plain containers, code and arrays."""
@@ -260,7 +264,8 @@ class Fingerprint:
             return value.func
         if hasattr(type(value), "fingerprint") and self._is_ours(type(value)):
             return [type(value), value.fingerprint]
-        if "__wrapped__" in dir(value):  # a cached function, or a class's or static method
+        if "__wrapped__" in dir(value) and _library(type(value).__module__):
+            # A cached function, or a class's or static method
             return value.__wrapped__
         if is_dataclass(value):
             return [type(value), [getattr(value, field.name) for field in fields(value)]]
@@ -272,14 +277,24 @@ class Fingerprint:
         return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 
-def _cells(function: FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    return found
+def _cells(function: FunctionType) -> list[CellType]:
+    return [cell for cell in function.__closure__ or () if cell != CellType()]  # once assigned
+
+
+def _held(holder: Any, name: str = "") -> Any:
+    """A variable's value. Its holder is a module's globals, a cell, or the value itself."""
+    if isinstance(holder, CellType):
+        return holder.cell_contents
+    return holder.get(name) if name else holder
+
+
+def _imported(code: _Code, scope: dict[str, Any]) -> Iterator[ModuleType]:
+    """What a function imports when it runs, apart from libraries."""
+    for name, members, level in code.imports:
+        spec = None if level else importlib.util.find_spec(name.partition(".")[0])
+        if level or (spec and (spec.name in OURS or not str(spec.origin).startswith(_INSTALLED))):
+            with suppress(ImportError):  # it may be optional
+                yield __import__(name, scope, None, members, level)
 
 
 def _code_in(value: Any) -> Any:

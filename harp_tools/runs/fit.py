@@ -1,5 +1,6 @@
 """One run, from a corpus to its weights. With the method and the core, this is the run's key."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
+from harp_core._devices import seeded
 from harp_core.methods import Findings
 from harp_core.model import Batch
 from harp_core.ontology import Ontology, fold
@@ -95,9 +97,10 @@ def training(lab: "Lab", preset: Preset) -> Source:
 def targets(source: Any, control: str = "") -> Any:
     """The method's, or those of one of its controls."""
     method = source.settings.definition
-    if control:
-        return method.controls[control](method.targets, source)
-    return method.targets(source) if method.targets else None
+    with nullcontext() if method.built_in else seeded(np.random.default_rng(source.settings.seed)):
+        if control:
+            return method.controls[control](method.targets, source)
+        return method.targets(source) if method.targets else None
 
 
 def fit(source: Source, control: str, device: str) -> Trained:

@@ -8,7 +8,9 @@ import numpy as np
 
 from harp_core import losses, metrics, sampling, stats
 from harp_core._blocks import Matrix
+from harp_core.model import Targets
 from harp_core.training import Trainer
+from harp_tools.runs import fit
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.readout import Readout
@@ -92,7 +94,7 @@ def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
         codes = scored.codes(trained.dictionary)
         read = Readout.of(lab, trained.dictionary).points(codes)
         found = {"dw": losses.nearest(read, points, 1.0, count)}
-        if run.preset.aligns == "sample":
+        if run.preset.aligns == "sample" and _aims_at_concepts(run):
             own = lab.prototypes(run.preset.curvature, run.preset.reembed)
             found["dw_own"] = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
         return {"recall": metrics.recall(found["dw"].numpy(), scored.labels)} | {
@@ -101,6 +103,13 @@ def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
         }
 
     return Entry("retrieval", [run.entry.key, scored.key, lab.embedding().key, count], build).get()
+
+
+def _aims_at_concepts(run: Run) -> bool:
+    """A user's head may aim at anything else."""
+    if run.preset.definition.expects is Targets:
+        return True
+    return isinstance(fit.targets(fit.training(run.lab, run.preset)), Targets)
 
 
 def validation_curve(lab: Lab, epochs: int) -> np.ndarray:

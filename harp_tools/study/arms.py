@@ -12,7 +12,15 @@ __all__: list[str] = []
 
 Arms = Arm | str | Iterable[Arm | str]
 #: These choose the corpus, the embedding and the scores, which the arms of a study share.
-OF_THE_STUDY = {"data", "external", "ontology", "retrieved", "null_draws", *EMBEDDING}
+OF_THE_STUDY = {
+    "data",
+    "external",
+    "ontology",
+    "retrieved",
+    "null_draws",
+    "min_support",
+    *EMBEDDING,
+}
 
 
 def arm(

@@ -58,12 +58,13 @@ class Study:
     def __init__(self, chapter: str, namespace: Mapping[str, Any] | None = None) -> None:
         #: The chapter's own parameters, each in its declared type.
         self.parameters = own_parameters(namespace or {})
-        given = given_parameters(namespace or {}, self.parameters)
+        given = given_parameters(namespace or {})
         name = str(given.pop("preset", "open"))
         #: The `Preset`, with the given parameters applied.
         self.preset = resolved(name, given)
         if isinstance(namespace, dict):
             namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
+        self._namespace = namespace if isinstance(namespace, dict) else {}
         device = os.environ.get("HARP_DEVICE") or "auto"
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
@@ -105,9 +106,16 @@ class Study:
         """(V, r) concept embeddings at c = 1. They are trained once, and cached."""
         return self.lab.prototypes()
 
+    def _arms(self, arms: Arms) -> list[Arm]:
+        """No run may use another value of a parameter than the one that the results record."""
+        for name, value in self.parameters.items():
+            if self._namespace.get(name, value) != value:
+                raise HarpError(f"{name} was {value!r} when the Study was made. Make it again.")
+        return as_arms(arms)
+
     def train(self, arms: Arms) -> None:
         """Train each arm at each seed, unless it is cached or another process is at it."""
-        self.lab.prepare(as_arms(arms))
+        self.lab.prepare(self._arms(arms))
 
     def run(
         self,
@@ -121,7 +129,7 @@ class Study:
 
         The rows are by default the training corpus's test rows, or all of another `corpus`.
         """
-        (one,) = as_arms(arm)
+        (one,) = self._arms(arm)
         if seed is not None:
             one = one._replace(changes={**one.changes, "seed": seed})
         return Result._of(self.lab.runs(one)[0], ScoredRows.of(self.lab, corpus, split))
@@ -130,7 +138,7 @@ class Study:
         self, arm: Arm | str, *, split: str | None = None, corpus: str | None = None
     ) -> list[Result]:
         """As `run`, for every seed."""
-        ((_, runs),) = measure.each(self.lab, as_arms(arm))
+        ((_, runs),) = measure.each(self.lab, self._arms(arm))
         return [Result._of(run, ScoredRows.of(self.lab, corpus, split)) for run in runs]
 
     def score(
@@ -148,7 +156,7 @@ class Study:
         `dw` brings `recall`, and `dw_own` for a method with a head on its codes. `auroc` is the
         probes' on the whole code, and `best_atom` that of each concept's best atom.
         """
-        scope, chosen = measure.Scope(corpus, split, min_support), as_arms(arms)
+        scope, chosen = measure.Scope(corpus, split, min_support), self._arms(arms)
         for metric in measure.find(metrics).values():
             measure.score(self.lab, self.manifest, table, chosen, metric, scope)
 
@@ -159,7 +167,7 @@ class Study:
 
         That of `cfs` is relative. `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
         """
-        (baseline,), scope, chosen = as_arms(against), measure.Scope(corpus), as_arms(arms)
+        (baseline,), scope, chosen = self._arms(against), measure.Scope(corpus), self._arms(arms)
         for name in measure.find(metrics):
             measure.compare(self.lab, self.manifest, table, chosen, baseline, name, scope)
 

@@ -1,7 +1,8 @@
 """The parameters among a notebook's variables."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -15,11 +16,12 @@ from harp_tools.runs.presets import PARAMETERS, Preset, convert, resolve
 __all__: list[str] = []
 
 
-def given_parameters(namespace: Mapping[str, Any], own: Iterable[str]) -> dict[str, object]:
+def given_parameters(namespace: Mapping[str, Any]) -> dict[str, object]:
     """The preset's values that papermill or the reader set, misspelt names included."""
     if "study" in namespace:  # the cell is being rerun, after others made variables of their own
         return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
-    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *own}
+    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *namespace.get("__annotations__", ())}
+    hidden -= {"preset", *PARAMETERS}
     ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
     return {
         name: value
@@ -38,7 +40,10 @@ def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
             name, namespace[name], eval(kind, dict(namespace)) if type(kind) is str else kind
         )
         for name, kind in declared.items()
-        if name in namespace and name not in ("preset", *PARAMETERS) and not name.startswith("_")
+        if name in namespace
+        and name not in ("preset", *PARAMETERS)
+        and not name.startswith("_")
+        and isinstance(namespace[name], str | float | int | list | tuple | dict | Path | None)
     }
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_core.model import take
+from harp_core.model import Anchors, take
 from harp_core.training import Trained
 from harp_tools.runs import fit
 from harp_tools.runs.lab import Run
@@ -65,8 +66,11 @@ class Result:
     def targets(self) -> Any:
         """These rows' targets, under the arm's control. Those of `train` trained the dictionary."""
         run, data = self._run, self._scored.data
-        if run.preset.definition.term is None:  # none, or anchors: they belong to no row
-            return fit.targets(fit.training(run.lab, run.preset), run.control)
+        if run.maker().key != run.entry.key:
+            raise HarpError(f"{run.preset.method} has changed since this run. Ask for it again.")
+        trained_on = fit.targets(fit.training(run.lab, run.preset), run.control)
+        if trained_on is None or isinstance(trained_on, Anchors):  # they belong to no row
+            return trained_on
         every = data.select(self._scored.split)
         made = fit.targets(fit.Source(run.lab, run.preset, data, every), run.control)
         return take(made, every.searchsorted(self.rows))

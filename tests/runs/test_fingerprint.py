@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import pairwise
 
 from harp_core import losses, methods
 from harp_core.settings import METHODS
@@ -154,6 +155,7 @@ import torch
 import helper
 from harp_core import methods
 
+FLOOR, CHOSEN = 0.1, "one"
 SCALES = [1.0, torch.tensor(2.0)]
 
 
@@ -166,6 +168,10 @@ class Penalty:
     def __call__(self, batch, shift=0.0):
         """Words."""
         import late
+        from package import inner
+
+        global FLOOR
+        FLOOR = max(FLOOR, getattr(helper, CHOSEN)() + inner.f())
 
         if batch is None:
             raise ValueError("No batch.")
@@ -175,7 +181,9 @@ class Penalty:
 methods.register("mine", term=Penalty(0.5))
 '''
 FILES = {"mine": USER, "helper": "def size(batch):\n    return batch.codes.mean()\n"}
-FILES["late"] = "C = 1\n"
+FILES["helper"] += "def one():\n    return 7\n\ndef unused():\n    return 8\n"
+FILES |= {"late": "C = 1\n", "package/__init__": "", "package/leaf": "D = 5\n"}
+FILES["package/inner"] = "def f():\n    from .leaf import D\n\n    return D\n"
 
 
 @pytest.mark.parametrize(
@@ -189,13 +197,17 @@ FILES["late"] = "C = 1\n"
         ("power = 2", "power = 3", True),
         ("Penalty(0.5)", "Penalty(0.25)", True),
         ("shift=0.0", "shift=1.0", True),
+        ("return 8", "return 9", False),
+        ("return 7", "return 9", True),
+        ("D = 5", "D = 6", True),
+        ("= 0.1", "= 0.2", True),
         ("C = 1", "C = 2", True),
         ('"mine",', '"mine", weight=2,', True),
     ],
 )
 def test_a_users_files(tiny, tmp_path, monkeypatch, old, new, retrains):
     def key(folder, old="", new=""):
-        folder.mkdir()
+        (folder / "package").mkdir(parents=True)
         for name, text in FILES.items():
             (folder / f"{name}.py").write_text(text.replace(old, new))
         with monkeypatch.context() as patch:
@@ -204,7 +216,8 @@ def test_a_users_files(tiny, tmp_path, monkeypatch, old, new, retrains):
                 importlib.import_module("mine")
                 return keys(tiny, ["mine"])
             finally:
-                [sys.modules.pop(name, None) for name in FILES]
+                for name in FILES:
+                    sys.modules.pop(name.replace("/", ".").removesuffix(".__init__"), None)
 
     assert (key(tmp_path / "a") != key(tmp_path / "b", old, new)) == retrains
 
@@ -244,6 +257,25 @@ def test_a_term_may_keep_a_log_and_a_count(tiny):
     assert runs_stored() == 4
 
 
+class Scaled:
+    def __init__(self, function, weight):
+        functools.update_wrapper(self, function)
+        self.weight, self.log = weight, []
+
+    def __call__(self, batch):
+        self.log.append(len(batch.x))
+        return self.weight * self.__wrapped__(batch)
+
+
+def test_an_object_counts_with_its_state_but_not_with_its_log(tiny):
+    study = Study("trial", tiny)
+    for weight in (1, 2):
+        methods.register("mine", term=Scaled(lambda batch: batch.codes.mean(), weight))
+        study.train("mine")
+        study.score("t", "mine")
+        assert runs_stored() == 2 * weight
+
+
 def test_values_count_by_content():
     def digest(value):
         return Fingerprint(lambda: value).digest
@@ -256,6 +288,8 @@ def test_values_count_by_content():
         values += [torch.ones(2).bfloat16(), torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)]
         values += [functools.partial(max, 1), functools.partial(max, 2), torch.sin, torch.cos]
         values += [torch.no_grad()(lambda: 1), torch.no_grad()(lambda: 2), np.sin, np.cos]
+        values += [torch.autocast("cpu", enabled=on)(changed) for on in (True, False)]
+        values += [pairwise.cosine_similarity, pairwise.rbf_kernel]
         return [digest(value) for value in (*values, torch.nn.functional.relu, torch.nn.ReLU)]
 
     assert made() == made() and len(set(made())) == len(made())

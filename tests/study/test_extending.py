@@ -77,6 +77,21 @@ def test_a_control_of_ones_own(study):
     assert not study.run(arm("read", control="blank")).targets.any()
 
 
+def test_other_targets_bring_neither_harps_controls_nor_its_retrieval(study):
+    def drawn(source):
+        return torch.randn(len(source.rows), 4)
+
+    methods.register("drawn", like="harp", targets=drawn, term=predict_labels)
+    assert set(methods.find("drawn").controls) == {"shuffled"}
+    study.score("t", ["harp", "drawn"], "dw")
+    assert study.records("t", metric="dw_own")["method"].tolist() == ["HARP"]
+    first, second, stale = (study.run("drawn", split="train") for _ in range(3))
+    assert torch.equal(first.targets, second.targets)
+    methods.register("drawn", term=size)
+    with pytest.raises(HarpError, match="has changed since"):
+        _ = stale.targets
+
+
 def test_a_random_term_follows_the_seed_and_leaves_torchs_generator_alone():
     methods.register("noisy", term=lambda batch: (batch.codes * torch.rand_like(batch.codes)).sum())
     x, s = np.random.default_rng(0).normal(size=(20, 4)), Settings(method="noisy", atoms=6, k=2)
@@ -118,6 +133,7 @@ def test_a_faulty_entry_is_refused(name, parts, message):
         ({"term": lambda batch: batch.codes.sum().detach()}, "no gradient"),
         ({"term": size, "targets": lambda source: np.zeros(3)}, "one target for each"),
         ({"term": size, "targets": lambda source: source.labels}, "dense array"),
+        ({"term": lambda batch: torch.nn.Linear(24, 1)(batch.codes).sum()}, "never be trained"),
         ({"targets": dense_labels}, "needs Anchors"),
     ],
 )
@@ -200,6 +216,10 @@ def test_a_typed_name_is_the_chapters_own_and_any_other_is_refused():
     assert about["command"].endswith("-p k 4 -p rate 0.002 -p sizes 1,2 -p on False")
     with pytest.raises(HarpError, match=r"no parameter 'rat'.*needs a type"):
         Study("trial", namespace | {"rat": 1.5})
+    exec("import torch\nweights: torch.Tensor = torch.ones(1)\nrate = 0.5", namespace)
+    with pytest.raises(HarpError, match=r"rate was 0\.002"):
+        study.train("plain")
+    assert Study("trial", namespace).parameters == study.parameters | {"rate": 0.5}
     with pytest.raises(HarpError, match="rate cannot be 'fast'"):
         Study("trial", namespace | {"rate": "fast"})
 
