@@ -68,7 +68,8 @@ def exact_losses(study: Study, table: str, arms: Sequence[Arm]) -> None:
     for one in arms:
         preset = replace(lab.runs(one)[0].preset, atoms=ATOMS, k=K)
         source: Any = fit.Source(lab, preset, lab.data, rows)
-        few = altered(source, reserved=np.unique(source.labels.indices)[:K])
+        reserved, known = np.unique(source.labels.indices)[:K], np.full(len(rows), True)
+        few = altered(source, reserved=reserved, known=known)
         targets, model = fit.targets(few, one.control), Model(x.shape[1], DIMENSIONS, preset)
         lab.draw(rng := np.random.default_rng(0))  # the weights come next in the stream
         for weights in model.parameters():
