@@ -38,6 +38,10 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def describe(name: str, device: str) -> str:
+    return f"Device: {device}."
+
+
 def dense_type(device: torch.device) -> torch.dtype | None:
     """The type of whole-matrix products on this device; None where sparse ones are faster."""
     if device.type == "cpu":

@@ -30,6 +30,11 @@ device_option = click.option(
     default="auto",
     help="Default: auto, a GPU where there is one.",
 )
+precision_option = click.option(
+    "--precision",
+    type=choice("float32", "bfloat16"),
+    help="Of the large products. Default: float32 on a CPU.",
+)
 ontology_option = click.option(
     "--ontology", default="chest", metavar="FILE", help="Default: the bundled chest ontology."
 )
