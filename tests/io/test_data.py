@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -153,3 +154,19 @@ def test_big_features_are_hashed_once(make, monkeypatch):
         patch.delattr(Data, "_hash_features")
         assert load_data(folder).fingerprint == first
     assert load_data(make(features=np.zeros((4, 3)))).fingerprint != first
+
+
+@pytest.mark.parametrize("event", ["saved over", "replaced", "removed"])
+def test_features_that_change_are_noticed(make, event):
+    path = make() / "features.npy"
+    os.utime(path, (1, 1))  # or a fast machine saves twice within one tick of the clock
+    data = load_data(path.parent)
+    path.chmod(0o640)
+    data.check_unchanged()
+    if event == "removed":
+        path.unlink()
+    else:
+        np.save(other := path if event == "saved over" else path.with_stem("new"), -data.features)
+        other.replace(path)
+    with pytest.raises(HarpError, match=r"features\.npy .* during the run"):
+        data.check_unchanged()

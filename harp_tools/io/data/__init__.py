@@ -62,7 +62,7 @@ class Data:
     concept_source: str = "The concepts in rows.csv"  #: Where the labels come from.
     restricted: bool = False  #: Credentialed: no id, text or image may be shown.
     unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
-    _stamp: tuple[int, ...] = ()  # size and times of `features.npy` when it was mapped
+    _stamp: tuple[int, ...] = ()  # `features.npy` when it was mapped: see `_file_stamp`
 
     def select(self, split: str) -> np.ndarray:
         """The row numbers of a split, or of "all", without the unreadable rows."""
@@ -105,6 +105,24 @@ class Data:
         """A hash of the features, ids, concepts, patients and splits. Refuses NaN and infinity."""
         ids, patients, split = self.rows["id"].tolist(), self.patients.tolist(), self.split.tolist()
         return files.digest([self._remembered_hash(), ids, self.concepts, patients, split])
+
+    def check_unchanged(self) -> None:
+        """Refuse to go on if ``features.npy`` was saved over, replaced or removed since loading.
+
+        :meta private:
+        """
+        if not self._stamp:
+            return
+        path = self.folder / "features.npy"
+        remedy = "Run the command again, and leave the file alone until it ends."
+        try:
+            now = _file_stamp(path)
+        except OSError:
+            raise HarpError(f"{path} was moved or removed during the run. {remedy}") from None
+        # Neither proves it alone: `chmod` moves the ctime, and some mounts renumber their files.
+        replaced = now[2] != self._stamp[2] and now[3] != self._stamp[3]
+        if replaced or now[:2] != self._stamp[:2]:
+            raise HarpError(f"{path} changed during the run. {remedy}")
 
     @property
     def _usable(self) -> np.ndarray:
@@ -239,7 +257,7 @@ def _locate(source: str | Path) -> Path:
 def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
     path = folder / "features.npy"
     try:
-        status = path.stat()
+        stamp = _file_stamp(path)
         array = np.lib.format.open_memmap(path, mode="r")  # never unpickles
     except FileNotFoundError:
         raise HarpError(f"{path} is missing. Add it, or write it with `harp encode`.") from None
@@ -256,4 +274,9 @@ def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
             f"{path} has {len(array):,} rows but rows.csv has {count:,}. "
             "Give both the same rows in the same order, or run `harp encode` again."
         )
-    return array, (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return array, stamp
+
+
+def _file_stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
