@@ -76,7 +76,7 @@ def prepare(
     request = Request(_existing(source), concepts_from, *paths)
     out = user_path(out)
     output.check_out(out)
-    graph = load_ontology(ontology)
+    graph = load_ontology(ontology, progress=progress)
     translator = Translator(graph, None if labels is None else _existing(labels))
 
     progress(f"Checking {request.source}")

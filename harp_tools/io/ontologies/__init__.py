@@ -7,16 +7,24 @@ from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 from harp_tools.io.files import blaming, bundled, user_path
 from harp_tools.io.ontologies.obo import Graph, read_obo
+from harp_tools.io.progress import Progress
 from harp_tools.io.tables import FENCE, check_keys, read_table
 
 __all__ = ["load_ontology"]
 
 
-def load_ontology(source: str | Path = "chest") -> Ontology:
-    """The bundled ``chest`` ontology, an OBO file, or a table of ``child, parent`` edges."""
+def load_ontology(source: str | Path = "chest", *, progress: Progress | None = None) -> Ontology:
+    """The bundled ``chest`` ontology, an OBO file, or a table of ``child, parent`` edges.
+
+    ``progress`` is told what was left out, and the roots if there are several.
+    """
     graph = load_graph(source)
     with blaming(source):
-        return Ontology(graph.concepts, graph.edges)
+        ontology = Ontology(graph.concepts, graph.edges)
+    if progress is not None and source != "chest":
+        for cause, count in (+graph.dropped).items():
+            progress(f"{source}: dropped {cause}: {count:,}")
+    return ontology
 
 
 def load_graph(source: str | Path) -> Graph:
