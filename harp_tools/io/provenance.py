@@ -1,0 +1,66 @@
+"""The text that names an encoder in `features.json`, and whether two such texts agree."""
+
+import re
+from typing import NamedTuple
+
+__all__: list[str] = []
+
+#: The encoder of most bundled sets.
+DINOV2 = "facebook/dinov2-small"
+_USUAL = (-1, "norm", "cls+mean")
+_TEXT = re.compile(
+    r"(?P<model>.+) \((?:embedding|layer (?P<layer>-?\d+), (?P<site>\w+), (?P<pooling>[\w+]+))"
+    r"(?:, weights (?P<weights>\w+))?\)"
+)
+
+
+class Origin(NamedTuple):
+    """A model, and where it was read. Older folders name the model alone."""
+
+    model: str
+    layer: int = -1  #: counted from 0, but -1 for the last
+    site: str | None = None
+    pooling: str | None = None
+    weights: str | None = None  #: a digest, for a folder, whose path says nothing of its content
+
+    @property
+    def reading(self) -> tuple[int, str | None, str | None]:
+        return self.layer, self.site, self.pooling
+
+    def __str__(self) -> str:
+        if self.site is None or (self.model, self.reading) == (DINOV2, _USUAL):
+            return self.model
+        where = "layer {}, {}, {}".format(*self.reading) if self.pooling else self.site
+        return f"{self.model} ({where}{f', weights {self.weights}' if self.weights else ''})"
+
+
+def parse_encoder(text: str) -> Origin:
+    if not (found := _TEXT.fullmatch(text)):
+        return Origin(text)
+    layer, site = int(found["layer"] or -1), found["site"] or "embedding"
+    return Origin(found["model"], layer, site, found["pooling"], found["weights"])
+
+
+def same_encoder(a: str, b: str) -> bool | None:
+    """Whether features with these `encoder` texts can be mixed; None where it cannot be told.
+
+    Compare their widths too: the bundled photographs have DINOv2's class token alone, under the
+    same text as the radiographs.
+    """
+    if {a.strip(), b.strip()} & {"", "unknown encoder"}:
+        return None
+    plain, full = sorted(map(parse_encoder, (a, b)), key=lambda origin: origin.site is not None)
+    if plain.site and plain.reading != full.reading:
+        return False
+    if plain.weights and full.weights:
+        return plain.weights == full.weights
+    if plain.model.casefold() != full.model.casefold():
+        # A folder may hold a copy of a named model, but never has the recipe of `dinov2`.
+        folder = any(o.weights or o.model.startswith(("/", ".", "~")) for o in (plain, full))
+        ours = DINOV2 in (plain.model, full.model) and (plain.weights or full.weights)
+        return None if folder and not ours else False
+    if plain.site or not full.site:
+        return True
+    if plain.model == DINOV2 and full.reading != (-1, "norm", "cls"):
+        return full.reading == _USUAL
+    return None
