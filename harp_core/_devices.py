@@ -1,27 +1,32 @@
 """Where the work runs."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from harp_core import HarpError
 
 __all__: list[str] = []
 
-#: Ordinary calls before a capture, so that the optimiser and cuBLAS have made their state.
-WARM_UP = 3
+
+def gpu_fault() -> str:
+    """Why there is no GPU to use; empty if there is one. That leaves a context on the card."""
+    try:
+        if torch.cuda.is_available():
+            torch.ones(1, device="cuda").sum().item()  # the build may have no kernels for it
+            return ""
+        if not torch.backends.cuda.is_built():
+            return "this build of torch has no CUDA"
+        torch.cuda.init()  # its error names the cause, such as an old driver
+    except RuntimeError as error:
+        return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+    return "torch finds no CUDA device"
 
 
 def has_gpu() -> bool:
-    """torch also counts a card as available when this build has no kernels for it."""
-    try:
-        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").sum())
-    except RuntimeError:
-        return False
+    return not gpu_fault()
 
 
 def choose_device(name: str) -> torch.device:
@@ -31,23 +36,31 @@ def choose_device(name: str) -> torch.device:
     if name != "cpu" and has_gpu():
         return torch.device("cuda")
     if name == "cuda":
-        raise HarpError(
-            "PyTorch finds no CUDA device that it can use. Choose the device cpu, or install a "
-            "CUDA build of torch that supports your card."
-        )
+        raise no_gpu(gpu_fault())
     return torch.device("cpu")
 
 
-def describe(name: str, device: str) -> str:
-    return f"Device: {device}."
+def no_gpu(fault: str) -> HarpError:
+    taken = any(word in fault for word in ("busy", "out of memory"))
+    remedy = "run one job on it at a time" if taken else "get a torch and a driver for your card"
+    return HarpError(
+        f"There is no CUDA device to use ({fault}). Choose the device cpu, or {remedy}."
+    )
 
 
-def dense_type(device: torch.device) -> torch.dtype | None:
-    """The type of whole-matrix products on this device; None where sparse ones are faster."""
-    if device.type == "cpu":
-        return None
+def describe(name: str, device: str, fault: str = "") -> str:
+    """The device that `name` gave, and why it is not a GPU."""
+    if name != "auto":
+        return f"Device: {device}, as asked."
+    return "Device: cuda." if device == "cuda" else f"Device: cpu. No GPU: {fault or gpu_fault()}."
+
+
+def product_type(device: torch.device, precision: str | None) -> torch.dtype:
+    """The type of the large products."""
     old = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.float32 if old else torch.bfloat16
+    if old and precision == "bfloat16":
+        raise HarpError("This GPU has no bfloat16. Choose the precision float32.")
+    return getattr(torch, precision or ("float32" if old or device.type == "cpu" else "bfloat16"))
 
 
 @contextmanager
@@ -69,34 +82,3 @@ def seeded(rng: np.random.Generator) -> Iterator[None]:
     ):
         torch.manual_seed(rng.integers(2**63))
         yield
-
-
-class Replayed:
-    """Runs an update as one CUDA graph for each batch size, to spare launching its many kernels.
-
-    The update must be the same at every call, and may not read a value back to the host.
-    """
-
-    def __init__(self) -> None:
-        self.stream = torch.cuda.Stream()
-        self.calls: Counter[int] = Counter()
-        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
-
-    def __call__(self, update: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        size = len(inputs[0])
-        self.calls[size] += 1
-        if self.calls[size] <= WARM_UP:
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self.stream):
-                output = update(*inputs)
-            torch.cuda.synchronize()
-            return output
-        if size not in self.graphs:
-            graph, slots = torch.cuda.CUDAGraph(), [value.clone() for value in inputs]
-            with torch.cuda.graph(graph, stream=self.stream):  # records, and does not run
-                self.graphs[size] = graph, slots, update(*slots)
-        graph, slots, output = self.graphs[size]
-        for slot, value in zip(slots, inputs, strict=True):
-            slot.copy_(value)
-        graph.replay()
-        return output.clone()

@@ -42,10 +42,14 @@ class SparseCode:
     """
 
     def __init__(
-        self, x: Tensor, weight: Tensor, bias: Tensor, k: int, spares: list[Tensor]
+        self, x: Tensor, weight: Tensor, bias: Tensor, k: int, spares: list[Tensor], half: bool
     ) -> None:
         with torch.no_grad():
-            values, atoms = top_k(x, weight, bias, k)
+            if half:  # the bias stays in float32, where fewer activations tie
+                before = (x.bfloat16() @ weight.bfloat16().T).to(x).add_(bias)
+                values, atoms = before.topk(k, sorted=False)
+            else:
+                values, atoms = top_k(x, weight, bias, k)
             self.atoms, order = atoms.sort()
         self._pairs = _Pairs(self.atoms, len(weight), spares)
         values = values.gather(1, order)

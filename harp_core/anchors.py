@@ -1,7 +1,11 @@
 """Our addition: a regularised detector for each concept, to be fixed as an atom's encoder row."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from scipy import sparse
+from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._blocks import CHUNK, chunks, row_numbers, standardisation
@@ -15,11 +19,13 @@ GAIN = 10.0
 #: A detector fires on at most this many times its concept's prevalence, so that rare concepts
 #: leave the k places to atoms that reconstruct.
 REACH = 3.5
+#: The most scores to hold at once.
+HELD = 2**25
 
 
 def fit_anchors(
     features: np.ndarray,
-    labels: np.ndarray,
+    labels: np.ndarray | sparse.csr_array,
     *,
     rows: np.ndarray | None = None,
     penalty: float = 1.0,
@@ -30,21 +36,39 @@ def fit_anchors(
     Each fires on at most `rate` of the rows without its concept.
     A label between 0 and 1 marks a row that lacks the concept, but resembles those that have it.
     """
-    rows, present = row_numbers(features, rows), labels == 1
-    if len(labels) != len(rows):
-        raise HarpError(f"There are {len(labels)} rows of labels for {len(rows)} of features.")
-    if not (present.any(axis=0) & ~present.all(axis=0)).all():
+    rows, labels = row_numbers(features, rows), sparse.csr_array(labels)
+    if labels.shape[0] != len(rows):
+        raise HarpError(f"There are {labels.shape[0]} rows of labels for {len(rows)} of features.")
+    present = sparse.csc_array(labels == 1)
+    if np.isin(present.sum(axis=0), (0, len(rows))).any():
         raise HarpError("An anchor needs training rows with and without its concept.")
+    weight = _ridge(features, rows, labels, penalty)
+    rates = np.minimum(rate, REACH * (present.sum(axis=0) / len(rows)))
+    cuts, spreads = [], []
+    for v, scores in enumerate(_scores(features, rows, weight)):
+        cuts.append(np.quantile(np.delete(scores, present[:, [v]].indices), 1 - rates[v]))
+        spreads.append(scores.std())
+    gain = GAIN / torch.tensor(spreads).clamp(min=1e-12)
+    return Anchors(weight * gain[:, None], -torch.tensor(cuts, dtype=torch.float32) * gain)
+
+
+def _ridge(features: np.ndarray, rows: np.ndarray, y: sparse.csr_array, penalty: float) -> Tensor:
     shift, scale = standardisation(features, rows, centre=True)
     covariance = penalty * len(rows) * torch.eye(len(shift), dtype=torch.float64)
-    cross = covariance.new_zeros(len(shift), labels.shape[1])
-    for block, y in zip(chunks(features, rows), torch.from_numpy(labels).split(CHUNK), strict=True):
+    cross = np.zeros((y.shape[1], len(shift)))
+    for start, block in zip(range(0, len(rows), CHUNK), chunks(features, rows), strict=True):
         x = (block - shift).double() / scale
-        covariance += x.T @ x
-        cross += x.T @ y.double()
-    weight = (torch.linalg.solve(covariance, cross).T / scale).float()
-    scores = torch.cat([x @ weight.T for x in chunks(features, rows)]).numpy()
-    rates = np.minimum(rate, REACH * present.mean(axis=0))
-    cuts = [np.quantile(s[~p], 1 - r) for s, p, r in zip(scores.T, present.T, rates, strict=True)]
-    gain = GAIN / torch.from_numpy(scores.std(axis=0)).clamp(min=1e-12)
-    return Anchors(weight * gain[:, None], -torch.tensor(cuts, dtype=torch.float32) * gain)
+        covariance.addmm_(x.T, x)
+        cross += y[start : start + CHUNK].T @ x.numpy()
+    return (torch.linalg.solve(covariance, torch.from_numpy(cross.T)).T / scale).float()
+
+
+def _scores(features: np.ndarray, rows: np.ndarray, weight: Tensor) -> Iterator[np.ndarray]:
+    """Each detector's (n,) scores, from as few passes over the features as memory allows."""
+    scores = torch.empty(min(len(weight), max(1, HELD // len(rows))), len(rows))
+    for some in weight.split(len(scores)):
+        for part, x in zip(
+            scores[: len(some)].split(CHUNK, 1), chunks(features, rows), strict=True
+        ):
+            part.copy_(some @ x.T)
+        yield from scores[: len(some)].numpy()

@@ -11,7 +11,15 @@ from torch import Tensor
 
 from harp_core import HarpError, controls, losses
 from harp_core.anchors import fit_anchors
-from harp_core.model import Anchors, Batch, Supervision, Targets, make_supervision, make_targets
+from harp_core.model import (
+    Anchors,
+    Batch,
+    Supervision,
+    Targets,
+    check_room,
+    make_supervision,
+    make_targets,
+)
 from harp_core.sampling import shuffle_patients
 from harp_core.settings import Settings
 
@@ -24,7 +32,7 @@ class Findings(NamedTuple):
     names: list[str]
     rows: np.ndarray
     patients: np.ndarray
-    labels: np.ndarray
+    labels: sparse.csr_array
 
 
 class Source(Protocol):
@@ -71,11 +79,13 @@ def concept_means(source: Source) -> Targets:
 
 
 def reserved_labels(source: Source) -> Supervision:
+    check_room(len(source.reserved), source.settings.atoms)
     return make_supervision(source.labels[:, source.reserved], source.known)
 
 
 def detectors(source: Source) -> Anchors:
-    s, (_, rows, _, labels) = source.settings, source.findings
+    s, (names, rows, _, labels) = source.settings, source.findings
+    check_room(len(names), s.atoms)  # before the fit, which would take long
     return fit_anchors(
         source.features, labels, rows=rows, penalty=s.anchor_penalty, rate=s.anchor_rate
     )

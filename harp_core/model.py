@@ -70,8 +70,17 @@ class Supervision(NamedTuple):
 
 def make_supervision(labels: sparse.csr_array, known: np.ndarray) -> Supervision:
     """From (n, C) labels, and the (n,) rows where they are known."""
-    dense, mask = torch.from_numpy(labels.toarray() > 0), torch.from_numpy(known)
-    return Supervision(dense, mask, dense[mask].sum(0) / mask.sum())
+    present, mask = labels > 0, torch.from_numpy(known)
+    counts = torch.from_numpy(present[known].sum(axis=0))
+    return Supervision(torch.from_numpy(present.toarray()), mask, counts / mask.sum())
+
+
+def check_room(concepts: int, atoms: int) -> None:
+    if concepts > atoms:
+        raise HarpError(
+            f"There are more concepts ({concepts:,}) than atoms ({atoms:,}) to reserve for them. "
+            "Raise min_support or atoms."
+        )
 
 
 class Anchors(NamedTuple):
@@ -194,7 +203,9 @@ class Model(nn.Module):
 
     def _code(self, x: Tensor) -> DenseCode | SparseCode:
         parts = x, self.encoder, self.bias(), self.settings.k
-        return DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts, self._spares)
+        if self.dense:
+            return DenseCode(*parts, self.dense)
+        return SparseCode(*parts, self._spares, half=self.settings.precision == "bfloat16")
 
     def _term(self, batch: Batch) -> tuple[float, Tensor]:
         s, method = self.settings, self.settings.definition

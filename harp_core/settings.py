@@ -64,10 +64,14 @@ class Settings:
     """Typical norm of a row of the linear head g or π at the start."""
     seed: int = 0
     """Seed of the initial weights and the batch order."""
+    precision: Literal["float32", "bfloat16"] | None = None
+    """Of training's large products. By default float32 on a CPU, and bfloat16 on a GPU with it."""
 
     def __post_init__(self) -> None:
         _ = self.definition  # refuses an unknown method
         check_reduction(self.reduction)
+        if self.precision not in (None, "float32", "bfloat16"):
+            raise HarpError(f"precision is {self.precision!r}. Use float32 or bfloat16.")
         self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
         self._require("0 or more", "lambda_c", "head_scale", "seed")

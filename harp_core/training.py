@@ -1,7 +1,7 @@
 """One training loop for the plain dictionary and every alignment cell."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +13,10 @@ from torch import Tensor
 
 from harp_core import HarpError, losses
 from harp_core._blocks import CHUNK, read_rows, row_numbers, standardisation
-from harp_core._devices import Replayed, choose_device, dense_type, enough_memory, seeded
+from harp_core._devices import choose_device, enough_memory, product_type, seeded
+from harp_core._graphs import Replayed
 from harp_core.dictionary import Dictionary
-from harp_core.model import Anchors, Model, Supervision, Targets, take
+from harp_core.model import Anchors, Model, Supervision, Targets, check_room, take
 from harp_core.settings import Settings
 
 __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
@@ -69,7 +70,7 @@ def _moved(targets: Any, device: torch.device) -> Any:
 class Trainer:
     """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows.
 
-    `device` is cpu, cuda or auto. A GPU's products are in bfloat16; its weights stay in float32.
+    `device` is cpu, cuda or auto. Whatever `settings.precision`, the weights stay in float32.
 
     The promised members are `epoch`, `step`, `result`, `state`, `restore` and `epochs_done`.
     Any other may change between releases.
@@ -101,7 +102,8 @@ class Trainer:
         self.shift = shift.to(self.device)
         shaped: Any = targets.prototypes if isinstance(targets, Targets) else targets
         dimensions = shaped.shape[1] if settings.aligns else 0
-        dense = dense_type(self.device)
+        products = product_type(self.device, settings.precision)
+        dense = None if self.device.type == "cpu" else products
         self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
@@ -119,8 +121,8 @@ class Trainer:
         if not isinstance(targets, kind or Targets | Supervision | Anchors | Tensor | np.ndarray):
             wanted = kind.__name__ if kind else "Targets, a tensor or a dense array"
             raise HarpError(f"The method {s.method} needs {wanted} as its targets.")
-        if isinstance(targets, Supervision | Anchors) and len(targets[-1]) > s.atoms:
-            raise HarpError("There are more concepts than atoms to reserve. Raise min_support.")
+        if isinstance(targets, Supervision | Anchors):
+            check_room(len(targets[-1]), s.atoms)
         if s.aligns and not isinstance(targets, Targets) and getattr(targets, "ndim", 0) != 2:
             raise HarpError(f"The head of {s.method} needs Targets, or rows × dimensions.")
         if isinstance(targets, Anchors):
@@ -159,7 +161,11 @@ class Trainer:
                 self._held[part] = self._read(part)
         # The dead atoms' number changes from step to step, and a user's term may read values back.
         if self.settings.definition.built_in and not self.settings.lambda_aux:
-            self._replayed = Replayed()
+            self._replayed = Replayed(self._changing)
+
+    def _changing(self) -> list[Tensor]:
+        moments = (value for state in self.optimiser.state.values() for value in state.values())
+        return [*self.model.parameters(), *moments]
 
     def _update(self, x: Tensor, positions: Tensor) -> Tensor:
         """One update, and its row of the history."""
@@ -237,7 +243,7 @@ class Trainer:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.epochs_done, self.history = int(state["epochs"]), state["history"]
         if self._replayed:  # its graphs point at the old moments
-            self._replayed = Replayed()
+            self._replayed = Replayed(self._changing)
 
 
 def train(
@@ -247,9 +253,12 @@ def train(
     targets: Targets | Supervision | Anchors | Tensor | np.ndarray | None = None,
     rows: np.ndarray | None = None,
     device: str = "cpu",
+    each_epoch: Callable[[], object] | None = None,
 ) -> Trained:
-    """Run a `Trainer` for all its epochs."""
+    """Run a `Trainer` for all its epochs, and call `each_epoch` after each."""
     trainer = Trainer(features, settings, targets=targets, rows=rows, device=device)
     for _ in range(settings.epochs):
         trainer.epoch()
+        if each_epoch:
+            each_epoch()
     return trainer.result()

@@ -35,7 +35,14 @@ CARRIERS = tuple(
     for name in ("io", "runs.cache", "runs.fingerprint", "runs.workers", "study.display")
 )
 #: The device that this chooses is part of the key instead.
-UNFOLLOWED = {"choose_device", "__repr__", "__reduce__", "__replace__", "__annotate_func__"}
+UNFOLLOWED = {
+    "choose_device",
+    "announce_device",
+    "__repr__",
+    "__reduce__",
+    "__replace__",
+    "__annotate_func__",
+}
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 #: By its holder's id and its name: a variable that training wrote to, before and after.

@@ -1,5 +1,6 @@
 """One run, from a corpus to its weights. With the method and the core, this is the run's key."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -85,9 +86,10 @@ class Source:
         matrix = sparse.hstack([labels.matrix, plain.matrix[:, own]], format="csr")[rows]
         concepts = supported(matrix, least)
         names = np.array([*(spelt[v] for v in concepts), NO_FINDING])
-        dense = np.column_stack([matrix[:, concepts].toarray(), matrix.sum(axis=1) == 0])
-        usable = (dense.sum(axis=0) >= least) & ~dense.all(axis=0)
-        return Findings(names[usable].tolist(), rows, self.corpus.patients[rows], dense[:, usable])
+        none = sparse.csr_array(matrix.sum(axis=1)[:, None] == 0)
+        marks = sparse.hstack([matrix[:, concepts], none], format="csr")
+        usable = (marks.sum(axis=0) >= least) & (marks.sum(axis=0) < len(rows))
+        return Findings(names[usable].tolist(), rows, self.corpus.patients[rows], marks[:, usable])
 
 
 def training(lab: "Lab", preset: Preset) -> Source:
@@ -103,9 +105,11 @@ def targets(source: Any, control: str = "") -> Any:
         return method.targets(source) if method.targets else None
 
 
-def fit(source: Source, control: str, device: str) -> Trained:
-    aims, settings = targets(source, control), source.settings.settings
-    return train(source.features, settings, targets=aims, rows=source.rows, device=device)
+def fit(
+    source: Source, control: str, device: str, each_epoch: Callable[[], object] | None = None
+) -> Trained:
+    inputs, aims = (source.features, source.settings.settings), targets(source, control)
+    return train(*inputs, targets=aims, rows=source.rows, device=device, each_epoch=each_epoch)
 
 
 class Recipe:

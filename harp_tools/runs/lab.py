@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from harp_core import poincare
-from harp_core._devices import choose_device
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.ontology import Ontology
 from harp_core.training import Trained
 from harp_tools.io.data import Data, check_titles, load_data
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit, workers
 from harp_tools.runs.cache import Arrays, Entry, digest
 from harp_tools.runs.fingerprint import Fingerprint
@@ -63,6 +62,7 @@ class Run:
     def load(self) -> Trained:
         if not self.entry.path.exists():
             self.lab.send([self])
+            self.lab.expect(self.preset.epochs)
         t = {name: torch.from_numpy(array) for name, array in self.entry.get().items()}
         dictionary = Dictionary(**{name: t[name] for name in WEIGHTS}, k=self.preset.k)
         head = t["head"], t["head_bias"], t["history"]
@@ -80,7 +80,7 @@ class Lab:
         progress: Progress = silent,
     ) -> None:
         self.preset, self._scheduler, self._progress = preset, scheduler, progress
-        self._device = device if scheduler else choose_device(device).type
+        self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,7 +91,11 @@ class Lab:
     @property
     def device(self) -> str:
         """`cpu` or `cuda`, settled once: it is part of a run's key."""
-        if self._scheduler and self._device not in ("cpu", "cuda"):
+        if self._device in ("cpu", "cuda"):  # unchecked, so that only training occupies the card
+            return self._device
+        if not self._scheduler:
+            self._device = announce_device(self._device, self._progress)
+        else:
             with workers.connect(self._scheduler, self.preset, self._progress) as cluster:
                 self._device = cluster.device(self._device)
         return self._device
@@ -161,12 +165,19 @@ class Lab:
         """Train the runs that no other process has started, so that chapters share the work."""
         runs = [run for arm in arms for run in self.runs(arm)]
         self.send(runs)
-        for run in runs:
+        missing = {run.entry.key: run for run in runs if not run.entry.path.exists()}.values()
+        self.expect(sum(run.preset.epochs for run in missing))
+        for run in missing:
             run.entry.fill(wait=False)
+
+    def expect(self, epochs: int) -> None:
+        self._meter = Meter(self._progress, "Epochs", epochs)
 
     def recipe(self, preset: Preset, control: str = "") -> tuple[fit.Recipe, list[Any]]:
         """With the inputs of a run's key."""
         recipe = fit.Recipe(preset, control)
+        if self.device == "cpu":
+            recipe.values["precision"] = preset.precision or "float32"
         inputs = [self.data.fingerprint, recipe.values, recipe.shape]
         if "ontology" in recipe.reads:
             inputs.append(self.ontology_key)
@@ -180,7 +191,10 @@ class Lab:
 
         def build() -> Arrays:
             with recipe.own.excusing_logs():
-                trained = fit.fit(fit.training(self, preset), control, self.device)
+                trained = fit.fit(
+                    fit.training(self, preset), control, self.device, self._meter.advance
+                )
+            self.data.check_unchanged()
             arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
             return arrays | {
                 n: getattr(trained, n) for n in ("scale", "head", "head_bias", "history")

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin
@@ -142,12 +143,21 @@ def suggestion(name: object, known: Collection[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
 
 
+def _items(text: str) -> object:
+    """A list, typed with commas alone, or as in Python or YAML."""
+    inner = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+    if inner.strip().startswith(("'", '"')):
+        with suppress(yaml.YAMLError):
+            return yaml.load(f"[{inner}]", yaml.BaseLoader)
+    return [part.strip().strip("'\"") for part in inner.split(",") if part.strip()]
+
+
 def convert(name: str, value: object, kind: Any, where: str = "") -> Any:
     """A parameter's value in its type."""
     if isinstance(value, bool) and kind in (int, float, str, tuple[str, ...]):
         raise HarpError(f"{name} cannot be {value}{where}: it is not a switch.")
     if get_origin(kind) in (list, tuple) and not isinstance(value, list | tuple):
-        value = [part.strip() for part in str(value).split(",") if part.strip()]
+        value = _items(str(value).strip())
     elif kind is str and isinstance(value, int | Path):
         value = str(value)  # papermill reads a folder named 2024 as a number
     try:

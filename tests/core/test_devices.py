@@ -110,7 +110,7 @@ def test_a_gpu_trains_as_the_cpu_does(method, options):
 def test_the_graph_and_streamed_rows_change_nothing(monkeypatch):
     x, settings, targets = problem("harp")
     replayed = train(x, settings, targets=targets, device="cuda")
-    monkeypatch.setattr("harp_core._devices.WARM_UP", 10**6)
+    monkeypatch.setattr("harp_core._graphs.WARM_UP", 10**6)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 0))
     eager = train(x, settings, targets=targets, device="cuda")
     assert losses(replayed) == pytest.approx(losses(eager), rel=1e-3)

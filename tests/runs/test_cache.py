@@ -35,11 +35,14 @@ def test_every_setting_changes_the_key(tiny):
     keys.append(key(tiny | {"reembed": True, "curvature": 2.0}))  # at c = 1 it changes nothing
     keys += [key(tiny, control=control) for control in ("shuffled", "constant", "rewired")]
     embedding = ["dimensions", "negatives", "embedding_epochs", "embedding_lr", "sharpness"]
-    for name in {field.name for field in fields(Settings)} - {"method"} | set(embedding):
+    for name in {field.name for field in fields(Settings)} - {"method", "precision"} | set(
+        embedding
+    ):
         old = getattr(base, name)
         new = "sum" if name == "reduction" else not old if isinstance(old, bool) else old + 1
         keys.append(key(tiny | {name: new}, "supervised" if name == "lambda_c" else "harp"))
     keys += [key(tiny, "supervised"), key(tiny | {"min_support": 40}, "supervised")]
+    keys.append(key(tiny | {"precision": "bfloat16"}))
     for change in ({}, {"anchor_rate": 0.1}, {"anchor_penalty": 2}, {"min_support": 40}):
         keys.append(key(tiny | change, "anchored"))
     assert len(set(keys)) == len(keys)
@@ -47,7 +50,9 @@ def test_every_setting_changes_the_key(tiny):
 
 def test_settings_that_a_run_ignores_do_not(tiny):
     unused = {"min_support": 9, "seeds": 1, "beam_width": 3, "anchor_rate": 0.1, "umls_names": True}
-    assert key(tiny | unused | {"lambda_c": 1, "retrieved": 3, "null_draws": 3}) == key(tiny)
+    assert key(
+        tiny | unused | {"precision": "float32", "lambda_c": 1, "retrieved": 3, "null_draws": 3}
+    ) == key(tiny)
     assert key(tiny | {"sharpness": 1, "head_scale": 1}, "anchored") == key(tiny, "anchored")
     assert key(tiny | {"curvature": 2, "lambda_s": 1}, "plain") == key(tiny, "plain")
 

@@ -61,7 +61,9 @@ def test_shuffled_anchors_do_not_follow_how_often_a_patient_is_imaged(tiny, monk
     change_rows(
         tiny["data"], patient=patients, concepts=np.where(patients % 2, "mass", ""), split="train"
     )
-    monkeypatch.setattr("harp_core.methods.fit_anchors", lambda features, labels, **_: labels[:, 0])
+    monkeypatch.setattr(
+        "harp_core.methods.fit_anchors", lambda x, labels, **_: labels.toarray()[:, 0]
+    )
     lab = Study("trial", tiny).lab
     real, dealt = (
         fit.targets(fit.training(lab, replace(lab.preset, method="anchored")), c)

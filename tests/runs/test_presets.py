@@ -26,6 +26,14 @@ from harp_tools.study.chapter import Study
         ("data", 2024, "2024"),
         ("external", "a=1, b", ("a=1", "b")),
         ("external", "", ()),
+        ("external", "[]", ()),
+        ("external", "[nih]", ("nih",)),
+        ("external", " [nih, no] ", ("nih", "no")),
+        ("external", '["nih", "a, b"]', ("nih", "a, b")),
+        ("external", "('nih',)", ("nih",)),
+        ("photographs", "'a', 'b'", ("a", "b")),
+        ("photographs", "[2024] scans, b (old)", ("[2024] scans", "b (old)")),
+        ("precision", "bfloat16", "bfloat16"),
     ],
 )
 def test_values_take_their_fields_type(name, given, wanted):

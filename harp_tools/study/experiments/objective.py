@@ -52,7 +52,7 @@ def exact_targets(study: Study, table: str, arms: Sequence[Arm]) -> None:
             values, count = values * mask[:, None], int(mask.sum())
         else:  # anchors are fitted in float32, so their labels stand for them
             control = method.controls.get(one.control, lambda make, source: make(source))
-            values = control(lambda source: source.findings.labels, source)
+            values = control(lambda source: source.findings.labels.toarray(), source)
             count = len(values)
         fields = named(one) | {"dataset": lab.data.title, "split": "train"}
         study.record(table, "targeted", count, **fields)
