@@ -11,7 +11,7 @@ NO_GPU := CUDA_VISIBLE_DEVICES=
 PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: book test verify test-gpu test-timm test-quickumls test-peers bench fuzz quick update lint nbval
+.PHONY: book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 
@@ -50,6 +50,17 @@ test-timm:
 		torch==2.14.1 torchvision==0.29.1 pytest -e '.[timm]'
 	$(TIMM_VENV)/bin/python -c 'import timm'
 	$(TIMM_VENV)/bin/python -m pytest tests/io/test_timm.py
+
+# The oldest version of each dependency that pyproject.toml allows. That torch is about 5 GB.
+LOWEST ?= .venv-lowest
+test-lowest:
+	test -x $(LOWEST)/bin/python || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --upgrade \
+		--resolution lowest-direct -r pyproject.toml --extra encode --extra cluster
+	$(LOWEST)/bin/python -m pip install --quiet --no-deps -e .
+	$(LOWEST)/bin/python -m pip install --quiet hypothesis playwright pytest pytest-xdist
+	$(subst $(BIN),$(LOWEST)/bin,$(PYTEST)) -m "not slow"
 
 # QuickUMLS brings spaCy, so it is installed beside the environment. Needs micromamba.
 test-quickumls: $(READY)

@@ -115,6 +115,7 @@ study.table(
     metrics,
     "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16. "
     "A finding that cannot be counted, as when the dense probe is near chance, counts against both.",
+    main=True,
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]

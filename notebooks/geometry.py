@@ -146,6 +146,7 @@ study.table(
     ["digits", "angle", "ratio"],
     "The identity, to at most ten digits; then the direction and length of the Euclidean gradient.",
     rows={"item": "Norm of q, as a share of the radius"},
+    main=True,
     note="Constructed points.",
 )
 worst = study.records("proposition", metric="digits")["value"].min()

@@ -109,6 +109,7 @@ study.table(
     ["map", "map_strict", "depth_correlation"],
     "How well distances and norms recover the graph.",
     rows={"method": ""},
+    main=True,
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]

@@ -10,6 +10,7 @@ from harp_tools.cli.common import (
     device_option,
     pairs_option,
     parameters,
+    precision_option,
     preset_option,
     progress,
     scheduler_option,
@@ -26,9 +27,14 @@ __all__: list[str] = []
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
 @click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")
 @device_option
+@precision_option
 @scheduler_option
-def reproduce(pairs: Pairs, **options: Any) -> None:
+def reproduce(pairs: Pairs, precision: str | None, **options: Any) -> None:
     """Run the chapters with papermill and build the book."""
     from harp_tools.study import book
 
-    click.echo(book.reproduce(parameters=parameters(pairs), progress=progress, **options))
+    chosen = parameters(pairs, precision=precision)
+    click.echo(index := book.reproduce(parameters=chosen, progress=progress, **options))
+    for name in options["chapters"]:  # not to the standard output, which scripts take for the path
+        if (table := index.parents[1] / "results" / name / "main.txt").exists():
+            progress("\n" + table.read_text(encoding="utf-8"))

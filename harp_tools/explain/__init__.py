@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_core import HarpError, probes, pursuit
-from harp_core._devices import choose_device
+from harp_core import HarpError, pursuit
+from harp_core._classify import classify
 from harp_core.hierarchy import Tree
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
 from harp_tools.io.files import check_folder, whole_folder, write_json
-from harp_tools.io.progress import silent
+from harp_tools.io.progress import Meter, announce_device, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["explain"]
 
-BLOCK = 8192
-#: The classifier on the codes is fitted on at most this many training rows.
-CLASSIFIER_ROWS = 20_000
+BLOCK = 1024
+#: The classifier on the codes is fitted on this many training rows, and this many of each class.
+CLASSIFIER_ROWS, EACH_CLASS = 20_000, 5
 
 
 def explain(
@@ -45,16 +45,16 @@ def explain(
     say = progress or silent
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
-    device = choose_device(device).type
+    device = announce_device(device, say)
     check_folder(out, "explanation")
-    task = Labelled.load(data, hierarchy, seed=seed)
+    task = Labelled.load(data, hierarchy, seed=seed, progress=say)
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
     if barred := [concept.id for concept in concepts if "|" in concept.id]:
         raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
     summary: dict[str, Any] = {"data": task.data.fingerprint, "solver": solver}
     summary |= {"beam_width": beam_width, "sparsity": sparsity, "positive": positive}
     tree = task.fit(train)
-    for note in _notes(task, tree, test):
+    for note in (*task.data.notes, *_notes(task, tree, test)):
         say(note)
 
     steps = len(tree.levels) if sparsity is None else sparsity
@@ -67,14 +67,20 @@ def explain(
         raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
 
     def code(rows: np.ndarray) -> Code:
-        blocks = (task.x(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK))
-        parts = [solvers[solver](x, sparsity=steps, device=device) for x in blocks]
+        parts = []
+        for block in np.split(rows, range(BLOCK, len(rows), BLOCK)):
+            parts.append(solvers[solver](task.x(block), sparsity=steps, device=device))
+            meter.advance(len(block))
         return Code(*map(np.concatenate, zip(*parts, strict=True)))
 
     say(f"Explaining {len(test):,} test rows over {len(tree.parent):,} concepts.")
-    found, width = code(test), len(tree.parent)
-    some = np.sort(np.random.default_rng(seed).permutation(train)[:CLASSIFIER_ROWS])
-    predicted = probes.classify(code(some).matrix(width), task.classes[some], found.matrix(width))
+    shuffled = np.random.default_rng(seed).permutation(train)
+    rank = pd.Series(shuffled).groupby(task.classes[shuffled]).cumcount()
+    some = np.union1d(shuffled[:CLASSIFIER_ROWS], shuffled[rank < EACH_CLASS])
+    meter, width = Meter(say, "Rows coded", len(test) + len(some)), len(tree.parent)
+    found, known = code(test), code(some).matrix(width)
+    meter = Meter(say, "Rows classified", len(test))
+    predicted = classify(known, task.classes[some], found.matrix(width), meter.advance)
 
     true = task.true_paths(tree, test)
     if (scored := true[:, 0] >= 0).any():
@@ -86,6 +92,7 @@ def explain(
     table = _described(task.hierarchy, tree, found)
     table.insert(0, "id", task.data.rows["id"].to_numpy()[test])
     table["predicted"] = [concepts[v].id for v in predicted]
+    task.data.check_unchanged()
     with whole_folder(out, "explanation") as folder:
         write_table(table[["id", "path"]], folder / "paths.csv")
         write_table(table, folder / "details.csv")

@@ -11,6 +11,7 @@ from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.progress import Progress
 
 __all__ = ["Labelled"]
 
@@ -28,14 +29,19 @@ class Labelled:
 
     @classmethod
     def load(
-        cls, data: str | Path, hierarchy: str | Path | None = None, *, seed: int = 0
+        cls,
+        data: str | Path,
+        hierarchy: str | Path | None = None,
+        *,
+        seed: int = 0,
+        progress: Progress | None = None,
     ) -> "Labelled":
         """A `hierarchy` of None is the `hierarchy.csv` in the folder of `data`."""
         loaded = load_data(data, seed=seed)
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
         if not hierarchy and not Path(source).is_file():
             raise HarpError(f"{data} has no hierarchy.csv. Add one, or give --hierarchy FILE.")
-        graph = load_ontology(source)
+        graph = load_ontology(source, progress=progress)
         if "label" not in loaded.rows:
             raise HarpError(f"{table} has no 'label' column. Add one, with each row's class.")
         found = {"": -1, "?": -1} | {

@@ -127,7 +127,7 @@ class Lab:
 
     @cached_property
     def ontology(self) -> Ontology:
-        return load_ontology(self.preset.ontology)
+        return load_ontology(self.preset.ontology, progress=self._progress)
 
     @cached_property
     def ontology_key(self) -> str:

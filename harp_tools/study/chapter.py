@@ -250,12 +250,14 @@ class Study:
         name: str | None = None,
         note: str | None = None,
         sampled: str = "patients",
+        main: bool = False,
         **where: Any,
     ) -> None:
         """Show these metrics of a table's records, beside the paper's where it has the table.
 
         `rows` gives the fields that label a row, with their headings, and `across` a field that
-        groups the columns. `name` tells apart two views of one table.
+        groups the columns. `name` tells apart two views of one table. `harp reproduce` ends by
+        printing the `main` table, or else the first.
         """
         name, rows = name or str(table), dict(rows or {"method": "Method"})
         metrics = [metrics] if isinstance(metrics, str) else metrics
@@ -278,6 +280,8 @@ class Study:
         link = f"../results/{self.chapter}/{name}"
         page = shown.html(name=name, caption=caption, note=note, link=link, command=self._command)
         display({"text/html": page}, raw=True)
+        if main or "main.txt" not in self._files:
+            self._files["main.txt"] = shown.text(f"{caption} {note}")
         self._files |= {
             f"{name}.csv": shown.wide(),
             f"{name}.tex": shown.latex(f"{caption} {note}"),

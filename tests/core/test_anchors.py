@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from harp_core import HarpError
@@ -62,3 +63,11 @@ def test_rows_can_be_a_mask_or_all_but_must_match_the_labels():
     torch.testing.assert_close(fit_anchors(X[ROWS], LABELS[ROWS]), wanted)
     with pytest.raises(HarpError, match="600 rows of labels for 500"):
         fit_anchors(X, LABELS, rows=ROWS)
+
+
+def test_sparse_labels_and_several_passes_give_the_same_anchors(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(300, 5)), rng.random((300, 7)) < 0.2
+    whole = fit_anchors(x, labels)
+    monkeypatch.setattr("harp_core.anchors.HELD", 900)
+    torch.testing.assert_close(fit_anchors(x, sparse.csr_array(labels)), whole)

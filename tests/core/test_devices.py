@@ -1,5 +1,6 @@
 """The GPU path: its mathematics on any machine, and the real thing where there is a GPU."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError, poincare, pursuit
-from harp_core._devices import choose_device
+from harp_core._devices import choose_device, describe
+from harp_core._graphs import Replayed
 from harp_core.hierarchy import make_tree
 from harp_core.model import Anchors, make_supervision, make_targets
 from harp_core.ontology import Ontology
@@ -16,6 +18,8 @@ from harp_core.settings import METHODS, Settings
 from harp_core.training import Trainer, train
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+# A graph that falls back would hide that it is wrong.
+pytestmark = pytest.mark.filterwarnings("error:Training goes on without")
 ROWS, WIDTH, CONCEPTS = 203, 32, 6  # 203 rows give batches of two sizes
 
 
@@ -144,3 +148,78 @@ def test_pursuit_on_a_gpu_finds_the_same_codes():
         found, wanted = solve("cuda"), solve("cpu")
         np.testing.assert_array_equal(found.atoms, wanted.atoms)
         np.testing.assert_allclose(found.values, wanted.values, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["plain", "harp"])
+def test_bfloat16_on_a_cpu_follows_float32_and_is_not_its_default(method):
+    x, settings, targets = problem(method)
+    default, full, half = (
+        losses(train(x, replace(settings, precision=precision), targets=targets))
+        for precision in (None, "float32", "bfloat16")
+    )
+    assert default[0] == full[0] != half[0] and half == pytest.approx(full, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("available", "error", "remedy"),
+    [
+        (True, "CUDA error: all CUDA-capable devices are busy or unavailable", "one job on it"),
+        (True, "CUDA error: no kernel image is available", "a torch and a driver"),
+        (False, "The NVIDIA driver on your system is too old", "a torch and a driver"),
+    ],
+)
+def test_the_reason_for_no_gpu_is_given(monkeypatch, available, error, remedy):
+    def fail(*arguments, **options):
+        raise RuntimeError(f"{error}\nMany more lines.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "init", fail)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert describe("auto", choose_device("auto").type) == f"Device: cpu. No GPU: {error}."
+    with pytest.raises(HarpError, match=rf"\({error}\).*{remedy}"):
+        choose_device("cuda")
+
+
+def faithful(update, inputs):
+    return update
+
+
+def stale(update, inputs):
+    """Its inputs never reach it."""
+    return lambda *values: update(*inputs)
+
+
+def idle(update, inputs):
+    """The right loss, and weights that do not move."""
+
+    def replay(*values):
+        weights = list(update.__self__.model.parameters())
+        before = [w.detach().clone() for w in weights]
+        output = update(*values)
+        [w.data.copy_(old) for w, old in zip(weights, before, strict=True)]
+        return output
+
+    return replay
+
+
+def broken(update, inputs):
+    update(*inputs)
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+@pytest.mark.parametrize("capture", [faithful, stale, idle, broken])
+def test_a_graph_is_trusted_only_if_it_takes_the_ordinary_steps(monkeypatch, recwarn, capture):
+    monkeypatch.setattr(torch.cuda, "Stream", lambda: None)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+    monkeypatch.setattr(Replayed, "_capture", staticmethod(capture))
+    x, settings, targets = problem("harp")
+    trainer = Trainer(x, settings, targets=targets)
+    trainer._replayed = Replayed(trainer._changing)
+    for _ in range(settings.epochs):
+        trainer.epoch()
+    warned = [w for w in recwarn if "without the CUDA graph" in str(w.message)]
+    assert len(warned) == trainer._replayed.failed == (capture is not faithful)
+    ordinary = train(x, settings, targets=targets)
+    assert torch.equal(trainer.result().dictionary.decoder, ordinary.dictionary.decoder)

@@ -84,3 +84,22 @@ def test_the_null_at_a_size_draws_new_sets_each_time(tiny, monkeypatch):
     found = scores.at_size(lab, lab.runs(arm("plain"))[0], ScoredRows.of(lab), 6)
     assert len(np.unique(drawn, axis=0)) == 4
     assert found["cfs_null"].shape == found["cfs"].shape and (found["cfs_null"] > 1).all()
+
+
+@pytest.mark.parametrize("method", ["anchored", "supervised"])
+def test_too_many_concepts_are_refused_before_any_fit(tiny, monkeypatch, method):
+    for name in ("fit_anchors", "make_supervision"):
+        monkeypatch.setattr(f"harp_core.methods.{name}", None)
+    with pytest.raises(HarpError, match=r"more concepts \(\d\) than atoms \(5\)"):
+        Study("trial", tiny | {"atoms": 5}).train(method)
+
+
+def test_training_reports_the_time_left_and_stops_if_the_features_change(tiny, monkeypatch, caplog):
+    monkeypatch.setattr("harp_tools.io.progress.EVERY", 0)
+    study = Study("trial", tiny)
+    study.train("plain")
+    assert "Device: " in caplog.text and re.search(r"Epochs: 3 of 4, [\d:]+ left", caplog.text)
+    path = Path(tiny["data"], "features.npy")
+    np.save(path, np.load(path) + 1)
+    with pytest.raises(HarpError, match=r"features\.npy"):
+        study.train("harp")

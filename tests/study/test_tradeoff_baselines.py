@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import NearestCentroid
 
-from harp_core import HarpError, probes
+from harp_core import HarpError
+from harp_core._classify import classify
 from harp_core.hierarchy import class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
 from harp_tools.study.experiments import tradeoff_baselines
@@ -90,11 +91,9 @@ def test_classify_matches_scikit_learn(classes):
     x = np.c_[np.zeros(180), X]
     expected = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(x[:120], classes[:120]).predict(x[120:])
     codes = sparse.csr_array(x)
-    np.testing.assert_array_equal(
-        probes.classify(codes[:120], classes[:120], codes[120:]), expected
-    )
+    np.testing.assert_array_equal(classify(codes[:120], classes[:120], codes[120:]), expected)
 
 
 def test_empty_codes_give_the_commonest_class():
     empty = sparse.csr_array((3, 4))
-    assert probes.classify(empty, np.array([2, 5, 5]), empty).tolist() == [5, 5, 5]
+    assert classify(empty, np.array([2, 5, 5]), empty).tolist() == [5, 5, 5]

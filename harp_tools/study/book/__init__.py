@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from harp_core import HarpError
-from harp_core._devices import choose_device
 from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
 from harp_tools.io.progress import silent
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs import workers
 from harp_tools.runs.presets import PARAMETERS, Preset, resolve, suggestion
 from harp_tools.study.book.execute import execute, read_notebook
+from harp_tools.study.book.gpu import settle
 from harp_tools.study.book.parameters import declared, shared
 from harp_tools.study.book.site import build_site, chapter_names
 
@@ -68,7 +68,10 @@ def reproduce(
             if scheduler is not None:
                 cluster = connection.enter_context(workers.connect(scheduler, resolved, report))
             # Settled here, so that all chapters agree on the runs' keys.
-            device = cluster.device(device) if cluster else choose_device(device).type
+            if cluster:
+                report(f"Device of the workers: {(device := cluster.device(device))}.")
+            else:
+                device, jobs = settle(device, jobs, report)
             execute(
                 {name: sources[name] for name in starting_order(sources)},
                 injected,

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from nbformat import NotebookNode
 from harp_core import HarpError
 from harp_tools.io.cluster.worker import cores
 from harp_tools.io.files import cache_folder
+from harp_tools.io.progress import EVERY
 from harp_tools.study.book.parameters import add_help
 from harp_tools.study.book.tether import tether, tethered
 
@@ -29,6 +31,7 @@ __all__: list[str] = []
 
 _KERNEL = "harp-reproduce"
 _MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data
+_STATE = re.compile(r"(?m)(\w+: [\d,]+ of [\d,]+, [\d:]+ left)$|\| (\d+/\d+) \[")
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -89,13 +92,15 @@ def execute(
     environment = _environment(work, out / "results", max(1, cores() // jobs), update)
     environment |= variables
     line, hold = tether()
+    running: dict[str, float] = {}
 
     def run(name: str) -> None:
         if hold.closed:
             return
         progress(f"Running {name}")
-        began = time.monotonic()
+        running[name] = began = time.monotonic()
         failed = _papermill(name, sources[name], parameters[name], work, environment, line)
+        del running[name]
         if hold.closed:  # stopped, so the failure to report is another's
             return
         if failed:
@@ -109,10 +114,20 @@ def execute(
     with line, ThreadPoolExecutor(jobs) as pool, hold:
         pending = {pool.submit(run, name) for name in sources}
         while pending:
-            done, pending = wait(pending, timeout=1, return_when=FIRST_EXCEPTION)
+            done, pending = wait(pending, timeout=EVERY, return_when=FIRST_EXCEPTION)
             watch()
+            if states := [_state(name, at, work) for name, at in running.copy().items()]:
+                progress(" | ".join(states))
             for future in done:
                 future.result()
+
+
+def _state(name: str, began: float, work: Path) -> str:
+    """The latest in a chapter's log: its own report of the time left, or papermill's count."""
+    log = work / f"{name}.log"
+    found = _STATE.findall(log.read_text("utf-8", "replace") if log.exists() else "")
+    own, cells = found[-1] if found else ("", "0")
+    return f"{name}: {own or f'cells run: {cells}, after {time.monotonic() - began:.0f} s'}"
 
 
 def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
@@ -151,7 +166,7 @@ def _papermill(
     # Relative names, because papermill takes braces in a path for a template.
     command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
     command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", f"{name}.yaml"]
-    command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
+    command += ["--progress-bar", "--no-request-save-on-cell-execute"]
     command += ["--start-timeout", "300"]
     with (work / f"{name}.log").open("wb") as log:
         return subprocess.call(

@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -174,6 +175,13 @@ class Table:
         ]
         opening += [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule"]
         return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+    def text(self, caption: str) -> str:
+        """For a terminal, without the intervals."""
+        cells = [[c.cells.get(row, Cell()).text for c in self._columns] for row in self._rows]
+        rows = pd.MultiIndex.from_tuples(self._rows, names=self._stubs)
+        groups = pd.MultiIndex.from_tuples([(c.group, c.heading) for c in self._columns])
+        return f"{textwrap.fill(caption, 100)}\n{pd.DataFrame(cells, rows, groups).to_string()}\n"
 
     def wide(self) -> pd.DataFrame:
         """Unrounded, with spreads and limits in columns of their own."""

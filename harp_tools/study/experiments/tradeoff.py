@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from harp_core import probes, pursuit, stats
+from harp_core import pursuit, stats
+from harp_core._classify import classify
 from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
@@ -51,7 +52,7 @@ def _mean(task: Labelled, values: np.ndarray) -> np.ndarray:
 def _classify(atoms: np.ndarray, values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The classes of the codes that follow those whose `classes` are given."""
     matrix = Code(atoms, values).matrix(atoms.max(initial=0) + 1)
-    return probes.classify(matrix[: len(classes)], classes, matrix[len(classes) :])
+    return classify(matrix[: len(classes)], classes, matrix[len(classes) :])
 
 
 def score(task: Labelled, train: np.ndarray, tree: Tree, code: Code) -> tuple[str, dict[str, Any]]:

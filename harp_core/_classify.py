@@ -1,0 +1,72 @@
+"""The ridge classifier that reads a class from a sparse code (HCEP's last step)."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from sklearn.linear_model import RidgeClassifierCV
+
+__all__: list[str] = []
+
+PENALTIES = np.logspace(-3, 2, 6)
+#: scikit-learn makes the codes and the classes dense. Past this many numbers they stay sparse …
+DENSE = 2**24
+#: … in blocks of this many, and at most this many rows choose the penalty.
+BLOCK, TUNING_ROWS = 2**21, 1000
+
+
+def classify(
+    codes: sparse.csr_array,
+    classes: np.ndarray,
+    new: sparse.csr_array,
+    done: Callable[[int], object] = int,
+) -> np.ndarray:
+    """The classes of `new` codes, with the penalty chosen by leave-one-out on `codes`.
+
+    A long job calls `done` with each further number of rows that it has classified.
+    """
+    used, names = np.unique(codes.indices), np.unique(classes)
+    if not len(used):
+        return np.full(new.shape[0], np.bincount(classes).argmax())
+    codes, new = codes[:, used], new[:, used]
+    if max(len(classes), new.shape[0]) * max(len(used), len(names)) <= DENSE:
+        return RidgeClassifierCV(PENALTIES).fit(codes.toarray(), classes).predict(new)
+
+    z, y, found = _with_intercept(codes), names.searchsorted(classes), []
+    some = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
+    best = min(PENALTIES, key=lambda penalty: _left_out_error(z, y, penalty, some))
+    for scores, _ in _scores(z, y, best, _with_intercept(new)):
+        found.append(names[scores.argmax(axis=0)])
+        done(len(found[-1]))
+    return np.concatenate(found)
+
+
+def _with_intercept(codes: sparse.csr_array) -> sparse.csr_array:
+    return sparse.hstack([codes, sparse.csr_array(np.ones((codes.shape[0], 1)))], "csr", float)
+
+
+def _scores(
+    z: sparse.csr_array, y: np.ndarray, penalty: float, new: sparse.csr_array
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For blocks of b `new` rows, (C, b) scores and (b,) leverages. No weight is ever formed.
+
+    Paths meet only in their ancestors, so their Gram matrix and its factors are sparse.
+    """
+    ridge = sparse.diags_array(np.r_[np.full(z.shape[1] - 1, penalty), 0])
+    factors = splu((z.T @ z + ridge).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    sums = sparse.csr_array((np.ones(len(y)), (y, np.arange(len(y))))) @ z
+    size = max(1, BLOCK // max(sums.shape))
+    for start in range(0, new.shape[0], size):
+        block = new[start : start + size].toarray().T
+        solved = factors.solve(block)
+        yield sums @ solved, np.einsum("ab,ab->b", block, solved)
+
+
+def _left_out_error(z: sparse.csr_array, y: np.ndarray, penalty: float, rows: np.ndarray) -> float:
+    total, own = 0.0, y[rows]
+    for errors, leverages in _scores(z, y, penalty, z[rows]):
+        errors[own[: len(leverages)], np.arange(len(leverages))] -= 1
+        total += np.square(errors / (1 - leverages)).sum()
+        own = own[len(leverages) :]
+    return total
