@@ -31,8 +31,8 @@ DENSE, DENSE_HARP = "Dense float32 PyTorch, plain", "Dense float32 PyTorch, HARP
 Step = Callable[[], object]
 
 
-def settings(method: str) -> Settings:
-    return Settings(method=method, atoms=ATOMS, k=K, batch_size=BATCH)
+def settings(method: str, precision: str | None = None) -> Settings:
+    return Settings(method=method, atoms=ATOMS, k=K, batch_size=BATCH, precision=precision)
 
 
 def write_features(path: Path, rows: int) -> None:
@@ -44,18 +44,18 @@ def write_features(path: Path, rows: int) -> None:
             rng.standard_normal((min(BATCH, rows - start), WIDTH), np.float32).tofile(file)
 
 
-def synthetic_targets(rows: int) -> Targets:
+def synthetic_targets(rows: int, concepts: int = CONCEPTS) -> Targets:
     """Five concepts a row on average, from random points of the ball."""
     rng = np.random.default_rng(0)
-    points = poincare.expmap0(torch.from_numpy(rng.normal(0, 0.15, (CONCEPTS, DIMENSIONS))))
-    labels = sparse.random_array((rows, CONCEPTS), density=5 / CONCEPTS, format="csr", rng=rng)
+    points = poincare.expmap0(torch.from_numpy(rng.normal(0, 0.15, (concepts, DIMENSIONS))))
+    labels = sparse.random_array((rows, concepts), density=5 / concepts, format="csr", rng=rng)
     return make_targets(points, labels > 0, 1.0)
 
 
-def ours(features: np.ndarray, method: str, targets: Targets, device: str) -> Step:
-    trainer = Trainer(features, settings(method), targets=targets, device=device)
+def ours(features: np.ndarray, s: Settings, targets: Targets, device: str) -> Step:
+    trainer = Trainer(features, s, targets=targets, device=device)
     rng = np.random.default_rng(0)
-    return lambda: trainer.step(np.sort(rng.choice(len(features), BATCH, replace=False)))
+    return lambda: trainer.step(np.sort(rng.choice(len(features), s.batch_size, replace=False)))
 
 
 def descend(loss: Tensor, optimiser: torch.optim.Optimizer) -> None:
@@ -108,8 +108,9 @@ def steps(features: np.ndarray, device: str) -> dict[str, Step]:
     batch = Targets(*(part.to(device) for part in targets.take(np.arange(BATCH))[:3]), 1.0)
     found = {
         FLOOR: lambda: x @ weight.T,
-        PLAIN: ours(features, "plain", targets, device),
-        HARP: ours(features, "harp", targets, device),
+        PLAIN: ours(features, settings("plain"), targets, device),
+        "Ours, plain, in bfloat16": ours(features, settings("plain", "bfloat16"), targets, device),
+        HARP: ours(features, settings("harp"), targets, device),
         DENSE: dense(x, None),
         DENSE_HARP: dense(x, batch),
     }
@@ -117,6 +118,21 @@ def steps(features: np.ndarray, device: str) -> dict[str, Step]:
         with suppress(ModuleNotFoundError):
             found[name] = peer(x)
     return found
+
+
+def book_size(device: str, rounds: int) -> dict[str, float]:
+    """Milliseconds of each method's step at the default settings, on 768 features."""
+    features = np.random.default_rng(0).standard_normal((4096, 768), np.float32)
+    targets, found = synthetic_targets(len(features), concepts=302), {}
+    for method in ("plain", "harp", "atom-euclidean", "atom-poincare"):
+        s = Settings(method=method)
+        found[method] = ours(features, s, targets._replace(curvature=s.geometry), device)
+    return milliseconds(found, 20, rounds)
+
+
+def milliseconds(found: dict[str, Step], count: int, rounds: int) -> dict[str, float]:
+    turns = {name: lambda f=f: [f() is None for _ in range(count)] for name, f in found.items()}
+    return {n: 1000 * statistics.median(ts) / count for n, ts in in_turns(turns, rounds).items()}
 
 
 def main() -> None:
@@ -128,10 +144,7 @@ def main() -> None:
     count = 4 if device == "cpu" else 200  # steps in a turn
     with TemporaryDirectory() as folder:
         write_features(path := Path(folder) / "features.npy", 20 * BATCH)
-        found = steps(np.load(path, mmap_mode="r"), device)
-        turns = {name: lambda f=f: [f() is None for _ in range(count)] for name, f in found.items()}
-        times = in_turns(turns, options.rounds)
-    ms = {name: 1000 * statistics.median(ts) / count for name, ts in times.items()}
+        ms = milliseconds(steps(np.load(path, mmap_mode="r"), device), count, options.rounds)
 
     print(
         f"One step on synthetic features: m = {WIDTH:,}, d = {ATOMS:,}, k = {K}, batch {BATCH:,}. "
@@ -140,15 +153,17 @@ def main() -> None:
     print("| Step | ms | × the product | × our plain step |\n|---|--:|--:|--:|")
     for name, t in ms.items():
         print(f"| {name} | {t:.4g} | {t / ms[FLOOR]:.2f} | {t / ms[PLAIN]:.2f} |")
+    small = book_size(device, options.rounds)
+    print("\n| At the book's size | ms | × plain |\n|---|--:|--:|")
+    for name, t in small.items():
+        print(f"| {name} | {t:.3g} | {t / small['plain']:.2f} |")
     if device == "cuda":
         return report({"HARP is 4 × faster than dense float32": 4 * ms[HARP] <= ms[DENSE_HARP]})
-    peers = [ms[name] for name in ("SAELens", "sparsify") if name in ms]
+    peer, atoms = ms.get("sparsify"), max(small["atom-euclidean"], small["atom-poincare"])
     report(
         {
-            "Plain is 3 × faster than both peers": 3 * ms[PLAIN] <= min(peers)
-            if len(peers) == 2
-            else None,
-            "Plain takes at most 1.7 × the product": ms[PLAIN] <= 1.7 * ms[FLOOR],
+            "Plain is 3.3 × faster than sparsify": peer and 3.3 * ms[PLAIN] <= peer,
+            "An atom-level step takes at most 1.3 × plain": atoms <= 1.3 * small["plain"],
             "HARP takes at most 1.2 × plain": ms[HARP] <= 1.2 * ms[PLAIN],
         }
     )

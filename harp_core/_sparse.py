@@ -5,6 +5,7 @@ encoder's costs k rather than d. A GPU multiplies whole bfloat16 matrices faster
 """
 
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
@@ -67,22 +68,33 @@ class _Pairs:
         self.atoms, self._spares = atoms, spares
         by_atom, self._order = atoms.flatten().int().sort(stable=True)
         self._rows = self._order // atoms.shape[1]
-        self._starts = torch.searchsorted(by_atom, torch.arange(width).to(by_atom))
+        self._starts = torch.searchsorted(by_atom, torch.arange(width + 1).to(by_atom))
 
     def gather(self, weights: Tensor, x: Tensor) -> Tensor:
         """Zᵀx (d, m), where Z holds `weights` (n, k), and x is (n, m)."""
-        weights, shape = weights.flatten()[self._order], (len(self._starts), x.shape[1])
+        weights, shape = weights.flatten()[self._order], (len(self._starts) - 1, x.shape[1])
         fits = self._spares and self._spares[-1].shape == shape
         total = self._spares.pop() if fits else x.new_empty(shape)
         for part, columns in zip(total.split(COLUMNS, 1), x.split(COLUMNS, 1), strict=True):
-            bags = self._rows, columns.contiguous(), self._starts
+            bags = self._rows, columns.contiguous(), self._starts[:-1]
             part.copy_(embedding_bag(*bags, mode="sum", per_sample_weights=weights))
         return total
 
     def sample(self, x: Tensor, table: Tensor) -> Tensor:
         """The (n, k) selected entries of x @ tableᵀ."""
-        n, k = self.atoms.shape
-        return sampled_products(torch.arange(n + 1) * k, self.atoms.flatten(), x, table).view(n, k)
+        # Atom by atom, so that the table, which is the larger, is read once.
+        by_atom = sampled_products(self._starts, self._rows, table, x)
+        return by_atom.new_empty(self.atoms.shape).put_(self._order, by_atom)
+
+    def times(self, weights: Tensor, table: Tensor) -> Tensor:
+        """Z @ table (n, m), where Z holds `weights` (n, k)."""
+        blocks = table.shape[1] // COLUMNS if table.shape[1] % COLUMNS == 0 else 1
+        pieces, first = table.reshape(len(table) * blocks, -1), self.atoms * blocks
+        sum_of = partial(embedding_bag, mode="sum", per_sample_weights=weights)
+        total = weights.new_empty(len(weights), table.shape[1])
+        for block, part in enumerate(total.split(pieces.shape[1], 1)):
+            part.copy_(sum_of(first + block, pieces))
+        return total
 
 
 def sampled_products(starts: Tensor, columns: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -114,7 +126,7 @@ class _Decode(torch.autograd.Function):
     def forward(ctx: Any, values: Tensor, table: Tensor, pairs: _Pairs) -> Tensor:
         # Detached, or embedding_bag prepares for a backward pass of its own.
         ctx.values, ctx.table, ctx.pairs = values.detach(), table.detach(), pairs
-        return embedding_bag(pairs.atoms, ctx.table, mode="sum", per_sample_weights=ctx.values)
+        return pairs.times(ctx.values, ctx.table)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._blocks import chunks, require_finite
+from harp_core._products import linear
 
 __all__ = ["Dictionary"]
 
 
 def top_k(x: Tensor, encoder: Tensor, bias: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Equation 1 on (n, m) rows: z = TopK(ReLU(Ex + b_E)), as (n, k) values and their atoms."""
-    values, atoms = (x @ encoder.T).add_(bias).topk(k, sorted=False)
+    values, atoms = linear(x, encoder, bias).topk(k, sorted=False)
     return values.relu(), atoms  # ReLU keeps the order, so it can come last
 
 

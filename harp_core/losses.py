@@ -45,6 +45,8 @@ def nearest(points: Tensor, prototypes: Tensor, c: float | None, count: int = 1)
     if c is not None:
         # Along a row, the Poincaré distance rises with |u - v|² / (1 - c|v|²).
         gaps.add_(points.square().sum(1, keepdim=True)).div_(1 - c * lengths)
+    if count == 1:
+        return gaps.min(1, keepdim=True).indices
     return gaps.topk(min(count, len(prototypes)), largest=False).indices
 
 

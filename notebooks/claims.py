@@ -55,8 +55,9 @@ study.score("evidence", [baseline, harp], "auroc")
 for corpus in study.preset.external:
     study.score("evidence", [baseline, harp], "cfs", "auroc", corpus=corpus)
 afterwards = ["Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching"]
-readers = {name: ("plain", name.lower()) for name in afterwards}
-read_concepts(study, "evidence", readers | {"HARP": ("harp", "head")})
+readers = {"Plain": ("plain", "readout")} | {name: ("plain", name.lower()) for name in afterwards}
+readers |= {"AlignSAE-style": ("supervised", "reserved"), "HARP": ("harp", "head")}
+read_concepts(study, "evidence", readers | {"Most frequent concepts": ("plain", "frequent")})
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 claims = verdicts.harp_claims(study, "evidence")
