@@ -13,11 +13,11 @@ from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import blaming, user_path, whole_file
-from harp_tools.io.ontologies import load_graph
+from harp_tools.io.ontologies import load_graph, root_notes
 from harp_tools.io.ontologies.obo import Graph, format_obo
 from harp_tools.io.ontologies.umls import read_umls
 from harp_tools.io.progress import Progress, silent
-from harp_tools.io.tables import write_table
+from harp_tools.io.tables import some, write_table
 
 __all__ = ["Built", "build_ontology"]
 
@@ -85,14 +85,20 @@ def build_ontology(
     relations = Counter(edge.relation for edge in ontology.edges)
     report = [*remarks, *(f"Dropped {cause}: {count:,}" for cause, count in dropped.items())]
     if cut:
-        report.append(f"Cut to break cycles: {_some([f'{e.child} -> {e.parent}' for e in cut])}")
+        report.append(f"Cut to break cycles: {some([f'{e.child} -> {e.parent}' for e in cut])}")
     if isolated:
-        report.append(f"Isolated concepts, kept: {len(isolated):,} ({_some(isolated)})")
+        report.append(f"Isolated concepts, kept: {len(isolated):,} ({some(isolated)})")
     total = (
         f"Wrote {len(ontology):,} concepts, {relations['is_a']:,} is-a edges "
         f"and {relations['part_of']:,} part-of edges."
     )
-    return Built(ontology, dropped, cut, isolated, [*report, *notes, total])
+    return Built(
+        ontology,
+        dropped,
+        cut,
+        isolated,
+        [*report, *graph.notes, *root_notes(ontology), *notes, total],
+    )
 
 
 def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
@@ -112,7 +118,7 @@ def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
         else:
             edges[edge] = None
     if 0 < len(graph.edges) == dropped["edges that are neither is_a nor part_of"]:
-        found = _some(sorted({edge.relation for edge in graph.edges}))
+        found = some(sorted({edge.relation for edge in graph.edges}))
         raise HarpError(f"The only relations are {found}. Write is_a or part_of, or leave blank.")
     closing = _closing_pairs(edges)
     cut = sorted(edge for edge in edges if edge[:2] in closing)
@@ -163,7 +169,7 @@ def _supported(
     if labels.unmapped:
         notes.append(
             f"Labels that are not in the ontology: {len(labels.unmapped):,} "
-            f"({_some(list(labels.unmapped))})"
+            f"({some(list(labels.unmapped))})"
         )
     if not len(frequent := np.flatnonzero(counts >= least)):
         remedy = "Lower --min-support." if counts.any() else "Prepare it with this ontology."
@@ -202,7 +208,3 @@ def _closing_pairs(edges: Iterable[Edge]) -> set[tuple[str, str]]:
         elif child in path:
             closing.add((child, parent))
     return closing
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")

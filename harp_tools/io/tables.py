@@ -6,7 +6,7 @@ import io
 import math
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +31,12 @@ _BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"PAR1", b"\x89PNG", b"
 _WIDE, _NARROW = ["utf_16", "utf_16_le", "utf_16_be"], ["utf_8", "cp1252"]
 # A word of accented letters alone: what Windows-1252 makes of Cyrillic or Greek.
 _GARBLED = re.compile(r"\b[À-ÖØ-öø-ÿ]{3,}\b")
+# Bytes that Windows-1252 lacks, and that no text holds.
+_NO_TEXT = re.compile(rb"[\0\x81\x8d\x8f\x90\x9d]")
+# What one stray byte makes of the rest of a UTF-8 file, such as `Ã©` of `é`.
+_TRAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
+_MANGLED = re.compile(f"[ÂÃÄÅÎÏÐÑ][{_TRAIL}]|â€|ï»¿|(?:[à-ï][{_TRAIL}]{{2}}){{2}}|[a-z]Ã$|\ufffd")
+_INVISIBLE = re.compile("[\x01-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t ]*[\r\n]', re.IGNORECASE)
 # Apostrophes already there are matched too, so that reading can always remove exactly one.
 _FORMULA = re.compile(r"[ ']*[=+\-@\t\r]")
@@ -44,20 +50,36 @@ class _Header(NamedTuple):
 
 
 def read_table(
-    path: str | Path, required: Sequence[str] = (), *, optional: Sequence[str] = ()
+    path: str | Path,
+    required: Sequence[str] = (),
+    *,
+    optional: Sequence[str] = (),
+    hint: Callable[[str], bool] | None = None,
+    spaced: bool = False,
+    remedy: str = "Add or rename the column.",
 ) -> pd.DataFrame:
     """Every cell as stripped text, "" for blank, indexed by the row's line in the file.
 
     The `required` and `optional` columns are found in any letter case, and come back spelled
     as given here. Blank rows are dropped; a row that stops early is filled with blanks.
+
+    `hint` knows further names that mark the header. With `spaced`, spaces may separate the
+    columns. `remedy` ends the message about a missing column.
     """
     content = _as_utf8(_load(path), path)
     spelling = {fold(name): name for name in (*optional, *required)}
-    header = _find_header(content, path, set(spelling))
+
+    def known(cell: str) -> bool:
+        return fold(cell) in spelling or bool(hint and hint(cell))
+
+    header = _find_header(content, path, known, _SEPARATORS)
+    if spaced and not any(map(known, header.cells)):
+        other = _find_header(content, path, known, " ")
+        header = other if all(map(known, filter(None, other.cells))) else header
     names = [spelling.get(fold(cell), cell) for cell in header.cells]
     while not names[-1]:
         names.pop()
-    _check_columns(names, required, f"{path}, line {header.line}")
+    _check_columns(names, required, f"{path}, line {header.line}", remedy)
 
     width = len(names)
     lines: list[int] = []
@@ -100,7 +122,13 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         draft.write_bytes(content)
 
 
-def check_keys(keys: pd.Series, path: str | Path, *, unique: bool = True) -> None:
+def check_keys(
+    keys: pd.Series,
+    path: str | Path,
+    *,
+    unique: bool = True,
+    remedy: str = "Change or remove one of them.",
+) -> None:
     """A column that names rows must be filled in, and give each name once."""
     if (blank := keys == "").any():
         raise HarpError(f"{path}, line {blank.idxmax()}: the {keys.name} is blank. Fill it in.")
@@ -108,8 +136,28 @@ def check_keys(keys: pd.Series, path: str | Path, *, unique: bool = True) -> Non
         line = keys.index[again][0]
         raise HarpError(
             f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
-            f"{(keys == keys[line]).idxmax()}. Change or remove one of them."
+            f"{(keys == keys[line]).idxmax()}. {remedy}"
         )
+
+
+def legible(names: pd.Series, path: str | Path, *, lines: bool = True) -> pd.Series:
+    """Names that are compared, without invisible marks. A garbled one would pass for another."""
+    odd = [name for name in names.unique() if not (name.isascii() and name.isprintable())]
+    if garbled := next(filter(_MANGLED.search, odd), None):
+        where = f"{path}, line {(names == garbled).idxmax()}" if lines else path
+        others = names[names.isin([name for name in odd if not _MANGLED.search(name)])]
+        cause = f", as line {others.index[0]} may show" if lines and len(others) else ""
+        raise HarpError(
+            f"{where}: {garbled[:60]!r} is garbled. The file mixes UTF-8 with another "
+            f"encoding{cause}. Retype the accented text, and save it as CSV (UTF-8)."
+        )
+    marked = {name: _INVISIBLE.sub("", name).strip() for name in odd if _INVISIBLE.search(name)}
+    return names.replace(marked) if marked else names
+
+
+def some(items: Sequence[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")
 
 
 def _neutralise(value: object) -> object:
@@ -144,11 +192,15 @@ def _as_utf8(content: bytes, path: str | Path) -> bytes:
     # Not `best()`, which takes some short tables in UTF-8 for Windows-1252.
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or content.startswith(_BINARY) or "\0" in str(match):
-        raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
+        byte = None if content.startswith(_BINARY) else _NO_TEXT.search(content)
+        where = f" (line {len(content[: byte.end()].splitlines())})" if byte else ""
+        raise HarpError(
+            f"{path} is a spreadsheet, or holds binary data{where}. Save it as CSV (UTF-8)."
+        )
     if match.encoding == "cp1252" and (word := _GARBLED.search(str(match))):
         raise HarpError(
-            f"{path} is not UTF-8, and as Windows-1252 it holds {word[0][:40]!r}. "
-            "Save it as CSV (UTF-8)."
+            f"{path} is not UTF-8, and as Windows-1252 it holds {word[0][:40]!r} "
+            f"(line {len(content[: word.end()].splitlines())}). Save it as CSV (UTF-8)."
         )
     return str(match).encode()
 
@@ -185,12 +237,14 @@ def _records(
         ) from None
 
 
-def _find_header(content: bytes, path: str | Path, known: set[str]) -> _Header:
+def _find_header(
+    content: bytes, path: str | Path, known: Callable[[str], bool], separators: str
+) -> _Header:
     """The separator and row that show most of the `known` columns; failing that, most columns."""
     declared = _SEP_LINE.match(_text(content).read(200))
     rows: list[_Header] = []
     failure = HarpError(f"{path} is empty. It needs a header line, then one line for each row.")
-    for separator in declared[1] if declared else _SEPARATORS:
+    for separator in declared[1] if declared else separators:
         records = _records(content, separator, path, after=1 if declared else 0)
         try:
             for line, cells in islice(records, _HEADER_WITHIN):
@@ -201,7 +255,7 @@ def _find_header(content: bytes, path: str | Path, known: set[str]) -> _Header:
         raise failure
 
     def matches(row: _Header) -> int:
-        return len(known.intersection(map(fold, row.cells)))
+        return len({fold(cell) for cell in row.cells if known(cell)})
 
     def filled(row: _Header) -> int:
         return sum(map(bool, row.cells))
@@ -218,12 +272,12 @@ def _find_header(content: bytes, path: str | Path, known: set[str]) -> _Header:
     return best
 
 
-def _check_columns(names: list[str], required: Sequence[str], where: str) -> None:
+def _check_columns(names: list[str], required: Sequence[str], where: str, remedy: str) -> None:
     if missing := [name for name in required if name not in names]:
         found = ", ".join(name[:40] for name in names[:20])
         raise HarpError(
             f"{where}: the header has no column {' or '.join(map(repr, missing))}; "
-            f"it has: {found}. Add or rename the column."
+            f"it has: {found}. {remedy}"
         )
     seen: set[str] = set()
     for name in filter(None, names):

@@ -116,7 +116,6 @@ def test_awkward_text_survives_a_round_trip(parse_obo, ids, name, synonym, xref)
         (b"[Term]\nname: a\n", "has no id"),
         (b"[Term]\nid: A\nsynonym: a EXACT\n", "not in quotes"),
         (b"[Term]\nid: A\nrelationship: part_of\n", "no target"),
-        (b"[Term]\nid: A\nis_a: B\n", "'B'"),
         (b"[Term]\nid: A\n[Term]\nid: B\n[Term]\nid: C\n[Term]\nid: B\n", "'B' is used twice"),
         (b"[Term]\nid: A\nis_a: B\n[Term]\nid: B\nis_a: A\n", "cycle"),
     ],

@@ -38,6 +38,7 @@ class Graph:
     edges: list[Edge]
     remarks: list[str] = field(default_factory=list)  #: where they came from
     dropped: Counter[str] = field(default_factory=Counter)  #: what the reader left out, by cause
+    notes: list[str] = field(default_factory=list)  #: what the reader assumed
 
 
 def read_obo(path: str | Path) -> Graph:
@@ -95,13 +96,16 @@ def _graph(lines: Iterable[str]) -> Graph:
     if not graph.concepts and not obsolete:
         raise HarpError("There is no [Term] stanza. Give an ontology in OBO format.")
     ids = {concept.id for concept in graph.concepts}
+    graph.dropped["obsolete terms"] = len(obsolete)
     for edge in links:
         if edge.parent not in ids:
             edge = edge._replace(parent=aliases.get(edge.parent, edge.parent))
-        if edge.parent not in obsolete:
+        if edge.parent in obsolete:
+            graph.dropped["edges to obsolete terms"] += 1
+        elif edge.parent in ids:
             graph.edges.append(edge)
-    graph.dropped["obsolete terms"] = len(obsolete)
-    graph.dropped["edges to obsolete terms"] = len(links) - len(graph.edges)
+        else:  # most often a term that is imported from another ontology
+            graph.dropped["edges to undefined concepts"] += 1
     return graph
 
 
