@@ -53,9 +53,10 @@ __all__: list[str] = []
 def prepare(**options: Any) -> None:
     """Check the download in SOURCE, and write DATA/rows.csv.
 
-    A partial download will do. The table of a `folder` needs an `image` column of file names,
-    and may have id, patient, study, split, view, subgroups, and either concepts, 0/1 columns
-    or the reports as text.
+    A partial download will do. The table of a `folder` needs a column of file names, such as
+    `image`. It may have id, patient, study, split, view, subgroups, and either concepts, 0/1 or
+    yes/no columns, or the reports as text. The public corpora's names for these are known too,
+    and an image may have a line for each box.
     """
     from harp_tools.io import corpora
 

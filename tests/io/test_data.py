@@ -88,7 +88,7 @@ def test_a_drawn_split_keeps_patients_whole_in_any_order(make):
         ("id\n", None, "no rows"),
         ("id,x\n,1\n", None, "line 2: the id is blank"),
         ("id\na\nb\na\n", None, "line 4: the id 'a' is also on line 2"),
-        ("id,split\na,dev\n", None, "line 2: the split is 'dev'"),
+        ("id,split\na,eval\n", None, "line 2: the split is 'eval'"),
         ("id,concepts\na,x|?\n", None, "line 2.*mixes"),
         (ROWS.replace("train", "test"), None, r"'p1' is in train \(line 2\) and in test \(line 3"),
         (ROWS, np.ones((5, 2)), "5 rows but rows.csv has 4"),
@@ -110,7 +110,7 @@ def test_features_cut_short(make, kept):
         load_data(path.parent)
 
 
-@pytest.mark.parametrize(("split", "message"), [("val", "no 'val' rows"), ("dev", "no split")])
+@pytest.mark.parametrize(("split", "message"), [("val", "no 'val' rows"), ("eval", "no split")])
 def test_select_refuses(make, split, message):
     with pytest.raises(HarpError, match=message):
         load_data(make("id,split\na,train\n")).select(split)

@@ -116,6 +116,27 @@ def test_uncertain_and_blank_labels(policy, support, count, tmp_path, out):
     assert json.loads((out / "cohort.json").read_text())["choices"]["uncertain"] == policy
 
 
+def test_chexpert_takes_the_released_labels_wherever_they_lie(tmp_path, out):
+    batch = downloads.write_chexpert(tmp_path / "in" / "batch 1", 3)
+    table = text_table(batch / "train.csv").assign(Fracture="0.0")
+    table.to_csv(batch / "train.csv", index=False)
+    table.assign(Fracture="1.0").to_csv(other := batch.parent / "train_cheXbert.csv", index=False)
+    cohort = prepare("chexpert", batch.parent, out)
+    assert "batch 1/train.csv" in str(cohort) and "released" in cohort.concept_source
+    assert not rows(out).query("split != 'test'")["concepts"].str.contains("Fracture").any()
+    cohort = prepare("chexpert", other, out)
+    assert "train_cheXbert.csv" in cohort.concept_source and "released" not in cohort.concept_source
+    assert rows(out).query("split != 'test'")["concepts"].str.contains("Fracture").all()
+
+
+def test_long_steps_report_the_time_left(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.progress.EVERY", 0)
+    said = []
+    prepare("mimic", downloads.write_mimic(tmp_path / "in", 3), out, progress=said.append)
+    steps = {line.partition(":")[0] for line in said if line.endswith(" left")}
+    assert steps == {"Checking images", "Reading reports"}
+
+
 def test_chexpert_plus_gives_the_same_rows(tmp_path, out):
     source = downloads.write_chexpert(tmp_path / "in", 4)
     prepare("chexpert", source, tmp_path / "classic")

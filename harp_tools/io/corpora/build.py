@@ -14,7 +14,7 @@ from harp_tools.io.corpora.labels import Translator, join
 from harp_tools.io.data.rows import SPLITS, lasting_rng
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Progress, metered, silent
 
 __all__: list[str] = []
 
@@ -72,8 +72,9 @@ def prepare(
     for option, value, owner in (("--reports", reports, "mimic"), ("--table", table, "folder")):
         if value is not None and corpus != owner:
             raise HarpError(f"{option} is for `harp prepare {owner}` only. Leave it out.")
-    paths = [None if path is None else _existing(path) for path in (images, reports, table)]
-    request = Request(_existing(source), concepts_from, *paths)
+    paths = {"images": images, "reports": reports, "table": table}
+    given = {name: _existing(path) for name, path in paths.items() if path is not None}
+    request = Request(_existing(source), concepts_from, progress=progress, **given)
     out = user_path(out)
     output.check_out(out)
     graph = load_ontology(ontology, progress=progress)
@@ -100,6 +101,8 @@ def prepare(
 
     kept = funnel.images
     kept["split"] = assign_split(kept, split == "official", rng, found.notes)
+    if found.review:
+        found.notes += found.review(kept)
     unit = unit or found.unit
     named = ["view"] if (kept["view"] != "unknown").any() else []
     rows = make_rows(kept, unit, named + found.subgroups)
@@ -109,7 +112,7 @@ def prepare(
         by_row = keys.set_index("study" if unit == "study" else "id")[_MENTIONS]
         mentions = rows[["id"]].join(by_row, on="id")
     files = {"source": request.source, "ontology": ontology, "labels": labels, "index": index}
-    files |= {"images": images, "reports": reports, "table": table}
+    files |= paths
     choices = {
         "corpus": corpus, "views": views, "uncertain": uncertain, "unit": unit, "split": split,
         "seed": seed, "concepts_from": found.concepts_from,
@@ -190,11 +193,10 @@ def _match(
     from harp_tools.io.concepts.sections import findings_text
 
     match = make_matcher(ontology, name=name, index=None if index is None else _existing(index))
-    studies = funnel.images["study"].unique()
+    studies = funnel.images["study"].unique().tolist()
     absent, cells = set(), {}
-    for done, study in enumerate(studies):
-        if done % 5000 == 0:
-            progress(f"Reading reports: {done:,} of {len(studies):,}")
+    progress(f"Reading reports: {len(studies):,}")
+    for study in metered(studies, progress, "Reading reports"):
         if (text := report(study)) is None:
             absent.add(study)
         elif (findings := findings_text(text)) is not None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
+from harp_tools.io.data.rows import read_splits
 from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
@@ -19,11 +20,14 @@ _PLUS = {"frontal_lateral": "view", "ap_pa": "projection"} | {c: c for c in ("se
 
 
 def read(request: dl.Request) -> dl.Download:
-    root = request.root
+    root, source = request.root, "The released CheXpert labels"
     if plus := dl.find(root, r"df_chexpert_plus.*\.csv(\.gz)?"):
-        images, layout = _plus(plus, root), "CheXpert Plus"
+        labels = _plus_labels(root)
+        images, layout, read_from = _plus(plus, labels), "CheXpert Plus", [plus, labels]
     else:
-        train = dl.find(root, r"train\.csv(\.gz)?", r"train_cheXbert\.csv(\.gz)?")
+        train = _train_table(request)
+        if train and "chexbert" in train.name.lower():
+            source = f"CheXbert's labels for training ({train.name})"
         tables = {"train": train, "test": dl.find(root, r"valid\.csv(\.gz)?")}
         parts = {path: _classic(path, split) for split, path in tables.items() if path}
         if not parts:
@@ -33,16 +37,30 @@ def read(request: dl.Request) -> dl.Download:
             )
         images = pd.concat(parts.values(), ignore_index=True)
         layout = f"CheXpert ({', '.join(path.name for path in parts)})"
+        read_from = list(parts)
         if images["id"].duplicated().any():
             raise HarpError(f"{' and '.join(map(str, parts))} share images. Download them again.")
     notes = ["CheXpert's `valid` images are its official test rows here."]
-    images["image"] = dl.locate(images["id"], request.images or root, notes, _key)
+    notes.append(f"Read from: {', '.join(str(path.relative_to(root)) for path in read_from)}.")
+    images["image"] = dl.locate(images["id"], request, notes, _key)
     subgroups = [name for name in ("projection", "sex", "age", "race") if name in images]
     images[subgroups] = images[subgroups].fillna("")
     return dl.Download(
-        "CheXpert", layout, images, "labels", "The released CheXpert labels",
+        "CheXpert", layout, images, "labels", source,
         subgroups=subgroups, restricted=True, notes=notes,
     )  # fmt: skip
+
+
+def _train_table(request: dl.Request) -> Path | None:
+    if request.source.is_file() and request.source.name.lower().startswith("train"):
+        return request.source
+    names = ("train", "train_cheXbert", "train_visualCheXbert")
+    return _preferred(request.root, [rf"{name}\.csv(\.gz)?" for name in names])
+
+
+def _preferred(root: Path, patterns: list[str]) -> Path | None:
+    """By name before depth: Stanford's download has CheXbert's tables above the released one."""
+    return next(filter(None, (dl.find(root, pattern) for pattern in patterns)), None)
 
 
 def _key(path: str) -> str:
@@ -74,20 +92,23 @@ def _classic(path: Path, split: str) -> pd.DataFrame:
     return images.join(dl.flagged(table, dl.CHEXPERT_LABELS, path))
 
 
-def _plus(path: Path, root: Path) -> pd.DataFrame:
+def _plus(path: Path, labels: Path) -> pd.DataFrame:
     table = read_table(path, ["path_to_image"], optional=[*_PLUS, "split"])
     images = _images(table, "path_to_image", _PLUS, path)
     folder = table["path_to_image"].str.extract(r"\b(train|valid)[/\\]")[0].fillna("")
-    images["split"] = dl.splits(table.get("split", folder), path).replace("val", "test")
-    labels = dl.find(
-        root, *(rf"{part}_fixed\.json" for part in ("impression", "report", "findings"))
-    )
+    images["split"] = read_splits(table.get("split", folder), path, []).replace("val", "test")
+    return images.join(_json_labels(labels), on="id")
+
+
+def _plus_labels(root: Path) -> Path:
+    parts = ("impression", "report", "findings")
+    labels = _preferred(root, [rf"{part}_fixed\.json" for part in parts])
     if labels is None:
         raise HarpError(
             f"{root} has no impression_fixed.json, which holds the labels of CheXpert Plus. "
             "Download the labels, and unpack them there."
         )
-    return images.join(_json_labels(labels), on="id")
+    return labels
 
 
 def _json_labels(path: Path) -> pd.DataFrame:

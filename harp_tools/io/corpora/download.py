@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
 
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.io.data.rows import SPLIT_NAMES
+from harp_tools.io.data.flags import UNCERTAIN, UNKNOWN, YES, flag
+from harp_tools.io.data.rows import view_name
+from harp_tools.io.progress import EVERY, Progress, metered, silent
 
 __all__: list[str] = []
 
@@ -17,14 +20,6 @@ __all__: list[str] = []
 SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
 _SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"p\d+|patient\d+")
-VIEWS = dict.fromkeys(("pa", "ap", "frontal"), "frontal") | dict.fromkeys(
-    ("lateral", "ll", "rl", "lat"), "lateral"
-)
-FLAGS = (
-    dict.fromkeys(("1", "1.0", "true"), 1)
-    | dict.fromkeys(("0", "0.0", "false", ""), 0)
-    | dict.fromkeys(("-1", "-1.0"), -1)
-)
 CHEXPERT_LABELS = (
     "Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum",
     "Fracture", "Lung Lesion", "Lung Opacity", "Pleural Effusion", "Pleural Other", "Pneumonia",
@@ -39,6 +34,7 @@ class Request:
     images: Path | None = None
     reports: Path | None = None
     table: Path | None = None
+    progress: Progress = silent
 
     @property
     def root(self) -> Path:
@@ -65,6 +61,8 @@ class Download:
     #: The report of a study, or None, if the concepts come from reports.
     report: Callable[[str], str | None] | None = None
     notes: list[str] = field(default_factory=list)
+    #: Notes on the images that were kept, once they have their `split`.
+    review: Callable[[pd.DataFrame], list[str]] | None = None
 
 
 def find(root: Path, *patterns: str) -> Path | None:
@@ -93,10 +91,14 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         return []
 
 
-def walk(root: Path) -> Iterable[str]:
+def walk(root: Path, progress: Progress = silent) -> Iterable[str]:
     """Every file that is not hidden. Links are followed, each folder once."""
-    seen, stack = set(), [root]
+    seen: set[Path] = set()
+    stack, said = [root], monotonic()
     while stack:
+        if monotonic() - said >= EVERY:  # no time left to give: the total is what we look for
+            progress(f"Listing files: {len(seen):,} folders read, {len(stack):,} more found")
+            said = monotonic()
         if (real := (folder := stack.pop()).resolve()) not in seen:
             seen.add(real)
             entries = _entries(folder)
@@ -110,14 +112,15 @@ def stem(name: str) -> str:
 
 
 def locate(
-    ids: Iterable[str], root: Path, notes: list[str], key: Callable[[str], str] = stem
+    ids: Iterable[str], request: Request, notes: list[str], key: Callable[[str], str] = stem
 ) -> list[str]:
     """The file of each id, or a blank. An empty file is what a broken transfer leaves."""
-    paths = [path for path in walk(root) if path.lower().endswith(SUFFIXES)]
+    files = walk(request.images or request.root, request.progress)
+    paths = [path for path in files if path.lower().endswith(SUFFIXES)]
     paths.sort(key=lambda path: SUFFIXES.index(path[path.rindex(".") :].lower()))
     index: dict[str, str] = {}
     copies = 0
-    for path in paths:
+    for path in metered(paths, request.progress, "Checking images"):
         if Path(path).stat().st_size:
             copies += index.setdefault(key(path), path) != path
     ids = list(ids)
@@ -132,29 +135,20 @@ def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFr
     """`present` and `uncertain` from columns of 1, 0, -1 and blank (not mentioned, so absent)."""
     result = pd.DataFrame({"present": "", "uncertain": ""}, index=table.index, dtype=object)
     for label in labels:
-        values = table[label].str.casefold().map(FLAGS)
-        if (bad := values.isna()).any():
+        values = table[label].map({cell: flag(cell) for cell in table[label].unique()})
+        if (bad := values.isna() | (values == UNKNOWN)).any():
             raise HarpError(
                 f"{path}, line {bad.idxmax()}: {label} is {table[label][bad].iloc[0][:40]!r}. "
                 "Write 1, 0, -1 for uncertain, or nothing."
             )
-        result.loc[values == 1, "present"] += f"{label}|"
-        result.loc[values == -1, "uncertain"] += f"{label}|"
+        result.loc[values == YES, "present"] += f"{label}|"
+        result.loc[values == UNCERTAIN, "uncertain"] += f"{label}|"
     return result
 
 
 def views(column: pd.Series) -> pd.Series:
-    return column.str.casefold().map(lambda v: VIEWS.get(v, "other" if v else "unknown"))
-
-
-def splits(column: pd.Series, path: Path) -> pd.Series:
-    named = column.str.casefold().map(SPLIT_NAMES | {"": ""})
-    if (bad := named.isna()).any():
-        raise HarpError(
-            f"{path}, line {bad.idxmax()}: the split is {column[bad].iloc[0]!r}. "
-            "Write train, val or test."
-        )
-    return named
+    names = {text: view_name(text) or ("other" if text else "unknown") for text in column.unique()}
+    return column.map(names)
 
 
 def age_groups(column: pd.Series) -> pd.Series:

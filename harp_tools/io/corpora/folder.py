@@ -6,66 +6,90 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.tables import check_keys, read_table
+from harp_tools.io.data.cells import is_finding
+from harp_tools.io.data.columns import candidates, is_ticked, key
+from harp_tools.io.data.flags import is_worded
+from harp_tools.io.data.listing import Listing, read_listing
+from harp_tools.io.data.patients import leak_notes
+from harp_tools.io.data.rows import VIEWS
+from harp_tools.io.progress import Progress, metered
+from harp_tools.io.tables import check_keys
 
 __all__: list[str] = []
 
-_FILE = ("image", "file", "filename", "path")
-_LABELS = ("concepts", "label", "labels")
-_TEXT = ("text", "report", "findings", "impression")
-_KNOWN = (*_FILE, *_LABELS, *_TEXT, "id", "patient", "study", "split", "view")
-_ALIASES = {f"{name}{gap}id": name for name in ("patient", "study") for gap in ("_", "")}
+# Names of our own columns, in the output or on the way to it.
+_RESERVED = ("concepts", "label", "labels", "file", "filename", "path", "patient", "study")
+_WORKING = ("present", "uncertain")
 # A column with a longer cell is prose, which may be a report, and is no subgroup.
 _SUBGROUP_CHARACTERS = 60
 
 
 def read(request: dl.Request) -> dl.Download:
     path = request.table or _only_table(request.source)
-    table = read_table(path, optional=[*_KNOWN, *_ALIASES])
-    for alias, name in _ALIASES.items():
-        if name not in table:
-            table = table.rename(columns={alias: name})
-    if (column := next((name for name in _FILE if name in table), None)) is None:
-        raise HarpError(
-            f"{path} has no column 'image'; it has: {', '.join(table.columns[:20])}. "
-            "Add one with each image's file name."
-        )
-    files = table[column].str.replace("\\", "/")
-    check_keys(files, path)
-    images = pd.DataFrame({"id": table.get("id", files)})
-    check_keys(images["id"], path)
-    for name, fallback in (("study", "id"), ("patient", "study")):
-        images[name] = table.get(name, images[fallback])
-        check_keys(images[name], path, unique=False)
-    if "study" in table and "patient" in table:  # studies may be numbered within a patient
-        shared = images.groupby("study")["patient"].nunique().gt(1).any()
-        images["study"] = images["patient"] + "_" + images["study"] if shared else images["study"]
-    images["view"] = dl.views(table["view"]) if "view" in table else "unknown"
-    if "split" in table:
-        images["split"] = dl.splits(table["split"], path)
-    images["image"] = _locate(files, request.images or request.root, path)
+    listing = read_listing(path, "image", reports=True)
+    table, roles = listing.table, listing.roles
+    images = _identify(listing, path)
     found = dl.Download(
         request.root.name, f"A folder ({path.name})", images, "labels", "The labels in the table",
-        unit="image",
+        unit="image", notes=list(listing.notes),
     )  # fmt: skip
-    if "patient" not in table:
-        found.notes.append("With no 'patient' column, each study counts as one patient.")
-    if (odd := images["view"] == "other").any():
-        counts = list(table["view"][odd].value_counts().items())[:10]
+    if listing.patients is None:
         found.notes.append(
-            "Views that count as neither frontal nor lateral: "
-            f"{', '.join(f'{str(view)[:40]!r} ({n:,})' for view, n in counts)}. "
-            f"If one is misspelt, write one of {', '.join(dl.VIEWS)}."
+            "With no 'patient' column, each study counts as one patient. "
+            "If studies share patients, add it, or they may leak across splits."
         )
-    others = [c for c in table.columns if c not in _KNOWN and not c.startswith("Unnamed: ")]
-    used = _concepts(found, table, others, request.concepts_from, path)
-    for name in (name for name in others if name not in used):
-        if name in ("present", "uncertain") or table[name].str.len().max() > _SUBGROUP_CHARACTERS:
+    elif blank := int((listing.patients == "").sum()):
+        found.notes.append(f"Images with no patient, whose studies count as one each: {blank:,}.")
+    images["view"] = _views(table[roles["view"]], found.notes) if "view" in roles else "unknown"
+    if listing.splits is not None:
+        images["split"] = listing.splits
+    root = request.images or request.root
+    images["image"] = _locate(table[roles["image"]], root, path, request.progress)
+    texts = [name for name in candidates(table, "text") if not is_ticked(table[name])]
+    unused = _concepts(found, listing, texts, request.concepts_from, path)
+    if roles.get("view", "view").casefold() != "view":
+        unused.append(roles["view"])  # it tells AP from PA, which `view` no longer does
+    for name in (n for n in table.columns if n in (*listing.others, *unused) and n not in texts):
+        if name in _WORKING or table[name].str.len().max() > _SUBGROUP_CHARACTERS:
             found.notes.append(f"The column {name!r} is not copied: it is no subgroup.")
-        else:
+        elif name.casefold() not in _RESERVED:
             images[name] = table[name]
             found.subgroups.append(name)
+
+    def review(kept: pd.DataFrame) -> list[str]:
+        lines = images.index[images["id"].isin(kept["id"])]
+        patients = None if listing.patients is None else listing.patients[lines]
+        return leak_notes(table.loc[lines], patients, kept["split"].to_numpy(), listing.others)
+
+    found.review = review
     return found
+
+
+def _identify(listing: Listing, path: Path) -> pd.DataFrame:
+    table, roles = listing.table, listing.roles
+    ids = table[roles["id"]]
+    study = table[roles["study"]] if "study" in roles else ids
+    if key(str(study.name)) in ("study", "studyid"):
+        check_keys(study, path, unique=False)
+    study = study.mask(study == "", ids)
+    patient = study
+    if listing.patients is not None:
+        patient = listing.patients.mask(listing.patients == "", "study " + study)
+    if patient.groupby(study).nunique().gt(1).any():  # studies may be numbered within a patient
+        study = patient + "_" + study
+    return pd.DataFrame({"id": ids, "study": study, "patient": patient})
+
+
+def _views(column: pd.Series, notes: list[str]) -> pd.Series:
+    views = dl.views(column)
+    if (odd := views == "other").any():
+        counts = list(column[odd].value_counts().items())[:10]
+        notes.append(
+            "Views that count as neither frontal nor lateral: "
+            f"{', '.join(f'{str(view)[:40]!r} ({n:,})' for view, n in counts)}. "
+            f"If one is misspelt, write one of {', '.join(VIEWS)}."
+        )
+    return views
 
 
 def _only_table(source: Path) -> Path:
@@ -79,15 +103,15 @@ def _only_table(source: Path) -> Path:
     return tables[0]
 
 
-def _locate(files: pd.Series, root: Path, table: Path) -> list[str]:
+def _locate(files: pd.Series, root: Path, table: Path, progress: Progress) -> list[str]:
     """Each file at its path below `root`; a bare name may lie in any folder there."""
     by_name: dict[str, list[str]] = {}
-    for path in dl.walk(root):
+    for path in dl.walk(root, progress):
         name = Path(path).name.casefold()
-        for key in {name, dl.stem(name)}:
-            by_name.setdefault(key, []).append(path)
+        for form in {name, dl.stem(name)}:
+            by_name.setdefault(form, []).append(path)
     found = []
-    for line, name in files.items():
+    for line, name in metered(list(files.items()), progress, "Checking images"):
         exact = root / name
         matches = [str(exact)] if _is_file(exact) else by_name.get(name.casefold(), [])
         if len(matches) > 1:
@@ -107,32 +131,38 @@ def _is_file(path: Path) -> bool:
 
 
 def _concepts(
-    found: dl.Download, table: pd.DataFrame, others: list[str], origin: str | None, path: Path
+    found: dl.Download, listing: Listing, texts: list[str], origin: str | None, path: Path
 ) -> list[str]:
-    """Fill in the labels or the reports, and give the 0/1 columns that this used up."""
-    images = found.images
-    column = next((name for name in _LABELS if name in table), None)
-    texts = [name for name in _TEXT if name in table]
-    values = {name: set(table[name].str.casefold()) - {""} for name in others}
-    flags = [name for name in others if values[name] and values[name] <= dl.FLAGS.keys()]
-    if origin == "reports" or (origin is None and texts and not column and not flags):
+    """Fill in the labels or the reports. Gives the columns of flags that went unused."""
+    images, table, findings = found.images, listing.table, listing.findings
+    # Beside reports, yes and no more often describe the patient than label the image.
+    weak = findings is None or (
+        findings.column is None
+        and all(is_worded(table[name]) and not is_finding(name) for name in findings.flags)
+    )
+    if origin == "reports" or (origin is None and texts and weak):
         if not texts:
             raise HarpError(f"{path} has no 'text' column of reports. Add it, or use its labels.")
+        if split := [name for name in texts if name in listing.varying]:
+            raise HarpError(
+                f"{path}: lines of one image differ in {split[0]!r}. Join each image's reports."
+            )
         reports: dict[str, dict[str, None]] = {}
         for name in texts:
-            heading = f"{name.upper()}: " if name in ("findings", "impression") else ""
+            heading = f"{key(name).upper()}: " if key(name) in ("findings", "impression") else ""
             for study, text in zip(images["study"], table[name], strict=True):
                 if text:
                     reports.setdefault(study, {})[heading + text] = None
         found.report = {study: "\n\n".join(parts) for study, parts in reports.items()}.get
         found.concepts_from, found.concept_source = "reports", "Concepts matched in the reports"
-    elif column:
-        images["present"] = table[column]
-    elif flags:
-        images[["present", "uncertain"]] = dl.flagged(table, flags, path)
-        found.notes.append(f"The 0/1 columns are the labels: {', '.join(flags)}.")
-        return flags
-    else:
+        found.notes.append(f"The reports are read from: {', '.join(texts)}.")
+        return list(findings.flags) if findings else []
+    if findings is None:
         images["present"] = "?"
         found.notes.append("With no 'concepts', 'text' or 0/1 column, all concepts are unknown.")
+        return []
+    found.notes += findings.notes
+    images["present"] = ["?" if row is None else "|".join(row) for row in findings.present]
+    if findings.uncertain is not None:
+        images["uncertain"] = ["|".join(row) for row in findings.uncertain]
     return []

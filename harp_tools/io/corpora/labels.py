@@ -8,6 +8,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
 from harp_tools.io.corpora.openi_codes import NORMAL, UNKNOWN, code_concepts
+from harp_tools.io.data.cells import NO_FINDING
 from harp_tools.io.files import blaming
 from harp_tools.io.tables import check_keys, read_table
 
@@ -49,7 +50,7 @@ class Translator:
         for label in _parts(cell, "|"):
             if fold(label) in self.given:
                 concepts += self.given[fold(label)]
-            elif fold(label) != "no finding":
+            elif fold(label) not in NO_FINDING:
                 concepts.append(label)
                 try:
                     if label != "?" and self.ontology.find(label) is None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
+from harp_tools.io.data.rows import read_splits
 from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
@@ -29,7 +30,7 @@ def read(request: dl.Request) -> dl.Download:
     if _find(request.root, "split"):
         split, path = _table(request.root, "split", [*_KEYS, "split"])
         check_keys(split["dicom_id"], path)
-        split["split"] = dl.splits(split["split"], path)
+        split["split"] = read_splits(split["split"], path, [])
         # An outer join: an image that either table lacks must show among the exclusions.
         listed = listed.combine_first(split[[*_KEYS, "split"]].set_index("dicom_id")).fillna("")
     names = {"dicom_id": "id", "subject_id": "patient", "study_id": "study"}
@@ -48,7 +49,7 @@ def read(request: dl.Request) -> dl.Download:
         labels = dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["study_id"])
         found.images = images.join(labels, on="study")
         found.concept_source = f"The released {origin} labels"
-    found.images["image"] = dl.locate(images["id"], request.images or request.root, found.notes)
+    found.images["image"] = dl.locate(images["id"], request, found.notes)
     return found
 
 
@@ -77,7 +78,7 @@ def _reports(request: dl.Request) -> Callable[[str], str | None]:
             archive = zipfile.ZipFile(BytesIO(place.read_bytes()))
         except (OSError, *_ZIP_ERRORS):
             raise HarpError(damaged) from None
-    names = archive.namelist() if archive else dl.walk(place)
+    names = archive.namelist() if archive else dl.walk(place, request.progress)
     index = {match[1]: name for name in names if (match := _REPORT.search(name))}
     if not index:
         raise HarpError(

@@ -41,7 +41,7 @@ def read(request: dl.Request) -> dl.Download:
         images["view"] = [known.get(key, "unknown") for key in _keys(images)]
     images["patient"] = images["study"]
     notes = ["OpenI names no patients, so each report counts as one."]
-    images["image"] = dl.locate(images["id"], request.images or root, notes)
+    images["image"] = dl.locate(images["id"], request, notes)
     origin = request.concepts_from or "codes"
     found = dl.Download("OpenI", layout, images, origin, "The manual MeSH codes", notes=notes)
     if origin == "reports":

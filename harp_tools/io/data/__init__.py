@@ -17,15 +17,9 @@ from scipy import sparse
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold, membership
 from harp_tools.io import files
-from harp_tools.io.data.rows import (
-    OPTIONAL,
-    SPLIT_NAMES,
-    Concepts,
-    drawn_split,
-    given_split,
-    patient_codes,
-    row_concepts,
-)
+from harp_tools.io.data.listing import read_listing
+from harp_tools.io.data.loaded import named_rows, patients_and_split, row_concepts
+from harp_tools.io.data.rows import SPLIT_NAMES, Concepts
 from harp_tools.io.tables import check_keys, read_table
 
 __all__ = ["Data", "Labels", "load_data"]
@@ -174,28 +168,24 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
     """
     folder = _locate(source)
     table = folder / "rows.csv"
-    rows = read_table(table, ["id"], optional=OPTIONAL)
-    if rows.empty:
+    listing = read_listing(table, "id")
+    if listing.table.empty:
         raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
-    check_keys(rows["id"], table)
-    concepts, notes = row_concepts(rows, table)
-    patients = patient_codes(rows)
-    if "split" in rows:
-        rows["split"] = split = given_split(rows, patients, table)
-    else:
-        split = drawn_split(patients, seed)
+    rows, notes = named_rows(listing), list(listing.notes)
+    concepts = row_concepts(listing, notes)
+    patients, split = patients_and_split(listing, seed, table, notes)
     about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
     about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
     if left_out := _unreadable(folder, rows["id"]):
         notes.append(
             f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
         )
-    array, stamp = _features(folder, len(rows)) if features else (np.empty((len(rows), 0)), ())
+    array, stamp = _features(folder, listing.lines) if features else (np.empty((len(rows), 0)), ())
     return Data(
         name=folder.name,
         title=str(about.get("title") or folder.name),
         folder=folder,
-        rows=rows.reset_index(drop=True),
+        rows=rows,
         features=array,
         concepts=concepts,
         patients=patients,
@@ -254,7 +244,7 @@ def _locate(source: str | Path) -> Path:
     )
 
 
-def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
+def _features(folder: Path, lines: pd.Series) -> tuple[np.ndarray, tuple[int, ...]]:
     path = folder / "features.npy"
     try:
         stamp = _file_stamp(path)
@@ -269,7 +259,12 @@ def _features(folder: Path, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
     if array.dtype.kind != "f" or array.ndim != 2 or not array.shape[1]:
         remedy = "Save floats in two dimensions, rows × features."
         raise HarpError(f"{path} holds {array.dtype} values in the shape {array.shape}. {remedy}")
-    if len(array) != count:
+    if len(array) != (count := lines.nunique()):
+        if len(array) == len(lines):  # each line has its own features, so they cannot be merged
+            remedy = (
+                f"Give each line its own {lines.name}, or keep one row of {path.name} for each."
+            )
+            check_keys(lines, folder / "rows.csv", remedy=remedy)
         raise HarpError(
             f"{path} has {len(array):,} rows but rows.csv has {count:,}. "
             "Give both the same rows in the same order, or run `harp encode` again."

@@ -1,5 +1,6 @@
-"""What the columns of `rows.csv` mean: ids, concepts, patients and splits."""
+"""The names of splits and views, and how rows come by their patient's number and their split."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,80 +11,73 @@ from harp_core import HarpError
 __all__: list[str] = []
 
 SPLITS = ("train", "val", "test")
-SPLIT_NAMES = {s: s for s in SPLITS} | dict.fromkeys(("valid", "validate", "validation"), "val")
-OPTIONAL = ("concepts", "label", "patient", "split", "image")
-_YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
-_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
+SPLIT_NAMES = (
+    dict.fromkeys(("train", "training", "trn", "trainval"), "train")
+    | dict.fromkeys(("val", "valid", "validate", "validating", "validation"), "val")
+    | dict.fromkeys(("dev", "devel", "development", "tune", "tuning"), "val")
+    | dict.fromkeys(("test", "testing", "tst", "holdout", "heldout"), "test")
+)
+VIEWS = dict.fromkeys(("pa", "ap", "frontal", "posteroanterior", "anteroposterior"), "frontal") | (
+    dict.fromkeys(("lateral", "lat", "l", "ll", "rl"), "lateral")
+)
+# Words beside a view that leave it what it is, unlike `oblique` or `decubitus`.
+_POSTURE = re.compile(
+    r"chest|cxr|view|left|right|semi|supine|erect|upright|standing|sitting|seated|horizontal"
+    r"|portable|mobile|bedside|[\W_]"
+)
 Concepts = list[tuple[str, ...] | None]
 
 
-def row_concepts(rows: pd.DataFrame, table: Path) -> tuple[Concepts, list[str]]:
-    if (column := "concepts" if "concepts" in rows else "label") not in rows:
-        return _flagged_concepts(rows)
-    parsed: dict[str, tuple[str, ...] | None] = {}
-    notes = []
-    for line, cell in rows[column].drop_duplicates().items():
-        parts = map(str.split, cell.split("|"))  # pasted names bring no-break spaces
-        labels = tuple(dict.fromkeys(" ".join(words) for words in parts if words))
-        if "?" in labels and len(labels) > 1:
-            raise HarpError(f"{table}, line {line}: {cell!r} mixes '?' with concepts. Keep either.")
-        if cell.casefold() in _MISSING:
-            notes.append(
-                f"{cell!r} (line {line} of rows.csv) is taken as a concept's name. "
-                "Leave the cell empty for no concept, or write '?' for unknown."
-            )
-        parsed[cell] = None if "?" in labels else labels
-    return [parsed[cell] for cell in rows[column].tolist()], notes
+def split_name(text: str) -> str | None:
+    return SPLIT_NAMES.get(re.sub(r"[\s_-]|(set|split)$", "", text.casefold()))
 
 
-def _flagged_concepts(rows: pd.DataFrame) -> tuple[Concepts, list[str]]:
-    """The concepts of a table that has one 0/1 column for each."""
-    flags, others = {}, []
-    for name in rows.columns.drop(["id", *OPTIONAL], errors="ignore"):
-        values = {value.casefold() for value in rows[name].unique()} - {"", "?"}
-        if values and values <= _YES | _NO and not name.startswith("Unnamed: "):
-            flags[name] = rows[name].str.casefold()
-        else:
-            others.append(name)
-    if not flags:
-        note = "rows.csv has no 'concepts', 'label' or 0/1 column, so all concepts are unknown."
-        return [None] * len(rows), [note]
-    cells = pd.DataFrame(flags)
-    names = cells.columns.to_numpy(object)
-    present, unknown = cells.isin(_YES).to_numpy(), (cells == "?").any(axis=1).tolist()
-    note = f"With no 'concepts' column, the 0/1 columns are the concepts: {', '.join(flags)}."
-    if (cells == "").any(axis=None):
-        note += " Blank cells count as 0."
-    if others:
-        note += f" Not taken, as they hold other values: {', '.join(others)}."
-    pairs = zip(present, unknown, strict=True)
-    return [None if doubt else tuple(names[row]) for row, doubt in pairs], [note]
+def view_name(text: str) -> str | None:
+    return VIEWS.get(_POSTURE.sub("", text.casefold()))
 
 
-def patient_codes(rows: pd.DataFrame) -> np.ndarray:
+def read_splits(column: pd.Series, path: Path, notes: list[str]) -> pd.Series:
+    """train, val, test or a blank for each line."""
+    names = {text: split_name(text) if text else "" for text in column.unique()}
+    named = column.map(names)
+    if (bad := named.isna()).any():
+        raise HarpError(
+            f"{path}, line {bad.idxmax()}: the split is {column[bad].iloc[0]!r}. Write train, val "
+            f"or test, or remove the column {column.name!r} to have the rows split by patient."
+        )
+    for split in SPLITS:
+        spellings = sorted({text.casefold() for text, name in names.items() if name == split})
+        if len(spellings) > 1:
+            notes.append(f"The splits {' and '.join(map(repr, spellings))} are all {split}.")
+    return named
+
+
+def patient_codes(patients: pd.Series | None, ids: pd.Series) -> np.ndarray:
     """Codes in the sorted order of the names, so that the order of rows does not matter."""
-    given = rows["patient"].tolist() if "patient" in rows else [""] * len(rows)
-    keys = [f"p{p}" if p else f"r{i}" for p, i in zip(given, rows["id"].tolist(), strict=True)]
+    given = [""] * len(ids) if patients is None else patients.tolist()
+    keys = [f"p{p}" if p else f"r{i}" for p, i in zip(given, ids.tolist(), strict=True)]
     code = {key: number for number, key in enumerate(sorted(set(keys)))}
     return np.array([code[key] for key in keys], dtype=np.int64)
 
 
-def given_split(rows: pd.DataFrame, patients: np.ndarray, table: Path) -> np.ndarray:
-    named = rows["split"].str.casefold().map(SPLIT_NAMES)
-    if named.isna().any():
-        line = rows.index[named.isna()][0]
+def given_split(
+    splits: pd.Series, names: pd.Series | None, patients: np.ndarray, table: Path
+) -> np.ndarray:
+    if (blank := splits == "").any():
         raise HarpError(
-            f"{table}, line {line}: the split is {rows['split'][line]!r}. "
-            "Write train, val or test, or remove the column to have the rows split by patient."
+            f"{table}, line {blank.idxmax()}: the split is ''. Write train, val or test, or "
+            f"remove the column {splits.name!r} to have the rows split by patient."
         )
-    split = np.array(named.tolist())
+    split = np.array(splits.tolist())
     first = np.unique(patients, return_index=True)[1][patients]
-    if len(clashes := np.flatnonzero(split != split[first])):
+    if names is not None and len(clashes := np.flatnonzero(split != split[first])):
         a, b = first[clashes[0]], clashes[0]
+        remedy = "Keep each patient in one split"
+        if names.name != "patient":
+            remedy += f", or add a 'patient' column if {names.name!r} does not tell who it is"
         raise HarpError(
-            f"{table}: the patient {rows['patient'].iloc[a]!r} is in {split[a]} (line "
-            f"{rows.index[a]}) and in {split[b]} (line {rows.index[b]}). "
-            "Keep each patient in one split."
+            f"{table}: the patient {names.iloc[a]!r} is in {split[a]} (line "
+            f"{splits.index[a]}) and in {split[b]} (line {splits.index[b]}). {remedy}."
         )
     return split
 

@@ -1,0 +1,143 @@
+"""The one reader of a user's table of rows, for `rows.csv` and for `harp prepare folder`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core.ontology import fold
+from harp_tools.io.data.cells import NO_FINDING, Names
+from harp_tools.io.data.columns import candidates, is_known, is_ticked, key
+from harp_tools.io.data.findings import Findings, read_findings
+from harp_tools.io.data.patients import find_patients, patient_column
+from harp_tools.io.data.rows import read_splits, split_name, view_name
+from harp_tools.io.tables import check_keys, read_table
+
+__all__: list[str] = []
+
+_OURS = ("id", "concepts", "label", "patient", "split", "image")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table with one row for each image, indexed by its first line in the file."""
+
+    table: pd.DataFrame  #: As text. A cell on which an image's lines differ is blank.
+    roles: dict[str, str]  #: The column of `id`, and of each other role that has one.
+    findings: Findings | None  #: None if the table has no labels.
+    patients: pd.Series | None
+    splits: pd.Series | None  #: train, val, test or blank.
+    lines: pd.Series  #: The id on each line of the file.
+    varying: list[str]  #: The columns that describe a box or a reader, and not the image.
+    notes: list[str]
+
+    @property
+    def others(self) -> list[str]:
+        """The columns that were taken for nothing."""
+        used = {*self.roles.values(), *self.varying}
+        if self.findings:
+            used |= {self.findings.column or "", *self.findings.flags}
+        return [n for n in self.table.columns if n not in used and not n.startswith("Unnamed: ")]
+
+
+def read_listing(path: Path, by: str, *, reports: bool = False) -> Listing:
+    """Lines that agree in the role `by`, which is `id` or `image`, become one row."""
+    table = read_table(path, optional=_OURS, hint=is_known)
+    roles = _roles(table, by, path)
+    if table.empty:
+        return Listing(table, roles, None, None, None, table[roles["id"]], [], [])
+    if by == "image":
+        table[roles[by]] = table[roles[by]].str.replace("\\", "/")
+    notes: list[str] = []
+    keys = table[roles[by]]
+    findings = read_findings(table, set(roles.values()), path, reports=reports)
+    check_keys(keys, path, unique=findings is None)
+    varying: list[str] = []
+    if findings and not keys.is_unique:
+        if table.groupby(keys)[roles["id"]].nunique().gt(1).any():  # the ids number the boxes
+            roles["id"] = roles[by]
+        table, findings, varying = _merge(table, keys, roles, findings, path)
+        notes.append(
+            f"Lines with the same {keys.name!r} are one row, with all their labels: "
+            f"{len(keys):,} lines make {len(table):,} rows."
+        )
+    check_keys(table[roles["id"]], path)
+    patients = find_patients(table, roles, path, notes)
+    splits = read_splits(table[roles["split"]], path, notes) if "split" in roles else None
+    taken = {role: name for role, name in roles.items() if name != role}
+    if taken.get("id") == "image" and by == "image":
+        del taken["id"]
+    if taken:
+        pairs = ", ".join(f"{name!r} as the {role}" for role, name in taken.items())
+        notes.insert(0, f"Columns of {path.name} taken: {pairs}.")
+    return Listing(table, roles, findings, patients, splits, keys, varying, notes)
+
+
+def _roles(table: pd.DataFrame, by: str, path: Path) -> dict[str, str]:
+    def fits(role: str, name: str) -> bool:
+        cells = table[name]
+        if role in (name, "id", "study"):
+            return True
+        if role == "split":  # a `set` or a `fold` may hold anything
+            named = cells[cells != ""].drop_duplicates().map(split_name).notna()
+            return key(name) == role or (len(named) > 0 and 2 * named.sum() > len(named))
+        if role == "view":
+            return key(name) == role or any(map(view_name, cells.unique()))
+        return not is_ticked(cells)
+
+    roles = {}
+    for role in ("id", "image", "study", "split", "view"):
+        if name := next((name for name in candidates(table, role) if fits(role, name)), None):
+            roles[role] = name
+    if patient := patient_column(table):
+        roles["patient"] = patient
+    # RSNA names each image by its `patientId`.
+    stand_in = roles.get("image") or (patient if patient and key(patient) == "patientid" else None)
+    if by not in roles:
+        if stand_in is None:
+            raise HarpError(
+                f"{path}: the header has no column {by!r}; it has: "
+                f"{', '.join(name[:40] for name in table.columns[:20])}. Add one with each "
+                + ("image's file name." if by == "image" else "row's name, or rename one.")
+            )
+        roles[by] = stand_in
+    return {"id": roles[by]} | roles
+
+
+def _merge(
+    table: pd.DataFrame, keys: pd.Series, roles: dict[str, str], findings: Findings, path: Path
+) -> tuple[pd.DataFrame, Findings, list[str]]:
+    """One row for each key, with the union of its findings, and the columns that varied."""
+    filled = table.mask(table == "").groupby(keys.to_numpy(), sort=False)
+    differs = filled.nunique().gt(1)
+    for name in roles.values():
+        if differs[name].any():
+            which = differs[name].idxmax()
+            cells = table[name][(keys == which) & (table[name] != "")]
+            (a, one), (b, other) = list(cells.drop_duplicates().items())[:2]
+            raise HarpError(
+                f"{path}, line {b}: the {keys.name} {which!r} is also on line {a}, "
+                f"but its {name} is {one!r} there and {other!r} here. Make them agree, or give "
+                f"each its own {keys.name}."
+            )
+    merged = filled.first().mask(differs).fillna("").set_axis(keys.drop_duplicates().index)
+    groups: dict[str, list[int]] = {}
+    for position, name in enumerate(keys.tolist()):
+        groups.setdefault(name, []).append(position)
+    present = [_union([findings.present[i] for i in group]) for group in groups.values()]
+    doubts = findings.uncertain
+    if doubts is not None:
+        doubts = [
+            tuple(n for n in _union([doubts[i] for i in group]) or () if n not in (sure or ()))
+            for group, sure in zip(groups.values(), present, strict=True)
+        ]
+    if findings.column:
+        merged[findings.column] = ["?" if row is None else "|".join(row) for row in present]
+    varying = [name for name in table.columns if differs[name].any()]
+    return merged, findings._replace(present=present, uncertain=doubts), varying
+
+
+def _union(lines: list[Names | None]) -> Names | None:
+    names = (name for line in lines for name in line or () if fold(name) not in NO_FINDING)
+    return None if all(line is None for line in lines) else tuple(dict.fromkeys(names))

@@ -1,0 +1,65 @@
+"""From the table that was read to the rows, concepts, patients and split of a DATA folder."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harp_tools.io.data.listing import Listing
+from harp_tools.io.data.patients import leak_notes
+from harp_tools.io.data.rows import Concepts, drawn_split, given_split, patient_codes
+
+__all__: list[str] = []
+
+_FILE = r"\.[A-Za-z]{3,5}$"
+
+
+def named_rows(listing: Listing) -> pd.DataFrame:
+    """The table, with the columns that the commands ask for also under our names."""
+    rows, roles, findings = listing.table.copy(), listing.roles, listing.findings
+    for role, name in roles.items():
+        # A `dicom_id` names an image, but gives no file to open.
+        if role != "image" or rows[name].str.contains(_FILE).any():
+            rows[role] = rows[name]
+    if listing.splits is not None:
+        rows["split"] = listing.splits
+    if findings and findings.column not in (None, "concepts", "label"):
+        rows["label"] = ["?" if row is None else "|".join(row) for row in findings.present]
+    return rows.reset_index(drop=True)
+
+
+def row_concepts(listing: Listing, notes: list[str]) -> Concepts:
+    if (findings := listing.findings) is None:
+        notes.append(
+            "rows.csv has no 'concepts', 'label' or 0/1 column, so all concepts are unknown."
+        )
+        return [None] * len(listing.table)
+    notes += findings.notes
+    if doubts := sum(map(len, findings.uncertain or ())):
+        notes.append(
+            f"Uncertain labels (-1) count as absent: {doubts:,}. "
+            "`harp prepare folder --uncertain` has other choices."
+        )
+    return findings.present
+
+
+def patients_and_split(
+    listing: Listing, seed: int, table: Path, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    names, drawn = listing.patients, listing.splits is None
+    # Dictionaries store the codes. Those of a column that groups nothing follow the ids.
+    groups = names is not None and (names.name == "patient" or not names[names != ""].is_unique)
+    patients = patient_codes(names if groups else None, listing.table[listing.roles["id"]])
+    if listing.splits is None:
+        split = drawn_split(patients, seed)
+    else:
+        split = given_split(listing.splits, names, patients, table)
+    if names is None and (drawn or listing.others):
+        notes.append(
+            "With no 'patient' column, each row counts as one patient. "
+            "If rows share patients, add it, or they may leak across splits."
+        )
+    elif names is not None and drawn and (blank := int((names == "").sum())):
+        notes.append(f"Rows with no patient, which count as one patient each: {blank:,}.")
+    notes += leak_notes(listing.table, names, split, listing.others)
+    return patients, split
