@@ -44,6 +44,8 @@ parts:
       - file: book/training
       - file: book/extending
       - file: book/downloads
+      - file: book/reports
+      - file: book/encoding
       - file: book/auditing
       - file: book/explaining
       - file: book/cluster

@@ -1,4 +1,4 @@
-"""Time and peak memory of whole commands on many classes or concepts. Synthetic data; Linux only."""
+"""Time and peak memory of commands on many synthetic classes or concepts. Linux only."""
 
 import os
 import subprocess
@@ -65,9 +65,8 @@ def main() -> None:
             words = ["--method", method, "--ontology", data / "edges.csv", "-p", "epochs", 1]
             work = f"An epoch of `{method}`, {CONCEPTS:,} concepts, {ROWS:,} rows"
             found[work] = run("train", data, *words, "--out", root / method)
-    print(
-        f"Whole commands on synthetic data. {machine()}.\n\n| Work | Seconds | GB |\n|---|--:|--:|"
-    )
+    print(f"Whole commands on synthetic data. {machine()}.\n")
+    print("| Work | Seconds | GB |\n|---|--:|--:|")
     for work, (seconds, size) in found.items():
         print(f"| {work} | {seconds:.0f} | {size:.2f} |")
     limits = zip(found.items(), (2.5, 1, 1), strict=True)

@@ -20,11 +20,11 @@ def classify(
     codes: sparse.csr_array,
     classes: np.ndarray,
     new: sparse.csr_array,
-    done: Callable[[int], object] = int,
+    meter: Callable[[int], Callable[[int], object]] = lambda total: int,
 ) -> np.ndarray:
     """The classes of `new` codes, with the penalty chosen by leave-one-out on `codes`.
 
-    A long job calls `done` with each further number of rows that it has classified.
+    A long job gives `meter` its rows in all, and tells what that returns of each further number.
     """
     used, names = np.unique(codes.indices), np.unique(classes)
     if not len(used):
@@ -35,7 +35,11 @@ def classify(
 
     z, y, found = _with_intercept(codes), names.searchsorted(classes), []
     some = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
-    best = min(PENALTIES, key=lambda penalty: _left_out_error(z, y, penalty, some))
+    done, errors = meter(len(PENALTIES) * len(some) + new.shape[0]), []
+    for penalty in PENALTIES:
+        errors.append(_left_out_error(z, y, penalty, some))
+        done(len(some))
+    best = PENALTIES[np.argmin(errors)]
     for scores, _ in _scores(z, y, best, _with_intercept(new)):
         found.append(names[scores.argmax(axis=0)])
         done(len(found[-1]))

@@ -79,8 +79,8 @@ def explain(
     some = np.union1d(shuffled[:CLASSIFIER_ROWS], shuffled[rank < EACH_CLASS])
     meter, width = Meter(say, "Rows coded", len(test) + len(some)), len(tree.parent)
     found, known = code(test), code(some).matrix(width)
-    meter = Meter(say, "Rows classified", len(test))
-    predicted = classify(known, task.classes[some], found.matrix(width), meter.advance)
+    parts = known, task.classes[some], found.matrix(width)
+    predicted = classify(*parts, lambda total: Meter(say, "Rows classified", total).advance)
 
     true = task.true_paths(tree, test)
     if (scored := true[:, 0] >= 0).any():

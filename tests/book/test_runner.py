@@ -22,7 +22,7 @@ from harp_core import HarpError
 from harp_core.model import Model
 from harp_tools.io.files import bundled
 from harp_tools.study import book
-from harp_tools.study.book.execute import execute, normalise, read_notebook
+from harp_tools.study.book.execute import _state, execute, normalise, read_notebook
 from harp_tools.study.book.site import build_site, chapter_names
 
 BANNER = "Published copy: not run in this build"
@@ -306,3 +306,15 @@ def test_nbval_catches_a_changed_number_but_not_changed_pixels(published, tmp_pa
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert set(re.findall(r"(?m)^FAILED (\w+)\.ipynb", run.stdout)) == {"html", "markdown"}
     assert "PASSED pixels.ipynb::Cell 1" in run.stdout
+
+
+def test_a_running_chapter_is_known_by_the_latest_in_its_log(tmp_path):
+    def state(log):
+        (tmp_path / "one.log").write_text(log)
+        return _state("one", time.monotonic(), tmp_path)
+
+    bar = "\rExecuting:  30%|███       | 3/10 [00:04<00:09,  1.33s/cell]"
+    epochs = "[IPKernelApp] WARNING | Epochs: 1,030 of 2,000, 0:01:20 left\n"
+    assert state(bar + epochs) == "one: Epochs: 1,030 of 2,000, 0:01:20 left"
+    assert state(epochs + bar).startswith("one: cells run: 3/10, after")
+    assert state("").startswith("one: cells run: 0, after")
