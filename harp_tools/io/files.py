@@ -7,7 +7,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from importlib import resources
@@ -19,6 +19,7 @@ import psutil
 from platformdirs import user_cache_path
 
 from harp_core import HarpError
+from harp_tools.io import locks
 
 __all__: list[str] = []
 
@@ -26,6 +27,8 @@ FORMAT_VERSION = 1
 _MARKER = ".harp.json"
 # File browsers and Jupyter leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
+#: Seconds to wait for a lock, which a sweep or a swap holds for a moment.
+_PATIENCE = 0.3
 _CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -76,12 +79,27 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
-    """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
+def claimed_folder(path: str | Path, kind: str) -> Iterator[None]:
+    """Check `path` for `whole_folder`, and keep every other run from it until the block ends."""
     check_folder(path, kind)
     target = _real(path)
-    draft = _new_draft(target.parent)
-    with _writing(path):
+    with ExitStack() as stack:
+        with _writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            free = stack.enter_context(locks.locked(_lock(target), _PATIENCE))
+        if not free:
+            raise HarpError(
+                f"Another run is at work on {path}. Wait for it to end, or choose another folder."
+            )
+        yield
+
+
+@contextmanager
+def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
+    """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
+    target = _real(path)
+    with claimed_folder(path, kind), _writing(path):
+        draft = _new_draft(target.parent)
         draft.mkdir(parents=True)
         try:
             yield draft
@@ -108,12 +126,15 @@ def recover_folder(path: str | Path) -> None:
     with _writing(path):
         if not previous.is_dir():
             return
-        with suppress(OSError):
-            target.rmdir()  # an empty one is from a script's `mkdir -p`, and not the new one
-        if not target.exists():
-            previous.rename(target)
-        else:
-            discard(previous)
+        with locks.locked(_lock(target), _PATIENCE) as free:
+            if not (free and previous.is_dir()):  # a live run ends its own swap
+                return
+            with suppress(OSError):
+                target.rmdir()  # an empty one is from a script's `mkdir -p`, and not the new one
+            if not target.exists():
+                previous.rename(target)
+            else:
+                discard(previous)
 
 
 def check_folder(path: str | Path, kind: str) -> None:
@@ -237,6 +258,11 @@ def _previous(target: Path) -> Path:
     return target.parent / f".{target.name}.harp-previous"
 
 
+def _lock(target: Path) -> Path:
+    """Beside the folder, which is itself replaced."""
+    return target.parent / f".{target.name}{locks.SUFFIX}"
+
+
 @contextmanager
 def _writing(path: str | Path) -> Iterator[None]:
     try:
@@ -275,6 +301,9 @@ def _sweep(folder: Path) -> None:
         for entry in entries:
             if (match := ours.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
                 _remove(Path(entry.path))
+            elif entry.name.startswith(".") and entry.name.endswith(locks.SUFFIX):
+                with suppress(OSError), locks.locked(Path(entry.path)):
+                    pass  # a killed run's is free, and goes when it is released
 
 
 @cache

@@ -2,6 +2,7 @@ import errno
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -131,3 +132,32 @@ def test_bad_json(tmp_path, text, message):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(HarpError, match=rf"a\.json.*{message}"):
         read_json(tmp_path / "a.json")
+
+
+def test_a_second_run_is_refused_until_the_first_ends_or_is_killed(tmp_path):
+    fill(out := tmp_path / "out")
+    (tmp_path / "link").symlink_to(out)
+    script = (
+        "from harp_tools.io.files import claimed_folder\n"
+        f"with claimed_folder({str(out)!r}, 'audit'): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
+        child.stdout.readline()
+        fill(tmp_path / "beside")  # its sweep must spare the live lock
+        with pytest.raises(HarpError, match=r"Another run is at work on .*link"):
+            fill(tmp_path / "link", "b.txt")
+        child.kill()
+    assert names(out) == [".harp.json", "a.txt"]
+    fill(tmp_path / "beside")
+    assert names(tmp_path) == ["beside", "link", "out"]
+    fill(out, "b.txt")
+    assert names(out) == [".harp.json", "b.txt"]
+
+
+def test_a_reader_leaves_a_live_swap_alone(tmp_path):
+    fill(out := tmp_path / "out")
+    with files.claimed_folder(out, "audit"), ThreadPoolExecutor() as other:
+        out.rename(tmp_path / ".out.harp-previous")
+        other.submit(files.recover_folder, out).result()
+        assert not out.exists()
