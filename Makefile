@@ -78,7 +78,7 @@ $(PEERS)/.installed: tests/fixtures/peers/requirements.txt | $(READY)
 	touch $@
 
 test-peers: $(PEERS)/.installed
-	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers.py \
+	PYTHONPATH=$(PEERS) OMP_NUM_THREADS=1 $(BIN)/pytest tests/io/test_peers*.py \
 		tests/core/test_alignment.py
 
 # The figures of book/speed.md. Choose some with BENCH=step, a GPU with DEVICE=cuda, and name

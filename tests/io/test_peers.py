@@ -163,6 +163,30 @@ def test_a_tensor_that_would_be_ignored_is_refused(name, tmp_path):
         load_dictionary(path.parent)
 
 
+def logged(tmp_path):
+    """JumpReLU as SAELens once trained it, with the thresholds' logarithms."""
+    path = copy("jumprelu-float64", tmp_path) / WEIGHTS
+    weights = read(path)
+    weights["log_threshold"] = weights.pop("threshold")
+    save_file(weights, path)
+    return path.parent
+
+
+def test_logarithms_of_thresholds_are_read(tmp_path):
+    stored = read(FIXTURES / "jumprelu-float64" / WEIGHTS)["threshold"]
+    np.testing.assert_allclose(
+        load_dictionary(logged(tmp_path)).threshold, np.exp(stored.numpy()), 1e-6
+    )
+
+
+@torch.no_grad()
+def test_the_real_saelens_reads_logarithms_of_thresholds_as_we_do(tmp_path):
+    folder, x = logged(tmp_path), torch.tensor(X[:, :4])
+    model = library("sae_lens").JumpReLUTrainingSAE.load_from_disk(folder, dtype="float32")
+    codes = model.encode(x)
+    assert_agrees(load_dictionary(folder), {"x": x, "codes": codes, "decoded": model.decode(codes)})
+
+
 def test_an_atom_of_no_length_is_silent_when_rescaled(tmp_path):
     path = copy("topk-rescaled", tmp_path) / WEIGHTS
     weights = read(path)

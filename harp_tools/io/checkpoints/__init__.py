@@ -1,0 +1,149 @@
+"""Dictionary folders. Ours are SAELens's two files, with our head and settings beside them.
+
+Other libraries' own are read too, with their options folded into the weights.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harp_core import HarpError, __version__
+from harp_core.dictionary import Dictionary
+from harp_core.methods import find
+from harp_core.settings import Settings
+from harp_core.training import Trained, Trainer
+from harp_tools.io.checkpoints import dictionary_learning, foreign, roster, saelens, sparsify
+from harp_tools.io.checkpoints.saelens import WEIGHTS
+from harp_tools.io.checkpoints.sparsify import export_sparsify
+from harp_tools.io.checkpoints.tensors import CONFIG, misfit, read_tensors, write_tensors
+from harp_tools.io.files import (
+    blaming,
+    read_json,
+    recover_folder,
+    user_path,
+    whole_folder,
+    write_json,
+)
+
+__all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
+
+KIND = "dictionary"
+ABOUT, HEAD, STATE = "harp.json", "head.safetensors", "trainer.safetensors"
+
+
+def save_trained(
+    folder: str | Path,
+    trained: Trained,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    state: Mapping[str, Tensor] | None = None,
+    rows: roster.Roster | None = None,
+) -> None:
+    """Write a dictionary's folder whole, in place of an earlier one of ours.
+
+    ``inputs`` is any JSON that says what it was trained on. ``state`` is the trainer's, to resume.
+    ``rows`` is the record by which an audit knows the training rows, as ``harp train`` makes it.
+    """
+    dictionary = trained.dictionary
+    config = {
+        "architecture": "topk",
+        "d_in": dictionary.encoder.shape[1],
+        "d_sae": dictionary.encoder.shape[0],
+        "k": dictionary.k,
+        "dtype": "float32",
+        "device": "cpu",
+        "apply_b_dec_to_input": False,
+        "normalize_activations": "none",
+        "rescale_acts_by_decoder_norm": False,
+        "metadata": {"sae_lens_version": "6.0.0"},  # keeps SAELens off its legacy path
+    }
+    weights = {
+        "W_enc": dictionary.encoder.T,
+        "b_enc": dictionary.encoder_bias,
+        "W_dec": dictionary.decoder,
+        "b_dec": dictionary.decoder_bias,
+    }
+    about = {
+        "harp_core_version": __version__,
+        "settings": asdict(trained.settings),
+        "scale": trained.scale,
+        "inputs": dict(inputs or {}),
+    }
+    head = {"weight": trained.head, "bias": trained.head_bias, "history": trained.history}
+    with whole_folder(folder, KIND) as staged:
+        write_json(staged / CONFIG, config)
+        write_json(staged / ABOUT, about)
+        write_tensors(staged / WEIGHTS, weights)
+        write_tensors(staged / HEAD, head)
+        if state is not None:
+            write_tensors(staged / STATE, state)
+        if rows is not None:
+            roster.write(staged, rows)
+
+
+def load_dictionary(folder: str | Path) -> Dictionary:
+    """The dictionary in a folder of ours, SAELens's, sparsify's or dictionary_learning's.
+
+    The last may also be given by its ``.pt`` file. The weights come as float32.
+    """
+    recover_folder(folder)
+    folder = user_path(folder)
+    found = [name for name in (WEIGHTS, sparsify.WEIGHTS) if (folder / name).exists()]
+    if not found and (file := dictionary_learning.find(folder)):
+        return dictionary_learning.read(file)
+    if not found:
+        foreign.refuse(folder)
+    if not (folder / CONFIG).is_file():
+        # One for each hookpoint, or for each trainer.
+        inner = sorted([*folder.glob(f"*/{CONFIG}"), *folder.glob("*/ae.pt")])
+        example = f", such as {inner[0].parent}" if inner else ""
+        raise HarpError(f"{folder} has no {CONFIG}. Give the folder of a dictionary{example}.")
+    if len(found) != 1:
+        raise HarpError(
+            f"{folder} must hold either {WEIGHTS} (ours, SAELens's) or {sparsify.WEIGHTS} "
+            f"(sparsify's), but has {'both' if found else 'neither'}. Copy the folder again."
+        )
+    read = saelens.read if found == [WEIGHTS] else sparsify.read
+    return read(folder, read_json(folder / CONFIG))
+
+
+def load_trained(folder: str | Path) -> Trained:
+    """A dictionary that we trained, with its head, settings and history."""
+    dictionary, folder = load_dictionary(folder), user_path(folder)
+    about = read_json(folder / ABOUT)
+    head = read_tensors(folder / HEAD, "weight", "bias", "history")
+    if isinstance(stored := about.get("settings"), dict) and isinstance(stored.get("method"), str):
+        with blaming(folder / ABOUT):
+            find(stored["method"])  # a user's own, whose file has not been imported
+    try:
+        settings, scale = Settings(**about["settings"]), float(about["scale"])
+        if not isinstance(about.get("inputs", {}), dict):
+            raise TypeError("inputs is not an object")
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise HarpError(f"{folder / ABOUT} is damaged ({error}). Copy it again.") from None
+    inputs = dictionary.encoder.shape[settings.aligns == "atom"]
+    if settings.aligns and head["weight"].shape != (inputs, *head["bias"].shape):
+        raise misfit(folder / HEAD)
+    return Trained(dictionary, settings, scale, head["weight"], head["bias"], head["history"])
+
+
+def read_state(folder: Path, trainer: Trainer) -> dict[str, Tensor]:
+    """The state from which a new `trainer` goes on. The optimiser does not check its shapes."""
+    fresh = trainer.state()
+    state = read_tensors(folder / STATE, *fresh)
+    shapes = {name: value.shape for name, value in fresh.items()}
+    shapes["history"] = state["history"].shape[:1] + fresh["history"].shape[1:]
+    for number, weights in enumerate(trainer.model.parameters()):
+        moments = {"step": torch.Size(), "exp_avg": weights.shape, "exp_avg_sq": weights.shape}
+        named = {f"optimiser.{number}.{name}": shape for name, shape in moments.items()}
+        if named.keys() & state.keys():  # weights that get no gradient have none
+            shapes |= named
+    if shapes != {name: value.shape for name, value in state.items()}:
+        raise misfit(folder / STATE)
+    if not 0 <= state["epochs"] <= len(state["history"]):
+        raise misfit(folder / STATE)
+    return state
