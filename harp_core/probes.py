@@ -1,13 +1,14 @@
 """Linear readouts of frozen codes, fitted on training rows, tuned on validation rows, scored."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 from scipy.stats import rankdata
-from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
+from sklearn.linear_model import RidgeClassifierCV
 
-from harp_core import HarpError
+from harp_core import HarpError, _logits
 from harp_core._blocks import Matrix
 
 __all__ = ["Linear", "auroc", "logistic"]
@@ -26,11 +27,21 @@ class Linear(NamedTuple):
         return x @ self.weight + self.bias
 
 
-def logistic(x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:
+def logistic(
+    x: Matrix,
+    y: np.ndarray,
+    x_val: Matrix,
+    y_val: np.ndarray,
+    *,
+    together: bool = False,
+    on_fit: Callable[[int], object] | None = None,
+) -> Linear:
     """L2-regularised logits of (n, L) boolean labels, from (n, d) codes or dense features.
 
     All labels share one penalty, since a rare label has too few validation rows to tune its own.
     It is weakened until the validation log-loss stops falling. The scale of x has no effect.
+    `together` solves for all labels at once, which is faster on a large dense x. `on_fit` is told
+    the number of fits just made, each of one label at one penalty.
     """
     if not (y.any(axis=0) & ~y.all(axis=0)).all():
         raise HarpError("A probe needs training rows with and without each label.")
@@ -41,16 +52,14 @@ def logistic(x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Line
     values = x.ravel("K") if isinstance(x, np.ndarray) else x.data
     scale = np.sqrt(max(values @ values / len(y) - np.square(mean - shift).sum(), 0)) or 1.0
     values /= scale
-    models = [LogisticRegression(solver="newton-cg", tol=1e-6, warm_start=True) for _ in y.T]
+    solve = _logits.all_at_once if together else _logits.one_by_one
     fits: list[tuple[float, Linear]] = []
-    for penalty in PENALTIES:
-        for model, label in zip(models, y.T, strict=True):
-            model.set_params(C=1 / (penalty * len(y))).fit(x, label)
-        weight = np.concatenate([model.coef_ for model in models]).T / scale
-        fit = Linear(weight, np.concatenate([m.intercept_ for m in models]) - shift @ weight)
+    for weight, bias in solve(x, y, PENALTIES, on_fit or int):
+        fit = Linear(weight / scale, bias - shift @ (weight / scale))
         fits.append((-special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean(), fit))
         if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
             break
+        fits = [min(fits, key=lambda pair: pair[0])]  # each holds d × L weights
     return min(fits, key=lambda pair: pair[0])[1]
 
 

@@ -21,9 +21,10 @@ def problem(n=600, d=30, signal=2.0):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_it_is_the_optimum_for_one_penalty_of_the_grid(form):
+@pytest.mark.parametrize("together", [False, True])
+def test_it_is_the_optimum_for_one_penalty_of_the_grid(form, together):
     x, y, x_val, y_val, _ = problem()
-    fit = logistic(form(x), y, form(x_val), y_val)
+    fit = logistic(form(x), y, form(x_val), y_val, together=together)
     residual = expit(fit(x)) - y
     gradient, pull = x.T @ residual / len(x), x.var(axis=0).sum() * fit.weight
     assert np.abs(residual.mean(axis=0)).max() < 1e-5
@@ -74,3 +75,10 @@ def test_codes_stay_sparse():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < np.prod(x.shape)  # an eighth of a dense copy
+
+
+@pytest.mark.parametrize("signal", [0, 2, 50])
+def test_all_labels_at_once_give_scikit_learns_scores(signal):
+    x, y, x_val, y_val, _ = problem(signal=signal)
+    wanted, found = (logistic(x, y, x_val, y_val, together=t)(x_val) for t in (False, True))
+    np.testing.assert_allclose(expit(found), expit(wanted), atol=0.01)
