@@ -1,17 +1,22 @@
 """Trains one dictionary into a folder, and continues it when asked again."""
 
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from torch import Tensor
 
 from harp_core import HarpError
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
-from harp_tools.io.files import check_folder, read_json
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.checkpoints import roster
+from harp_tools.io.files import claimed_folder, read_json, user_path
+from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit
 from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import EMBEDDING, Lab
@@ -21,6 +26,8 @@ __all__ = ["train_dictionary"]
 
 #: Seconds of work that a kill can lose, beyond the current epoch.
 SAVE_EVERY = 15.0
+#: What may differ between the parts of a run.
+FREE = ("epochs", "precision")
 
 
 def train_dictionary(
@@ -35,27 +42,45 @@ def train_dictionary(
 ) -> Trained:
     """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it.
 
-    The earlier part may have run on another device.
+    The earlier part may have run on another device, or at another precision.
     """
     say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
-    chosen, out = replace(chosen, method=method), Path(out)
-    lab = Lab(chosen, device)
-    check_folder(out, checkpoints.KIND)
-    recipe = fit.Recipe(chosen)
+    lab, out = Lab(replace(chosen, method=method), device, progress=say), user_path(out)
+    with claimed_folder(out, checkpoints.KIND):
+        loaded = lab.data
+        try:
+            _train(lab, out, device, say)
+        except Exception:
+            loaded.check_unchanged()  # the likelier cause, and the one to mend
+            raise
+        return checkpoints.load_trained(out)
+
+
+class _Watched(Trainer):
+    """One epoch can take minutes, so the caller has a say at each step."""
+
+    before_step: Callable[[], None]
+
+    def step(self, batch: np.ndarray) -> Tensor:
+        self.before_step()
+        return super().step(batch)
+
+
+def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
+    chosen, data, recipe = lab.preset, lab.data, fit.Recipe(lab.preset)
     inputs = _inputs(lab, recipe)
     resumed = (out / checkpoints.ABOUT).exists()
     if resumed:
         _check_same_run(out, asdict(chosen.settings) | inputs)
-    for note in lab.data.notes:
+    for note in data.notes:
         say(note)
-    if "ontology" in inputs and (unmapped := lab.data.labels(lab.ontology).unmapped):
+    if "ontology" in inputs and (unmapped := data.labels(lab.ontology).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
+    device = announce_device(device, say)
     rows, targets = lab.source.rows, fit.targets(lab.source)
-    trainer = Trainer(
-        lab.data.features, chosen.settings, targets=targets, rows=rows, device=lab.device
-    )
+    trainer = _Watched(data.features, chosen.settings, targets=targets, rows=rows, device=device)
     if resumed:
         trainer.restore(checkpoints.read_state(out, trainer))
         if trainer.epochs_done > chosen.epochs:
@@ -64,17 +89,24 @@ def train_dictionary(
                 "for. Choose another folder."
             )
         say(f"{out} has had {trainer.epochs_done} of {chosen.epochs} epochs.")
-    saved = time.monotonic()
+    record, steps = roster.take(data, say), math.ceil(len(rows) / chosen.batch_size)
+    meter = Meter(say, "Steps", steps * chosen.epochs, steps * trainer.epochs_done)
+
+    def before_step() -> None:
+        data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
+        meter.advance()
+
+    trainer.before_step, saved = before_step, time.monotonic()
     while trainer.epochs_done < chosen.epochs:
         with recipe.own.excusing_logs():
             trainer.epoch()
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
+            data.check_unchanged()
             so_far = replace(chosen.settings, epochs=trainer.epochs_done)
             result = replace(trainer.result(), settings=so_far)
-            checkpoints.save_trained(out, result, inputs=inputs, state=trainer.state())
+            checkpoints.save_trained(out, result, inputs=inputs, state=trainer.state(), rows=record)
             saved = time.monotonic()
-    return checkpoints.load_trained(out)
 
 
 def _inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
@@ -101,7 +133,7 @@ def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored = asdict(checkpoints.load_trained(out).settings)
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
     for name, value in wanted.items():
-        if name != "epochs" and stored.get(name) != value:
+        if name not in FREE and stored.get(name) != value:
             detail = (
                 ""
                 if name in ("data", "ontology", "reserved concepts", "method's code")

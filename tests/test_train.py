@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -155,6 +156,49 @@ def test_moved_inputs_still_resume(run, tiny, tmp_path):
     data = shutil.move(tiny["data"], tmp_path / "moved")
     ontology = shutil.move(tiny["ontology"], tmp_path / "moved.obo")
     assert run(data=data, ontology=ontology, epochs=3).settings.epochs == 3
+
+
+def test_a_run_resumes_at_another_precision(run, harp, tiny, tmp_path):
+    run("plain")
+    pairs = [
+        w for pair in (tiny | {"epochs": 3}).items() if pair[0] != "data" for w in ("-p", *pair)
+    ]
+    options = ["--method", "plain", "--out", "out", "--precision", "bfloat16", "--device", "cpu"]
+    code, _, err = harp("train", "data", *options, *pairs)
+    assert code == 0 and "has had 2 of 3" in err and err.count("Device: cpu") == 1
+    assert load_trained(tmp_path / "out").settings.precision == "bfloat16"
+
+
+def test_the_time_left_is_told_within_an_epoch(run, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.progress.EVERY", 0)
+    run("plain", progress=(said := []).append)
+    assert any(line.startswith("Steps: 2 of 8, ") and line.endswith(" left") for line in said)
+
+
+def test_a_second_run_is_refused_before_the_first_has_saved(run):
+    def second(message):
+        if message.startswith("Epoch 1"):
+            with ThreadPoolExecutor() as other:
+                refusals.append(other.submit(run, "plain", seed=1).exception())
+
+    refusals = []
+    assert run("plain", progress=second).settings.seed == 0
+    assert "Another run is at work" in str(refusals[0])
+
+
+@pytest.mark.parametrize("epoch", [2, 3])
+def test_features_that_change_stop_the_run_before_it_saves(
+    run, data_folder, tmp_path, monkeypatch, epoch
+):
+    def change(message):
+        if message.startswith(f"Epoch {epoch}"):
+            np.save(data_folder / "features.npy", np.ones((3, 12)))
+
+    monkeypatch.setattr(module, "SAVE_EVERY", 0 if epoch == 3 else 1e9)
+    run("plain", epochs=1)
+    with pytest.raises(HarpError, match=r"features\.npy changed during the run"):
+        run("plain", epochs=3, progress=change)
+    assert load_trained(tmp_path / "out").settings.epochs == epoch - 1
 
 
 def test_held_out_rows_have_no_say(run, data_folder):

@@ -13,6 +13,7 @@ from harp_tools.cli.common import (
     device_option,
     pairs_option,
     parameters,
+    precision_option,
     preset_option,
     progress,
 )
@@ -29,6 +30,7 @@ __all__: list[str] = []
 @preset_option
 @pairs_option
 @device_option
+@precision_option
 def train(
     data: str, method: str, out: Path, preset: str, pairs: Pairs, device: str, **flags: Any
 ) -> None:
