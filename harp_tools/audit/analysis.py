@@ -8,13 +8,15 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from harp_core import HarpError, metrics, sampling
+from harp_core import HarpError, sampling
 from harp_core._blocks import Matrix
-from harp_core.ontology import Ontology, fold, membership
+from harp_core.ontology import Ontology, membership
 from harp_tools.audit import fragmentation, probing
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
-from harp_tools.io.data.rows import SPLIT_NAMES, drawn_split
+from harp_tools.audit.rows import choose_rows, splits
+from harp_tools.io.data.rows import drawn_split
+from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
@@ -32,6 +34,7 @@ def audit(
     features: np.ndarray | None = None,
     on: str | None = None,
     known: Column | None = None,
+    trained: Column | None = None,
     groups: Column | None = None,
     ids: Column | None = None,
     norms: np.ndarray | None = None,
@@ -40,6 +43,7 @@ def audit(
     probes: bool = True,
     seed: int = 0,
     title: str = "Dictionary audit",
+    progress: Progress | None = None,
 ) -> Audit:
     """Audit (n, d) codes against (n, V) labels of 0 and 1; either may be sparse.
 
@@ -48,10 +52,13 @@ def audit(
     default test, or all where there is no ``split``. The reference probe reads the (n, m)
     ``features``, or else all atoms. Activations are multiplied by the (d,) decoder ``norms``, if
     those are given.
+
+    ``trained`` is true for the rows that trained the dictionary. They and their patients' other
+    rows are scored only if ``on`` asks for them, and never test a probe.
     """
     if min_support < 1 or seed < 0:
         raise HarpError("min_support must be 1 or more, and the seed 0 or more.")
-    marks = _labels(labels, names)
+    marks, progress = _labels(labels, names), progress or silent
     count = marks.shape[0]
     usable = _column(known, "known", np.ones(count)).astype(bool)
     people = _column(patients, "patients", np.arange(count))
@@ -61,11 +68,11 @@ def audit(
     row_ids = _column(ids, "ids", np.arange(count)).astype(str)
     if features is not None and (features.ndim != 2 or len(features) != count):
         raise HarpError(f"The features have shape {features.shape}. Give {count:,} rows of them.")
-    parts = _splits(_column(split, "split", drawn_split(people, seed)))
-    on = on or ("all" if split is None else "test")
-    on = "all" if fold(on) == "all" else str(_splits(np.array([on]))[0])
-    if not len(rows := np.flatnonzero(usable & ((parts == on) | (on == "all")))):
-        raise HarpError(f"No row of the split {on!r} has known concepts. Choose another, or all.")
+    parts = splits(_column(split, "split", drawn_split(people, seed)))
+    seen = np.isin(people, people[_column(trained, "trained", np.zeros(count)).astype(bool)])
+    if split is None:
+        parts = np.where(seen, "train", parts)
+    rows, on, warnings = choose_rows(parts, usable, seen, on, drawn=split is None)
     group = _groups(_column(groups, "groups", np.full(count, ""))[rows])
     every = check_codes(codes, usable, norms)
     supported = sampling.supported(marks[rows], min_support)
@@ -73,38 +80,41 @@ def audit(
     z, y, who = every[rows], marks[rows], people[rows]
 
     mass, support, members = z.mass(y), y.sum(axis=0), y.T.tolil().rows
-    low, high = fragmentation.limits(z, y, mass, who, seed)
+    low, high = fragmentation.limits(z, y, mass, who, seed, progress)
     concepts = pd.DataFrame(
         {
             "concept": names,
             "support": support,
             "patients": [len(np.unique(who[own])) for own in members],
-            "cfs": metrics.effective_atoms(mass),
+            "cfs": fragmentation.effective_atoms(mass),
             "cfs_low": low,
             "cfs_high": high,
-            "cfs_null": fragmentation.null(z, y, who, seed),
+            "cfs_null": fragmentation.null(z, y, who, seed, progress),
         }
     )
     fires = z.mass(y, firing=True)
-    overall = z.mass(sparse.csr_array(np.ones((len(rows), 1))), firing=True)[0]
+    overall = z.mass(sparse.csr_array(np.ones((len(rows), 1))), firing=True).toarray()[0]
     rates = overall / len(rows)
-    warnings = fragmentation.cautions(concepts, mass, rates)
+    warnings += fragmentation.cautions(concepts, mass, rates)
 
-    dominant = [np.argsort(-m, kind="stable")[: min(DOMINANT, (m > 0).sum())] for m in mass]
+    dominant = fragmentation.dominant(mass, DOMINANT)
     strongest = z.strongest(np.unique(np.concatenate(dominant)), EXAMPLES_EACH)
-    atoms, examples = [], []
+    atoms, examples, totals = [], [], mass.sum(axis=1)
     for v, name in enumerate(names):
         rest, own = len(rows) - support[v] or np.nan, set(members[v])
         for j in dominant[v]:
-            firing = fires[v, j] / support[v], (overall[j] - fires[v, j]) / rest
-            atoms.append((name, j, mass[v, j] / mass[v].sum(), *firing))
+            inside = fires[v, j]
+            firing = inside / support[v], (overall[j] - inside) / rest
+            atoms.append((name, j, mass[v, j] / totals[v], *firing))
         for j in dominant[v][:ILLUSTRATED]:
             examples += [(name, j, row_ids[rows[i]], a, i in own, "") for i, a in strongest[j]]
 
     probed = probing.unprobed(len(names), "not computed: probes were turned off")
     if probes:
-        probe_rows, notes = probing.probe_rows(parts, people, usable, seed)
-        probed = probing.probe(every, marks, features, probe_rows, dominant, seed)
+        probe_rows, notes = probing.probe_rows(
+            parts, people, usable & ~(seen & (parts == "test")), seed
+        )
+        probed = probing.probe(every, marks, features, probe_rows, dominant, seed, progress)
         warnings += notes
         if split is None or on != "test":
             source = "a split drawn by patient" if split is None else "the given split"
@@ -114,7 +124,7 @@ def audit(
             )
     subgroups = pd.DataFrame(columns=SUBGROUPS)
     if groups is not None:
-        subgroups = fragmentation.subgroups(z, y, names, who, group, seed)
+        subgroups = fragmentation.subgroups(z, y, names, who, group, seed, progress)
         if subgroups["size"].isna().any():
             warnings.append(
                 f"A subgroup with fewer than {fragmentation.LEAST_IN_GROUP} rows of a concept "
@@ -182,14 +192,6 @@ def _column(values: Column | None, name: str, default: np.ndarray) -> np.ndarray
             "Give one value for each row."
         )
     return column
-
-
-def _splits(values: np.ndarray) -> np.ndarray:
-    spellings, index = np.unique(values.astype(str), return_inverse=True)
-    for spelling in spellings.tolist():
-        if fold(spelling) not in SPLIT_NAMES:
-            raise HarpError(f"There is no split {spelling!r}. Choose train, val, test or all.")
-    return np.array([SPLIT_NAMES[fold(spelling)] for spelling in spellings])[index]
 
 
 def _groups(values: np.ndarray) -> np.ndarray:

@@ -37,14 +37,20 @@ class Codes:
             kind = np.result_type(block.dtype, np.float32) if dense else np.float64
             yield slice(start, start + step), block.astype(kind, copy=False)
 
-    def mass(self, labels: sparse.csr_array, *, firing: bool = False) -> np.ndarray:
-        """(V, d) activation summed over each concept's rows, or the number of them that fire."""
-        total = np.zeros((labels.shape[1], len(self.weights)))
+    def mass(self, labels: sparse.csr_array, *, firing: bool = False) -> sparse.csr_array:
+        """(V, d) activation summed over each concept's rows, or the number of them that fire.
+
+        It is sparse, so that the cost follows the activations and not the number of atoms.
+        """
+        total = None
         for rows, block in self.blocks():
             values = (block > 0).astype(np.float32) if firing else block
-            part = labels[rows].T.tocsr().astype(values.dtype) @ values
-            total += part if isinstance(part, np.ndarray) else part.toarray()
-        return total * (self.weights > 0 if firing else self.weights)
+            part = (labels[rows].T.tocsr().astype(values.dtype) @ values).astype(float, copy=False)
+            total = part if total is None else total + part
+        mass = sparse.csr_array((labels.shape[1], len(self.weights)) if total is None else total)
+        mass.data *= (self.weights > 0 if firing else self.weights)[mass.indices]
+        mass.eliminate_zeros()
+        return mass
 
     def sparse(self) -> sparse.csr_array:
         """The weighted codes, whole."""

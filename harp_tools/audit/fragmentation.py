@@ -1,16 +1,18 @@
 """CFS with its interval and null, overall and in subgroups, and when not to trust it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
 from harp_core import metrics, sampling, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import SUBGROUPS
+from harp_tools.io.progress import Progress, metered
 
 __all__: list[str] = []
 
@@ -21,26 +23,52 @@ ALWAYS_ON = 0.9
 LEAST_IN_GROUP = 10
 
 
+def effective_atoms(mass: sparse.csr_array) -> np.ndarray:
+    """`metrics.effective_atoms` of (V, d) mass, from its stored values alone."""
+    total = mass.sum(axis=1)
+    total = np.where(total > 0, total, np.nan)
+    terms = special.entr(mass.data / total.repeat(np.diff(mass.indptr)))
+    return np.where(total > 0, np.exp(_with_values(mass, terms).sum(axis=1)), np.nan)
+
+
+def dominant(mass: sparse.csr_array, count: int) -> list[np.ndarray]:
+    """Each concept's heaviest atoms, the lower number first among equals."""
+    rows = (slice(start, stop) for start, stop in pairwise(mass.indptr))
+    atoms = mass.indices.astype(int)
+    return [atoms[own][np.lexsort((atoms[own], -mass.data[own]))[:count]] for own in rows]
+
+
 def limits(
-    codes: Codes, labels: sparse.csr_array, mass: np.ndarray, patients: np.ndarray, seed: int
+    codes: Codes,
+    labels: sparse.csr_array,
+    mass: sparse.csr_array,
+    patients: np.ndarray,
+    seed: int,
+    progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(V,) 95% limits of CFS. Mass adds over rows, so all replicates cost one pass together."""
     if len(np.unique(patients)) < 2:
-        return np.full(len(mass), np.nan), np.full(len(mass), np.nan)
-    replicates = [metrics.effective_atoms(mass)]
-    for kept in stats.jackknife_masks(patients, seed=seed)[1:]:
-        rest = mass - codes[~kept].mass(labels[~kept])
-        rest[rest <= 1e-6 * mass] = 0  # rounding must not pass for activation
-        replicates.append(metrics.effective_atoms(rest))
+        return np.full(mass.shape[0], np.nan), np.full(mass.shape[0], np.nan)
+    mass = mass.sorted_indices()
+    replicates, places = [effective_atoms(mass)], _places(mass)
+    for kept in metered(
+        list(stats.jackknife_masks(patients, seed=seed)[1:]), progress, "Intervals"
+    ):
+        gone, rest = codes[~kept].mass(labels[~kept]), mass.data.copy()
+        rest[np.searchsorted(places, _places(gone))] -= gone.data
+        rest[rest <= 1e-6 * mass.data] = 0  # rounding must not pass for activation
+        replicates.append(effective_atoms(_with_values(mass, rest)))
     low, high = stats.interval(np.stack(replicates))
     return np.maximum(low, 1), high
 
 
-def null(codes: Codes, labels: sparse.csr_array, patients: np.ndarray, seed: int) -> np.ndarray:
+def null(
+    codes: Codes, labels: sparse.csr_array, patients: np.ndarray, seed: int, progress: Progress
+) -> np.ndarray:
     """(V,) the mean of `metrics.cfs_null`, for codes that may not fit in memory."""
-    rng = np.random.default_rng(seed)
-    shuffled = (labels[sampling.permute_patients(patients, rng)] for _ in range(DRAWS))
-    return _mean(np.stack([metrics.effective_atoms(codes.mass(draw)) for draw in shuffled]))
+    rng, draws = np.random.default_rng(seed), metered(range(DRAWS), progress, "Random sets")
+    shuffled = (labels[sampling.permute_patients(patients, rng)] for _ in draws)
+    return _mean(np.stack([effective_atoms(codes.mass(draw)) for draw in shuffled]))
 
 
 def subgroups(
@@ -50,6 +78,7 @@ def subgroups(
     patients: np.ndarray,
     groups: np.ndarray,
     seed: int,
+    progress: Progress,
 ) -> pd.DataFrame:
     """Each concept's CFS in each group, at the size of its smallest group. "" is no group."""
     rng, columns = np.random.default_rng(seed), labels.tocsc()
@@ -59,16 +88,16 @@ def subgroups(
         ranks = (rng.permutation(patients.max() + 1)[patients[rows]] for _ in range(DRAWS))
         orders[group] = np.stack([rows[np.argsort(rank, kind="stable")] for rank in ranks])
     records = []
-    for v, name in enumerate(names):
+    for v, name in enumerate(metered(names, progress, "Concepts in subgroups")):
         members = columns.indices[slice(*columns.indptr[v : v + 2])]
         own = {group: members[groups[members] == group] for group in orders}
         size = min((len(rows) for rows in own.values() if len(rows) >= LEAST_IN_GROUP), default=0)
         for group, rows in own.items():
             found: list[Any] = [np.nan] * 3
             if len(rows) >= LEAST_IN_GROUP:
-                every = np.ones((len(rows), 1), bool)
+                every, z = np.ones((len(rows), 1), bool), codes[rows].sparse()
                 cfs = metrics.cfs_at_size(
-                    codes[rows].sparse(),
+                    z[:, np.unique(z.indices)],
                     every,
                     patients=patients[rows],
                     size=size,
@@ -77,12 +106,12 @@ def subgroups(
                 )
                 used, sets = np.unique(orders[group][:, :size], return_inverse=True)
                 mass = codes[used].mass(membership(sets.reshape(DRAWS, -1), len(used)).T.tocsr())
-                found = [size, _mean(cfs[:, 0]), _mean(metrics.effective_atoms(mass))]
+                found = [size, _mean(cfs[:, 0]), _mean(effective_atoms(mass))]
             records.append((name, group, len(rows), *map(float, found)))
     return pd.DataFrame(records, columns=SUBGROUPS)
 
 
-def cautions(concepts: pd.DataFrame, mass: np.ndarray, rates: np.ndarray) -> list[str]:
+def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) -> list[str]:
     """The reasons why a low CFS here may not mean what it seems to."""
 
     def these(chosen: np.ndarray) -> str:
@@ -98,7 +127,7 @@ def cautions(concepts: pd.DataFrame, mass: np.ndarray, rates: np.ndarray) -> lis
             "without any atom standing for a concept."
         )
     always = rates >= ALWAYS_ON
-    if (swamped := mass[:, always].sum(axis=1) > 0.1 * mass.sum(axis=1)).any():
+    if (swamped := mass @ always > 0.1 * mass.sum(axis=1)).any():
         found.append(
             f"Always-on atoms ({always.sum():,}, each firing on at least {ALWAYS_ON:.0%} of the "
             f"rows) carry over a tenth of the activation of {these(swamped)}. They can make CFS "
@@ -114,6 +143,16 @@ def cautions(concepts: pd.DataFrame, mass: np.ndarray, rates: np.ndarray) -> lis
     if (silent := np.isnan(cfs)).any():
         found.append(f"No atom fires on any row with {these(silent)}, so CFS is undefined there.")
     return found
+
+
+def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _places(matrix: sparse.csr_array) -> np.ndarray:
+    """Where each stored value would lie in the flattened matrix."""
+    starts = np.arange(matrix.shape[0], dtype=np.int64) * matrix.shape[1]
+    return starts.repeat(np.diff(matrix.indptr)) + matrix.indices
 
 
 def _mean(draws: np.ndarray) -> np.ndarray:

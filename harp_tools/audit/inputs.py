@@ -1,12 +1,15 @@
 """What an audit reads besides DATA."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from safetensors import safe_open
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import Matrix
+from harp_core._blocks import Matrix, read_rows
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
 from harp_tools.io.files import user_path
@@ -15,23 +18,18 @@ __all__: list[str] = []
 
 
 def load_codes(path: str | Path, rows: int) -> Matrix:
-    """A memory-mapped `.npy`, or a SciPy sparse `.npz`, with that many rows. Never unpickles."""
+    """Codes with that many rows. A `.npy` is memory-mapped, and nothing is unpickled."""
     path = user_path(path)
     try:
-        with path.open("rb") as file:
-            if file.read(2) == b"PK":
-                file.seek(0)
-                codes = sparse.load_npz(file)
-                if hasattr(codes, "check_format"):  # SciPy trusts the indices unless asked
-                    codes.check_format(full_check=True)
-            else:
-                codes = np.lib.format.open_memmap(path, mode="r")
+        codes = _matrix(path)
+    except HarpError:
+        raise
     except OSError as error:
         raise HarpError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except Exception:  # NumPy, SciPy and zipfile raise anything at all on a damaged header
         raise HarpError(
             f"{path} is cut short, pickled or not a matrix of codes. Copy it again, "
-            "or save it with numpy.save or scipy.sparse.save_npz."
+            "or save it with numpy.save, scipy.sparse.save_npz or safetensors."
         ) from None
     if codes.ndim == 2 and codes.shape[0] != rows:
         raise HarpError(
@@ -39,6 +37,79 @@ def load_codes(path: str | Path, rows: int) -> Matrix:
             "Give codes for every row, of every split, in the same order."
         )
     return codes
+
+
+def _matrix(path: Path) -> Matrix:
+    """The container is told by its first bytes, whatever the file is called."""
+    with path.open("rb") as file:
+        start = file.read(9)
+        file.seek(0)
+        if start.startswith(b"PK"):
+            with np.load(file, allow_pickle=False) as arrays:
+                if not all(name.endswith(".npy") for name in arrays.zip.namelist()):
+                    raise ValueError("another kind of archive, such as torch's")
+                if not {"format", "shape", "data"} <= set(arrays):
+                    return arrays[_only(path, list(arrays))]
+            file.seek(0)
+            codes = sparse.load_npz(file)
+            if hasattr(codes, "check_format"):  # SciPy trusts the indices unless asked
+                codes.check_format(full_check=True)
+            return codes
+    if start[8:] != b"{" or start.startswith(np.lib.format.MAGIC_PREFIX):
+        return np.lib.format.open_memmap(path, mode="r")
+    with safe_open(path, "pt") as tensors:
+        tensor = tensors.get_tensor(_only(path, tensors.keys()))
+    # NumPy lacks bfloat16 and the 8-bit floats.
+    return (
+        tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
+    ).numpy()
+
+
+def _only(path: Path, names: list[str]) -> str:
+    if len(names) != 1:
+        listed = f" ({', '.join(names[:5])})" if names else ""
+        raise HarpError(
+            f"{path} holds {len(names):,} arrays{listed}. Save the codes alone, as rows × atoms."
+        )
+    return names[0]
+
+
+def finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
+    """These rows' features, as float32."""
+    data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
+    x = read_rows(data.features, rows).numpy()
+    if not (finite := np.isfinite(x).all(axis=1)).all():
+        row = int(rows[finite.argmin()])
+        raise HarpError(
+            f"{data.folder / 'features.npy'} has NaN or infinite values in row {row:,}, counted "
+            f"from 0, whose id is {data.rows['id'].iloc[row]!r}. "
+            "Encode that row again, or remove it from both files."
+        )
+    return x
+
+
+@contextmanager
+def unchanged(data: Data, codes: str | Path | None) -> Iterator[None]:
+    """Raise if the features or the codes changed during the block, before any error of its own."""
+
+    def stamp() -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = user_path(str(codes)).stat()
+            return status.st_size, status.st_mtime_ns
+        return None
+
+    def check() -> None:
+        data.check_unchanged()
+        if codes is not None and stamp() != before:
+            raise HarpError(f"{codes} changed during the run. Run the command again.")
+
+    before = stamp()
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 def group_column(data: Data, name: str) -> np.ndarray:

@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import inspection, probes
-from harp_core._blocks import require_finite
+from harp_core import HarpError, inspection, probes
+from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import CONCEPTS
+from harp_tools.io.progress import Meter, Progress, metered
 
 __all__: list[str] = []
 
 DRAWS = 20
+#: From this share of non-zero values on, probes fit faster on a dense copy of the codes.
+DENSE = 0.2
+#: Dense inputs with this many values are fitted for all concepts at once.
+LARGE = 2**22
 PARTS = ("training", "validation", "test")
 
 
@@ -43,6 +48,7 @@ def probe(
     parts: Sequence[np.ndarray],
     dominant: Sequence[np.ndarray],
     seed: int,
+    progress: Progress,
 ) -> pd.DataFrame:
     """The probes' columns for each concept, from the rows that `probe_rows` gives."""
     table = unprobed(labels.shape[1], "")
@@ -57,18 +63,30 @@ def probe(
         return table
 
     z, y = [codes[rows].sparse() for rows in parts], [part[:, fitted] for part in truth]
-    on_atoms = probes.logistic(z[0], y[0], z[1], y[1])
+
+    def fit(x: Matrix, x_val: Matrix, what: str) -> probes.Linear:
+        # The search ends as soon as a weaker penalty does worse, so this is the most it can take.
+        meter = Meter(progress, f"Fits on {what}, at most", len(probes.PENALTIES) * len(fitted))
+        large = isinstance(x, np.ndarray) and x.size >= LARGE
+        return probes.logistic(x, y[0], x_val, y[1], together=large, on_fit=meter.advance)
+
+    dense = z[0].nnz >= DENSE * np.prod(z[0].shape)
+    on_atoms = fit(z[0].toarray() if dense else z[0], z[1], "atoms")
     x, reference = z, on_atoms
     if features is not None:
         x = [np.asarray(features[rows], np.float32) for rows in parts]
-        require_finite(all(np.isfinite(part).all() for part in x))
-        reference = probes.logistic(x[0], y[0], x[1], y[1])
+        for rows, part in zip(parts, x, strict=True):
+            if len(bad := rows[~np.isfinite(part).all(axis=1)]):
+                raise HarpError(
+                    f"The features hold NaN or infinite values in row {bad[0]:,}. Remove it."
+                )
+        reference = fit(x[0], x[1], "features")
     reference_val = probes.auroc(reference(x[1]), y[1])
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
     table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
 
     live = np.unique(z[2].indices)
-    for j, v in enumerate(fitted):
+    for j, v in enumerate(metered(fitted, progress, "Concepts inspected")):
         rng = np.random.default_rng(seed)
         ablated = ablate(z[2], y[2][:, j], on_atoms.weight[:, j], dominant[v], live, rng)
         table.loc[v, "ablated_auroc"], table.loc[v, "random_ablated_auroc"] = ablated

@@ -48,6 +48,9 @@ class Audit:
     subgroups: pd.DataFrame
     """``concept, group, support, size, cfs, cfs_null``: CFS on ``size`` rows of each group."""
     summary: dict[str, object]
-    """``rows, patients, split, atoms, live, always_on, scaling``, and ``fvu`` or None."""
+    """``rows, patients, split, atoms, live, always_on, scaling``, and ``fvu`` or None.
+
+    ``split`` is ``held-out`` where it is all the rows but those that trained the dictionary.
+    """
     warnings: list[str]
     """What to bear in mind when reading the figures."""

@@ -1,5 +1,6 @@
 """The audit from files to files."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,17 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, metrics, sampling
+from harp_core import HarpError, sampling
+from harp_core._blocks import CHUNK, chunks
 from harp_core.dictionary import Dictionary
 from harp_tools.audit import analysis, page
-from harp_tools.audit.inputs import group_column, load_codes
+from harp_tools.audit.inputs import finite_rows, group_column, load_codes, unchanged
+from harp_tools.audit.origin import Origin, trace
 from harp_tools.audit.result import Audit
+from harp_tools.audit.rows import choose_rows
 from harp_tools.io.checkpoints import load_dictionary
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import check_folder, whole_folder, write_json
+from harp_tools.io.files import claimed_folder, whole_folder, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Meter, Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__: list[str] = []
@@ -37,77 +41,125 @@ def audit_folder(
     ontology: str | Path | None = None,
     probes: bool = True,
     unit_atoms: bool = False,
+    allow_other_encoder: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Audit:
     """Audit a dictionary, or its codes, on a DATA folder; write the page and tables to ``out``.
 
     Give either the folder of a ``dictionary`` or a file of ``codes``. ``split`` names the rows to
-    score: by default test, or all where DATA has no split. ``by`` is a column of subgroups to
-    compare. ``unit_atoms`` multiplies activations by the decoder's norms.
+    score: by default the test rows, or all where there is no split, less any that are known to have
+    trained the dictionary. ``by`` is a column of subgroups to compare. ``unit_atoms`` multiplies
+    activations by the decoder's norms. Features from another encoder than the dictionary's are
+    refused, unless ``allow_other_encoder``.
     """
     progress = progress or silent
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:
         raise HarpError("--unit-atoms needs the decoder, which codes lack. Give --dictionary.")
-    check_folder(out, KIND)
-    loaded = load_data(data, seed=seed, features=dictionary is not None)
-    groups = None if by is None else group_column(loaded, by)
-    graph = load_ontology("chest" if ontology is None else ontology)
-    labels = loaded.labels()
-    known = labels.known & np.isin(np.arange(len(loaded.rows)), loaded.select("all"))
-    split = split or ("test" if loaded.has_split else "all")
-    rows = loaded.select(split)
-    scored = rows[known[rows]]
-    sampling.supported(labels.matrix[scored], min_support)  # now, not after the encoding
-
-    model = None if dictionary is None else load_dictionary(dictionary)
-    progress(f"Auditing {len(scored):,} rows of {loaded.title}.")
-    if model is None:
-        matrix = load_codes(str(codes), len(known))
-    else:
-        matrix = _encode(model, loaded.features, np.flatnonzero(known) if probes else scored)
-    found = analysis.audit(
-        matrix,
-        labels.matrix,
-        labels.names,
-        patients=loaded.patients,
-        split=loaded.split if loaded.has_split else None,  # the same seed draws the same split
-        features=None if model is None else loaded.features,
-        on=split,
-        known=known,
-        groups=groups,
-        ids=loaded.rows["id"].to_numpy(),
-        norms=model.norms if model is not None and unit_atoms else None,
-        ontology=graph,
-        min_support=min_support,
-        probes=probes,
-        seed=seed,
-        title=f"Audit of {Path(dictionary or str(codes)).resolve().name} on {loaded.title}",
-    )
-    if model is not None:
-        errors, spreads = metrics.squared_errors(model, loaded.features, scored)
-        found.summary["fvu"] = float(errors.sum() / spreads.sum()) if spreads.any() else None
-    notes = list(loaded.notes)
-    if unknown := len(rows) - len(scored):
-        notes.append(f"Left out, because their concepts are unknown: {unknown:,} rows.")
-    if ontology is not None and (missing := len(found.concepts) - len(found.neighbours)):
-        notes.append(f"The ontology lacks {missing:,} of the concepts, which have no neighbours.")
-    if ontology is None and 2 * len(found.neighbours) < len(found.concepts):
-        found.neighbours.clear()  # a stray word in common does not make these chest findings
-    if loaded.restricted:
-        notes.append("These data are restricted, so no example rows are shown.")
-    found = replace(found, examples=_shown(found.examples, loaded), warnings=found.warnings + notes)
-    _write(found, out)
+    with claimed_folder(out, KIND):
+        loaded = load_data(data, seed=seed, features=dictionary is not None)
+        groups = None if by is None else group_column(loaded, by)
+        graph = load_ontology("chest" if ontology is None else ontology, progress=progress)
+        labels, count = loaded.labels(), len(loaded.rows)
+        known = labels.known & np.isin(np.arange(count), loaded.select("all"))
+        with unchanged(loaded, codes):
+            model = None if dictionary is None else load_dictionary(dictionary)
+            origin = trace(dictionary, loaded, other=allow_other_encoder, progress=progress)
+            scored, unknown = _scored(loaded, origin, known, split)
+            sampling.supported(labels.matrix[scored], min_support)  # now, not after the encoding
+            progress(f"Auditing {len(scored):,} rows of {loaded.title}.")
+            if model is None:
+                matrix = load_codes(str(codes), count)
+            else:
+                matrix = _encode(
+                    model, loaded, np.flatnonzero(known) if probes else scored, progress
+                )
+            found = analysis.audit(
+                matrix,
+                labels.matrix,
+                labels.names,
+                patients=loaded.patients,
+                split=origin.split,  # where there is none, the same seed draws the same split
+                features=None if model is None else loaded.features,
+                on=split,
+                known=known,
+                trained=origin.trained,
+                groups=groups,
+                ids=loaded.rows["id"].to_numpy(),
+                norms=model.norms if model is not None and unit_atoms else None,
+                ontology=graph,
+                min_support=min_support,
+                probes=probes,
+                seed=seed,
+                title=f"Audit of {Path(dictionary or str(codes)).resolve().name} on {loaded.title}",
+                progress=progress,
+            )
+            fvu = None if model is None else _unexplained(model, loaded, scored, progress)
+        found.summary["fvu"] = fvu
+        notes = list(loaded.notes)
+        if fvu is not None and fvu > 1:
+            notes.append(
+                "The dictionary reconstructs these features worse than their own mean does. It may "
+                "be barely trained, or made for other features."
+            )
+        if unknown:
+            notes.append(f"Left out, because their concepts are unknown: {unknown:,} rows.")
+        if ontology is not None and (missing := len(found.concepts) - len(found.neighbours)):
+            notes.append(
+                f"The ontology lacks {missing:,} of the concepts, which have no neighbours."
+            )
+        if ontology is None and 2 * len(found.neighbours) < len(found.concepts):
+            found.neighbours.clear()  # a stray word in common does not make these chest findings
+        if loaded.restricted:
+            notes.append("These data are restricted, so no example rows are shown.")
+        warnings = origin.notes + found.warnings + notes
+        found = replace(found, examples=_shown(found.examples, loaded), warnings=warnings)
+        _write(found, out)
     return found
 
 
-def _encode(model: Dictionary, features: np.ndarray, rows: np.ndarray) -> sparse.csr_array:
+def _scored(
+    data: Data, origin: Origin, known: np.ndarray, split: str | None
+) -> tuple[np.ndarray, int]:
+    """The rows that `analysis.audit` will score, and how many it skips for unknown concepts."""
+    trained = np.zeros(len(known), bool) if origin.trained is None else origin.trained
+    drawn = origin.split is None
+    parts = np.where(trained, "train", data.split) if origin.split is None else origin.split
+    # It says best why a split is empty.
+    asked = replace(data, split=parts).select(split or ("all" if drawn else "test"))
+    return choose_rows(parts, known, trained, split, drawn=drawn)[0], int((~known[asked]).sum())
+
+
+def _encode(
+    model: Dictionary, data: Data, rows: np.ndarray, progress: Progress
+) -> sparse.csr_array:
     """Codes for every row, empty outside the sorted `rows`, whose features may be NaN."""
-    codes = model.encode(features, rows)
-    starts = codes.indptr[np.searchsorted(rows, np.arange(len(features) + 1))]
-    return sparse.csr_array((codes.data, codes.indices, starts), (len(features), codes.shape[1]))
+    blocks = _blocks(rows, progress, "Rows encoded")
+    codes = sparse.vstack([model.encode(finite_rows(data, own)) for own in blocks], format="csr")
+    starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]
+    return sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
+
+
+def _unexplained(
+    model: Dictionary, data: Data, rows: np.ndarray, progress: Progress
+) -> float | None:
+    """The share of the rows' variance that their reconstructions miss."""
+    mean = sum(x.double().sum(0).numpy() for x in chunks(data.features, rows)) / len(rows)
+    error = spread = 0.0
+    for own in _blocks(rows, progress, "Rows reconstructed"):
+        x = finite_rows(data, own)
+        error += np.square(x - model.decode(model.encode(x))).sum(dtype=float)
+        spread += np.square(x - mean).sum()
+    return float(error / spread) if spread else None
+
+
+def _blocks(rows: np.ndarray, progress: Progress, what: str) -> Iterator[np.ndarray]:
+    meter = Meter(progress, what, len(rows))
+    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+        yield block
+        meter.advance(len(block))
 
 
 def _shown(examples: pd.DataFrame, data: Data) -> pd.DataFrame:

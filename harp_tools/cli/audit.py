@@ -1,19 +1,39 @@
 """`harp audit`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
+from harp_core import HarpError
 from harp_tools.cli.common import PATH, progress
 
 __all__: list[str] = []
 
 
+def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Click would keep the last value, and audit half of what was asked for."""
+    if len(values) > 1:
+        raise HarpError(
+            f"{option.opts[0]} is given {len(values)} times, but takes one value. "
+            "Run one audit for each."
+        )
+    return values[0] if values else None
+
+
+single = partial(click.option, multiple=True, callback=_once)
+
+
 @click.command()
 @click.argument("data")
-@click.option("--dictionary", type=PATH, metavar="DIR", help="Ours, SAELens's or sparsify's.")
-@click.option("--codes", type=PATH, metavar="FILE", help="Instead: a dense .npy or sparse .npz.")
-@click.option("--out", type=PATH, required=True, metavar="DIR", help="Where index.html goes.")
+@single(
+    "--dictionary",
+    type=PATH,
+    metavar="DIR",
+    help="Ours, SAELens's, sparsify's or dictionary_learning's.",
+)
+@single("--codes", type=PATH, metavar="FILE", help="Instead: a .npy, .npz or .safetensors.")
+@single("--out", type=PATH, required=True, metavar="DIR", help="Where index.html goes.")
 @click.option(
     "--min-support",
     type=click.IntRange(min=1),
@@ -22,11 +42,14 @@ __all__: list[str] = []
     metavar="N",
     help="The fewest scored rows that a concept needs.",
 )
-@click.option("--split", metavar="NAME|all", help="The rows to score. Default: test, else all.")
-@click.option("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes.")
-@click.option("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits.")
+@single("--split", metavar="NAME|all", help="The rows to score. Default: held-out ones.")
+@single("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes.")
+@single("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits.")
 @click.option("--probes/--no-probes", default=True, help="Fit probes (the default), or save time.")
 @click.option("--unit-atoms", is_flag=True, help="Multiply activations by decoder norms.")
+@click.option(
+    "--allow-other-encoder", is_flag=True, help="Go on though another encoder made the features."
+)
 @click.option("--seed", type=int, default=0, metavar="N", help="For nulls and drawn splits.")
 def audit(**options: Any) -> None:
     """Report how a dictionary, or its codes, holds the concepts of DATA."""

@@ -1,5 +1,7 @@
 """The audit on arrays, against slow references and planted answers."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from scipy import sparse
 
 from harp_core import HarpError, metrics, stats
 from harp_core.ontology import Ontology
-from harp_tools.audit import audit
+from harp_tools.audit import audit, probing
 from harp_tools.audit import codes as storage
 from harp_tools.audit.analysis import neighbours
 
@@ -152,10 +154,29 @@ def test_bad_codes_are_refused(case, form, value, words):
         ({"names": ["one"]}, "one name"),
         ({"patients": [1, 2]}, "one value for each row"),
         ({"min_support": N}, "No concept has"),
-        ({"on": "holdout"}, "no split"),
+        ({"on": "elsewhere"}, "no split"),
         ({"groups": np.arange(N)}, "600 subgroups"),
     ],
 )
 def test_bad_arguments_are_refused(case, change, words):
     with pytest.raises(HarpError, match=words):
         audit(**{"codes": case[0], "labels": case[1], "names": NAMES} | change)
+
+
+def test_silent_atoms_cost_no_memory_for_each_concept():
+    rng, atoms, names = np.random.default_rng(0), 2**17, [f"c{v}" for v in range(100)]
+    codes = sparse.random_array((N, atoms), density=8 / atoms, format="csr", rng=rng)
+    labels, options = rng.random((N, 100)) < 0.05, {"min_support": 1, "probes": False}
+    tracemalloc.start()
+    wide = audit(codes, labels, names, **options).concepts
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * atoms  # an eighth of one concepts × atoms table
+    np.testing.assert_allclose(wide.cfs, metrics.cfs(codes[:, np.unique(codes.indices)], labels))
+
+
+def test_dense_codes_get_the_probes_of_sparse_ones(case, monkeypatch):
+    wanted = audit(*case, NAMES).concepts
+    monkeypatch.setattr(probing, "DENSE", 0)
+    monkeypatch.setattr(probing, "LARGE", 0)
+    pd.testing.assert_frame_equal(audit(*case, NAMES).concepts, wanted, atol=1e-3)

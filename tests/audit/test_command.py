@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 import torch
 from click.testing import CliRunner
+from safetensors.torch import save_file
 from scipy import sparse
 
 from harp_core import HarpError, metrics
 from harp_core.dictionary import Dictionary
 from harp_tools.audit import audit_folder, run
+from harp_tools.audit.inputs import load_codes
 from harp_tools.audit.result import CONCEPTS
 from harp_tools.cli.audit import audit
 
@@ -26,6 +28,8 @@ def folder(tmp_path):
     write_rows(tmp_path)
     np.save(tmp_path / "codes.npy", CODES)
     sparse.save_npz(tmp_path / "codes.npz", sparse.csc_array(CODES))
+    np.savez_compressed(tmp_path / "dense.npz", activations=CODES)
+    save_file({"z": torch.tensor(CODES)}, tmp_path / "codes.safetensors")
     return tmp_path
 
 
@@ -34,7 +38,7 @@ def write_rows(folder, **columns):
     pd.DataFrame(rows | columns).to_csv(folder / "rows.csv", index=False)
 
 
-@pytest.mark.parametrize("name", ["codes.npy", "codes.npz"])
+@pytest.mark.parametrize("name", ["codes.npy", "codes.npz", "dense.npz", "codes.safetensors"])
 def test_bare_codes_need_no_features(folder, name):
     write_rows(folder, Sex=np.repeat(["F", "M"], [100, 200]))
     words = [folder, "--codes", folder / name, "--out", folder / "out", "--by", "sex"]
@@ -97,7 +101,9 @@ def test_restricted_rows_are_not_shown(folder):
         ({"unit_atoms": True}, "needs the decoder"),
         ({"codes": "absent.npy"}, "Cannot read"),
         ({"codes": "rows.csv"}, "not a matrix"),
-        ({"codes": "dense.npz"}, "not a matrix"),
+        ({"codes": "two.npz"}, r"2 arrays \(codes, labels\)"),
+        ({"codes": "objects.npz"}, "pickled"),
+        ({"codes": "codes.pt"}, "not a matrix"),
         ({"codes": "short.npy"}, "299 rows"),
         ({"by": "age"}, "no column 'age'"),
         ({"min_support": 151}, "No concept has"),
@@ -106,7 +112,31 @@ def test_restricted_rows_are_not_shown(folder):
 def test_mistakes_write_nothing(folder, monkeypatch, options, words):
     monkeypatch.chdir(folder)
     np.save("short.npy", CODES[1:])
-    np.savez("dense.npz", CODES)
+    np.savez("two.npz", codes=CODES, labels=LABELS)
+    np.savez("objects.npz", CODES.astype(object))
+    torch.save(torch.tensor(CODES), "codes.pt")
     with pytest.raises(HarpError, match=words):
         audit_folder(folder, "out", **{"codes": "codes.npy"} | options)
     assert not (folder / "out").exists()
+
+
+def test_codes_in_bfloat16(folder):
+    save_file({"z": torch.tensor(CODES).bfloat16()}, folder / "half.safetensors")
+    np.testing.assert_allclose(load_codes(folder / "half.safetensors", N), CODES, rtol=2**-8)
+
+
+@pytest.mark.parametrize(
+    "flag", ["--dictionary", "--codes", "--out", "--ontology", "--by", "--split"]
+)
+def test_an_option_given_twice_is_refused(flag):
+    with pytest.raises(HarpError, match=f"{flag} is given . times"):
+        CliRunner().invoke(
+            audit, ["data", "--out", "out", flag, "a", flag, "b"], catch_exceptions=False
+        )
+
+
+def test_each_long_stage_tells_the_time_left(folder, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.progress.EVERY", 0)
+    audit_folder(folder, folder / "out", codes=folder / "codes.npy", progress=(said := []).append)
+    stages = {line.split(":")[0] for line in said if line.endswith(" left")}
+    assert stages == {"Intervals", "Random sets", "Fits on atoms, at most", "Concepts inspected"}

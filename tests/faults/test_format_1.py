@@ -60,6 +60,19 @@ def test_training_resumes(method):
     np.testing.assert_allclose(losses, EXPECTED[method]["resumed"], rtol=1e-3)
 
 
+@methods
+def test_the_audit_knows_the_training_rows_before_and_after_resuming(method):
+    data = load_data("data")
+    count = data.labels().known[data.select("train")].sum()
+    options = {"dictionary": method, "min_support": 3, "split": "all", "probes": False}
+    before = audit_folder("data", "audit", **options).warnings
+    words = f"train data --method {method} --out {method} --precision float32 -p epochs 3".split()
+    CliRunner().invoke(harp, words + EXPECTED["options"], catch_exceptions=False)
+    assert Path(method, "rows.safetensors").exists()
+    for warnings in (before, audit_folder("data", "audit", **options).warnings):
+        assert warnings[0].startswith(f"{count} of the 58 rows trained")
+
+
 def test_a_drawn_split_and_its_fingerprint(tmp_path):
     """Without a split column, a dictionary's fingerprint holds the draw."""
     lines = ["id,concepts", *(f"r{n},é" for n in range(10))]
