@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-__all__ = ["write_biomedclip", "write_images", "write_tiny_clip", "write_tiny_model"]
+__all__ = ["write_biomedclip", "write_dicom", "write_images", "write_tiny_clip", "write_tiny_model"]
 
 _SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 _VISION = _SHAPE | {"image_size": 32, "patch_size": 8}
@@ -20,12 +20,14 @@ def write_tiny_model(folder) -> Path:
     return _save(Dinov2Model, Dinov2Config(**_VISION), Path(folder))
 
 
-def write_tiny_clip(folder) -> Path:
-    """A CLIP with both of its towers."""
-    from transformers import CLIPConfig, CLIPModel
+def write_tiny_clip(folder, kind="CLIP") -> Path:
+    """A CLIP, or one of its kin in transformers, with both of its towers."""
+    import transformers
 
     text = _SHAPE | {"vocab_size": 8, "bos_token_id": 0, "eos_token_id": 1}
-    return _save(CLIPModel, CLIPConfig(text_config=text, vision_config=_VISION), Path(folder))
+    options = {"text_config": text, "vision_config": _VISION, "projection_dim": 12}
+    config = getattr(transformers, f"{kind}Config")(**options)
+    return _save(getattr(transformers, f"{kind}Model"), config, Path(folder))
 
 
 def write_biomedclip(folder, width=64, without=None) -> Path:
@@ -50,7 +52,7 @@ def write_biomedclip(folder, width=64, without=None) -> Path:
         for name, shape in shapes.items()
         if name != without
     }
-    weights["visual.head.proj.weight"] = torch.zeros(512, width)
+    weights["visual.head.proj.weight"] = 0.1 * torch.randn(512, width, generator=random)
     weights["text.transformer.embeddings.position_ids"] = torch.arange(512)
     Path(folder).mkdir(parents=True, exist_ok=True)
     torch.save(weights, Path(folder) / "open_clip_pytorch_model.bin")
@@ -67,6 +69,18 @@ def write_images(folder, count) -> Path:
     lines = [f"r{number},{number}.png,a\n" for number in range(count)]
     (folder / "rows.csv").write_text("id,image,concepts\n" + "".join(lines))
     return folder
+
+
+def write_dicom(path, pixels, kind="MONOCHROME2", bits=15, **tags) -> Path:
+    from pydicom import Dataset
+    from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
+
+    header = Dataset()
+    header.SOPClassUID, header.SOPInstanceUID = SecondaryCaptureImageStorage, generate_uid()
+    header.set_pixel_data(pixels, kind, bits)
+    header.update(tags)
+    header.save_as(path, enforce_file_format=True)
+    return path
 
 
 def _save(kind, config, folder):

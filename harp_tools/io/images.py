@@ -6,12 +6,15 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from harp_core import HarpError
-from harp_tools.io.extras import require
+from harp_tools.io.dicom import is_dicom, read_dicom
 
 __all__: list[str] = []
 
 #: How deep images come down to 8 bits, in the words that are stored beside the features.
-SCALING = "16-bit: by the bits in use; DICOM: by its first VOI LUT or window, else by its range"
+SCALING = (
+    "16-bit: by the bits in use; "
+    "DICOM: by its first VOI LUT, at the bits in use, or its window, else by its range"
+)
 
 
 class UnreadableImage(HarpError):
@@ -27,11 +30,15 @@ def read_image(path: str | Path) -> Image.Image:
     """The picture in 8-bit RGB, as a viewer shows it. The content decides, not the suffix."""
     try:
         with Path(path).open("rb") as file:
-            marked = file.read(132)[128:] == b"DICM"
-        if marked or Path(path).suffix.lower() in (".dcm", ".dicom"):
-            return _dicom(path).convert("RGB")
-        with Image.open(path) as image:
-            return _eight_bit(ImageOps.exif_transpose(image)).convert("RGB")
+            marked = is_dicom(file.read(132))
+        if not marked:
+            try:
+                with Image.open(path) as image:
+                    return _eight_bit(ImageOps.exif_transpose(image)).convert("RGB")
+            except UnidentifiedImageError:
+                if Path(path).suffix.lower() not in (".dcm", ".dicom"):
+                    raise
+        return _scaled(*read_dicom(path)).convert("RGB")
     except (HarpError, MemoryError):
         raise
     except UnidentifiedImageError:
@@ -55,42 +62,6 @@ def _eight_bit(image: Image.Image) -> Image.Image:
         raise ValueError("it has negative pixels")
     # Scanners put 10 to 15 bits in a 16-bit file, and the header does not say so.
     return _scaled(pixels, 0, 2 ** max(8, int(high).bit_length()) - 1)
-
-
-def _dicom(path: str | Path) -> Image.Image:
-    pydicom = require("pydicom", "encode")
-    tools = pydicom.pixels
-    header = pydicom.dcmread(path, force=True)
-    if not any(name in header for name in ("PixelData", "FloatPixelData")):
-        raise ValueError("it holds no DICOM image")
-    if int(header.get("NumberOfFrames") or 1) > 1:
-        raise ValueError(f"it has {header.NumberOfFrames} frames, not one")
-    pixels, kind = header.pixel_array, header.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        pixels = tools.apply_color_lut(pixels, header)
-        return _scaled(pixels, 0, np.iinfo(pixels.dtype).max)
-    if pixels.ndim == 3:
-        return _scaled(pixels, 0, 2**header.BitsStored - 1)
-
-    pixels = tools.apply_modality_lut(pixels, header)
-    if header.get("VOILUTSequence"):
-        pixels = tools.apply_voi(np.rint(pixels).astype(np.int64), header)
-        low, high = 0, 2 ** header.VOILUTSequence[0].LUTDescriptor[2] - 1
-    elif _has_window(header):
-        pixels = tools.apply_windowing(pixels, header)
-        with np.errstate(over="ignore"):  # the window's own black and white
-            low, high = tools.apply_windowing(np.array([-1e12, 1e12]), header)
-    else:
-        low, high = pixels.min(), pixels.max()
-    # Both tags describe the same inversion, which comes after the window.
-    if kind == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE":
-        low, high = high, low
-    return _scaled(pixels, low, high)
-
-
-def _has_window(header: object) -> bool:
-    centre, width = (getattr(header, name, None) for name in ("WindowCenter", "WindowWidth"))
-    return centre is not None and width is not None and bool(np.ravel(width)[0] > 0)
 
 
 def _scaled(pixels: np.ndarray, black: float, white: float) -> Image.Image:

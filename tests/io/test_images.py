@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
+from models import write_dicom as dicom
 from PIL import Image
 from pydicom import Dataset
-from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from harp_core import HarpError
 from harp_tools.io.images import UnreadableImage, read_image
@@ -18,15 +18,6 @@ def error(path, expected=RAMP):
     image = read_image(path)
     assert image.mode == "RGB"
     return np.abs(np.asarray(image) - 255 * expected[..., None]).max()
-
-
-def dicom(path, pixels, kind="MONOCHROME2", bits=15, **tags):
-    header = Dataset()
-    header.SOPClassUID, header.SOPInstanceUID = SecondaryCaptureImageStorage, generate_uid()
-    header.set_pixel_data(pixels, kind, bits)
-    header.update(tags)
-    header.save_as(path, enforce_file_format=True)
-    return path
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 15, 16])
