@@ -1,6 +1,9 @@
 """From a folder of images to features that `load_data` reads."""
 
 import json
+import shutil
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +14,11 @@ from models import write_images, write_tiny_model
 from harp_core import HarpError
 from harp_tools.cli.encode import encode as command
 from harp_tools.io.data import load_data
-from harp_tools.io.encode import encode
+from harp_tools.io.encode import encode, shards
+from harp_tools.io.encode.encoder import load_encoder
 from harp_tools.io.tables import read_table
+
+DICOM = Path(__file__).parents[1] / "fixtures/dicom"
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +41,13 @@ def data(tmp_path):
     return write_images(tmp_path / "data", 7)
 
 
-def interrupt(data, model):
+def interrupt(data, model, **options):
     def stop(message):
         if message.startswith("4 of"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        encode(data, encoder=model, progress=stop)
+        encode(data, encoder=model, progress=stop, **options)
 
 
 def test_command_stores_its_settings_and_guards_the_features(data, model):
@@ -49,6 +55,8 @@ def test_command_stores_its_settings_and_guards_the_features(data, model):
     result = CliRunner().invoke(command, [str(data), "--encoder", str(model), *options])
     assert result.stdout.strip() == str(data / "features.npy")
     assert "7 of 7 rows" in result.stderr
+    assert result.stderr.startswith("Device: ")
+    assert "site mlp, layer 0, pooling mean, in float32" in result.stderr
     about = json.loads((data / "features.json").read_text())
     assert [about[key] for key in ("layer", "site", "pooling")] == [0, "mlp", "mean"]
     with pytest.raises(HarpError, match="--overwrite"):
@@ -114,6 +122,58 @@ def test_resumes_only_the_same_work(data, model):
         encode(data, encoder=model)
     found = np.load(encode(data, encoder=model, overwrite=True).path)
     np.testing.assert_allclose(found[0], found[1], atol=1e-4)
+
+
+def test_precisions_are_never_mixed(data, model, expected):
+    interrupt(data, model, precision="bfloat16")
+    with pytest.raises(HarpError, match=r"differs in its precision\. .* --precision bfloat16"):
+        encode(data, encoder=model)
+    options = [str(data), "--encoder", str(model), "--precision", "bfloat16"]
+    assert "Resuming: 4" in CliRunner().invoke(command, options).stderr
+    errors = np.abs(np.load(data / "features.npy") - expected).max(1)
+    assert 1e-4 < errors.min() <= errors.max() < 0.1
+    assert json.loads((data / "features.json").read_text())["precision"] == "bfloat16"
+
+
+def test_a_worker_takes_the_callers_precision(data, model):
+    ours = load_encoder(model, device="cpu", precision="bfloat16")
+    wanted = shards.identity(ours.settings())
+    source = shards.Source(str(model), -1, "norm", "cls+mean", "cpu", "bfloat16", wanted)
+    rows = [[data / "0.png"]]
+    found = shards._worker_shard(source, rows, None).features
+    np.testing.assert_array_equal(found, shards.encode_shard(ours, rows).features)
+    with pytest.raises(HarpError, match="differs from this machine's"):
+        shards._worker_shard(source._replace(precision="float32"), rows, None)
+
+
+def test_recipes_are_never_mixed(data, tmp_path):
+    interrupt(data, model := write_tiny_model(tmp_path / "model"))
+    file = model / "preprocessor_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"size": 40}))
+    with pytest.raises(HarpError, match=r"differs in its preprocessing\. To start again"):
+        encode(data, encoder=model)
+    (data / ".encoding/plan.json").write_text(json.dumps({"encoder": str(model)}))
+    with pytest.raises(HarpError, match="earlier release"):
+        encode(data, encoder=model)
+
+
+def test_time_left_comes_before_the_first_shard(data, model, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.encode.SHARD_ROWS", 256)
+    monkeypatch.setattr("harp_tools.io.progress.monotonic", count().__next__)  # a second a batch
+    said = []
+    encode(data, encoder=model, batch_size=1, progress=said.append)
+    assert said[3:] == [
+        "Images: 1 of 7, 0:00:06 left",
+        "Images: 5 of 7, 0:00:02 left",
+        "7 of 7 rows are saved.",
+    ]
+
+
+@pytest.mark.parametrize("case", sorted(DICOM.iterdir()), ids=lambda case: case.name)
+def test_dicom_gives_its_twins_features(case, model, tmp_path):
+    result = encode(shutil.copytree(case, tmp_path / "data"), encoder=model)
+    assert result.unreadable == 0
+    np.testing.assert_allclose(*np.load(result.path), atol=1e-4)
 
 
 def test_resuming_retries_what_was_mended(data, model, expected):

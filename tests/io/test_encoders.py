@@ -1,19 +1,18 @@
 """The real loading code, on local checkpoints of the real layouts."""
 
-import os
+import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from models import write_biomedclip, write_tiny_clip, write_tiny_model
 from safetensors.torch import load_file, save_file
 
 from harp_core import HarpError
-from harp_tools.io.data import load_data
 from harp_tools.io.encode.encoder import load_encoder
-from harp_tools.io.encode.shards import encode_shard
+from harp_tools.io.provenance import same_encoder
 
 PIXELS = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
@@ -38,7 +37,9 @@ def test_layers_sites_and_poolings(model):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("option", [{"layer": 2}, {"site": "head"}, {"pooling": "max"}])
+@pytest.mark.parametrize(
+    "option", [{"layer": 2}, {"site": "head"}, {"pooling": "max"}, {"precision": "half"}]
+)
 def test_bad_options_are_named(model, option):
     with pytest.raises(HarpError, match=f"--{next(iter(option))} is"):
         load_encoder(model, **option)
@@ -86,7 +87,7 @@ def test_missing_extra_names_its_command(monkeypatch, module, extra):
 
 def test_absent_gpu_is_refused(model, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(HarpError, match="--device cpu"):
+    with pytest.raises(HarpError, match="device cpu"):
         load_encoder(model, device="cuda")
 
 
@@ -97,17 +98,54 @@ def test_gpu_agrees_with_cpu(model):
     np.testing.assert_allclose(gpu(PIXELS), load_encoder(model, device="cpu")(PIXELS), atol=1e-2)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["openi", "nih"])
-def test_dinov2_reproduces_the_bundled_features(name):
-    samples = os.environ.get("HARP_SAMPLES")
-    files = sorted(Path(samples, name, "images").glob("*")) if samples else []
-    data = load_data(name)
-    row = {Path(id_).stem: number for number, id_ in enumerate(data.rows["id"])}
-    if not (files := [file for file in files if file.stem in row][:12]):
-        pytest.skip(f"needs real images in $HARP_SAMPLES/{name}/images")
-    found = encode_shard(load_encoder(), [[file] for file in files]).features
-    expected = data.features[[row[file.stem] for file in files]].astype(np.float32)
-    cosine = torch.cosine_similarity(torch.tensor(found), torch.tensor(expected))
-    print(f"{name}: {len(files)} images, least cosine {cosine.min():.6f}")
-    assert cosine.min() >= 0.999
+def test_gpu_without_bfloat16_is_refused(model, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.encode.encoder.choose_device", torch.device)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda: False)
+    with pytest.raises(HarpError, match="--precision float32"):
+        load_encoder(model, device="cuda", precision="bfloat16")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["CLIP", "Siglip", "ChineseCLIP"])
+def test_embedding_is_the_models_own(tmp_path, kind):
+    whole = transformers.AutoModel.from_pretrained(write_tiny_clip(tmp_path, kind))
+    found = load_encoder(tmp_path, site="embedding", device="cpu")(PIXELS)
+    np.testing.assert_allclose(found, whole.get_image_features(PIXELS).pooler_output, atol=1e-5)
+    assert load_encoder(tmp_path).site == "norm"
+
+
+def test_biomedclips_embedding_projects_its_class_token(tmp_path):
+    file = write_biomedclip(tmp_path) / "open_clip_pytorch_model.bin"
+    pixels, saved = torch.ones(1, 3, 224, 224), torch.load(file)
+    token = load_encoder(tmp_path, site="norm", pooling="cls")(pixels)
+    expected = token @ saved.pop("visual.head.proj.weight").numpy().T
+    found = load_encoder(tmp_path, site="embedding")(pixels)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    torch.save(saved, file)
+    with pytest.raises(HarpError, match=r"lacks 1 .* visual\.head\.proj\.weight"):
+        load_encoder(tmp_path, site="embedding")
+
+
+def test_models_without_an_embedding_say_so(model, tmp_path):
+    whole = transformers.CLIPModel.from_pretrained(write_tiny_clip(tmp_path / "whole"))
+    transformers.CLIPVisionModel(whole.config.vision_config).save_pretrained(tmp_path / "tower")
+    for name in (model, tmp_path / "tower", "timm:resnet18"):
+        with pytest.raises(HarpError, match="has no image embedding"):
+            load_encoder(name, site="embedding")
+
+
+@pytest.mark.parametrize("option", [{"layer": 3}, {"pooling": "mean"}])
+def test_embedding_takes_no_layer_or_pooling(option):
+    with pytest.raises(HarpError, match=f"--{next(iter(option))} does not apply.* --site norm"):
+        load_encoder("siglip", **option)
+
+
+def test_text_tells_features_apart_and_loads_their_encoder(model, tmp_path):
+    def text(name=model, **options):
+        return load_encoder(name, **options).settings()["encoder"]
+
+    usual, others = text(), [text(layer=0), text(site="block"), text(pooling="cls")]
+    assert not any(same_encoder(usual, other) is not False for other in others)
+    assert [text(other) for other in others] == others
+    assert text(layer=1) == text(precision="bfloat16") == usual
+    assert same_encoder(usual, text(shutil.copytree(model, tmp_path / "copy")))

@@ -8,6 +8,7 @@ from PIL import Image
 
 from harp_core import HarpError
 from harp_tools.io.encode.encoder import load_encoder
+from harp_tools.io.encode.recipes import of_timm
 
 timm = pytest.importorskip("timm", reason="needs timm: run `make test-timm`")
 
@@ -39,6 +40,16 @@ def test_local_transformer(tmp_path):
     pixels = torch.randn(2, 3, 160, 160)
     ours = load_encoder(f"timm:{tmp_path}", layer=5, pooling="cls", device="cpu")
     np.testing.assert_allclose(ours(pixels), theirs.forward_features(pixels)[:, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["center", "squash", "border"])
+@pytest.mark.parametrize("size", [(32, 32), (48, 32)])
+def test_recipe_is_timms(mode, size):
+    about = {"input_size": (3, *size), "crop_pct": 0.9, "crop_mode": mode}
+    about |= {"interpolation": "bicubic", "mean": (0.4, 0.5, 0.6), "std": (0.2, 0.3, 0.4)}
+    image = Image.effect_noise((101, 60), 60).convert("RGB")
+    expected = timm.data.create_transform(**about)(image)
+    np.testing.assert_allclose(of_timm(about)(image), expected, atol=1e-5)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from harp_tools.io.encode.encoder import load_encoder
 from harp_tools.io.extras import require
 from harp_tools.io.files import digest, discard, read_json, whole_file, write_json
 from harp_tools.io.images import image_paths
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["Encoded", "encode"]
@@ -45,25 +45,28 @@ def encode(
     layer: int = -1,
     site: str | None = None,
     pooling: str | None = None,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     device: str = "auto",
+    precision: str | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Encoded:
     """Write DATA's ``features.npy`` and ``features.json``, going on from an interrupted run.
 
-    ``encoder`` is ``dinov2``, ``clip``, ``biomedclip``, a Hugging Face name, a local folder or
-    ``timm:NAME``. ``layer`` counts blocks from 0, or from the end if negative. ``site`` is
-    ``norm``, ``block`` or ``mlp``, and ``pooling`` is ``cls``, ``mean`` or ``cls+mean``; left
-    out, they follow the encoder.
+    ``encoder`` is ``dinov2``, ``siglip``, ``clip``, ``biomedclip``, a Hugging Face name, a local
+    folder, ``timm:NAME``, or the ``encoder`` of another folder's ``features.json``. ``layer``
+    counts blocks from 0, or from the end if negative. ``site`` is ``norm``, ``block``, ``mlp`` or
+    ``embedding``, and ``pooling`` is ``cls``, ``mean`` or ``cls+mean``; left out, they follow the
+    encoder. ``precision`` is ``float32``, the default, or ``bfloat16``. ``batch_size`` defaults
+    to 32 on a GPU, and two images for each thread on a CPU.
 
     A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
     replaces earlier features, and drops an interrupted run that had other settings or rows.
     With the address of a Dask ``scheduler``, its workers do the encoding.
     """
     progress = progress or silent
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
     loaded = load_data(data, features=False)
     folder, table = loaded.folder, loaded.rows
@@ -87,18 +90,29 @@ def encode(
                 connect(scheduler, progress, reads=reads, libraries=_LIBRARIES)
             )
             device = cluster.device(device)
+        else:
+            device = announce_device(device, progress)
+            progress(f"Loading {encoder}.")
         # With a cluster, this copy only gives the settings.
         here = "cpu" if cluster else device
-        model = load_encoder(encoder, layer=layer, site=site, pooling=pooling, device=here)
+        model = load_encoder(
+            encoder, layer=layer, site=site, pooling=pooling, device=here, precision=precision
+        )
         settings = model.settings()
         listed = digest([table["id"].tolist(), table["image"].tolist()])
         shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
-        where = f"the workers' {device}" if cluster else model.device
-        progress(f"Encoding {len(rows):,} rows with {model.name} on {where}.")
+        progress(
+            f"Encoding {len(rows):,} rows with {model.name}"
+            + (f" on the workers' {device}" if cluster else "")
+            + f": site {model.site}"
+            + (f", layer {model.layer}, pooling {model.pooling}" if model.pooling else "")
+            + f", in {model.precision}."
+        )
         run = partial(shards.here, model, batch_size)
         if cluster:
-            name = str(local or encoder)
-            source = shards.Source(name, layer, site, pooling, device, shards.identity(settings))
+            reading = model.layer, model.site, model.pooling
+            name, wanted = str(local or model.name), shards.identity(settings)
+            source = shards.Source(name, *reading, device, model.precision, wanted)
             run = partial(shards.on_workers, cluster, source, batch_size)
         files = shards.encode_shards(run, rows, SHARD_ROWS, work, progress)
         result = _publish(folder, table, files, settings)
@@ -156,7 +170,8 @@ def _publish(
             f"every split. {listing} says why. Mend them and give --overwrite to have them back."
         )
     # Batches of different sizes round differently, so equal images are only nearly equal.
-    if len(table) - len(failed) > 1 and (high - low).max() <= 1e-4 * np.abs(high).max():
+    rounding = 1e-4 if settings["precision"] == "float32" else 1e-2
+    if len(table) - len(failed) > 1 and (high - low).max() <= rounding * np.abs(high).max():
         notes.append(
             "Warning: the features are constant, the same for every row, so nothing can be "
             "learned from them. Check that the images differ and are not blank."

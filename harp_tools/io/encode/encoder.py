@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,16 @@ from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_tools.io.encode.models import NAMES, Tower, load_tower
 from harp_tools.io.images import SCALING
+from harp_tools.io.provenance import Origin, parse_encoder
 
 __all__: list[str] = []
 
-#: A block's output after the model's final norm; that output as it is; its MLP's activation.
-SITES = ("norm", "block", "mlp")
+#: A block's output after the model's final norm; that output as it is; its MLP's activation;
+#: a vision–language model's own image embedding, which has no layer or pooling to choose.
+SITES = ("norm", "block", "mlp", "embedding")
 #: The class token; the mean patch token; one followed by the other.
 POOLINGS = ("cls", "mean", "cls+mean")
+PRECISIONS = ("float32", "bfloat16")
 # The activation is what enters the MLP's second linear map, whatever its function is called.
 _MLP_OUT = re.compile(r"(.*\.\d+)\.(mlp\.(fc2|down_proj|weights_out)|output\.dense)")
 
@@ -31,19 +34,24 @@ class Encoder:
 
     name: str
     tower: Tower
-    layer: int
+    layer: int  #: counted from 0, but -1 for the last
     site: str
-    pooling: str
+    pooling: str | None  #: None for an embedding
     device: str
+    precision: str
     tap: nn.Module | None  #: where to listen; None for the model's own output
 
     @torch.inference_mode()
     def __call__(self, pixels: Tensor) -> np.ndarray:
         """Images × m, in float32."""
         try:
-            tokens = self._tokens(pixels.to(self.device))
+            # Only the products are rounded: the weights, norms and residual sums stay in float32.
+            with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
+                tokens = self._tokens(pixels.to(self.device)).float()
         except torch.OutOfMemoryError:
             raise HarpError("The GPU is out of memory. Lower --batch-size to go on.") from None
+        if self.pooling is None:
+            return tokens.cpu().numpy()
         if tokens.ndim == 4:
             last = self.tower.channels_last
             tokens = tokens.flatten(1, 2) if last else tokens.flatten(2).transpose(1, 2)
@@ -58,13 +66,18 @@ class Encoder:
         for key, value in self.tower.model.state_dict().items():
             if "pooler." not in key and "mask_token" not in key:  # unused, and perhaps random
                 digest.update(value.cpu().contiguous().numpy().tobytes())
+        weights = digest.hexdigest()[:16]
+        local = Path(self.name.removeprefix("timm:")).is_dir()
+        origin = Origin(self.name, self.layer, self.site, self.pooling, weights if local else None)
         return {
-            "encoder": self.name,
+            "encoder": str(origin),
+            "model": self.name,
             "layer": self.layer,
             "site": self.site,
             "pooling": self.pooling,
-            "preprocessing": asdict(self.tower.recipe) | {"scaling": SCALING},
-            "weights": digest.hexdigest()[:16],
+            "precision": self.precision,
+            "preprocessing": self.tower.recipe.settings() | {"scaling": SCALING},
+            "weights": weights,
         }
 
     def _tokens(self, pixels: Tensor) -> Tensor:
@@ -86,28 +99,49 @@ def load_encoder(
     site: str | None = None,
     pooling: str | None = None,
     device: str = "auto",
+    precision: str | None = None,
 ) -> Encoder:
-    """`dinov2`, `clip`, `biomedclip`, a Hugging Face name, a local folder or `timm:NAME`.
+    """One of `NAMES`, a Hugging Face name, a folder, `timm:NAME`, or `features.json`'s `encoder`.
 
-    `layer` counts blocks from 0, or from the end if negative. The site is `mlp` for BiomedCLIP,
-    else `norm`. The pooling is `mean` at `mlp` and without a class token, else `cls+mean`.
+    `layer` counts blocks from 0, or from the end if negative. The site is `embedding` for the
+    name `siglip`, `mlp` for BiomedCLIP, else `norm`. The pooling is `mean` at `mlp` and without a
+    class token, else `cls+mean`.
     """
-    for option, value, choices in (("site", site, SITES), ("pooling", pooling, POOLINGS)):
+    stated = parse_encoder(str(name))
+    site = site or stated.site or ("embedding" if stated.model.lower() == "siglip" else None)
+    layer, pooling = stated.layer if layer == -1 else layer, pooling or stated.pooling
+    precision = precision or "float32"
+    for option, value, choices in (
+        ("site", site, SITES),
+        ("pooling", pooling, POOLINGS),
+        ("precision", precision, PRECISIONS),
+    ):
         if value is not None and value not in choices:
             raise HarpError(f"--{option} is {value!r}. Choose from {', '.join(choices)}.")
+    name = NAMES.get(stated.model.lower(), stated.model)
+    if site == "embedding" and (layer != -1 or pooling):
+        option = "--pooling" if pooling else "--layer"
+        raise HarpError(
+            f"{option} does not apply to the site embedding, which is {name}'s own pooled output. "
+            f"Leave out {option}, or give --site norm, block or mlp."
+        )
     device = choose_device(device).type
-    name = NAMES.get(str(name).lower(), str(name))
-    tower = load_tower(name)
-    site = site or tower.site
-    pooling = pooling or ("cls+mean" if tower.prefix and site != "mlp" else "mean")
-    if "cls" in pooling and not tower.prefix:
-        raise HarpError(f"{name} has no class token. Give --pooling mean.")
+    if (device, precision) == ("cuda", "bfloat16") and not torch.cuda.is_bf16_supported():
+        raise HarpError("This GPU has no bfloat16. Give --precision float32.")
+    tower = load_tower(name, embedding=site == "embedding")
+    site, tap = site or tower.site, None
+    if site != "embedding":
+        pooling = pooling or ("cls+mean" if tower.prefix and site != "mlp" else "mean")
+        if "cls" in pooling and not tower.prefix:
+            raise HarpError(f"{name} has no class token. Give --pooling mean.")
+        if (layer, site) != (-1, "norm"):
+            layer, tap = _tap(tower, name, layer, site)
     tower.model.to(device)
-    tap = None if (layer, site) == (-1, "norm") else _tap(tower, name, layer, site)
-    return Encoder(name, tower, layer, site, pooling, device, tap)
+    return Encoder(name, tower, layer, site, pooling, device, precision, tap)
 
 
-def _tap(tower: Tower, name: str, layer: int, site: str) -> nn.Module:
+def _tap(tower: Tower, name: str, layer: int, site: str) -> tuple[int, nn.Module]:
+    """The layer's one number, so that equal features get equal names, and where to listen."""
     model = tower.model
     blocks = [match for key, _ in model.named_modules() if (match := _MLP_OUT.fullmatch(key))]
     # One stack of blocks: in a pyramid, the width and the layout change from stage to stage.
@@ -121,4 +155,5 @@ def _tap(tower: Tower, name: str, layer: int, site: str) -> nn.Module:
             f"--layer is {layer}, but {name} has {len(blocks)} blocks. "
             f"Give 0 to {len(blocks) - 1}, or -1 for the last."
         )
-    return model.get_submodule(blocks[layer][0 if site == "mlp" else 1])
+    number = (layer + 1) % len(blocks) - 1
+    return number, model.get_submodule(blocks[layer][0 if site == "mlp" else 1])

@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from harp_core import HarpError
+from harp_tools.io.encode import recipes
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
+from harp_tools.io.provenance import DINOV2
 
 __all__: list[str] = []
 
 NAMES = {
-    "dinov2": "facebook/dinov2-small",
+    "dinov2": DINOV2,
+    "siglip": "google/siglip-base-patch16-224",
     "clip": "openai/clip-vit-base-patch16",
     "biomedclip": "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224",
 }
 _OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
-_CLIP_MEAN, _CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
-_TRUNK = "visual.trunk."
+_TRUNK, _PROJECTION = "visual.trunk.", "visual.head.proj."
 # timm's names, and those in transformers' published ViT checkpoints, which every release loads.
 _VIT_PARTS = {
     "cls_token": "embeddings.cls_token",
@@ -48,54 +48,34 @@ _UNUSED = re.compile(r"(^|\.)(pooler\.|mask_token$|num_batches_tracked$)")
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """From a picture to a model's input."""
-
-    size: tuple[int, int]  #: height and width
-    short_side: int | None  #: resize to this and crop the centre; None squeezes, without a crop
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    resample: int = Image.Resampling.BICUBIC.value
-
-    def __call__(self, image: Image.Image) -> Tensor:
-        height, width = self.size
-        if self.short_side is None:
-            image = image.resize((width, height), self.resample)
-        else:
-            across, down = (side * self.short_side // min(image.size) for side in image.size)
-            left, top = round((across - width) / 2), round((down - height) / 2)
-            image = image.resize((across, down), self.resample)
-            image = image.crop((left, top, left + width, top + height))
-        pixels = (np.asarray(image) / 255 - self.mean) / self.std
-        return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1)
-
-
-@dataclass(frozen=True)
 class Tower:
     """A model, with what we must know to read its activations."""
 
     model: nn.Module
-    recipe: Recipe
-    run: Callable[[Tensor], Tensor]  #: the last layer's tokens or map, after any final norm
-    norm: nn.Module | None
-    prefix: int  #: class and register tokens before the patches
+    recipe: recipes.Recipe | recipes.Processor
+    #: The last layer's tokens or map, after any final norm; or the embedding, if asked for.
+    run: Callable[[Tensor], Tensor]
+    norm: nn.Module | None = None
+    prefix: int = 0  #: class and register tokens before the patches
     site: str = "norm"  #: the default
     channels_last: bool = False
 
 
-def load_tower(name: str) -> Tower:
+def load_tower(name: str, *, embedding: bool = False) -> Tower:
     """A Hugging Face name, a local folder, or `timm:NAME`."""
     try:
         if name.startswith("timm:"):
+            if embedding:
+                raise _no_embedding(name)
             return _timm(name.removeprefix("timm:"))
         if name == NAMES["biomedclip"]:
             hub = require("huggingface_hub", "encode")
-            return _biomedclip(Path(hub.hf_hub_download(name, _OPEN_CLIP_FILES[1])))
+            return _biomedclip(Path(hub.hf_hub_download(name, _OPEN_CLIP_FILES[1])), embedding)
         if not (Path(name) / "config.json").exists():
             for file in _OPEN_CLIP_FILES:
                 if (Path(name) / file).is_file():
-                    return _biomedclip(Path(name) / file)
-        return _hugging_face(name)
+                    return _biomedclip(Path(name) / file, embedding)
+        return _embedder(name) if embedding else _hugging_face(name)
     except (HarpError, MemoryError):
         raise
     except Exception as error:  # three libraries and a network, each with errors of its own
@@ -115,8 +95,6 @@ def _hugging_face(name: str) -> Tower:
         raise HarpError(f"{name} is not a vision model. Choose another --encoder.")
     if config.model_type == "vit_mae":
         model.config.mask_ratio = 0.0  # or it hides patches at random
-    about = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
-    recipe = _recipe(about, crop=config.model_type != "dinov2")
     inner = getattr(model, "vision_model", model)
     norms = (getattr(inner, part, None) for part in ("layernorm", "post_layernorm", "norm"))
     norm = next((found for found in norms if found is not None), None)
@@ -128,30 +106,43 @@ def _hugging_face(name: str) -> Tower:
 
     special = ("cls_token", "class_embedding", "distillation_token")
     prefix = sum(key.endswith(special) for key in model.state_dict())
-    return Tower(model, recipe, run, norm, prefix + getattr(config, "num_register_tokens", 0))
+    prefix += getattr(config, "num_register_tokens", 0)
+    return Tower(model, _recipe(name), run, norm, prefix)
 
 
-def _recipe(about: dict[str, Any], *, crop: bool) -> Recipe:
-    """Read by us, since transformers' own processors change with torchvision's presence."""
+def _embedder(name: str) -> Tower:
+    """The image's place in the space that the model shares with text."""
+    library = require("transformers", "encode")
+    config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    vision = getattr(config, "vision_config", config)
+    # CLIP and SigLIP need no text tower, and some of their checkpoints have none.
+    if vision.model_type == "siglip_vision_model" and getattr(vision, "vision_use_head", True):
+        model = _pretrained(library.SiglipVisionModel, name, name, config=vision)
+        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).pooler_output)
+    if vision.model_type == "clip_vision_model" and config.architectures != ["CLIPVisionModel"]:
+        vision.projection_dim = getattr(config, "projection_dim", vision.projection_dim)
+        model = _pretrained(library.CLIPVisionModelWithProjection, name, name, config=vision)
+        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).image_embeds)
+    kind = library.MODEL_MAPPING.get(type(config), None)
+    if vision.model_type == "siglip_vision_model" or not hasattr(kind, "get_text_features"):
+        raise _no_embedding(name)
+    model = _pretrained(kind, name, name, config=config)
+    return Tower(model, _recipe(name), lambda x: model.get_image_features(x).pooler_output)
 
-    def sides(size: Any) -> tuple[int, int]:
-        if isinstance(size, int):
-            return size, size
-        edge = size.get("shortest_edge")
-        return (edge, edge) if edge else (size["height"], size["width"])
 
-    size, short = sides(about["size"]), None
-    if about.get("crop_size") and about.get("do_center_crop", True):
-        size, short = sides(about["crop_size"]), min(size)
-    elif about.get("crop_pct") and size[0] < 384:  # ConvNeXt's rule, which ResNet shares
-        short = int(size[0] / about["crop_pct"])
-    scaled = about.get("do_normalize", True)
-    mean, std = (about["image_mean"], about["image_std"]) if scaled else ([0] * 3, [1] * 3)
-    resample = about.get("resample", Recipe.resample)
-    return Recipe(size, short if crop else None, tuple(mean), tuple(std), resample)
+def _no_embedding(name: str) -> HarpError:
+    return HarpError(
+        f"{name} has no image embedding that can be read: that takes a vision–language model, "
+        "such as siglip, clip or biomedclip. Give --site norm, or another --encoder."
+    )
 
 
-def _biomedclip(file: Path) -> Tower:
+def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
+    with _quiet():
+        return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
+
+
+def _biomedclip(file: Path, embedding: bool) -> Tower:
     """The image tower is timm's ViT-B/16, which transformers runs without torchvision."""
     library = require("transformers", "encode")
     if (described := file.with_name("open_clip_config.json")).exists():
@@ -186,19 +177,21 @@ def _biomedclip(file: Path) -> Tower:
     )
     options = {"config": config, "state_dict": weights, "add_pooling_layer": False}
     model = _pretrained(library.ViTModel, None, str(file), **options)
-    recipe = Recipe((224, 224), 224, _CLIP_MEAN, _CLIP_STD)
-    return Tower(model, recipe, lambda x: model(x).last_hidden_state, model.layernorm, 1, "mlp")
+    recipe, norm = recipes.OPEN_CLIP, model.layernorm
+    if not embedding:
+        return Tower(model, recipe, lambda x: model(x).last_hidden_state, norm, 1, "mlp")
+    head = {k.removeprefix(_PROJECTION): v for k, v in saved.items() if k.startswith(_PROJECTION)}
+    _check_whole(str(file), [] if "weight" in head else [f"{_PROJECTION}weight"])
+    model.projection = nn.Linear(width, len(head["weight"]), bias="bias" in head)
+    model.projection.load_state_dict(head)
+    return Tower(model, recipe, lambda x: model.projection(model(x).last_hidden_state[:, 0]))
 
 
 def _timm(name: str) -> Tower:
     timm = require("timm", "timm")
     source = f"local-dir:{name}" if Path(name).is_dir() else name
     model = timm.create_model(source, pretrained=True).eval()  # timm loads strictly
-    about = timm.data.resolve_model_data_config(model)
-    size = tuple(about["input_size"][1:])
-    resample = Image.Resampling[about["interpolation"].upper()].value
-    short = int(min(size) / about["crop_pct"])
-    recipe = Recipe(size, short, tuple(about["mean"]), tuple(about["std"]), resample)
+    recipe = recipes.of_timm(timm.data.resolve_model_data_config(model))
     norm, prefix = getattr(model, "norm", None), getattr(model, "num_prefix_tokens", 0)
     last = getattr(model, "output_fmt", "") == "NHWC"
     return Tower(model, recipe, model.forward_features, norm, prefix, channels_last=last)

@@ -1,0 +1,95 @@
+"""From a picture to a model's input, as the model's own library does it."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from harp_tools.io.extras import require
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Resize, crop the centre and normalise, with Pillow alone."""
+
+    size: tuple[int, int]  #: of the input: height and width
+    scale: tuple[int, int]  #: before the crop
+    #: As timm's `crop_mode`: the picture covers `scale` (`center`), fits inside it (`border`), or
+    #: takes its shape (`squash`).
+    mode: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    resample: int = Image.Resampling.BICUBIC.value
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        (height, width), (down, across) = self.size, self.scale
+        if self.mode == "center" and down == across:
+            across, down = (side * down // min(image.size) for side in image.size)
+        elif self.mode != "squash":
+            ratios = image.width / across, image.height / down
+            ratio = max(ratios) if self.mode == "border" else min(ratios)
+            across, down = (max(1, round(side / ratio)) for side in image.size)
+        left, top = (
+            round(spare / 2) if spare > 0 else -(-spare // 2)
+            for spare in (across - width, down - height)
+        )
+        canvas = Image.new("RGB", (width, height), tuple(round(255 * part) for part in self.mean))
+        canvas.paste(image.resize((across, down), self.resample), (-left, -top))
+        pixels = (np.asarray(canvas) / 255 - self.mean) / self.std
+        return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1)
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Processor:
+    """One of transformers' image processors."""
+
+    own: Any
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        return self.own(image, return_tensors="pt")["pixel_values"][0].float()
+
+    def settings(self) -> dict[str, Any]:
+        return json.loads(self.own.to_json_string())
+
+
+#: Of `--encoder dinov2` and the bundled features. DINOv2's own crop would cut off the lungs' edges.
+BUNDLED = Recipe((224, 224), (224, 224), "squash", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+OPEN_CLIP = Recipe(
+    (224, 224),
+    (224, 224),
+    "center",
+    (0.48145466, 0.4578275, 0.40821073),
+    (0.26862954, 0.26130258, 0.27577711),
+)
+
+
+def of_transformers(name: str) -> Recipe | Processor:
+    """Always on Pillow, so that features do not change with torchvision's presence."""
+    library = require("transformers", "encode")
+    about = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    if str(about.get("image_processor_type")).startswith("DINOv3ViT"):  # has no Pillow version
+        size = about["size"]["height"], about["size"]["width"]
+        crop = about["crop_size"] if about.get("do_center_crop") else about["size"]
+        mean, std = tuple(about["image_mean"]), tuple(about["image_std"])
+        resample = about.get("resample", Image.Resampling.BILINEAR.value)
+        return Recipe((crop["height"], crop["width"]), size, "squash", mean, std, resample)
+    auto = library.AutoImageProcessor
+    return Processor(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
+
+
+def of_timm(about: dict[str, Any]) -> Recipe:
+    """From the model's data configuration."""
+    height, width = about["input_size"][1:]
+    scale = int(height / about["crop_pct"]), int(width / about["crop_pct"])
+    mode = about.get("crop_mode") or "center"
+    resample = Image.Resampling[about["interpolation"].upper()].value
+    return Recipe((height, width), scale, mode, tuple(about["mean"]), tuple(about["std"]), resample)
