@@ -2,6 +2,7 @@
 
 from io import BytesIO
 from pathlib import Path
+from struct import unpack_from
 from typing import Any
 
 import numpy as np
@@ -83,12 +84,30 @@ def _syntax(pydicom: Any, header: Any) -> str:
         return uid.JPEG2000
     if stream[4:8] == b"\x40\0\0\0":  # the first segment follows a header of 64 bytes
         return uid.RLELossless
-    at = 2
-    while stream.startswith(b"\xff\xd8") and at + 4 <= len(stream):
-        if stream[at + 1] in _FRAMES:
-            return _FRAMES[stream[at + 1]]
-        at += 2 + int.from_bytes(stream[at + 2 : at + 4], "big")
+    if frame := _frame(stream):
+        return _FRAMES[frame[0]]
     raise ValueError("it names no transfer syntax, and its compression is of no known kind")
+
+
+def _frame(stream: bytes) -> tuple[int, ...] | None:
+    """A JPEG stream's frame marker, bits, rows, columns and samples; None unless it is whole."""
+    at, frame = 2, None
+    while stream.startswith(b"\xff\xd8") and at + 10 <= len(stream) and stream[at] == 0xFF:
+        marker = stream[at + 1]
+        if marker == 0xDA:  # the pixels, up to the closing marker
+            return frame if stream.rfind(b"\xff\xd9") > at else None
+        if marker in _FRAMES:
+            frame = (marker, *unpack_from(">BHHB", stream, at + 4))
+        at += 1 if marker == 0xFF else 2 + unpack_from(">H", stream, at + 2)[0]
+    return None
+
+
+def _sound(pydicom: Any, header: Any) -> bool:
+    """GDCM ends the whole process on some damaged headers, so it is shown none."""
+    if not (frame := _frame(pydicom.encaps.get_frame(header.PixelData, 0, number_of_frames=1))):
+        return False
+    _, bits, *shape = frame
+    return 2 <= bits <= 16 and shape == [header.Rows, header.Columns, header.SamplesPerPixel]
 
 
 def _decoded(pydicom: Any, header: Any) -> np.ndarray:
@@ -100,6 +119,8 @@ def _decoded(pydicom: Any, header: Any) -> np.ndarray:
     decoder = _DECODERS.get(syntax, "")
     if decoder == "gdcm" and not available:
         require("gdcm", "encode")
+    if decoder == "gdcm" and not _sound(pydicom, header):
+        raise ValueError(f"its pixels, in {syntax.name}, are damaged")
     try:
         chosen = decoder if decoder in available else ""
         return pydicom.pixels.pixel_array(header, decoding_plugin=chosen)

@@ -154,6 +154,17 @@ def test_damaged_stream_is_the_files_fault(tmp_path, codec):
             read_image(path)
 
 
+@pytest.mark.parametrize("codec", CODECS[1:3])
+@pytest.mark.parametrize(("at", "value"), [(6, 200), (8, 32), (15, 7)])  # bits, rows, a marker
+def test_damaged_header_does_not_end_the_process(tmp_path, codec, at, value):
+    path = compressed(write_dicom(tmp_path / "twin", PIXELS, bits=12), codec)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"\xff\xd8\xff") + at] = value
+    path.write_bytes(content)
+    with pytest.raises(UnreadableImage, match="damaged"):
+        read_image(path)
+
+
 def test_missing_decoder_names_its_extra(tmp_path, monkeypatch):
     path = compressed(write_dicom(tmp_path / "twin", PIXELS, bits=12), "JPEGLSLossless")
     monkeypatch.setitem(sys.modules, "gdcm", None)
