@@ -1,7 +1,6 @@
 """The published DINOv2 and SigLIP, where they can be downloaded."""
 
 import os
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -64,8 +63,7 @@ def test_dinov2_keeps_its_recipe_and_its_text():
 
 @pytest.mark.parametrize(("name", "site"), [("dinov2", None), ("siglip", None), ("siglip", "mlp")])
 def test_bfloat16_is_near_float32(name, site):
-    half = published(name, site=site, precision="bfloat16")
-    pair = (half, replace(half, precision="float32"))
+    pair = (published(name, site=site, precision=kind) for kind in ("float32", "bfloat16"))
     assert 0.999 <= least_cosine(*(encode_shard(one, PHOTOGRAPHS).features for one in pair)) < 1
 
 

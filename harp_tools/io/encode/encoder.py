@@ -39,13 +39,14 @@ class Encoder:
     pooling: str | None  #: None for an embedding
     device: str
     precision: str
+    weights: str  #: a digest of them, in float32
     tap: nn.Module | None  #: where to listen; None for the model's own output
 
     @torch.inference_mode()
     def __call__(self, pixels: Tensor) -> np.ndarray:
         """Images × m, in float32."""
         try:
-            # Only the products are rounded: the weights, norms and residual sums stay in float32.
+            # Only the products are rounded: the norms and residual sums stay in float32.
             with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
                 tokens = self._tokens(pixels.to(self.device)).float()
         except torch.OutOfMemoryError:
@@ -62,13 +63,10 @@ class Encoder:
 
     def settings(self) -> dict[str, Any]:
         """All that decides the features, for `features.json`."""
-        digest = hashlib.sha256()
-        for key, value in self.tower.model.state_dict().items():
-            if "pooler." not in key and "mask_token" not in key:  # unused, and perhaps random
-                digest.update(value.cpu().contiguous().numpy().tobytes())
-        weights = digest.hexdigest()[:16]
         local = Path(self.name.removeprefix("timm:")).is_dir()
-        origin = Origin(self.name, self.layer, self.site, self.pooling, weights if local else None)
+        origin = Origin(
+            self.name, self.layer, self.site, self.pooling, self.weights if local else None
+        )
         return {
             "encoder": str(origin),
             "model": self.name,
@@ -77,7 +75,7 @@ class Encoder:
             "pooling": self.pooling,
             "precision": self.precision,
             "preprocessing": self.tower.recipe.settings() | {"scaling": SCALING},
-            "weights": weights,
+            "weights": self.weights,
         }
 
     def _tokens(self, pixels: Tensor) -> Tensor:
@@ -136,8 +134,21 @@ def load_encoder(
             raise HarpError(f"{name} has no class token. Give --pooling mean.")
         if (layer, site) != (-1, "norm"):
             layer, tap = _tap(tower, name, layer, site)
+    weights = _digest(tower.model)
+    if precision == "bfloat16":  # autocast would round them again for each batch, and lose its gain
+        for part in tower.model.modules():
+            if isinstance(part, nn.Linear):
+                part.bfloat16()
     tower.model.to(device)
-    return Encoder(name, tower, layer, site, pooling, device, precision, tap)
+    return Encoder(name, tower, layer, site, pooling, device, precision, weights, tap)
+
+
+def _digest(model: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for key, value in model.state_dict().items():
+        if "pooler." not in key and "mask_token" not in key:  # unused, and perhaps random
+            digest.update(value.contiguous().numpy())
+    return digest.hexdigest()[:16]
 
 
 def _tap(tower: Tower, name: str, layer: int, site: str) -> tuple[int, nn.Module]:

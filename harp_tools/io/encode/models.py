@@ -75,7 +75,8 @@ def load_tower(name: str, *, embedding: bool = False) -> Tower:
             for file in _OPEN_CLIP_FILES:
                 if (Path(name) / file).is_file():
                     return _biomedclip(Path(name) / file, embedding)
-        return _embedder(name) if embedding else _hugging_face(name)
+        with _quiet():
+            return _embedder(name) if embedding else _hugging_face(name)
     except (HarpError, MemoryError):
         raise
     except Exception as error:  # three libraries and a network, each with errors of its own
@@ -138,8 +139,7 @@ def _no_embedding(name: str) -> HarpError:
 
 
 def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
-    with _quiet():
-        return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
+    return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
 
 
 def _biomedclip(file: Path, embedding: bool) -> Tower:
