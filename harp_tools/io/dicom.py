@@ -43,6 +43,8 @@ def read_dicom(path: str | Path) -> tuple[np.ndarray, float, float]:
     if not header.file_meta.get("TransferSyntaxUID"):
         header.file_meta.TransferSyntaxUID = _syntax(pydicom, header)
     pixels, kind = _decoded(pydicom, header), header.PhotometricInterpretation
+    black: float
+    white: float
     if kind == "PALETTE COLOR":
         every = tools.apply_color_lut(np.arange(2**header.BitsStored), header)
         white = _white(every[:, :3], header.RedPaletteColorLookupTableDescriptor[2])
@@ -56,7 +58,6 @@ def read_dicom(path: str | Path) -> tuple[np.ndarray, float, float]:
     elif header.get("RescaleSlope") is not None:
         slope, intercept = float(header.RescaleSlope), float(header.get("RescaleIntercept") or 0)
         pixels, signed = pixels * slope + intercept, signed or min(slope, intercept) < 0
-    black: float
     if header.get("VOILUTSequence"):
         black, (pixels, white) = 0, _look_up(pixels, header, "VOILUTSequence", signed)
     elif _has_window(header):

@@ -82,7 +82,8 @@ def of_transformers(name: str) -> Recipe | Processor:
         mean, std = tuple(about["image_mean"]), tuple(about["image_std"])
         resample = about.get("resample", Image.Resampling.BILINEAR.value)
         return Recipe((crop["height"], crop["width"]), size, "squash", mean, std, resample)
-    auto = library.AutoImageProcessor
+    # Some releases hide the top-level name when torchvision is absent.
+    auto = require("transformers.models.auto.image_processing_auto", "encode").AutoImageProcessor
     return Processor(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
 
 
