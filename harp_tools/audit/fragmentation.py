@@ -97,7 +97,7 @@ def subgroups(
             if len(rows) >= LEAST_IN_GROUP:
                 every, z = np.ones((len(rows), 1), bool), codes[rows].sparse()
                 cfs = metrics.cfs_at_size(
-                    z[:, np.unique(z.indices)],
+                    z[:, np.union1d(z.indices, [0])],  # with no column at all, CFS would be 1
                     every,
                     patients=patients[rows],
                     size=size,

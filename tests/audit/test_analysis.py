@@ -108,7 +108,8 @@ def test_warnings_name_the_cause(case):
 def test_a_silent_concept_is_undefined(case, everywhere):
     codes, labels = case
     codes[labels[:, 0] | everywhere] = 0
-    found = audit(codes, labels, NAMES)
+    found = audit(codes, labels, NAMES, groups=np.arange(N) % 2)
+    assert found.subgroups.cfs[:2].isna().all()
     assert found.concepts.loc[0, ["cfs", "cfs_low", "ablated_auroc"]].isna().all()
     assert "planted" not in found.atoms.concept.tolist()
     assert any("undefined" in warning for warning in found.warnings)
