@@ -20,9 +20,11 @@ TERMS = {
     "C9000003": "wugosis",
     "C9000004": "wugosis",
     "C9000005": "glimmeroma",
+    "C9000006": "mild snarfoma",
+    "C9000007": "blorpitis",
 }
 # The ontology's own names match nothing, so every mention must come from the index.
-ONTOLOGY = Ontology([Concept(cui, f"name {cui}") for cui in list(TERMS)[:4]], [])
+ONTOLOGY = Ontology([Concept(cui, f"name {cui}") for cui in [*list(TERMS)[:4], "C9000007"]], [])
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,20 @@ def test_our_negation_applies_to_its_spans(index):
     match = make_matcher(ONTOLOGY, "quickumls", index)
     text = "No snarfoma, but lobar blorpitiss. Possible wugosis. A glimmeroma."
     assert match(text) == ({0}, {2}, {1})
+
+
+@pytest.mark.slow
+def test_only_spans_of_the_ontology_compete(index):
+    match = make_matcher(ONTOLOGY, "quickumls", index)
+    assert match("Mild snarfoma.").present == {1}
+    assert match("Lobar blorpitis.").present == {0}
+    assert match("- No wugosis\n- Snarfoma: no\n- Blorpitis") == ({4}, set(), {1, 2})
+
+
+@pytest.mark.slow
+def test_a_term_is_found_across_the_chunks_of_a_long_clause(index):
+    match = make_matcher(ONTOLOGY, "quickumls", index)
+    assert match("word " * 999 + "lobar blorpitis and snarfoma").present == {0, 1}
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """QuickUMLS as a source of spans. It detects no negation, so ours is applied to them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from harp_tools.io.extras import require
 
 __all__: list[str] = []
 
+_CHUNK = 1000  # tokens at a time: spaCy refuses a long text
+
 
 def quickumls_finder(
     ontology: Ontology, index: Path | None
 ) -> Callable[[Sequence[str]], list[tuple[int, int, int]]]:
     """From a clause's tokens to each match's start, end and concept.
 
-    A span takes its most similar CUI among those that the ontology has, as an id or a `UMLS:`
-    cross-reference; ties go to the lowest CUI. The ontology, not the semantic type, filters.
+    Only CUIs that the ontology has count, as an id or a `UMLS:` cross-reference, whatever their
+    semantic type. Where those overlap the most similar wins, then the longest, then the lowest CUI.
     """
     nltk, QuickUMLS = require("nltk", "quickumls"), require("quickumls", "quickumls").QuickUMLS
     if index is None or not (Path(index) / "umls-simstring.db").is_dir():
@@ -48,14 +50,26 @@ def quickumls_finder(
     except (OSError, ValueError) as error:
         raise HarpError(f"QuickUMLS cannot start with the index {index}: {error}") from None
 
+    def candidates(words: Sequence[str]) -> Iterator[tuple[float, int, str, int, int]]:
+        """Every span that the ontology has, with its rank first."""
+        for first in range(0, len(words), _CHUNK):
+            chunk = words[first : first + _CHUNK + engine.window]
+            starts = list(accumulate((len(word) + 1 for word in chunk), initial=0))
+            # Its public `match` ignores `best_match`, and so lets a span that we cannot use win.
+            for span in engine._match(engine.nlp(" ".join(chunk)), best_match=False):
+                for match in span:
+                    if match["cui"] in cuis:
+                        start = first + bisect_right(starts, match["start"]) - 1
+                        end = first + bisect_left(starts, match["end"])
+                        yield -match["similarity"], start - end, match["cui"], start, end
+
     def find(words: Sequence[str]) -> list[tuple[int, int, int]]:
-        starts = list(accumulate((len(word) + 1 for word in words), initial=0))
+        taken: set[int] = set()
         found = []
-        for span in engine.match(" ".join(words), best_match=True, ignore_syntax=False):
-            if known := [match for match in span if match["cui"] in cuis]:
-                best = min(known, key=lambda match: (-match["similarity"], match["cui"]))
-                start = bisect_right(starts, best["start"]) - 1
-                found.append((start, bisect_left(starts, best["end"]), cuis[best["cui"]]))
-        return found
+        for *_, cui, start, end in sorted(candidates(words)):
+            if taken.isdisjoint(range(start, end)):
+                taken.update(range(start, end))
+                found.append((start, end, cuis[cui]))
+        return sorted(found)
 
     return find
