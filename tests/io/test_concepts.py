@@ -64,7 +64,7 @@ def test_mentions(text, present, uncertain, negated):
         ("Wrapped\r\n line.", "Wrapped line."),
         (" HISTORY:  a\n \n FINDINGS:  b\n c\n \n IMPRESSION:  d\n NOTIFICATION: e", "b c\n\nd"),
         ("Indication: a. Findings: b. Impresion: c", "b.\n\nc"),
-        (" WET READ: a\n FINDINGS AND IMPRESSION: b\n LUNGS: c", "b LUNGS: c"),
+        (" WET READ: a\n FINDINGS AND IMPRESSION: b\n LUNGS: c", "b\n\nLUNGS: c"),
         ("INDICATION\na\nFINDINGS\nb", "b"),
         (" INDICATION: a\n \n CHEST, TWO VIEWS: b", "b"),
         ("FINDINGS:\nCHEST: a\nIMPRESSION: b", "a\n\nb"),

@@ -9,12 +9,10 @@ from harp_core.ontology import Ontology
 from harp_tools.io.concepts.matcher import make_matcher
 from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Progress, silent
+from harp_tools.io.progress import Progress, metered, silent
 from harp_tools.io.tables import check_keys, read_table, write_table
 
 __all__ = ["extract_concepts"]
-
-_PROGRESS_EVERY = 10_000
 
 
 def extract_concepts(
@@ -46,14 +44,12 @@ def extract_concepts(
     graph = load_ontology(ontology)
     match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
     cells: list[str] = []
-    for report in table["text"]:
+    for report in metered(table["text"].tolist(), progress, "Reading reports"):
         if (text := findings_text(report)) is None:
             cells.append("?")
         else:
             found = match(text).concepts(uncertain=uncertain == "present", negation=negation)
             cells.append("|".join(sorted(names[v] for v in found)))
-        if len(cells) % _PROGRESS_EVERY == 0:
-            progress(f"Read {len(cells):,} of {len(table):,} reports")
     result = pd.DataFrame({"id": table["id"].tolist(), "concepts": cells})
     write_table(result, out)
     progress(

@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
-from harp_tools.io.concepts.negation import Status, clauses, statuses, tokens
+from harp_tools.io.concepts.answers import Status
+from harp_tools.io.concepts.clauses import clauses
+from harp_tools.io.concepts.items import items, plain_lines
+from harp_tools.io.concepts.negation import statuses
+from harp_tools.io.concepts.words import spell_out, tokens
 
 __all__: list[str] = []
 
@@ -38,7 +42,9 @@ _FILLERS = {
     *("remain", "remains", "again", "still", "now", "also", "not", "may", "size", "stable"),
     *("mildly", "moderately", "markedly", "severely", "slightly", "minimally", "significantly"),
     "xxxx",  # OpenI's mark for a removed word
+    *(":", "does", "do", "seem", "seems", "no", "longer"),
 }
+_MOST_FILLERS = 8
 _STATES = frozenset(("prominent", "tortuous", "borderline", "irregular", "ectatic", "large"))
 
 
@@ -59,20 +65,36 @@ def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None 
     @lru_cache(maxsize=2**17)  # radiologists repeat their sentences
     def read(clause: str) -> tuple[tuple[int, Status], ...]:
         words = tokens(clause)
-        if not (found := find(words)):
+        if not (found := _without_topics(words, find(words))):
             return ()
         verdicts = statuses(words, [(start, end) for start, end, _ in found])
         return tuple(zip((v for _, _, v in found), verdicts, strict=True))
 
     def match(text: str) -> Mentions:
         sets: dict[str, set[int]] = {status: set() for status in Mentions._fields}
-        for clause in clauses(text):
-            for v, status in read(clause):
-                sets[status].add(v)
+        for item in items(plain_lines(text)):
+            for clause in clauses(item):
+                for v, status in read(clause.text):
+                    sets[clause.answer or status].add(v)
         present, uncertain, negated = map(frozenset, sets.values())
         return Mentions(present, uncertain - present, negated - uncertain - present)
 
     return match
+
+
+def _without_topics(
+    words: Sequence[str], found: list[tuple[int, int, int]]
+) -> list[tuple[int, int, int]]:
+    """A label that its value repeats is only a topic: "Fracture: no rib fracture"."""
+    if ":" not in words:
+        return found
+    colon = words.index(":")
+    said, again = set(map(_stem, words[colon:])), {v for start, _, v in found if start > colon}
+    return [
+        (start, end, v)
+        for start, end, v in found
+        if end > colon or not (v in again or _stem(words[end - 1]) in said)
+    ]
 
 
 class _Patterns:
@@ -82,8 +104,7 @@ class _Patterns:
         self.terms: dict[str, int] = {}
         self.prefixes: set[str] = set()
         for label, v in _labels(ontology):
-            words = tokens(label)
-            stems = [_stem(w) for w in words if w != "the"]
+            stems = [_stem(w) for w in tokens(spell_out(label)) if w not in ("the", ":")]
             key = " ".join(stems)
             if len(key) > 2 and not key.isdigit():  # "as" and "no" abbreviate something in UMLS
                 self.terms.setdefault(key, v)
@@ -95,13 +116,15 @@ class _Patterns:
             if start < reached:
                 continue
             best = (start, start + 1, self.terms[key]) if key in self.terms else None
+            skipped = 0
             for end in range(start + 1, len(stems)):
-                if key not in self.prefixes:
+                if key not in self.prefixes or skipped > _MOST_FILLERS:
                     break
                 longer = f"{key} {stems[end]}"
                 if longer in self.terms:
                     best = (start, end + 1, self.terms[longer])
                 elif longer not in self.prefixes and words[end] in _FILLERS:
+                    skipped += 1
                     continue
                 key = longer
             if best:

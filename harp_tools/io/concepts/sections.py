@@ -1,73 +1,105 @@
 """The part of a radiology report that says what the image shows."""
 
 import re
-from difflib import get_close_matches
-from functools import lru_cache
-from typing import Literal
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from harp_tools.io.concepts.clauses import clauses
+from harp_tools.io.concepts.headers import Kind, pieces
+from harp_tools.io.concepts.items import items, plain_lines
+from harp_tools.io.concepts.wraps import LABEL, UNFINISHED
 
 __all__: list[str] = []
 
-Kind = Literal["findings", "view", "other"]
+# What stands in a table's cell, or under a header, when nobody wrote anything.
+_PLACEHOLDER = re.compile(
+    r"|n ?a|nan|null|tbd|unknown|missing|blank|empty|deleted|redacted|x+(?: x+)*"
+    r"|(?:see|as|same as) (?:above|below|findings|impression|report|addendum|attached)"
+    r"|no (?:report|text|data|dictation)(?: is)?(?: available| found| provided)?"
+    r"|(?:report |results? )?(?:is )?(?:pending|to follow|unavailable|"
+    r"not (?:yet )?(?:available|applicable|reported|provided|dictated|done|performed))"
+)
+_PREAMBLE = ("history", "method")
 
-_FINDINGS = ("findings", "impression", "conclusion")
-# These name suspected diseases, earlier images or a preliminary reading.
-_OTHER = (
-    *("indication", "history", "comparison", "technique", "examination", "exam", "reason"),
-    *("notification", "recommendation", "wet", "clinical", "information", "procedure", "study"),
-    *("addendum", "accession", "summary", "dose", "date", "condition", "question"),
-)
-_VIEWS = {"chest", "view", "views", "radiograph", "radiographs", "pa", "ap", "lateral", "frontal"}
-# A few words and a colon, at the start of a line or sentence; or a known word in capitals.
-_HEADER = re.compile(
-    r"(?:^|(?<=[.?] ))[ \t]*([A-Za-z][A-Za-z ()/,&-]{1,60}):"
-    r"|\b(FINDINGS|IMPRESSION|CONCLUSION|INDICATION|HISTORY|COMPARISON):"
-    r"|^[ \t]*(FINDINGS|IMPRESSION|CONCLUSION|INDICATION|HISTORY|COMPARISON)[ \t]*$",
-    re.MULTILINE,
-)
-_PARAGRAPH = re.compile(r"\n[ \t]*\n\s*")
+
+class _Section(NamedTuple):
+    kind: Kind
+    lines: list[str]
 
 
 def findings_text(text: str) -> str | None:
-    """A report's findings and impression, unwrapped, with a blank line between paragraphs.
+    """What the final report says of the image, unwrapped, with a blank line between items.
 
-    Text with no header is used whole. Without either section, one headed by a view (`CHEST,
-    TWO VIEWS`) stands in, and then a last paragraph that has no header. None if nothing is usable.
+    That is its findings, its impression and what stands under a view's or an organ's name. Text
+    with no header of its own counts too, unless findings follow it. None if nothing is usable.
     """
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    headers = [(m, kind) for m in _HEADER.finditer(text) if (kind := _kind(m[m.lastindex or 0]))]
-    if not headers:
-        return _unwrap([text])
-    ends = [match.start() for match, _ in headers[1:]] + [len(text)]
-    bodies: dict[Kind, list[str]] = {"findings": [], "view": [], "other": []}
-    section: Kind = "other"
-    for (match, kind), end in zip(headers, ends, strict=True):
-        if (section, kind) != ("findings", "view"):  # there, a view is only a subheading
-            section = kind
-        bodies[section].append(text[match.end() : end])
-    last = _PARAGRAPH.split(text[headers[-1][0].end() :].strip())[1:][-1:]
-    return _unwrap(bodies["findings"]) or _unwrap(bodies["view"]) or _unwrap(last)
-
-
-@lru_cache(maxsize=4096)
-def _kind(header: str) -> Kind | None:
-    """None for a label inside a section, such as `LUNGS:`."""
-    words = re.findall(r"[a-z]+", header.lower())
-    if len(words) > (8 if header.isupper() else 3):
+    if text.strip(" .\r\n").lower() in ("none", "nil"):  # under a header it means "no finding"
         return None
-    known = {
-        close
-        for word in words
-        for close in get_close_matches(word, _FINDINGS + _OTHER, 1, 0.82 if word[5:] else 0.88)
-    }
-    if known.intersection(_FINDINGS) and not known.intersection(("clinical", "wet", "history")):
-        return "findings"
-    if known:
-        return "other"
-    return (
-        "view" if header.isupper() and _VIEWS.intersection(words) and "wall" not in words else None
-    )
+    sections = list(_sections(text))
+    final = next((n for n, section in enumerate(sections) if section.kind == "final"), 0)
+    return _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
 
 
-def _unwrap(bodies: list[str]) -> str | None:
-    paragraphs = (" ".join(part.split()) for body in bodies for part in _PARAGRAPH.split(body))
-    return "\n\n".join(part for part in paragraphs if any(map(str.isalpha, part))) or None
+def _signs_off(sections: list[_Section], final: int) -> bool:
+    """Whether FINAL REPORT is a stamp at the end, and not the line below a preliminary reading."""
+    return final > 0 and final == len(sections) - 1
+
+
+def _sections(text: str) -> Iterator[_Section]:
+    section, after_break = _Section("title", []), True
+    for line in plain_lines(text):
+        for kind, words in pieces(line, after_break):
+            # "LUNGS:" begins a section only where it ends the history or the technique.
+            if kind == "subheading" and section.kind not in _PREAMBLE:
+                kind = None
+            if kind == "title" and section.kind in ("findings", "impression"):
+                kind = "view"
+            # Findings go on after a sentence that names the comparison.
+            interrupts = kind == "method" and section.kind == "findings"
+            if kind:
+                yield section
+                section = _Section(kind, [])
+            section.lines.extend(words.replace(". ", ".\n", int(interrupts)).split("\n"))
+        after_break = _seems_finished(section.lines[-1])
+    yield section
+
+
+def _seems_finished(line: str) -> bool:
+    if not line or line[-1] in ".?!:":
+        return True
+    return len(line) < 40 and not line.isupper() and line.rpartition(" ")[2] not in UNFINISHED
+
+
+def _read(sections: list[_Section]) -> str | None:
+    kept: list[list[str]] = []
+    doubtful: list[list[str]] = []
+    findings_follow, following = False, None
+    for kind, lines in reversed(sections):
+        if kind in ("findings", "impression", "view"):
+            kept.append(_usable(lines))
+            findings_follow |= kind == "findings" and bool(kept[-1])
+        elif kind != "aside" and not findings_follow:
+            loose = _usable(_trailing(kind, lines) if kind in _PREAMBLE else lines)
+            # Between two headers of the preamble, it is more likely to be preamble too.
+            (doubtful if following in _PREAMBLE and kind != "subheading" else kept).append(loose)
+        following = kind
+    chosen = kept if any(kept) else doubtful
+    return "\n\n".join(item for part in reversed(chosen) for item in part) or None
+
+
+def _trailing(kind: Kind, lines: list[str]) -> list[str]:
+    """What follows the header's own paragraph. A technique or comparison ends at a full stop."""
+    first = next((n for n, line in enumerate(lines) if line), len(lines))
+    for n in range(first + 1, len(lines)):
+        ended = kind == "method" and lines[n - 1].lower().endswith((".", "none"))
+        if not lines[n] or ended or (first == 0 and LABEL.match(lines[n])):
+            return lines[n:]
+    return []
+
+
+def _usable(lines: list[str]) -> list[str]:
+    return [item for item in items(lines) if any(_says(clause.text) for clause in clauses(item))]
+
+
+def _says(clause: str) -> bool:
+    return not _PLACEHOLDER.fullmatch(" ".join(re.findall(r"[^\W\d_]+", clause)))
