@@ -1,7 +1,8 @@
 """Score the default matcher against OpenI's manual codes, and time it.
 
-    python benchmarks/concepts.py NLMCXR_reports.tgz [--half odd] [--write FILE] [--speed]
+    python benchmarks/concepts.py [NLMCXR_reports.tgz [--half odd] [--write FILE] [--speed]]
 
+With no archive, it times one invented report of each shape at two lengths.
 The rules were written on the even-numbered reports. The odd ones are held out: do not tune on them.
 """
 
@@ -28,6 +29,21 @@ from harp_tools.io.tables import read_table
 
 __all__: list[str] = []
 
+SHAPES = {
+    "prose": ". There is no effusion or nodule of {} mm",
+    "no full stop": " no effusion, mild edema and nodule {} not seen",
+    "one list with commas": ", small nodule {}",
+    "one list with bullets": "\n- No nodule {}",
+    "one wrapped sentence": "\nor nodule {} or pleural",
+    "a word to a line": "\nor\nthe\n{}\nof\na",
+    "many headers": "\nHISTORY: cough {0}\nFindings\nnodule {0}",
+    "many negations": " no nodule {} resolved removal of",
+    "many answers on a line": " Nodule {}: no",
+    "many boxes": " [ ] nodule {}",
+    "many brackets and dashes": " nodule (a{}) - b ?",
+    "white space": " \n \t ",
+}
+
 
 def reports(archive: Path) -> Iterator[tuple[int, str | None, str]]:
     """Each report's number, usable text and manual codes."""
@@ -52,13 +68,31 @@ def speed(texts: list[str], chest: Ontology, terms: int = 300_000, count: int = 
     print(f"{terms:,} terms: {built - start:.1f} s to build, then {rate:,.0f} reports a second")
 
 
+def growth(chest: Ontology, sizes: tuple[int, int] = (67_000, 271_000)) -> None:
+    """Linear time shows as a ratio near 4. Numbers keep the parts from repeating."""
+    print(f"{'CPU seconds for':26}", *(f"{size // 1000:4} kB" for size in sizes), " ratio")
+    for shape, part in SHAPES.items():
+        seconds = []
+        for size in sizes:
+            text = "".join(part.format(size + n) for n in range(size // len(part.format(size))))
+            match, start = make_matcher(chest), time.process_time()
+            match(findings_text(f"FINDINGS: No edema{text} effusion") or "")
+            seconds.append(time.process_time() - start)
+        print(f"{shape:26}", *(f"{s:7.2f}" for s in seconds), f"{seconds[1] / seconds[0]:6.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("archive", type=Path)
+    parser.add_argument("archive", type=Path, nargs="?")
     parser.add_argument("--half", choices=["even", "odd"], default="even")
     parser.add_argument("--write", type=Path, help="remake data/openi/mentions.csv here")
     parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
+    if options.archive is None:
+        if options.write or options.speed:
+            parser.error("--write and --speed need the archive")
+        growth(load_ontology())
+        return
     ontology, read = load_ontology(), list(reports(options.archive))
     match = make_matcher(ontology)
     scored = [

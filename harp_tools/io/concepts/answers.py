@@ -48,13 +48,17 @@ def answer(value: str) -> Answer | None:
 def split_answer(text: str) -> tuple[str, Answer, str] | None:
     """The label, the answer and what follows it, if the text is a line of a checklist."""
     for mark in _SEPARATOR.finditer(text):
-        label, value = text[: mark.start()], text[mark.end() :][: 2 * _LONGEST].lstrip(" .>")
+        value = text[mark.end() : mark.end() + 2 * _LONGEST].lstrip(" .>")
         if value[:1] == "-" and value[1:].strip():
             value = value.lstrip("- >")
         # "Nodule (1)" and "T 1 - 0" count something.
-        if (kind := answer(value)) and label and (mark[0] in ":=" or not value[:1].isdigit()):
+        if (
+            (kind := answer(value))
+            and mark.start()
+            and (mark[0] in ":=" or not value[:1].isdigit())
+        ):
             aside = _ASIDE.search(text, text.index(value[:1], mark.end()) + 1)
-            return label, kind, text[aside.end() :] if aside else ""
+            return text[: mark.start()], kind, text[aside.end() :] if aside else ""
     last = _LAST_WORD.search(text) if len(text) < _LONGEST else None
     if last and not _NO_LABEL.intersection(tokens(text)) and (kind := answer(last[1])):
         return text[: last.start()], kind, ""

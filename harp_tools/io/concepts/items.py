@@ -113,7 +113,8 @@ def _unwrap(lines: list[str]) -> Iterator[tuple[bool, str]]:
         elif marker or _BOX.match(text) or (_BOX.search(parts[-1]) and not text[0].islower()):
             joins = False
         else:
-            above = " ".join(parts[-2:]) if parts[1:] and parts[-2][-1] in ":?" else parts[-1]
+            labelled = len(parts) > 1 and parts[-2][-1] in ":?"
+            above = f"{parts[-2][-80:]} {parts[-1]}" if labelled else parts[-1]
             joins = is_wrap(above, text, capital=capital, width=width, stops=stops)
         if not joins:
             if parts:
