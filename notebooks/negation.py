@@ -160,8 +160,10 @@ if readings.usable:
 # ## How good is the matcher?
 #
 # OpenI's reports were coded by hand, which gives a reference for NIH's 14 findings. The matcher's
-# rules were written on the even-numbered reports, and the odd-numbered ones were scored once
-# afterwards. Both halves come from one collection, so expect less on another hospital's reports.
+# [rules](../reports.md) were written on the even-numbered reports and on invented ones. The
+# odd-numbered reports have been scored for more than one version of the rules, but no rule was
+# written from them. Both halves come from one collection, so expect less on another hospital's
+# reports.
 
 # %% tags=["hide-input"]
 if readings.accuracy("extraction"):
