@@ -191,7 +191,9 @@ def _as_utf8(content: bytes, path: str | Path) -> bytes:
     )
     # Not `best()`, which takes some short tables in UTF-8 for Windows-1252.
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None or content.startswith(_BINARY) or "\0" in str(match):
+    # One stray NUL can make a table pass for UTF-16, in which it has no line ends left.
+    endless = b"\n" in content and "\n" not in str(match) and "\r" not in str(match)
+    if match is None or content.startswith(_BINARY) or "\0" in str(match) or endless:
         byte = None if content.startswith(_BINARY) else _NO_TEXT.search(content)
         where = f" (line {len(content[: byte.end()].splitlines())})" if byte else ""
         raise HarpError(

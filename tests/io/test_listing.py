@@ -68,6 +68,7 @@ def groups(data):
         ("image,edema,mass,Sex\na,1.00,1,1\nb,0.00,1.0,0\nc,0,0,0\n", "Not taken: Sex"),
         ("image,edema,mass\na,1,1\nb,-1.0,1\nc,n/a,NaN\n", "n/a cells count as 0"),
         ("image,edema,mass,smoker\na,1,yes,yes\nb,0,yes,no\nc,0,no,no\n", "'smoker' holds yes"),
+        ("image,edema,mass\na,1E+00,\uff11\nb,(1),1\nc,1-,0\n", "edema, mass"),
         ("image,edema,mass,age\na,1,1,3\nb,0,1,4\nc,0,0,5\n", "Not taken: age"),
         ("image,edema,mass,cyst\na,1,1,1\nb,0,1,o\nc,0,0,0\n", "line 3"),
         ("image,concepts\na,edema\u200b|mass\nb,\ufeffmass\nc,\n", ""),

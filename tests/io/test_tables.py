@@ -91,6 +91,7 @@ def test_bars_in_a_lone_column_join_concepts(read, required):
         ('id,a\n1,"open\n2,b\n', "line 2: a quoted cell"),
         (b"PK\x03\x04abc", "spreadsheet"),
         (bytes(range(256)), "binary"),
+        (b"id,label\nab,edema\0\ncd,mass\n\n", r"binary data \(line 2\)"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,15 @@ _WORDS = (
     | dict.fromkeys(("uncertain", "unclear", "unsure", "maybe", "hedge", "u"), UNCERTAIN)
 )
 _OTHERS = {"true": YES, "false": NO, "?": UNKNOWN} | dict.fromkeys(("", *MISSING), BLANK)
-_NUMBER = re.compile(r"([+-]?[01])(\.0*(e\+?0+)?|,00?)?")
+_NUMBER = re.compile(r"([+-]?[01])(\.0*|,00?)?(e[+-]?0+)?")
+_ACCOUNTING = re.compile(r"\(1(\.0*)?\)|1(\.0*)?-")  # a spreadsheet's other ways to show -1
 
 
 def flag(cell: str) -> int | None:
     """What the cell says, or None if it is no label."""
-    text = cell.casefold().replace("\N{MINUS SIGN}", "-")
+    text = normalize("NFKC", cell[:40]).casefold().replace("\N{MINUS SIGN}", "-")
+    if _ACCOUNTING.fullmatch(text):
+        return UNCERTAIN
     if number := _NUMBER.fullmatch(text):
         return int(number[1])
     return _WORDS.get(text, _OTHERS.get(text))

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -29,11 +30,11 @@ Concepts = list[tuple[str, ...] | None]
 
 
 def split_name(text: str) -> str | None:
-    return SPLIT_NAMES.get(re.sub(r"[\s_-]|(set|split)$", "", text.casefold()))
+    return SPLIT_NAMES.get(re.sub(r"[\s_.-]|(set|split)$", "", normalize("NFKC", text).casefold()))
 
 
 def view_name(text: str) -> str | None:
-    return VIEWS.get(_POSTURE.sub("", text.casefold()))
+    return VIEWS.get(_POSTURE.sub("", normalize("NFKC", text).casefold()))
 
 
 def read_splits(column: pd.Series, path: Path, notes: list[str]) -> pd.Series:
