@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 from scipy.stats import rankdata
-from sklearn.linear_model import RidgeClassifierCV
 
 from harp_core import HarpError, _logits
 from harp_core._blocks import Matrix
@@ -61,15 +60,6 @@ def logistic(
             break
         fits = [min(fits, key=lambda pair: pair[0])]  # each holds d × L weights
     return min(fits, key=lambda pair: pair[0])[1]
-
-
-def classify(codes: sparse.csr_array, classes: np.ndarray, new: sparse.csr_array) -> np.ndarray:
-    """The classes of `new` codes, by a ridge classifier tuned by leave-one-out on `codes`."""
-    used = np.unique(codes.indices)
-    if not len(used):
-        return np.full(new.shape[0], np.bincount(classes).argmax())
-    model = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(codes[:, used].toarray(), classes)
-    return model.predict(new[:, used])
 
 
 def ridge(x: sparse.csr_array, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:

@@ -46,6 +46,7 @@ def train_dictionary(
     """
     say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
+    device = announce_device(device, say)
     lab, out = Lab(replace(chosen, method=method), device, progress=say), user_path(out)
     with claimed_folder(out, checkpoints.KIND):
         loaded = lab.data
@@ -78,7 +79,6 @@ def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
     if "ontology" in inputs and (unmapped := data.labels(lab.ontology).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
-    device = announce_device(device, say)
     rows, targets = lab.source.rows, fit.targets(lab.source)
     trainer = _Watched(data.features, chosen.settings, targets=targets, rows=rows, device=device)
     if resumed:

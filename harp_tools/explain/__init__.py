@@ -1,6 +1,5 @@
 """Fits HCEP on a DATA folder's training rows and explains its test rows: `harp explain`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ from harp_core.hierarchy import Tree
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
-from harp_tools.io.files import check_folder, whole_folder, write_json
-from harp_tools.io.progress import Meter, announce_device, silent
+from harp_tools.io.files import claimed_folder, whole_folder, write_json
+from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["explain"]
@@ -36,7 +35,7 @@ def explain(
     positive: bool = True,
     seed: int = 0,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary.
 
@@ -46,8 +45,22 @@ def explain(
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
     device = announce_device(device, say)
-    check_folder(out, "explanation")
-    task = Labelled.load(data, hierarchy, seed=seed, progress=say)
+    with claimed_folder(out, "explanation"):
+        task = Labelled.load(data, hierarchy, seed=seed, progress=say)
+        return _explain(task, out, solver, beam_width, sparsity, positive, seed, device, say)
+
+
+def _explain(
+    task: Labelled,
+    out: str | Path,
+    solver: str,
+    beam_width: int,
+    sparsity: int | None,
+    positive: bool,
+    seed: int,
+    device: str,
+    say: Progress,
+) -> dict[str, Any]:
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
     if barred := [concept.id for concept in concepts if "|" in concept.id]:
         raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
@@ -79,8 +92,8 @@ def explain(
     some = np.union1d(shuffled[:CLASSIFIER_ROWS], shuffled[rank < EACH_CLASS])
     meter, width = Meter(say, "Rows coded", len(test) + len(some)), len(tree.parent)
     found, known = code(test), code(some).matrix(width)
-    parts = known, task.classes[some], found.matrix(width)
-    predicted = classify(*parts, lambda total: Meter(say, "Rows classified", total).advance)
+    inputs = known, task.classes[some], found.matrix(width)
+    predicted = classify(*inputs, lambda total: Meter(say, "Rows classified", total).advance)
 
     true = task.true_paths(tree, test)
     if (scored := true[:, 0] >= 0).any():

@@ -66,7 +66,7 @@ def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, ask
 
 
 def test_training_resumes_on_another_device(tiny, gpu, asked, tmp_path, monkeypatch):
-    devices, data, epochs = asked(train, "Trainer"), tiny.pop("data"), []
+    devices, data, epochs = asked(Trainer, "__init__"), tiny.pop("data"), []
     step = Trainer.epoch
     monkeypatch.setattr(Trainer, "epoch", lambda self: epochs.append(step(self)))
     for count, device in enumerate(("auto", "cpu"), 1):
