@@ -10,7 +10,6 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, controls, losses
-from harp_core._products import product
 from harp_core.anchors import fit_anchors
 from harp_core.model import (
     Anchors,
@@ -102,7 +101,7 @@ def sample_term(batch: Batch) -> Tensor:
 def atom_term(batch: Batch) -> Tensor:
     """Equation 3: each atom is pulled to its nearest concept."""
     c = batch.settings.geometry
-    b = losses.place(product(batch.decoder, batch.head) + batch.head_bias, c)
+    b = losses.place(batch.decoder @ batch.head + batch.head_bias, c)
     loss, batch.assignment = losses.prototype(b, batch.targets.prototypes, c)
     return loss
 

@@ -41,7 +41,7 @@ def extract_concepts(
     if table.empty:
         raise HarpError(f"{reports} has no reports. Add a line for each, below the header.")
     check_keys(table["id"], reports)
-    graph = load_ontology(ontology)
+    graph = load_ontology(ontology, progress=progress)
     match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
     cells: list[str] = []
     for report in metered(table["text"].tolist(), progress, "Reading reports"):

@@ -83,7 +83,7 @@ def _respellings(names: dict[str, str], edges: list[Edge]) -> tuple[dict[str, st
         """Whether the table itself tells them apart, as it would Turkey and turkey, or A and a."""
         if names[a] and names[b] and fold(names[a]) != fold(names[b]):
             return True
-        if up[a] and up[b] and (len(a) == 1 or not {*map(fold, up[a])} & {*map(fold, up[b])}):
+        if len(a) == 1 or (up[a] and up[b] and not {*map(fold, up[a])} & {*map(fold, up[b])}):
             return True
         return bool(nx.has_path(up, a, b) or nx.has_path(up, b, a))
 
