@@ -70,8 +70,17 @@ class Supervision(NamedTuple):
 
 def make_supervision(labels: sparse.csr_array, known: np.ndarray) -> Supervision:
     """From (n, C) labels, and the (n,) rows where they are known."""
-    dense, mask = torch.from_numpy(labels.toarray() > 0), torch.from_numpy(known)
-    return Supervision(dense, mask, dense[mask].sum(0) / mask.sum())
+    present, mask = labels > 0, torch.from_numpy(known)
+    counts = torch.from_numpy(present[known].sum(axis=0))
+    return Supervision(torch.from_numpy(present.toarray()), mask, counts / mask.sum())
+
+
+def check_room(concepts: int, atoms: int) -> None:
+    if concepts > atoms:
+        raise HarpError(
+            f"There are more concepts ({concepts:,}) than atoms ({atoms:,}) to reserve for them. "
+            "Raise min_support or atoms."
+        )
 
 
 class Anchors(NamedTuple):
@@ -139,6 +148,7 @@ class Model(nn.Module):
     """
 
     idle: Tensor
+    _checked = False
 
     def __init__(
         self, width: int, dimensions: int, settings: Settings, dense: torch.dtype | None = None
@@ -193,18 +203,35 @@ class Model(nn.Module):
 
     def _code(self, x: Tensor) -> DenseCode | SparseCode:
         parts = x, self.encoder, self.bias(), self.settings.k
-        return DenseCode(*parts, self.dense) if self.dense else SparseCode(*parts, self._spares)
+        if self.dense:
+            return DenseCode(*parts, self.dense)
+        return SparseCode(*parts, self._spares, half=self.settings.precision == "bfloat16")
 
     def _term(self, batch: Batch) -> tuple[float, Tensor]:
         s, method = self.settings, self.settings.definition
         if method.term is None:
             return 0.0, batch.x.new_zeros(())
         value = method.term(batch)
-        if not torch.is_tensor(value) or value.ndim:
-            raise HarpError(f"The term of {s.method} must return a tensor of one number.")
-        if not value.requires_grad and torch.is_grad_enabled() and value:
-            raise HarpError(f"The term of {s.method} has no gradient, so it would change nothing.")
+        if not (method.built_in or self._checked):
+            self._check_term(value)
+            self._checked = True
         return getattr(s, method.weight) if isinstance(method.weight, str) else method.weight, value
+
+    def _check_term(self, value: Tensor) -> None:
+        term = f"The term of {self.settings.method}"
+        if not torch.is_tensor(value) or value.ndim:
+            raise HarpError(f"{term} must return a tensor of one number.")
+        if torch.is_grad_enabled() and not value.requires_grad and value:
+            raise HarpError(f"{term} has no gradient, so it would change nothing.")
+        nodes: list[Any] = [value.grad_fn]
+        for node in nodes:  # the list grows as the graph is walked
+            nodes += {n for n, _ in getattr(node, "next_functions", ()) if n not in nodes}
+        leaves = {node.variable for node in nodes if hasattr(node, "variable")}
+        if any(isinstance(leaf, nn.Parameter) for leaf in leaves - {*self.parameters()}):
+            raise HarpError(
+                f"{term} has parameters of its own, which would never be trained. Use the "
+                "method's `head`, or freeze them with requires_grad_(False)."
+            )
 
     def _revive(self, x: Tensor, residual: Tensor, fired: Tensor) -> Tensor:
         self.idle += len(x)

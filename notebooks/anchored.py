@@ -115,6 +115,7 @@ study.table(
     metrics,
     "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16. "
     "A finding that cannot be counted, as when the dense probe is near chance, counts against both.",
+    main=True,
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -187,7 +188,7 @@ for name, concepts in shared.items():
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 for name in (name for name, concepts in shared.items() if not concepts):
-    study.say(f"{plain(study.lab.corpus(name).title)} shares no supported concept with training.")
+    study.say(f"{plain(study.corpus(name).title)} shares no supported concept with training.")
 if len(study.records("transfer")):
     study.table(
         "transfer",

@@ -1,6 +1,5 @@
 """Fits HCEP on a DATA folder's training rows and explains its test rows: `harp explain`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,21 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_core import HarpError, probes, pursuit
-from harp_core._devices import choose_device
+from harp_core import HarpError, pursuit
+from harp_core._classify import classify
 from harp_core.hierarchy import Tree
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
-from harp_tools.io.files import check_folder, whole_folder, write_json
-from harp_tools.io.progress import silent
+from harp_tools.io.files import claimed_folder, whole_folder, write_json
+from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.io.tables import write_table
 
 __all__ = ["explain"]
 
-BLOCK = 8192
-#: The classifier on the codes is fitted on at most this many training rows.
-CLASSIFIER_ROWS = 20_000
+BLOCK = 1024
+#: The classifier on the codes is fitted on this many training rows, and this many of each class.
+CLASSIFIER_ROWS, EACH_CLASS = 20_000, 5
 
 
 def explain(
@@ -36,7 +35,7 @@ def explain(
     positive: bool = True,
     seed: int = 0,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Write `paths.csv`, `details.csv` and `summary.json` into `out`, and return the summary.
 
@@ -45,16 +44,30 @@ def explain(
     say = progress or silent
     if seed < 0:
         raise HarpError(f"The seed is {seed}. Give 0 or more.")
-    device = choose_device(device).type
-    check_folder(out, "explanation")
-    task = Labelled.load(data, hierarchy, seed=seed)
+    device = announce_device(device, say)
+    with claimed_folder(out, "explanation"):
+        task = Labelled.load(data, hierarchy, seed=seed, progress=say)
+        return _explain(task, out, solver, beam_width, sparsity, positive, seed, device, say)
+
+
+def _explain(
+    task: Labelled,
+    out: str | Path,
+    solver: str,
+    beam_width: int,
+    sparsity: int | None,
+    positive: bool,
+    seed: int,
+    device: str,
+    say: Progress,
+) -> dict[str, Any]:
     concepts, train, test = task.hierarchy.concepts, task.rows("train"), task.data.select("test")
     if barred := [concept.id for concept in concepts if "|" in concept.id]:
         raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
     summary: dict[str, Any] = {"data": task.data.fingerprint, "solver": solver}
     summary |= {"beam_width": beam_width, "sparsity": sparsity, "positive": positive}
     tree = task.fit(train)
-    for note in _notes(task, tree, test):
+    for note in (*task.data.notes, *_notes(task, tree, test)):
         say(note)
 
     steps = len(tree.levels) if sparsity is None else sparsity
@@ -67,14 +80,20 @@ def explain(
         raise HarpError(f"There is no solver {solver!r}. Use omp, beam or exact.")
 
     def code(rows: np.ndarray) -> Code:
-        blocks = (task.x(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK))
-        parts = [solvers[solver](x, sparsity=steps, device=device) for x in blocks]
+        parts = []
+        for block in np.split(rows, range(BLOCK, len(rows), BLOCK)):
+            parts.append(solvers[solver](task.x(block), sparsity=steps, device=device))
+            meter.advance(len(block))
         return Code(*map(np.concatenate, zip(*parts, strict=True)))
 
     say(f"Explaining {len(test):,} test rows over {len(tree.parent):,} concepts.")
-    found, width = code(test), len(tree.parent)
-    some = np.sort(np.random.default_rng(seed).permutation(train)[:CLASSIFIER_ROWS])
-    predicted = probes.classify(code(some).matrix(width), task.classes[some], found.matrix(width))
+    shuffled = np.random.default_rng(seed).permutation(train)
+    rank = pd.Series(shuffled).groupby(task.classes[shuffled]).cumcount()
+    some = np.union1d(shuffled[:CLASSIFIER_ROWS], shuffled[rank < EACH_CLASS])
+    meter, width = Meter(say, "Rows coded", len(test) + len(some)), len(tree.parent)
+    found, known = code(test), code(some).matrix(width)
+    inputs = known, task.classes[some], found.matrix(width)
+    predicted = classify(*inputs, lambda total: Meter(say, "Rows classified", total).advance)
 
     true = task.true_paths(tree, test)
     if (scored := true[:, 0] >= 0).any():
@@ -86,6 +105,7 @@ def explain(
     table = _described(task.hierarchy, tree, found)
     table.insert(0, "id", task.data.rows["id"].to_numpy()[test])
     table["predicted"] = [concepts[v].id for v in predicted]
+    task.data.check_unchanged()
     with whole_folder(out, "explanation") as folder:
         write_table(table[["id", "path"]], folder / "paths.csv")
         write_table(table, folder / "details.csv")

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin
@@ -132,12 +133,23 @@ def _read(name: str) -> dict[str, Any]:
 
 def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
     types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
-    for name in values:
-        if name not in PARAMETERS:
-            close = difflib.get_close_matches(str(name).lower(), PARAMETERS, n=1)
-            remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(PARAMETERS)}."
-            raise HarpError(f"There is no parameter {name!r}{where}. {remedy}")
+    for name in (name for name in values if name not in PARAMETERS):
+        raise HarpError(f"There is no parameter {name!r}{where}. {suggestion(name, PARAMETERS)}")
     return {name: convert(name, value, types[name], where) for name, value in values.items()}
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(str(name).lower(), known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
+
+
+def _items(text: str) -> object:
+    """A list, typed with commas alone, or as in Python or YAML."""
+    inner = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+    if inner.strip().startswith(("'", '"')):
+        with suppress(yaml.YAMLError):
+            return yaml.load(f"[{inner}]", yaml.BaseLoader)
+    return [part.strip().strip("'\"") for part in inner.split(",") if part.strip()]
 
 
 def convert(name: str, value: object, kind: Any, where: str = "") -> Any:
@@ -145,7 +157,7 @@ def convert(name: str, value: object, kind: Any, where: str = "") -> Any:
     if isinstance(value, bool) and kind in (int, float, str, tuple[str, ...]):
         raise HarpError(f"{name} cannot be {value}{where}: it is not a switch.")
     if get_origin(kind) in (list, tuple) and not isinstance(value, list | tuple):
-        value = [part.strip() for part in str(value).split(",") if part.strip()]
+        value = _items(str(value).strip())
     elif kind is str and isinstance(value, int | Path):
         value = str(value)  # papermill reads a folder named 2024 as a number
     try:

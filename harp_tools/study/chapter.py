@@ -5,12 +5,10 @@ import io
 import logging
 import os
 import shlex
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,13 +20,12 @@ from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from harp_core import HarpError, __version__
-from harp_core.methods import Definition
 from harp_core.ontology import Ontology
 from harp_tools.io.data import Data
 from harp_tools.io.files import bundled, check_folder, read_json, whole_folder, write_json
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
@@ -36,44 +33,10 @@ from harp_tools.study.columns import column
 from harp_tools.study.display import tables
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select
+from harp_tools.study.namespace import given_parameters, own_parameters, resolved
 from harp_tools.study.result import Result
 
 __all__: list[str] = []
-
-
-def given_parameters(namespace: Mapping[str, Any], own: Iterable[str]) -> dict[str, object]:
-    """The preset's values that papermill or the reader set, misspelt names included."""
-    if "study" in namespace:  # the cell is being rerun, after others made variables of their own
-        return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
-    hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *own}
-    ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
-    return {
-        name: value
-        for name, value in namespace.items()
-        if not (name.startswith("_") or name in hidden or value is None)
-        and not (callable(value) or isinstance(value, ModuleType | Definition | Arm))
-        and not any(module.get(name) is value for module in ours)  # an imported constant
-    }
-
-
-def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """The names that a notebook declares with a type and that no preset has, in that type."""
-    declared = namespace.get("__annotations__", {})
-    return {
-        name: convert(
-            name, namespace[name], eval(kind, dict(namespace)) if type(kind) is str else kind
-        )
-        for name, kind in declared.items()
-        if name in namespace and name not in ("preset", *PARAMETERS) and not name.startswith("_")
-    }
-
-
-def _resolved(preset: str, given: Mapping[str, object]) -> Preset:
-    try:
-        return resolve(preset, given)
-    except HarpError as error:
-        hint = " A chapter's own needs a type, as in `levels: int = 4`."
-        raise HarpError(f"{error}{hint * bool(given.keys() - set(PARAMETERS))}") from None
 
 
 def _word(value: object) -> str:
@@ -95,12 +58,13 @@ class Study:
     def __init__(self, chapter: str, namespace: Mapping[str, Any] | None = None) -> None:
         #: The chapter's own parameters, each in its declared type.
         self.parameters = own_parameters(namespace or {})
-        given = given_parameters(namespace or {}, self.parameters)
+        given = given_parameters(namespace or {})
         name = str(given.pop("preset", "open"))
         #: The `Preset`, with the given parameters applied.
-        self.preset = _resolved(name, given)
+        self.preset = resolved(name, given)
         if isinstance(namespace, dict):
             namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
+        self._namespace = namespace if isinstance(namespace, dict) else {}
         device = os.environ.get("HARP_DEVICE") or "auto"
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
@@ -134,13 +98,24 @@ class Study:
         """What a page may call each of the ontology's concepts."""
         return self.preset.names(self.ontology)
 
+    def corpus(self, name: str) -> Data:
+        """A DATA folder or bundled set, such as one of `preset.external`."""
+        return self.lab.corpus(name)
+
     def prototypes(self) -> Tensor:
         """(V, r) concept embeddings at c = 1. They are trained once, and cached."""
         return self.lab.prototypes()
 
+    def _arms(self, arms: Arms) -> list[Arm]:
+        """No run may use another value of a parameter than the one that the results record."""
+        for name, value in self.parameters.items():
+            if self._namespace.get(name, value) != value:
+                raise HarpError(f"{name} was {value!r} when the Study was made. Make it again.")
+        return as_arms(arms)
+
     def train(self, arms: Arms) -> None:
         """Train each arm at each seed, unless it is cached or another process is at it."""
-        self.lab.prepare(as_arms(arms))
+        self.lab.prepare(self._arms(arms))
 
     def run(
         self,
@@ -154,7 +129,7 @@ class Study:
 
         The rows are by default the training corpus's test rows, or all of another `corpus`.
         """
-        (one,) = as_arms(arm)
+        (one,) = self._arms(arm)
         if seed is not None:
             one = one._replace(changes={**one.changes, "seed": seed})
         return Result._of(self.lab.runs(one)[0], ScoredRows.of(self.lab, corpus, split))
@@ -163,7 +138,7 @@ class Study:
         self, arm: Arm | str, *, split: str | None = None, corpus: str | None = None
     ) -> list[Result]:
         """As `run`, for every seed."""
-        ((_, runs),) = measure.each(self.lab, as_arms(arm))
+        ((_, runs),) = measure.each(self.lab, self._arms(arm))
         return [Result._of(run, ScoredRows.of(self.lab, corpus, split)) for run in runs]
 
     def score(
@@ -181,7 +156,7 @@ class Study:
         `dw` brings `recall`, and `dw_own` for a method with a head on its codes. `auroc` is the
         probes' on the whole code, and `best_atom` that of each concept's best atom.
         """
-        scope, chosen = measure.Scope(corpus, split, min_support), as_arms(arms)
+        scope, chosen = measure.Scope(corpus, split, min_support), self._arms(arms)
         for metric in measure.find(metrics).values():
             measure.score(self.lab, self.manifest, table, chosen, metric, scope)
 
@@ -192,7 +167,7 @@ class Study:
 
         That of `cfs` is relative. `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
         """
-        (baseline,), scope, chosen = as_arms(against), measure.Scope(corpus), as_arms(arms)
+        (baseline,), scope, chosen = self._arms(against), measure.Scope(corpus), self._arms(arms)
         for name in measure.find(metrics):
             measure.compare(self.lab, self.manifest, table, chosen, baseline, name, scope)
 
@@ -275,12 +250,14 @@ class Study:
         name: str | None = None,
         note: str | None = None,
         sampled: str = "patients",
+        main: bool = False,
         **where: Any,
     ) -> None:
         """Show these metrics of a table's records, beside the paper's where it has the table.
 
         `rows` gives the fields that label a row, with their headings, and `across` a field that
-        groups the columns. `name` tells apart two views of one table.
+        groups the columns. `name` tells apart two views of one table. `harp reproduce` ends by
+        printing the `main` table, or else the first.
         """
         name, rows = name or str(table), dict(rows or {"method": "Method"})
         metrics = [metrics] if isinstance(metrics, str) else metrics
@@ -303,6 +280,8 @@ class Study:
         link = f"../results/{self.chapter}/{name}"
         page = shown.html(name=name, caption=caption, note=note, link=link, command=self._command)
         display({"text/html": page}, raw=True)
+        if main or "main.txt" not in self._files:
+            self._files["main.txt"] = shown.text(f"{caption} {note}")
         self._files |= {
             f"{name}.csv": shown.wide(),
             f"{name}.tex": shown.latex(f"{caption} {note}"),

@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -87,7 +88,7 @@ def test_a_drawn_split_keeps_patients_whole_in_any_order(make):
         ("id\n", None, "no rows"),
         ("id,x\n,1\n", None, "line 2: the id is blank"),
         ("id\na\nb\na\n", None, "line 4: the id 'a' is also on line 2"),
-        ("id,split\na,dev\n", None, "line 2: the split is 'dev'"),
+        ("id,split\na,eval\n", None, "line 2: the split is 'eval'"),
         ("id,concepts\na,x|?\n", None, "line 2.*mixes"),
         (ROWS.replace("train", "test"), None, r"'p1' is in train \(line 2\) and in test \(line 3"),
         (ROWS, np.ones((5, 2)), "5 rows but rows.csv has 4"),
@@ -109,7 +110,7 @@ def test_features_cut_short(make, kept):
         load_data(path.parent)
 
 
-@pytest.mark.parametrize(("split", "message"), [("val", "no 'val' rows"), ("dev", "no split")])
+@pytest.mark.parametrize(("split", "message"), [("val", "no 'val' rows"), ("eval", "no split")])
 def test_select_refuses(make, split, message):
     with pytest.raises(HarpError, match=message):
         load_data(make("id,split\na,train\n")).select(split)
@@ -153,3 +154,19 @@ def test_big_features_are_hashed_once(make, monkeypatch):
         patch.delattr(Data, "_hash_features")
         assert load_data(folder).fingerprint == first
     assert load_data(make(features=np.zeros((4, 3)))).fingerprint != first
+
+
+@pytest.mark.parametrize("event", ["saved over", "replaced", "removed"])
+def test_features_that_change_are_noticed(make, event):
+    path = make() / "features.npy"
+    os.utime(path, (1, 1))  # or a fast machine saves twice within one tick of the clock
+    data = load_data(path.parent)
+    path.chmod(0o640)
+    data.check_unchanged()
+    if event == "removed":
+        path.unlink()
+    else:
+        np.save(other := path if event == "saved over" else path.with_stem("new"), -data.features)
+        other.replace(path)
+    with pytest.raises(HarpError, match=r"features\.npy .* during the run"):
+        data.check_unchanged()

@@ -14,7 +14,6 @@ from harp_tools.runs import fit, scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import data as facts
 from harp_tools.study.experiments import tradeoff
 
 
@@ -26,10 +25,9 @@ def change_rows(folder, **columns):
 def test_two_corpora_cannot_share_a_title(tiny, tmp_path):
     a, b = (str(write_data(tmp_path / site / "scans")) for site in "ab")
     with pytest.raises(HarpError, match=re.escape(f"{a} and {b} are both titled 'scans'")):
-        facts.cohorts(Study("trial", tiny | {"external": [a, b]}), "t")
-    study = Study("trial", tiny | {"external": [a, f"{a}/../scans"]})  # one folder, twice
-    facts.cohorts(study, "t")
-    assert study.records("t", metric="rows")["dataset"].tolist() == ["data", "scans"]
+        list(map(Study("trial", tiny).corpus, [a, b]))
+    one_folder = map(Study("trial", tiny).corpus, [a, f"{a}/../scans"])
+    assert [corpus.title for corpus in one_folder] == ["scans", "scans"]
 
 
 def test_nor_can_two_sets_of_photographs(tmp_path):
@@ -63,7 +61,9 @@ def test_shuffled_anchors_do_not_follow_how_often_a_patient_is_imaged(tiny, monk
     change_rows(
         tiny["data"], patient=patients, concepts=np.where(patients % 2, "mass", ""), split="train"
     )
-    monkeypatch.setattr("harp_core.methods.fit_anchors", lambda features, labels, **_: labels[:, 0])
+    monkeypatch.setattr(
+        "harp_core.methods.fit_anchors", lambda x, labels, **_: labels.toarray()[:, 0]
+    )
     lab = Study("trial", tiny).lab
     real, dealt = (
         fit.targets(fit.training(lab, replace(lab.preset, method="anchored")), c)
@@ -84,3 +84,22 @@ def test_the_null_at_a_size_draws_new_sets_each_time(tiny, monkeypatch):
     found = scores.at_size(lab, lab.runs(arm("plain"))[0], ScoredRows.of(lab), 6)
     assert len(np.unique(drawn, axis=0)) == 4
     assert found["cfs_null"].shape == found["cfs"].shape and (found["cfs_null"] > 1).all()
+
+
+@pytest.mark.parametrize("method", ["anchored", "supervised"])
+def test_too_many_concepts_are_refused_before_any_fit(tiny, monkeypatch, method):
+    for name in ("fit_anchors", "make_supervision"):
+        monkeypatch.setattr(f"harp_core.methods.{name}", None)
+    with pytest.raises(HarpError, match=r"more concepts \(\d\) than atoms \(5\)"):
+        Study("trial", tiny | {"atoms": 5}).train(method)
+
+
+def test_training_reports_the_time_left_and_stops_if_the_features_change(tiny, monkeypatch, caplog):
+    monkeypatch.setattr("harp_tools.io.progress.EVERY", 0)
+    study = Study("trial", tiny)
+    study.train("plain")
+    assert "Device: " in caplog.text and re.search(r"Epochs: 3 of 4, [\d:]+ left", caplog.text)
+    path = Path(tiny["data"], "features.npy")
+    np.save(path, np.load(path) + 1)
+    with pytest.raises(HarpError, match=r"features\.npy"):
+        study.train("harp")

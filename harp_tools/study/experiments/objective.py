@@ -52,7 +52,7 @@ def exact_targets(study: Study, table: str, arms: Sequence[Arm]) -> None:
             values, count = values * mask[:, None], int(mask.sum())
         else:  # anchors are fitted in float32, so their labels stand for them
             control = method.controls.get(one.control, lambda make, source: make(source))
-            values = control(lambda source: source.findings.labels, source)
+            values = control(lambda source: source.findings.labels.toarray(), source)
             count = len(values)
         fields = named(one) | {"dataset": lab.data.title, "split": "train"}
         study.record(table, "targeted", count, **fields)
@@ -68,7 +68,8 @@ def exact_losses(study: Study, table: str, arms: Sequence[Arm]) -> None:
     for one in arms:
         preset = replace(lab.runs(one)[0].preset, atoms=ATOMS, k=K)
         source: Any = fit.Source(lab, preset, lab.data, rows)
-        few = altered(source, reserved=np.unique(source.labels.indices)[:K])
+        reserved, known = np.unique(source.labels.indices)[:K], np.full(len(rows), True)
+        few = altered(source, reserved=reserved, known=known)
         targets, model = fit.targets(few, one.control), Model(x.shape[1], DIMENSIONS, preset)
         lab.draw(rng := np.random.default_rng(0))  # the weights come next in the stream
         for weights in model.parameters():
