@@ -46,7 +46,7 @@ def cases(*groups):
 def test_every_answer_in_every_layout(layout):
     answers = {
         "-ptx": "No|NO|no.|N|None|Absent|negative|Not seen|None identified|No evidence|nil|false"
-        "|not present|Ruled out|Resolved|neg",
+        "|not present|Ruled out|Resolved|neg|denied|undetected|no evidence for this",
         "ptx": "Yes|Y|present|Positive|small|Yes, left|no change|unchanged|not resolved|Large",
         "?ptx": "Possible|equivocal|Indeterminate|cannot be excluded|maybe|suspected",
         "": "N/A|n/a|not assessed|Unknown",
@@ -397,6 +397,47 @@ def test_sections_that_count(report, expected):
     assert read(report) == expected, report
 
 
+@cases(
+    ("-ptx", "Pneumothorax is negative", "Pneumothorax? No.", "Pneumothorax. No.",
+     "Pneumothorax was denied.", "Pneumothorax: -ve", "Pneumothorax -ve", "Negative pneumothorax.",
+     "Nil pneumothorax.", "Ø pneumothorax", "Pneumothorax is undetectable.",
+     "Evaluation for pneumothorax is negative.", "Findings inconsistent with pneumothorax."),
+    ("-ptx eff", "Pneumothorax is negative and effusion is positive.",
+     "Pneumothorax no, effusion yes",
+     "Effusion present, pneumothorax negative.", "No pneumothorax, positive for effusion.",
+     "No pneumothorax | Small effusion", "Pneumothorax\nNo\nEffusion\nYes\nNodule\nN/A",
+     "No&nbsp;pneumothorax.&nbsp;Effusion.",
+     r"HISTORY: edema\nFINDINGS: No pneumothorax\nEffusion"),
+    ("-ptx -eff", "Pneumothorax and pleural effusion are negative."),
+    ("?ptx", "Indeterminate for pneumothorax.", "Doubtful pneumothorax",
+     "Pneumothorax cannot be assessed.", "Recommend CT to look for pneumothorax."),
+    ("pna", "Gram negative pneumonia.", "Pneumonia, cultures negative.", "Pneumonia, nil else."),
+    ("eff", "Effusion and the remainder is negative.", "Effusion of doubtful significance.",
+     "Given the effusion the heart size cannot be assessed.", "Effusion, otherwise negative."),
+)  # fmt: skip
+def test_verdicts(report, expected):
+    assert read(report) == expected, report
+
+
+@cases(
+    (
+        "eff -pna",
+        "STUDY: Chest PA. No pneumonia. Small effusion.",
+        "STUDY: CHEST PA. SMALL EFFUSION. IMPRESSION: NO PNEUMONIA.",
+        "TECHNIQUE: PA. Two images were obtained. The frontal view shows effusion. No pneumonia.",
+        "EXAM: CXR. HISTORY: edema. COMPARISON: None. Effusion. No pneumonia.",
+        "TECHNIQUE: Portable chest. Effusion. No pneumonia. COMPARISON: none.",
+        "COMPARISON: Jan. 3, by Dr. Other. CT from 2011 showed edema. Effusion. No pneumonia.",
+        "HISTORY: edema\nEXAM: CXR\nSmall effusion. No pneumonia.",
+        "HISTORY: edema. Lungs: effusion. No pneumonia.",
+        "history: edema findings: effusion impression: no pneumonia",
+        "FINDINGS: Effusion. No pneumonia.\nICD-10: J81 edema",
+    ),
+)
+def test_findings_that_run_on_from_the_preamble(report, expected):
+    assert read(report) == expected, report
+
+
 def test_a_phone_call_is_no_finding():
     report = " HISTORY: Line.\n \n Goiter.\n \n Findings were discussed with Dr. ___ at 10 a.m."
     assert findings_text(report) == "Goiter."
@@ -407,6 +448,7 @@ def test_a_phone_call_is_no_finding():
     ["N/A", "n/a.", "NA", "None", "null", "nan", "-", "???", "Pending", "Report not available.",
      "No report", "FINDINGS: N/A\nIMPRESSION: N/A", "Impression: see above", "XXXX.", "Findings",
      "Pneumothorax: N/A\nEffusion: N/A", "Pneumothorax:\nEffusion:", "History\nPneumonia.",
+     "TECHNIQUE: PA. Two images were obtained.", "HISTORY: Cough. Treated for pneumonia.",
      "CHEST X-RAY\nPatient: Ann Other\nHistory: edema", " WET READ: Edema.\n FINAL REPORT\n",
      " WET READ:\n IMPRESSION: Edema.\n FINAL REPORT\n HISTORY: Cough."],
 )  # fmt: skip

@@ -14,7 +14,7 @@ _WORDINGS: dict[Answer, str] = {
     "present": "yes|y|true|1|positive|pos|present|seen|+|stable|unchanged|no change|not resolved|"
     + "|".join(SIZES),
     "negated": "no|n|false|0|none|nil|nothing|negative|absent|not|no longer|never|resolved|removed"
-    "|excluded|ruled out|-|–|—|−",
+    "|excluded|ruled out|denied|nope|zero|undetected|undetectable|-|–|—|−",
     "uncertain": "?|maybe|possible|possibly|uncertain|unsure|unclear|equivocal|indeterminate"
     "|questionable|query|suspected|suspicious|unlikely|doubtful|not excluded|not ruled out"
     "|can not excluded|can not exclude|can not ruled out|can not rule out|not sure",
@@ -27,10 +27,13 @@ _PADDING = (SEEN | SIDES) - {"suspected"} | word_set(
     "is are was there be been has have of on in the this either both side sides evidence sign signs"
     " definite definitely significant obvious convincing radiographic now today currently current"
     " study exam examination film radiograph bilaterally entirely completely totally clearly"
+    " for"
 )
 _ASIDE = re.compile(r"[,(;]| [-–—] ")
 _SEPARATOR = re.compile(r"[:=?]| [-–—]+ |[–—]|-{2}| ?-(?= )|\.{2}|…| ?\(|->|→| \| ")
-_LAST_WORD = re.compile(r"(?<=\w)(?:[,;]? |-)(yes|no|y|n|none|nil|negative|n/a)\.?$", re.IGNORECASE)
+_LAST_WORD = re.compile(
+    r"(?<=\w)(?:[,;.]? |-)(yes|no|y|n|none|nil|negative|n/a)\.?$", re.IGNORECASE
+)
 _NO_LABEL = VERBS | word_set("and or but with shows demonstrate show reveal see again otherwise")
 _LONGEST = 80
 
@@ -60,6 +63,8 @@ def split_answer(text: str) -> tuple[str, Answer, str] | None:
             aside = _ASIDE.search(text, text.index(value[:1], mark.end()) + 1)
             return text[: mark.start()], kind, text[aside.end() :] if aside else ""
     last = _LAST_WORD.search(text) if len(text) < _LONGEST else None
+    if last and last[1].lower() == "negative" and "," in text[: last.start()]:
+        return None  # "pneumonia, cultures negative"
     if last and not _NO_LABEL.intersection(tokens(text)) and (kind := answer(last[1])):
         return text[: last.start()], kind, ""
     return None

@@ -12,7 +12,7 @@ __all__: list[str] = []
 
 _SENTENCE = re.compile(
     r"\.(?<!\bvs\.)(?<!\be\.g\.)(?<!\be\.)(?<!\bdr\.)(?<!\bapprox\.)(?<!\.\.)"
-    r"(?!\.|(?<=\d\.)\d|(?<=\b[ap]\.)m\b)|;(?! no\.?$)|[!•]"
+    r"(?!\.|(?<=\d\.)\d|(?<=\b[ap]\.)m\b| no\.(?! ?\d))|;(?! no\.?$)|[!•]"
     r"| (?<![:=-] )\(?\d{1,2}[.)](?= [a-z])",
     re.IGNORECASE,
 )
@@ -23,12 +23,13 @@ _LOST_BREAK = re.compile(
 )
 _TURN = re.compile(
     r"\b(?:but|however|although|though|except|whereas|while|aside from|apart from|other than"
-    r"|besides)\b|(?<=\?) |\.{2,}|…| [-–—] (?!or\b|and\b)(?!(?:is|are|was|has|not|can)\b)"
+    r"|besides)\b|(?<=\?) | \| |\.{2,}|…| [-–—] (?!or\b|and\b)(?!(?:is|are|was|has|not|can)\b)"
 )
 _COLON = re.compile(r":(?!\d\d)")
 _NEXT_LABEL = re.compile(r" (?=(?:[A-Z][a-z]+ ){0,2}[A-Z][a-z]+(?: [a-z]+){0,3} ?$)")
 _DASHED = re.compile(
-    r"((?:[-–—=?] ?|\()(?:yes|no|none|absent|present|negative|positive)\)?)"
+    r"((?:[-–—=?] ?|\()(?:yes|no|none|absent|present|negative|positive)\)?"
+    r"|(?<=\w) (?:yes|no|negative|positive)(?=,)|(?<=\w) present(?=, [\w ]{1,40} (?:no|negative)$))"
     r"(?:,| \||(?-i: (?=[A-Z][a-z])))",
     re.IGNORECASE,
 )

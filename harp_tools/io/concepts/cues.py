@@ -16,20 +16,23 @@ Rule = tuple[Status, Reach]
 _NOTHING: Rule = ("present", "ahead")
 _PHRASES: dict[Rule, str] = {
     _NOTHING: "not only|not just|not previously|no doubt|not absent|without doubt|without a doubt"
-    "|or change in|or interval change in|or significant change in",
+    "|or change in|or interval change in|or significant change in|positive for|little doubt",
     ("negated", "ahead"): "nor|neither|negative for|free of|free from|clear of|absence of|lack of"
     "|rather than|instead of|excludes|rules out|nothing to suggest|nothing to indicate|none of"
-    "|fails to show|failed to show|fails to demonstrate|failed to demonstrate|fails to reveal",
-    ("negated", "behind"): "none",
+    "|fails to show|failed to show|fails to demonstrate|failed to demonstrate|fails to reveal"
+    "|nil|denies|devoid of|inconsistent with|not positive for",
+    ("negated", "behind"): "none|not a feature",
     ("uncertain", "ahead"): "possible|possibly|may|might|could|questionable|question|questioned"
     "|suspicious for|suspicion|concerning for|concern for|worrisome for|suspect|equivocal"
     "|evaluate for|evaluation for|evaluation of|correlate for|correlate clinically for"
     "|differential|if|whether|perhaps|either|history of|possibility of|query"
-    "|suggestive of|suggesting|suggest|suggests",
+    "|suggestive of|suggesting|suggest|suggests|assess for|look for|check for|uncertain for"
+    "|indeterminate for|inconclusive for|low probability of|low likelihood of|doubt",
     ("uncertain", "behind"): "is possible|are possible|also possible|remains possible"
     "|may be present|might be present|could be present|unlikely|not likely"
     "|less likely|a consideration"
-    "|a possibility|is questionable|is equivocal|is uncertain|is doubtful",
+    "|a possibility|is questionable|is equivocal|is uncertain|is inconclusive",
+    ("uncertain", "subject"): "can not be assessed|can not be evaluated",
     ("uncertain", "both"): "versus|vs|?",
 }
 _RULES = {tuple(cue.split()): rule for rule, cues in _PHRASES.items() for cue in cues.split("|")}
@@ -57,8 +60,13 @@ _BETWEEN = word_set(
     " of shown show xxxx also now since"
 )
 _NOW = word_set("this today current present these")
+# These go before a finding or after it: "absent edema", "edema is absent".
+_VERDICTS: dict[str, Status] = {
+    **dict.fromkeys(("absent", "denied", "undetectable", "undetected"), "negated"),
+    **dict.fromkeys(("suspected", "doubtful"), "uncertain"),
+}
 _FIRST = {cue[0] for cue in _RULES}.union(
-    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, ("absent", "suspected")
+    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, ("negative",)
 )
 _WINDOW = 9
 
@@ -108,9 +116,22 @@ def _read(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, R
             "uncertain" if before & {"may", "might", "could", "possibly"} else "negated"
         )
         return at + 1, (status, "object" if _attributive(words, at, starts) else "behind")
-    if word in ("absent", "suspected"):
+    if word in _VERDICTS and (word != "doubtful" or _word(words, at - 1) != "of"):
         reach: Reach = "ahead" if _attributive(words, at, starts) else "behind"
-        return at + 1, ("negated" if word == "absent" else "uncertain", reach)
+        return at + 1, (_VERDICTS[word], reach)
+    return _negative(words, at, starts) if word == "negative" else None
+
+
+def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, Rule] | None:
+    """Said of a finding, and not in "gram negative pneumonia" or "edema, cultures negative"."""
+    after = _word(words, at + 1)
+    if at == 0 and 1 in starts and after != "chest":
+        return 1, ("negated", "object")
+    noun = at - 1 - (_word(words, at - 1) in AUXILIARIES)
+    if after in ("", ",", "and", "with", "bilaterally", "today") and (
+        noun in starts or noun - 1 in starts
+    ):
+        return at + 1, ("negated", "behind")
     return None
 
 

@@ -19,7 +19,7 @@ Kind = Literal[
 _NAMES: dict[Kind, frozenset[str]] = {
     "aside": word_set(
         "wet provisional preliminary pfi notification recommendation addendum communication"
-        " signed signature dictated attestation plan advice"
+        " signed signature dictated attestation plan advice icd cpt billing"
     ),
     "history": word_set(
         "indication history hx reason clinical information condition question complaint symptom"
@@ -63,6 +63,7 @@ _CAPITALS = "FINDINGS?|IMPRESSIONS?|CONCLUSIONS?|INDICATIONS?|HISTORY|COMPARISON
 _TITLES = "Findings?|Impressions?|Conclusions?|Indications?|History"
 _NAME = r"[A-Za-z0-9][\w ()/,&'-]{1,70}?"
 _WITH_COLON = re.compile(rf"(?:^|(?<=[.?;] ))({_NAME}) ?:(?!\d\d)|\b({_CAPITALS}|{_TITLES}) ?:")
+_LOWERED = re.compile(r"(?<!\bclinical)(?<!\bprior)(?<!\bprevious) (findings|impression) ?:")
 _WITH_MARK = re.compile(rf"({_NAME})(?: ?[-–—=]+ |[–—]|--|[.;] )")
 _WITH_NOTHING = re.compile(rf"(?:^|(?<=[.?] ))((?:CLINICAL )?(?:{_CAPITALS})) (?=\d|[A-Z]?[ a-z])")
 _RUN_IN = re.compile(rf"((?:CLINICAL |Clinical )?(?:{_TITLES.upper()}|{_TITLES})) (?=([A-Z]\w*))")
@@ -86,6 +87,8 @@ def pieces(line: str, after_break: bool) -> Iterator[Piece]:
         yield Piece("title" if kind == "view" else kind, "")
         return
     marks = [(m, _kind(m[1] or m[2], False)) for m in _WITH_COLON.finditer(bare)]
+    if bare.islower() and marks and marks[0][1] in ("history", "method"):  # a corpus in lower case
+        marks += [(m, _kind(m[1], True)) for m in _LOWERED.finditer(bare)]
     marks += [(m, _kind(m[1], True)) for m in _WITH_NOTHING.finditer(bare)]
     if (
         after_break
@@ -98,7 +101,8 @@ def pieces(line: str, after_break: bool) -> Iterator[Piece]:
         marks.append((first, found if after_break or found in ("findings", "impression") else None))
     kind, reached = None, 0
     for match, found in sorted(marks, key=lambda mark: mark[0].start()):
-        if found is None or match.start() < reached or (found == "subheading" and match.start()):
+        inside = found == "subheading" and match.start() and kind not in ("history", "method")
+        if found is None or match.start() < reached or inside:
             continue
         if kind or match.start():
             yield Piece(kind, bare[reached : match.start()].strip())

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from html import unescape
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from harp_tools.io.concepts.answers import answer, lead_in
 from harp_tools.io.concepts.words import VERBS, tokens
-from harp_tools.io.concepts.wraps import LABEL, is_wrap
+from harp_tools.io.concepts.wraps import CELL, LABEL, is_wrap
 
 __all__: list[str] = []
 
@@ -21,7 +22,11 @@ _RULE = re.compile(r"[-=_*~#|:+ ]+")
 _EMPHASIS = re.compile(r"\*{2,3}|(?<![\w*])[*_]{1,2}(?=[^\W_])|(?<=[^\W_]|[:.])[*_]{1,2}(?![\w*])")
 _BOLD_LABEL = re.compile(r"^\*\*([^*:]{1,60})\*\* (?=[A-Z\d])")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|span)>", re.IGNORECASE)
-_TAG_BREAK = re.compile(r"</?(?:br|p|li|ul|ol|div|h\d) ?/?>", re.IGNORECASE)
+# Also as JSON, spreadsheets and HL7 escape a line break.
+_TAG_BREAK = re.compile(
+    r"</?(?:br|p|li|ul|ol|div|h\d) ?/?>|(?-i:(?:\\r)?\\n)|_x000D_\n?|\\\.br\\", re.IGNORECASE
+)
+_ENTITY = re.compile(r"&#?\w{2,6};")
 _SIDE = re.compile(r"(?:left|right|[lr])(?: side)? ?[:-]", re.IGNORECASE)
 _TWO_SENTENCES = re.compile(r"[^\W\d]{3}\. \w")
 _LEADS = (" of", " for", " OF", " FOR")
@@ -35,6 +40,7 @@ class _Entry(NamedTuple):
 
 def plain_lines(text: str) -> Iterator[str]:
     """The lines, without Markdown, tags or runs of spaces. A table's row reads `label: value`."""
+    text = _ENTITY.sub(lambda entity: unescape(entity[0]), text)
     for raw in _TAG_BREAK.sub("\n", _TAG.sub("", text)).splitlines():
         line = " ".join(raw.lstrip("\ufeff").split())
         if _RULE.fullmatch(line):
@@ -113,7 +119,7 @@ def _unwrap(lines: list[str]) -> Iterator[tuple[bool, str]]:
         elif marker or _BOX.match(text) or (_BOX.search(parts[-1]) and not text[0].islower()):
             joins = False
         else:
-            labelled = len(parts) > 1 and parts[-2][-1] in ":?"
+            labelled = len(parts) > 1 and (parts[-2][-1] in ":?" or CELL.fullmatch(parts[-1]))
             above = f"{parts[-2][-80:]} {parts[-1]}" if labelled else parts[-1]
             joins = is_wrap(above, text, capital=capital, width=width, stops=stops)
         if not joins:

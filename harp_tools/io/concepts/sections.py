@@ -20,6 +20,14 @@ _PLACEHOLDER = re.compile(
     r"not (?:yet )?(?:available|applicable|reported|provided|dictated|done|performed))"
 )
 _PREAMBLE = ("history", "method")
+_STOP = re.compile(r"(?<!\bdr)(?<!\bvs)\. ", re.IGNORECASE)
+# How a sentence about the technique or the comparison begins or ends.
+_METHOD = re.compile(
+    r"\d(?![\d.]* ?[cm]m\b)|(?:prior|previous|xxxx)\b"
+    r"|(?:\S+ ){0,3}(?:views?|projections?|radiographs?|x-?rays?|films?|images?|ct|mri|pa|ap"
+    r"|contrast|dose|technique|comparisons?)\b|.*\b(?:obtained|performed|acquired|submitted)$"
+)
+_REPORTS = re.compile(r"\b(?:there|shows?|demonstrates?|reveals?|compared|in comparison)\b")
 
 
 class _Section(NamedTuple):
@@ -54,12 +62,10 @@ def _sections(text: str) -> Iterator[_Section]:
                 kind = None
             if kind == "title" and section.kind in ("findings", "impression"):
                 kind = "view"
-            # Findings go on after a sentence that names the comparison.
-            interrupts = kind == "method" and section.kind == "findings"
             if kind:
                 yield section
                 section = _Section(kind, [])
-            section.lines.extend(words.replace(". ", ".\n", int(interrupts)).split("\n"))
+            section.lines.append(words)
         after_break = _seems_finished(section.lines[-1])
     yield section
 
@@ -90,11 +96,27 @@ def _read(sections: list[_Section]) -> str | None:
 def _trailing(kind: Kind, lines: list[str]) -> list[str]:
     """What follows the header's own paragraph. A technique or comparison ends at a full stop."""
     first = next((n for n, line in enumerate(lines) if line), len(lines))
-    for n in range(first + 1, len(lines)):
-        ended = kind == "method" and lines[n - 1].lower().endswith((".", "none"))
-        if not lines[n] or ended or (first == 0 and LABEL.match(lines[n])):
-            return lines[n:]
+    for n, line in enumerate(lines[first:], first):
+        if n > first:
+            ended = kind == "method" and _ends_method(lines[n - 1], line)
+            if not line or ended or (first == 0 and LABEL.match(line)):
+                return lines[n:]
+        for stop in _STOP.finditer(line) if kind == "method" else ():
+            if not _is_method(line[stop.end() : stop.end() + 120]):
+                return [line[stop.end() :], *lines[n + 1 :]]
     return []
+
+
+def _ends_method(line: str, below: str) -> bool:
+    if line.lower().endswith((".", "none")):
+        return True
+    return _seems_finished(line.lower()) and below[:2].istitle() and not _is_method(below[:120])
+
+
+def _is_method(text: str) -> bool:
+    """Whether the first sentence says more of how the image was taken, and not what it shows."""
+    sentence = _STOP.split(text.lower())[0].rstrip(".")
+    return not _says(sentence) or bool(_METHOD.match(sentence) and not _REPORTS.search(sentence))
 
 
 def _usable(lines: list[str]) -> list[str]:

@@ -10,9 +10,10 @@ _SHORT = {
     "cannot": "can not", "can't": "can not", "cant": "can not", "won't": "will not",
     "w/o": "without", "w/": "with", "r/o": "rule out", "s/p": "after", "h/o": "history of",
     "c/w": "consistent with", "there's": "there is", "neg": "negative", "&": "and",
+    "-ve": "negative", "+ve": "positive", "ø": "no",
 }  # fmt: skip
 _SHORTENED = re.compile(
-    rf"(?<![\w/])(?:({'|'.join(_SHORT)})"
+    rf"(?<![\w/])(?:({'|'.join(map(re.escape, _SHORT))})"
     r"|(is|are|was|were|do|does|did|has|have|had|could|would|should)n'?t)(?![\w/])"
 )
 

@@ -18,6 +18,7 @@ from harp_tools.io.concepts.words import (
 __all__: list[str] = []
 
 LABEL = re.compile(r"[^\W\d_][\w ()/&-]{0,40}:(?!\d\d)")
+CELL = re.compile(r"Yes|No|None|Absent|Present|Negative|Positive|N/A", re.IGNORECASE)
 
 _LINKS = word_set(
     "and or nor of for with without to in on at by from than as versus vs but which that within"
@@ -48,6 +49,8 @@ def is_wrap(line: str, below: str, *, capital: bool, width: int, stops: bool) ->
         return False
     if line[-1] in ":?":
         return answer(below) is not None
+    if CELL.fullmatch(below) and len(line) < _NARROWEST and not ends_in_answer(line):
+        return True  # a table that was pasted with a cell to a line
     lower = below[0].islower()
     fresh = below[0].isupper() and not below.split()[0].isupper()
     fresh |= below[0].isupper() and not below.isupper() and below[1:2] == " "
