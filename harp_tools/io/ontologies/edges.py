@@ -60,6 +60,9 @@ def _table(path: Path) -> pd.DataFrame:
                 table = pd.DataFrame(pairs, table.index, table.columns, dtype=str)
     for end in _ENDS:
         table[end] = legible(table[end], path)
+    # pandas writes a column of numbers as 2.0 if a root leaves a blank in it.
+    if table["child"].str.isdigit().all() and table["parent"].str.fullmatch(r"(\d+\.0)?").all():
+        table["parent"] = table["parent"].str.removesuffix(".0")
     check_keys(table["child"], path, unique=False)
     return table
 
