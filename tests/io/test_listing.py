@@ -235,3 +235,23 @@ def test_the_two_routes_agree(tmp_path_factory, images, layout, image, patient, 
     one, other = (route(place, text.getvalue())[0] for route in (as_rows, as_folder))
     assert concepts(one) == concepts(other) == ["|".join(sorted(found)) for _, found in images]
     assert groups(one) == groups(other) and len(groups(one)) == len({who for who, _ in images})
+
+
+@pytest.mark.parametrize("header", ["finding,present", "label,value", "finding,label"])
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("yes", "no")])
+def test_a_long_table_says_which_of_its_names_are_present(read, header, yes, no):
+    lines = f"a,edema,{yes}\na,mass,{no}\nb,edema,{no}\nb,mass,{yes}\nc,mass,{no}\nc,edema,-1\n"
+    data, said = read(f"image,{header}\n{lines}")
+    assert concepts(data) == ["edema", "mass", ""]
+    assert f"where {header.split(',')[1]!r} says 1 or yes" in said
+
+
+@pytest.mark.parametrize("cell", ['"[1, 0, 0]"', "[0. 1. 0.]"])
+def test_a_vector_of_flags_is_not_taken_for_names(read, cell):
+    with pytest.raises(HarpError, match=r"line 2: .* names no concept"):
+        read(f"image,labels\na,{cell}\nb,{cell}\n")
+
+
+def test_the_header_of_a_joined_file_is_no_row(read):
+    data, _ = read("Image,edema,mass\na,1,0\nImage,edema,mass\nb,0,1\n")
+    assert concepts(data) == ["edema", "mass"]

@@ -24,6 +24,7 @@ _OPENS = re.compile(r"""(c?\(|[\[{])[\[(\s]*['"‘“]""")
 _AROUND = re.compile(r"c?[\[({]([\[\](),;\s]|nan|None|null|NA)*[\])}]")
 _EMPTY = re.compile(r"\[\s*\]|\{\s*\}|(c|set|list)?\(\)|character\(0\)")
 _BARE = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}")
+_VECTOR = re.compile(r"[\[(]\s*[01](\.0*)?([,\s]+[01](\.0*)?)+\s*[\])]")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))")
 _PROSE = re.compile(r"[a-z]{3}\.(\s|$)|^no (?!findings?$)|\b(is|are)\b|(\w+ ){8}", re.IGNORECASE)
 
@@ -33,6 +34,12 @@ def read_cells(column: pd.Series, path: Path, notes: list[str]) -> list[Names | 
     column = legible(column, path)
     first = column.drop_duplicates()
     lines = dict(zip(first, first.index, strict=True))
+    vectors = [cell for cell in lines if _VECTOR.fullmatch(cell)]
+    if vectors and set(lines) <= {"", "?", *vectors}:
+        raise HarpError(
+            f"{path}, line {lines[vectors[0]]}: {vectors[0][:60]!r} is a vector of 0 and 1, which "
+            "names no concept. Write the names, as a|b, or a 0/1 column for each concept."
+        )
     lists = all(is_list(c) or _BARE.fullmatch(c) or fold(c) in {"", "?", *MISSING} for c in lines)
     lists = lists and any(c[:1] in "[{" or is_list(c) for c in lines if c)
     # In our own two columns a name is as written; under other names, the corpora's habits hold.

@@ -1,5 +1,6 @@
 """Which columns of a table hold its labels, and what they say of each line."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ __all__: list[str] = []
 
 # Names that promise labels. One such as `diagnosis` or `class` may only describe the rows.
 _PLAINLY_LABELS = ("label", "concept", "findinglabel")
+_ANSWERS = re.compile("value|(is)?(present|positive)|presence|status|answer|label|confidence")
 
 
 class Findings(NamedTuple):
@@ -45,6 +47,20 @@ def read_findings(
     if column is None:
         return None
     return Findings(read_cells(table[column], path, notes), notes, column=column)
+
+
+def read_answers(table: pd.DataFrame, path: Path) -> Findings | None:
+    """A long table, in which each line names a concept and says whether the image has it."""
+    answers = [n for n in table.columns if _ANSWERS.fullmatch(key(n)) and flags.is_flags(table[n])]
+    named = (n for n in candidates(table, "labels") if _holds_names(table, n, False))
+    if not answers or not (column := next((n for n in named if n not in answers), None)):
+        return None
+    notes = [f"The concepts come from the column {column!r}, where {answers[0]!r} says 1 or yes."]
+    values = flags.read_flags(table, answers[:1])[:, 0].tolist()
+    lines = list(zip(read_cells(table[column], path, notes), values, strict=True))
+    present = [None if v == flags.UNKNOWN else row if v == flags.YES else () for row, v in lines]
+    uncertain = [row if row and v == flags.UNCERTAIN else () for row, v in lines]
+    return Findings(present, notes, uncertain, column)
 
 
 def _holds_names(table: pd.DataFrame, name: str, reports: bool) -> bool:

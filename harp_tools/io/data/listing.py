@@ -9,7 +9,7 @@ from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.data.cells import NO_FINDING, Names
 from harp_tools.io.data.columns import candidates, is_known, is_ticked, key
-from harp_tools.io.data.findings import Findings, read_findings
+from harp_tools.io.data.findings import Findings, read_answers, read_findings
 from harp_tools.io.data.patients import find_patients, patient_column
 from harp_tools.io.data.rows import read_splits, split_name, view_name
 from harp_tools.io.tables import check_keys, read_table
@@ -44,6 +44,11 @@ class Listing:
 def read_listing(path: Path, by: str, *, reports: bool = False) -> Listing:
     """Lines that agree in the role `by`, which is `id` or `image`, become one row."""
     table = read_table(path, optional=_OURS, hint=is_known)
+    if len(table.columns) > 1:  # files that were joined repeat their header
+        again = table
+        for name in table.columns:
+            again = again[again[name].str.casefold() == name.casefold()]
+        table = table.drop(again.index)
     roles = _roles(table, by, path)
     if table.empty:
         return Listing(table, roles, None, None, None, table[roles["id"]], [], [])
@@ -51,7 +56,8 @@ def read_listing(path: Path, by: str, *, reports: bool = False) -> Listing:
         table[roles[by]] = table[roles[by]].str.replace("\\", "/")
     notes: list[str] = []
     keys = table[roles[by]]
-    findings = read_findings(table, set(roles.values()), path, reports=reports)
+    findings = None if keys.is_unique else read_answers(table, path)
+    findings = findings or read_findings(table, set(roles.values()), path, reports=reports)
     check_keys(keys, path, unique=findings is None)
     varying: list[str] = []
     if findings and not keys.is_unique:
