@@ -104,8 +104,7 @@ new, old = (
     {m: study.by_seed("own", m, method=method) for m in ("cfs", "cfs_null", "best_atom", "fvu")}
     for method in (matryoshka.label, "Plain")
 )
-(change,) = study.records("own-tests", metric="best_atom_change", method="Matryoshka").itertuples()
-clear = "excludes" if change.low > 0 or change.high < 0 else "includes"
+gains = study.by_seed("own-tests", "best_atom_change", method="Matryoshka")
 study.say(f"""
     The shortest prefix carries {study.text("own", "first", method="Matryoshka")} of the activation,
     against {study.text("own", "first", method="Plain")} in the plain dictionary. Matryoshka's CFS is
@@ -115,8 +114,9 @@ study.say(f"""
     {relative(old["cfs"], old["cfs_null"])} theirs. Only that gap is about concepts.
 
     A concept's best atom has an AUROC of {new["best_atom"].mean():.3f}, which is
-    **{gap(new["best_atom"], old["best_atom"])}** the plain dictionary's; the interval over patients
-    {clear} zero. Unexplained variance is {relative(new["fvu"], old["fvu"])}.
+    **{gap(new["best_atom"], old["best_atom"])}** the plain dictionary's; seed by seed, the change runs
+    from {gains.min():+.3f} to {gains.max():+.3f}. Unexplained variance is
+    {relative(new["fvu"], old["fvu"])} the plain dictionary's.
 """)
 
 # %% [markdown]

@@ -14,8 +14,9 @@
 # over the atoms. The **Concept Fragmentation Score** is the effective number of atoms (equations 10
 # to 12):
 #
-# $$p_v[j] = \frac{\sum_{i \in S_v} z_{ij}}{\sum_\ell \sum_{i \in S_v} z_{i\ell}}, \qquad
-# H_v = -\sum_j p_v[j] \log p_v[j], \qquad \mathrm{CFS}_v = e^{H_v}.$$
+# $$p_v[j] = \frac{\sum_{i \in S_v} z_{ij}}{\sum_\ell \sum_{i \in S_v} z_{i\ell}},$$
+#
+# $$H_v = -\sum_j p_v[j] \log p_v[j], \qquad \mathrm{CFS}_v = e^{H_v}.$$
 #
 # ```{literalinclude} ../../harp_core/metrics.py
 # :pyobject: cfs

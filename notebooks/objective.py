@@ -16,7 +16,9 @@
 #
 # A row $x$ is coded by its $k$ largest activations, and rebuilt from their atoms (equation 1):
 #
-# $$z = \mathrm{TopK}(\mathrm{ReLU}(Ex + b_E)), \qquad \hat x = Dz + b_D.$$
+# $$z = \mathrm{TopK}(\mathrm{ReLU}(Ex + b_E)),$$
+#
+# $$\hat x = Dz + b_D.$$
 #
 # ```{literalinclude} ../../harp_core/dictionary.py
 # :pyobject: top_k
@@ -30,8 +32,9 @@
 # Every method pays for the error and for the size of the code (equation 2). By default the error is
 # also divided by the number of features, for [a reason given elsewhere](../choices.md).
 #
-# $$\mathcal L_\text{rec} = \frac1n \sum_i \|x_i - \hat x_i\|^2, \qquad
-# \mathcal L_\text{sparse} = \frac1n \sum_i \|z_i\|_1.$$
+# $$\mathcal L_\text{rec} = \frac1n \sum_i \|x_i - \hat x_i\|^2,$$
+#
+# $$\mathcal L_\text{sparse} = \frac1n \sum_i \|z_i\|_1.$$
 #
 # ```{literalinclude} ../../harp_core/losses.py
 # :pyobject: reconstruction
@@ -60,7 +63,9 @@
 #
 # A linear head $g$ and the exponential map put each code in the ball (equation 7):
 #
-# $$q_i = \exp_0(g(z_i)), \qquad \exp_0(v) = \tanh(\sqrt c\,\|v\|)\,\frac{v}{\sqrt c\,\|v\|}.$$
+# $$q_i = \exp_0(g(z_i)),$$
+#
+# $$\exp_0(v) = \tanh(\sqrt c\,\|v\|)\,\frac{v}{\sqrt c\,\|v\|}.$$
 #
 # ```{literalinclude} ../../harp_core/poincare.py
 # :pyobject: expmap0
