@@ -54,4 +54,4 @@ sphinx:
     nitpick_ignore_regex:
       - ["py:(class|data|obj|exc)", "(?!harp_).*"]
       # Private types in the signatures of what users receive, and never construct.
-      - ["py:class", 'harp_.*\.(Model|DenseCode|SparseCode|Rows|Run|ScoredRows|Sample)']
+      - ["py:class", 'harp_.*\.(Model|DenseCode|SparseCode|Rows|Run|ScoredRows|Sample|Roster)']

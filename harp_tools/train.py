@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from harp_core import HarpError
+from harp_core._devices import choose_device
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
@@ -46,7 +47,7 @@ def train_dictionary(
     """
     say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
-    device = announce_device(device, say)
+    choose_device(device)  # refuses an absent GPU before any work
     lab, out = Lab(replace(chosen, method=method), device, progress=say), user_path(out)
     with claimed_folder(out, checkpoints.KIND):
         loaded = lab.data
@@ -79,6 +80,7 @@ def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
     if "ontology" in inputs and (unmapped := data.labels(lab.ontology).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
+    device = announce_device(device, say)
     rows, targets = lab.source.rows, fit.targets(lab.source)
     trainer = _Watched(data.features, chosen.settings, targets=targets, rows=rows, device=device)
     if resumed:

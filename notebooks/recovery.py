@@ -97,8 +97,8 @@ for noise in noises:
     x, leaves = noisy_leaves(ideal, noise=noise)
     fields = {"dataset": "Synthetic", "item": f"{noise:g}", "count": len(x)}
     for name, solve in solvers.items():
-        precision, _ = pursuit.support_scores(solve(x, ideal).atoms, ideal.paths[leaves])
-        study.record("recovery", "precision", precision.mean(), method=name, **fields)
+        share, _ = pursuit.support_scores(solve(x, ideal).atoms, ideal.paths[leaves])
+        study.record("recovery", "precision", share.mean(), method=name, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -168,8 +168,8 @@ for task in tasks(study):
     kept = stats.jackknife_masks(task.data.patients[test])  # a mean on each gives the interval
     fields = {"dataset": task.data.title, "split": "test", "count": len(test)}
     for name, solve in solvers.items():
-        precision, _ = pursuit.support_scores(solve(x, tree).atoms, true)
-        study.record("solvers", "precision", kept @ precision / kept.sum(1), method=name, **fields)
+        share, _ = pursuit.support_scores(solve(x, tree).atoms, true)
+        study.record("solvers", "precision", kept @ share / kept.sum(1), method=name, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(

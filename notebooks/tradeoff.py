@@ -92,10 +92,8 @@ figure, panels = plots.canvas(len(sets), squeeze=False)
 for axes, name in zip(panels[0], sets, strict=True):
     records = study.records("trade-off", dataset=name)
     for label, part in records[records["method"] != DENSE].groupby("method", sort=False):
-        precision, accuracy = (
-            part[part["metric"] == m]["value"] for m in ("precision", "accuracy")
-        )
-        axes.plot(precision, accuracy, label=label, **plots.style(label))
+        share, accuracy = (part[part["metric"] == m]["value"] for m in ("precision", "accuracy"))
+        axes.plot(share, accuracy, label=label, **plots.style(label))
     ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
     axes.axhline(ceiling, color=plots.GREY, linestyle=":", label=DENSE)
     axes.set(title=name, xlabel="Support precision")

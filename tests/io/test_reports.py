@@ -400,6 +400,7 @@ def test_sections_that_count(report, expected):
 @cases(
     ("-ptx", "Pneumothorax is negative", "Pneumothorax? No.", "Pneumothorax. No.",
      "Pneumothorax was denied.", "Pneumothorax: -ve", "Pneumothorax -ve", "Negative pneumothorax.",
+     "Pneumothorax: normal", "Pneumothorax: WNL", "Pneumothorax - unremarkable",
      "Nil pneumothorax.", "Ø pneumothorax", "Pneumothorax is undetectable.",
      "Evaluation for pneumothorax is negative.", "Findings inconsistent with pneumothorax."),
     ("-ptx eff", "Pneumothorax is negative and effusion is positive.",

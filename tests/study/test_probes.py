@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from synthetic import LEAVES, PARENTS, write_data, write_ontology
 
-from harp_core import HarpError, probes, stats
+from harp_core import HarpError, stats
 from harp_core.stats import delong
 from harp_tools.runs.probed import COMPETITION, Task, probe
 from harp_tools.study import arm
@@ -102,7 +102,7 @@ def test_test_labels_have_no_say_in_the_probe(study, tmp_path):
 
 def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
     study.score("t", [HARP, BASELINE], "auroc")
-    monkeypatch.setattr(probes.LogisticRegression, "fit", None)
+    monkeypatch.setattr("sklearn.linear_model.LogisticRegression.fit", None)
     study.compare("change", HARP, "auroc", against=BASELINE)
     probing.by_label(study, "labels", HARP, against=BASELINE)
     change = study.value("change", "auroc_change")

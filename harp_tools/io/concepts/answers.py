@@ -14,7 +14,8 @@ _WORDINGS: dict[Answer, str] = {
     "present": "yes|y|true|1|positive|pos|present|seen|+|stable|unchanged|no change|not resolved|"
     + "|".join(SIZES),
     "negated": "no|n|false|0|none|nil|nothing|negative|absent|not|no longer|never|resolved|removed"
-    "|excluded|ruled out|denied|nope|zero|undetected|undetectable|-|–|—|−",
+    "|excluded|ruled out|denied|nope|zero|undetected|undetectable|-|–|—|−"
+    "|normal|within normal limits|wnl|unremarkable|nad|clear",
     "uncertain": "?|maybe|possible|possibly|uncertain|unsure|unclear|equivocal|indeterminate"
     "|questionable|query|suspected|suspicious|unlikely|doubtful|not excluded|not ruled out"
     "|can not excluded|can not exclude|can not ruled out|can not rule out|not sure",

@@ -70,8 +70,6 @@ def encode(
         raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
     loaded = load_data(data, features=False)
     folder, table = loaded.folder, loaded.rows
-    for note in loaded.notes:
-        progress(note)
     if "image" not in table:
         raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
     target, work = folder / "features.npy", folder / _WORK
