@@ -1,4 +1,6 @@
 import json
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +10,10 @@ import pytest
 from harp_core.ontology import fold
 from harp_tools.io.corpora.labels import Translator
 from harp_tools.io.corpora.openi_codes import code_concepts, coverage
+from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.ontologies.obo import format_obo
+from harp_tools.io.subgraph import build_ontology
 
 DATA = Path(__file__).parents[2] / "data"
 RADIOGRAPHS = ["openi", "nih", "kermany"]
@@ -118,3 +122,91 @@ def test_rows_match_features(name):
     assert features.shape == (len(rows), 384 if pooling == "cls" else 768)
     assert np.isfinite(features).all()
     assert rows.id.is_unique
+
+
+def test_every_published_spelling_keeps_its_concept(chest):
+    """Users' files hold these. Leave a new spelling out of the sum; do not change the sum."""
+    spellings = [s for c in chest.concepts for s in (c.id, c.name, *c.synonyms)]
+    found = sorted((s, chest.concepts[chest.find(s)].id) for s in spellings)
+    assert (len(found), digest(found)[:16]) == (2 * 302 + 583, "8b771add7d54d357")
+
+
+def synonym_lines(path):
+    return re.findall(r'^synonym: "(.*)" (.*) \[\]$', path.read_text(encoding="utf-8"), re.M)
+
+
+@pytest.mark.parametrize(
+    "scope, words",
+    [
+        ("EXACT", "copd,dish,lung nodule"),
+        ("BROAD", "blister,edema,fibrosis,effusion,shift,clip"),
+        ("NARROW", "osteopenia,nasogastric tube,lung mass"),
+        ("RELATED", "hypoventilation,tracheostomy,arthroplasty"),
+    ],
+)
+def test_synonyms_have_their_true_scope(scope, words):
+    tags = dict(synonym_lines(DATA / "chest.obo"))
+    assert {tags[word].split()[0] for word in words.split(",")} == {scope}
+
+
+def test_harp_ontology_keeps_every_scope_and_type(tmp_path):
+    build_ontology(DATA / "chest.obo", tmp_path / "a.obo")
+    assert synonym_lines(tmp_path / "a.obo") == synonym_lines(DATA / "chest.obo")
+
+
+@pytest.mark.parametrize(
+    "name, always, not_always",
+    [
+        ("cystic fibrosis", "lung disease", "bronchial disease"),
+        ("density", "general finding", "increased density"),
+        ("mass", "general finding", "lung finding"),
+        ("mediastinal mass", "mass", "lung finding"),
+        ("hilar enlargement", "lung finding", "mediastinal finding"),
+        ("goiter", "soft tissue finding", "mediastinal finding"),
+        ("cyst", "general finding", "lucency"),
+        ("lymphadenopathy", "general finding", "mediastinal finding"),
+        ("scarring", "general finding", "lung finding"),
+        ("sarcoidosis", "granulomatous disease", "lung finding"),
+        ("pneumonia", "lung infection", "airspace disease"),
+        ("infiltrate", "opacity", "airspace disease"),
+        ("cavitation", "lung lesion", "increased lung attenuation"),
+        ("emphysema", "lung disease", "chronic obstructive pulmonary disease"),
+        ("pulmonary edema", "lung finding", "cardiovascular finding"),
+        ("atrial enlargement", "cardiac finding", "cardiomegaly"),
+        ("jewelry", "external object", "foreign body"),
+    ],
+)
+def test_an_ancestor_always_holds(chest, name, always, not_always):
+    assert chest.ancestors[chest.find(name), chest.find(always)]
+    assert not chest.ancestors[chest.find(name), chest.find(not_always)]
+
+
+def mesh_ids(chest):
+    return {c.name: x[5:] for c in chest.concepts for x in c.xrefs if x.startswith("MESH:")}
+
+
+def test_a_mesh_id_is_not_that_of_a_namesake(chest):
+    ids = mesh_ids(chest)
+    assert (ids["empyema"], ids["tuberculosis"]) == ("D016724", "D014397")  # pleural; pulmonary
+    assert ids["lung resection"] == "D011013"  # MeSH's Pneumonectomy includes lobectomy
+    assert not {"ventriculoperitoneal shunt", "granuloma", "pneumonectomy"} & set(ids)
+    assert len(set(ids.values())) == len(ids)
+
+
+def test_each_mesh_heading_names_its_concept(chest):
+    path = Path(os.environ.get("HARP_SAMPLES", "samples"), "ontologies/mesh2015-tree-numbers.tsv")
+    if not path.is_file():
+        pytest.skip("needs MeSH 2015 in $HARP_SAMPLES/ontologies")
+    mesh = pd.read_csv(path, sep="\t", dtype=str)
+    headings = dict(zip(mesh.mesh_id, mesh.mesh_name, strict=True))
+    others = {
+        name: headings[key]
+        for name, key in mesh_ids(chest).items()
+        if chest.find(headings[key]) != chest.find(name)
+    }
+    assert others == {"tuberculosis": "Tuberculosis, Pulmonary", "lung resection": "Pneumonectomy"}
+    # Branch E04 is surgery, which no device is.
+    operations = set(mesh.mesh_id[mesh.mesh_tree_number.str.startswith("E04")])
+    for name, key in mesh_ids(chest).items():
+        if key in operations:
+            assert chest.ancestors[chest.find(name), chest.find("postoperative finding")]

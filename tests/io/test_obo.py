@@ -1,3 +1,4 @@
+import pickle
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
+from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.ontologies.obo import format_obo
+from harp_tools.io.ontologies.obo import format_obo, is_label_only
 
 DOCUMENT = r"""format-version: 1.2
 ! a comment line
@@ -143,3 +145,39 @@ def test_the_human_phenotype_ontology_reads_as_obonet_reads_it():
     assert {c.id: c.name for c in ours.concepts} == dict(theirs.nodes(data="name"))
     assert set(ours.edges) == set(theirs.edges(keys=True))
     assert ours.concepts[ours.find("enlarged heart")].name == "Cardiomegaly"
+
+
+TYPED = r"""[Term]
+id: T:1
+name: lung
+synonym: "pulmo" EXACT layperson []
+synonym: "lobe" NARROW layperson []
+synonym: "lights" EXACT HARP_LABEL []
+synonym: "chest ! organ" BROAD HARP_MATCH [] ! a comment
+synonym: "air" HARP_MATCH []
+synonym: "breath" RELATED [] ! not HARP_MATCH
+"""
+
+
+def test_only_our_types_admit_a_synonym_that_is_not_exact(parse_obo):
+    synonyms = parse_obo(TYPED).concepts[0].synonyms
+    assert synonyms == ("pulmo", "lights", "chest ! organ", "air")
+    assert [s for s in synonyms if is_label_only(s)] == ["lights"]
+
+
+def test_scopes_and_types_survive_writing_and_pickling(parse_obo):
+    text = format_obo(pickle.loads(pickle.dumps(parse_obo(TYPED))))
+    assert [line for line in text.splitlines() if line.startswith("synonym:")] == [
+        'synonym: "pulmo" EXACT []',
+        'synonym: "lights" EXACT HARP_LABEL []',
+        r'synonym: "chest \! organ" BROAD HARP_MATCH []',
+        'synonym: "air" RELATED HARP_MATCH []',
+    ]
+    assert text.count("synonymtypedef: HARP_") == 2
+    assert format_obo(parse_obo(text)) == text
+    assert "synonymtypedef" not in format_obo(parse_obo(DOCUMENT))
+
+
+def test_a_type_is_no_part_of_the_digest(parse_obo):
+    plain = Concept("T:1", "lung", ("pulmo", "lights", "chest ! organ", "air"))
+    assert digest(parse_obo(TYPED).concepts) == digest([plain])

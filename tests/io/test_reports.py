@@ -497,3 +497,38 @@ def test_a_long_job_says_how_much_is_left(tmp_path, monkeypatch):
     found = extract_concepts(tmp_path / "r.csv", tmp_path / "c.csv", progress=said.append)
     assert said[0].startswith("Reading reports: 1 of 2, ") and said[0].endswith(" left")
     assert found["concepts"].tolist() == ["goiter", "?"]
+
+
+@pytest.mark.parametrize(
+    ("label", "report"),
+    [
+        ("dish", "A dish lies on the bed."),
+        ("shift", "Discussed with the night shift."),
+        ("clip", "A hair clip is seen."),
+        ("clips", "Cine clips were saved."),
+        ("blister", "A skin blister is marked."),
+        ("markings", "Normal markings."),
+        ("sulcus", "Superior sulcus tumor."),
+        ("icd", "Coded under ICD 10."),
+        ("bullet", "See the first bullet."),
+        ("piercing", "Piercing pain."),
+    ],
+)
+def test_a_risky_word_is_a_label_but_no_mention(label, report):
+    assert CHEST.find(label) is not None
+    assert CHEST.find(label) not in frozenset().union(*MATCH(report))
+
+
+@pytest.mark.parametrize(
+    ("report", "name"),
+    [
+        ("Surgical clips.", "surgical clip"),
+        ("Mediastinal shift.", "mediastinal shift"),
+        ("Bullet fragments.", "bullet fragment"),
+        ("The sulcus is obscured.", "costophrenic angle blunting"),
+        ("Mild edema.", "pulmonary edema"),
+        ("Tracheostomy in place.", "tracheostomy tube"),
+    ],
+)
+def test_longer_wordings_and_loose_synonyms_are_mentions(report, name):
+    assert MATCH(report).present == {CHEST.find(name)}

@@ -12,6 +12,7 @@ from harp_tools.io.concepts.clauses import clauses
 from harp_tools.io.concepts.items import items, plain_lines
 from harp_tools.io.concepts.negation import statuses
 from harp_tools.io.concepts.words import spell_out, tokens
+from harp_tools.io.ontologies.obo import is_label_only
 
 __all__: list[str] = []
 
@@ -150,8 +151,9 @@ def _labels(ontology: Ontology) -> Iterator[tuple[str, int]]:
     for v, concept in enumerate(ontology.concepts):
         for synonym in concept.synonyms:
             (codes if "/" in synonym else plain).append((synonym, v))
-    yield from plain
-    for label, v in plain:  # "enlarged heart" also gives "heart (is) enlarged"
+    safe = [(label, v) for label, v in plain if not is_label_only(label)]
+    yield from safe
+    for label, v in safe:  # "enlarged heart" also gives "heart (is) enlarged"
         state, _, rest = label.lower().partition(" ")
         if rest and _is_state(state):
             yield f"{rest} {state}", v

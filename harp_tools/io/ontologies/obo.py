@@ -1,4 +1,4 @@
-"""OBO files, our ontology format: names, EXACT synonyms, cross-references, is-a and part-of."""
+"""OBO files, our ontology format: names, synonyms, cross-references, is-a and part-of."""
 
 import re
 from collections import Counter
@@ -21,13 +21,32 @@ Tags = dict[str, Any]
 PART_OF = {"part_of", "BFO:0000050"}
 #: Comments, and tags that we do not use. They are most of a large file, and slow to parse.
 UNUSED = ("def:", "comment:", "property_value:", "created_by:", "creation_date:", "!")
-SYNONYM = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"\s*(\w*)')
+SYNONYM = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"([\w\s]*)')  # the text, then its scope and type
+SCOPES = ("EXACT", "BROAD", "NARROW", "RELATED")
+LABEL, MATCH = "HARP_LABEL", "HARP_MATCH"
+#: Our synonym types. A synonym that has neither is used only if it is EXACT.
+TYPES = {
+    LABEL: "Finds its term as a label only: risky in free text",
+    MATCH: "Not exact, but finds its term as a label and in reports",
+}
 QUOTED = re.compile(r"\w*synonym:\s*" + SYNONYM.pattern)
 FIRST_WORD = re.compile(r"(?:\\.|\S)*")
 SPACE = re.compile(r"\s")
 UNESCAPES = {"n": "\n", "t": "\t", "W": " "}
 SPECIAL = re.compile(r'[\n\r\t\\"!{}]')  # searching is much faster than translating
 ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\n", "\t": "\\t"} | {c: "\\" + c for c in '\\"!{}'})
+
+
+class TypedSynonym(str):
+    """A synonym of one of our `TYPES`. As a string, it is plain text to the digests users store."""
+
+    scope: str
+    type: str
+
+
+def is_label_only(spelling: str) -> bool:
+    """Whether the ontology marks this synonym as too risky to match in free text."""
+    return isinstance(spelling, TypedSynonym) and spelling.type == LABEL
 
 
 @dataclass
@@ -59,10 +78,16 @@ def format_obo(ontology: Ontology, remarks: Iterable[str] = ()) -> str:
         tag = "is_a:" if relation == "is_a" else "relationship: part_of"
         name = ontology.concepts[ontology.index[parent]].name
         links[child].append(f"{tag} {_escape_word(parent)} ! {_escape(name)}")
-    lines = ["format-version: 1.2", *(f"remark: {_escape(remark)}" for remark in remarks)]
+    types = {s.type for c in ontology.concepts for s in c.synonyms if isinstance(s, TypedSynonym)}
+    lines = ["format-version: 1.2", *(f'synonymtypedef: {t} "{TYPES[t]}"' for t in sorted(types))]
+    lines += [f"remark: {_escape(remark)}" for remark in remarks]
     for concept in ontology.concepts:
         lines += ["", "[Term]", f"id: {_escape_word(concept.id)}", f"name: {_escape(concept.name)}"]
-        lines += [f'synonym: "{_escape(synonym)}" EXACT []' for synonym in concept.synonyms]
+        for synonym in concept.synonyms:
+            tags = (
+                f"{synonym.scope} {synonym.type}" if isinstance(synonym, TypedSynonym) else "EXACT"
+            )
+            lines.append(f'synonym: "{_escape(synonym)}" {tags} []')
         lines += [f"xref: {_escape_word(xref)}" for xref in concept.xrefs]
         lines += links[concept.id]
     lines += ["", "[Typedef]", "id: part_of", "name: part of", "xref: BFO:0000050", ""]
@@ -127,13 +152,20 @@ def _strict(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _concept(key: str, term: Tags) -> Concept:
-    synonyms = []
+    synonyms: list[str] = []
     for tag in ("synonym", "exact_synonym"):  # The second is OBO 1.0's spelling.
         for value in term.get(tag, []):
             match = SYNONYM.match(value)
             if match is None:
                 raise HarpError(f"A synonym of {key} is not in quotes: {value}. Quote it.")
-            if tag == "exact_synonym" or match[2] == "EXACT":
+            words = match[2].split()
+            scope = "EXACT" if tag == "exact_synonym" else "RELATED"  # OBO's default
+            if words and words[0] in SCOPES and tag == "synonym":
+                scope = words[0]
+            if words and words[-1] in TYPES:
+                synonyms.append(typed := TypedSynonym(_unescape(match[1])))
+                typed.scope, typed.type = scope, words[-1]
+            elif scope == "EXACT":
                 synonyms.append(_unescape(match[1]))
     name = _unescape(term.get("name", "")) or key
     return Concept(key, name, tuple(synonyms), tuple(map(_word, term.get("xref", []))))
