@@ -1,0 +1,175 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does another reading of the paper change the answer?
+#
+# The paper leaves [much open](../choices.md), and the book has to choose. If the authors chose
+# otherwise, our figures might say more about our choices than about HARP. So here are thirteen
+# readings, each with a plain dictionary, HARP, and HARP on shuffled targets, at one seed.
+#
+# The list was committed before this chapter first ran, and nothing has been added to it. It is not
+# blind: rough pilots on the same data came first, scored on the test rows, and suggested the last
+# three combinations. No reading becomes a default.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study.display import curve
+from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.experiments.claims import SHUFFLED
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"
+data: Optional[str] = None
+lambda_s: Optional[float] = None
+epochs: Optional[int] = None
+seed: Optional[int] = None
+seeds: Optional[int] = None
+
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.controls import validation_support
+
+study = Study("readings", globals())
+
+# %% [markdown]
+# Each name below is [a parameter](../running.md#parameters). The paper's MSE of 0.024 suggests an
+# input scale near 0.3, at which alignment weighs eleven times as much against reconstruction. Noise
+# makes every row new at each step, as a larger corpus would.
+
+# %%
+torch_start = {"init": "torch", "head_init": "torch"}
+paper_embedding = {"edges_only": True, "sharpness": 1, "embedding_lr": 0.05}
+longer = 2 * study.preset.epochs
+readings = {
+    "The book's": {},
+    "Scale 0.3": {"input_scale": 0.3},
+    "Uncentred": {"centre": False},
+    "Summed error": {"reduction": "sum"},
+    "Uncentred, summed": {"centre": False, "reduction": "sum"},
+    "Torch's dictionary": {"init": "torch"},
+    "Torch's head": {"head_init": "torch"},
+    "Paper's embedding": paper_embedding,
+    "Paper's schedule": {"epochs": 20, "batch_size": 1024},
+    "Noise": {"noise": 0.5},
+    "Torch, paper's embedding": torch_start | paper_embedding,
+    "Torch, scale 0.15": torch_start | {"input_scale": 0.15},
+    "Scale 0.3, noise, longer": {"input_scale": 0.3, "noise": 0.5, "epochs": longer},
+}
+
+
+def three(name):
+    return [arm("plain", item=name), *(arm("harp", control=c, item=name) for c in ("", "shuffled"))]
+
+
+for name, changes in readings.items():
+    one, (unaligned, *aligned) = study.variant(seeds=1, **changes), three(name)
+    one.score("ranking", three(name)[:2], split="val", min_support=validation_support(study))
+    one.score("readings", three(name))
+    one.compare("against-plain", aligned, against=unaligned)
+
+# %% [markdown]
+# ## The specification curve
+#
+# The readings are ranked by HARP's CFS over the plain dictionary's on the *validation* rows. All
+# that is shown comes from the test rows.
+
+# %%
+val = study.records("ranking", metric="cfs").pivot(index="item", columns="method", values="value")
+ranked = (val["HARP"] / val["Plain"]).sort_values(kind="stable").index.tolist()
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+paper = study.paper("table-2").pivot(index="dataset", columns="method", values="value")
+theirs = (paper["HARP"] / paper["Plain"]).sort_values()
+study.figure(
+    curve.ratios(study.records("readings"), ranked, theirs),
+    "CFS over the plain dictionary's under each reading, with the paper's own ratios on top, and "
+    "how much of its held-out targets the head explains. If the reports were the cause, filled "
+    "markers would lie left of hollow ones, and right of zero in the second panel.",
+    "Two dot plots with a line for each reading: the ratio of CFS, and target explained.",
+)
+study.figure(
+    curve.costs(study.records("readings"), ranked),
+    "The same runs' random sets, MSE and atoms. MSE is in units of each reading's scaled input.",
+    "Four dot plots with a line for each reading: the null, MSE, live atoms and always-on atoms.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+wide = study.records("readings").pivot(index="item", columns=["metric", "method"], values="value")
+ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))
+explained, lower = wide["target_explained", "HARP"], ratio.index[ratio < 1]
+own = [name for name in lower if 1 - fooled[name] < (1 - ratio[name]) / 2]
+study.say(
+    f"""
+    Over {len(ratio)} readings of the paper, HARP's CFS runs from **{relative(ratio.min(), 1)}** the
+    plain dictionary's to **{relative(ratio.max(), 1)}** it. In the paper it is
+    {relative(theirs.min(), 1)} on {theirs.idxmin()}. HARP's is lower in {len(lower)} readings, and in
+    {len(lower) - len(own)} of those, shuffled targets give at least half of the drop. The head
+    predicts held-out targets better than a constant in {(explained > 0).sum()}.
+    """,
+    summary=True,
+)
+study.say(f"""
+    The readings in which shuffled targets give less than half:
+    {listed(f"“{name}” ({ratio[name] - 1:+.1%} against {fooled[name] - 1:+.1%})" for name in own)}.
+    These figures come from one seed, and in the book's reading another seed moves them by about a
+    point. Target explained is highest under “{explained.idxmax()}”, at {explained.max():+.2f}.
+
+    The level of CFS depends on the reading far more than on the method: the plain dictionary's runs
+    from {wide["cfs", "Plain"].min():.0f} to {wide["cfs", "Plain"].max():.0f}. At the lowest,
+    “{(least := wide["cfs", "Plain"].idxmin())}”, {wide["live", "Plain"][least]:.0f} atoms are alive and
+    random sets score {wide["cfs_null", "Plain"][least]:.0f}.
+""")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    ["readings", "against-plain"],
+    ["cfs", "cfs_change", "cfs_null", "mse", "live", "always_on", "target_explained"],
+    "Every reading. The change is against the plain dictionary. An always-on atom fires on more "
+    "than half of the rows.",
+    rows={"item": "Reading", "method": "Method"},
+    name="readings",
+)
+
+# %% tags=["remove-input"]
+study.check("readings")
+
+# %% [markdown]
+# ## The two ends, with every seed
+#
+# The first and the last of the ranking run again at every seed, now with the paper's baseline.
+
+# %%
+ends = list(dict.fromkeys([ranked[0], ranked[-1]]))
+for name in ends:
+    again, baseline = study.variant(**readings[name]), arm("atom-euclidean", item=name)
+    again.score("ends", [baseline, *three(name)])
+    again.compare("ends", three(name), against=baseline)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "ends",
+    ["cfs", "cfs_change", "cfs_null", "mse", "live", "target_explained"],
+    "The readings that suit HARP best and least. The change is against the baseline.",
+    rows={"item": "Reading", "method": "Method"},
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+for name in ends:
+    real, dealt = ({"method": method, "item": name} for method in ("HARP", SHUFFLED))
+    study.say(f"""
+        Under “{name}”, HARP changes the baseline's CFS by **{study.text("ends", "cfs_change", **real)}**
+        ({study.interval("ends", "cfs_change", **real)}) and its MSE by
+        {study.text("ends", "mse_change", **real)}. Shuffled targets change CFS by
+        {study.text("ends", "cfs_change", **dealt)}. Target explained is
+        {study.text("ends", "target_explained", **real)}.
+    """)
+
+# %% tags=["remove-input"]
+study.save()  # the ends are not checked: rounding can change which readings they are
