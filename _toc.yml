@@ -16,9 +16,12 @@ parts:
       - file: book/chapters/curvature
       - file: book/chapters/collapse
       - file: book/chapters/posthoc
+      - file: book/chapters/siglip
   - caption: Controls that the paper lacks
     chapters:
       - file: book/chapters/controls
+      - file: book/chapters/positive
+      - file: book/chapters/readings
       - file: book/chapters/factorial
       - file: book/chapters/negation
       - file: book/chapters/planted

@@ -8,10 +8,12 @@ import warnings
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from harp_core._largest import largest
 from harp_core.dictionary import top_k
 
 __all__: list[str] = []
@@ -48,12 +50,10 @@ class SparseCode:
         with torch.no_grad():
             if half:  # the bias stays in float32, where fewer activations tie
                 before = (x.bfloat16() @ weight.bfloat16().T).to(x).add_(bias)
-                values, atoms = before.topk(k, sorted=False)
+                values, self.atoms = largest(before, k)
             else:
-                values, atoms = top_k(x, weight, bias, k)
-            self.atoms, order = atoms.sort()
+                values, self.atoms = top_k(x, weight, bias, k)
         self._pairs = _Pairs(self.atoms, len(weight), spares)
-        values = values.gather(1, order)
         self.values = _Encode.apply(values, weight, bias, x, self._pairs).relu()
 
     def times(self, table: Tensor) -> Tensor:
@@ -66,19 +66,18 @@ class _Pairs:
 
     def __init__(self, atoms: Tensor, width: int, spares: list[Tensor]) -> None:
         self.atoms, self._spares = atoms, spares
-        by_atom, self._order = atoms.flatten().int().sort(stable=True)
-        self._rows = self._order // atoms.shape[1]
-        self._starts = torch.searchsorted(by_atom, torch.arange(width + 1).to(by_atom))
+        flat = atoms.numpy().ravel().astype(np.min_scalar_type(width))  # short ones sort by radix
+        self._order = torch.from_numpy(flat.argsort(kind="stable"))
+        self._rows = (self._order // atoms.shape[1]).int()
+        self._starts = torch.from_numpy(np.r_[0, np.bincount(flat, None, width).cumsum()]).int()
 
     def gather(self, weights: Tensor, x: Tensor) -> Tensor:
         """Zᵀx (d, m), where Z holds `weights` (n, k), and x is (n, m)."""
         weights, shape = weights.flatten()[self._order], (len(self._starts) - 1, x.shape[1])
         fits = self._spares and self._spares[-1].shape == shape
         total = self._spares.pop() if fits else x.new_empty(shape)
-        for part, columns in zip(total.split(COLUMNS, 1), x.split(COLUMNS, 1), strict=True):
-            bags = self._rows, columns.contiguous(), self._starts[:-1]
-            part.copy_(embedding_bag(*bags, mode="sum", per_sample_weights=weights))
-        return total
+        transposed = _csr(self._starts, self._rows, weights, (len(total), len(x)))
+        return torch.addmm(total, transposed, x, beta=0, out=total)
 
     def sample(self, x: Tensor, table: Tensor) -> Tensor:
         """The (n, k) selected entries of x @ tableᵀ."""
@@ -97,11 +96,14 @@ class _Pairs:
         return total
 
 
+def _csr(starts: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
+        return torch.sparse_csr_tensor(starts, columns, values, shape, check_invariants=False)
+
+
 def sampled_products(starts: Tensor, columns: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """The entries of x @ yᵀ at the places of a CSR matrix with sorted columns."""
-    parts = starts, columns, x.new_zeros(len(columns))
-    with warnings.catch_warnings(action="ignore"):  # torch calls the layout a beta
-        places = torch.sparse_csr_tensor(*parts, (len(x), len(y)), check_invariants=False)
+    places = _csr(starts, columns, x.new_zeros(len(columns)), (len(x), len(y)))
     return torch.sparse.sampled_addmm(places, x, y.T).values()
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._blocks import chunks, require_finite
+from harp_core._largest import largest
 from harp_core._products import linear
 
 __all__ = ["Dictionary"]
@@ -16,7 +17,7 @@ __all__ = ["Dictionary"]
 
 def top_k(x: Tensor, encoder: Tensor, bias: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Equation 1 on (n, m) rows: z = TopK(ReLU(Ex + b_E)), as (n, k) values and their atoms."""
-    values, atoms = linear(x, encoder, bias).topk(k, sorted=False)
+    values, atoms = largest(linear(x, encoder, bias), k)
     return values.relu(), atoms  # ReLU keeps the order, so it can come last
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harp_core import HarpError, poincare
 from harp_core._sparse import sampled_products
-from harp_core.ontology import Ontology
+from harp_core.ontology import Ontology, membership
 
 __all__ = ["Embedding", "ancestor_map", "embed"]
 
@@ -24,10 +24,10 @@ class Embedding(NamedTuple):
 
 
 class _Negatives:
-    """Uniform draws from the concepts that are not a node, its ancestors or its descendants."""
+    """Uniform draws from the concepts that are neither a node nor paired with it in (V, V)."""
 
-    def __init__(self, ontology: Ontology) -> None:
-        self.size, above = len(ontology), ontology.ancestors
+    def __init__(self, above: sparse.csr_array) -> None:
+        self.size = above.shape[0]
         related = (above + above.T + sparse.eye_array(self.size, dtype=bool)).tocsr()
         related.sort_indices()
         self.starts, self.available = related.indptr, self.size - np.diff(related.indptr)
@@ -52,6 +52,7 @@ def embed(
     epochs: int = 200,
     lr: float = 0.12,
     sharpness: float = 6.0,
+    edges_only: bool = False,
     batch_size: int = 1024,
     seed: int = 0,
 ) -> Embedding:
@@ -60,6 +61,7 @@ def embed(
     The loss is a softmax over -`sharpness` × distance (equation 4) of one ancestor and
     `negatives` unrelated concepts; `sharpness=1` is the standard loss. The rate falls linearly.
     A concept related to every other has nothing to be told from, and moves only as an ancestor.
+    With `edges_only`, as in the paper, only a parent counts as an ancestor.
     """
     counts = dict(dimensions=dimensions, negatives=negatives, epochs=epochs, batch_size=batch_size)
     for name, value in {**counts, "lr": lr, "sharpness": sharpness}.items():
@@ -68,8 +70,9 @@ def embed(
     manifold = poincare.ball(curvature)
     import geoopt  # After `ball`, which imports it quietly.
 
-    rng, sampler = np.random.default_rng(seed), _Negatives(ontology)
-    pairs = np.column_stack(ontology.ancestors.nonzero()).astype(np.int64)
+    above = membership(ontology.parents, len(ontology)) if edges_only else ontology.ancestors
+    rng, sampler = np.random.default_rng(seed), _Negatives(above)
+    pairs = np.column_stack(above.nonzero()).astype(np.int64)
     isolated = tuple(ontology.concepts[v].id for v in np.setdiff1d(range(len(ontology)), pairs))
     pairs = pairs[sampler.available[pairs[:, 0]] > 0]
     start = torch.from_numpy(rng.uniform(-1e-3, 1e-3, (len(ontology), dimensions)))

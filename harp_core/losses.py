@@ -28,13 +28,13 @@ def place(outputs: Tensor, c: float | None) -> Tensor:
     return outputs.double() if c is None else poincare.expmap0(outputs, c)
 
 
-def _squared_distance(u: Tensor, v: Tensor, c: float | None) -> Tensor:
+def squared_distance(u: Tensor, v: Tensor, c: float | None) -> Tensor:
     return (u - v).square().sum(-1) if c is None else poincare.squared_distance(u, v, c)
 
 
 def sample(points: Tensor, targets: Tensor, mask: Tensor, c: float | None) -> Tensor:
     """Equation 8 on (n, r) points and targets. With no row in the (n,) mask it is 0."""
-    return (mask * _squared_distance(points, targets, c)).sum() / mask.sum().clamp(min=1)
+    return (mask * squared_distance(points, targets, c)).sum() / mask.sum().clamp(min=1)
 
 
 @torch.no_grad()
@@ -53,7 +53,7 @@ def nearest(points: Tensor, prototypes: Tensor, c: float | None, count: int = 1)
 def prototype(points: Tensor, prototypes: Tensor, c: float | None) -> tuple[Tensor, Tensor]:
     """The loss under equation 3 for (d, r) atom points, and the (d,) assignment φ."""
     phi = nearest(points, prototypes, c)[:, 0]
-    return _squared_distance(points, prototypes[phi], c).mean(), phi
+    return squared_distance(points, prototypes[phi], c).mean(), phi
 
 
 def concept(before: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ from scipy import sparse, special
 from scipy.stats import rankdata
 from torch import Tensor
 
-from harp_core import HarpError, poincare
+from harp_core import HarpError, losses, poincare
 from harp_core._blocks import CHUNK, Matrix, chunks, require_finite, row_numbers
 from harp_core.dictionary import Dictionary
+from harp_core.model import Targets
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients
 
@@ -23,6 +24,7 @@ __all__ = [
     "firing_rates",
     "recall",
     "squared_errors",
+    "target_explained",
 ]
 
 
@@ -61,13 +63,18 @@ def cfs_null(
     labels: Matrix,
     *,
     patients: np.ndarray | None = None,
+    views: np.ndarray | None = None,
     draws: int = 20,
     seed: int = 0,
 ) -> np.ndarray:
-    """(draws, V) CFS of random sets with each concept's size, drawn as whole patients."""
+    """(draws, V) CFS of random sets with each concept's size, drawn as whole patients.
+
+    With (n,) `views`, each set also has the concept's number of rows of each view.
+    """
     rng, labels, codes = np.random.default_rng(seed), sparse.csr_array(labels), checked_codes(codes)
     patients = np.arange(labels.shape[0]) if patients is None else patients
-    return np.stack([cfs(codes, labels[permute_patients(patients, rng)]) for _ in range(draws)])
+    dealt = (labels[permute_patients(patients, rng, views)] for _ in range(draws))
+    return np.stack([cfs(codes, sets) for sets in dealt])
 
 
 def cfs_at_size(
@@ -129,6 +136,30 @@ def squared_errors(
         errors.append(np.square(x - dictionary.decode(dictionary.encode(x))).mean(1, dtype=float))
         spreads.append(np.square(x - mean).mean(1))
     return np.concatenate(errors), np.concatenate(spreads)
+
+
+def target_errors(points: Tensor, held_out: Targets, training: Targets) -> np.ndarray:
+    """(2, n) each row's term of equation 8: at its (n, r) point, and at the best constant.
+
+    That is the mean of the training targets. A row with no target has 0 for both.
+    """
+    c, seen = training.curvature, training.means[training.mask].double()
+    constant = seen.mean(dim=0) if c is None else poincare.centre(seen, c)
+    errors = [losses.squared_distance(q, held_out.means, c) for q in (points, constant)]
+    return (torch.stack(errors) * held_out.mask).numpy(force=True)
+
+
+def share_explained(own: np.ndarray, constant: np.ndarray) -> np.ndarray:
+    """From sums of `target_errors`; NaN where a constant leaves nothing to explain."""
+    return 1 - own / np.where(constant > 1e-9, constant, np.nan)
+
+
+def target_explained(points: Tensor, held_out: Targets, training: Targets) -> float:
+    """1 − the loss of a head's (n, r) points on held-out rows, over that of the best constant.
+
+    At 0 or below, the head has learnt nothing that carries over. This measure is ours.
+    """
+    return float(share_explained(*target_errors(points, held_out, training).sum(axis=1)))
 
 
 def row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:

@@ -141,6 +141,12 @@ class Terms(NamedTuple):
     """φ, for the atom-level methods."""
 
 
+def _as_linear(weight: Tensor, bias: Tensor, inputs: int, generator: torch.Generator) -> None:
+    """Draw them anew, as `nn.Linear` does for a layer of this many inputs."""
+    for part in (weight, bias):
+        nn.init.uniform_(part, -(inputs**-0.5), inputs**-0.5, generator)
+
+
 class Model(nn.Module):
     """Works on standardised rows of `width` values; the head has `dimensions` outputs.
 
@@ -163,10 +169,15 @@ class Model(nn.Module):
         self.encoder_bias = nn.Parameter(torch.zeros(settings.atoms))
         self.decoder = nn.Parameter(atoms)
         self.decoder_bias = nn.Parameter(torch.zeros(width))
+        if settings.init == "torch":
+            _as_linear(self.encoder, self.encoder_bias, width, generator)
+            _as_linear(self.decoder, self.decoder_bias, settings.atoms, generator)
         inputs = {"sample": settings.atoms, "atom": width, None: 0}[settings.aligns]
         head = torch.randn(inputs, dimensions, generator=generator)
         self.head = nn.Parameter(head * settings.head_scale / max(dimensions, 1) ** 0.5)
         self.head_bias = nn.Parameter(torch.zeros(dimensions))
+        if settings.head_init == "torch" and inputs:
+            _as_linear(self.head, self.head_bias, inputs, generator)
         self.register_buffer("idle", torch.zeros(settings.atoms, dtype=torch.int64))
 
     def optimiser(self) -> torch.optim.Optimizer:

@@ -35,6 +35,7 @@ __all__ = [
 EPSILON = 1e-5  #: Points keep this share of the radius clear of the boundary.
 _TINY = 1e-15  # Stands in for 0 in ratios such as tanh(t)/t.
 _TOLERANCE, _MAX_STEPS = 1e-8, 1000  # Of the Karcher mean's descent.
+_STUCK = "A Karcher mean has not converged in {} steps. Keep the points farther from the boundary."
 
 
 def _norm(x: Tensor) -> Tensor:
@@ -174,7 +175,17 @@ def _descend(h: Tensor) -> Tensor:
         # The Hessian lies between 1 and `stiffness`. A step of 1 overshoots near the boundary.
         if u.advance(direction, rate=2 / (1 + stiffness), tolerance=_TOLERANCE):
             return u.in_the_ball()
-    raise HarpError(
-        f"A Karcher mean has not converged in {_MAX_STEPS} steps. Keep the points farther from the "
-        "boundary."
-    )
+    raise HarpError(_STUCK.format(_MAX_STEPS))
+
+
+@torch.no_grad()
+def centre(points: Tensor, c: float = 1.0) -> Tensor:
+    """The (r,) Karcher mean of (n, r) points that are too many for `karcher_mean`'s n × n table."""
+    u = torch.zeros(points.shape[1], dtype=torch.float64)
+    for _ in range(_MAX_STEPS):
+        direction = logmap(u, points, c).mean(dim=0)
+        if conformal_factor(u, c) * direction.norm() * math.sqrt(c) <= _TOLERANCE:
+            return u
+        reach = (distance(u, points, c) * math.sqrt(c)).clamp_min(_TINY)
+        u = expmap(u, direction * 2 / (1 + (reach / reach.tanh()).mean()), c)
+    raise HarpError(_STUCK.format(_MAX_STEPS))

@@ -23,15 +23,21 @@ def supported(labels: np.ndarray | sparse.csr_array, min_support: int) -> np.nda
     return np.flatnonzero(support >= min_support)
 
 
-def permute_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def permute_patients(
+    patients: np.ndarray, rng: np.random.Generator, views: np.ndarray | None = None
+) -> np.ndarray:
     """(n,) row numbers that hand each patient the rows of a random patient with as many rows.
 
-    Row counts that fewer than five patients share are pooled, or they would hardly move.
+    With (n,) `views`, that is as many of each view, and every row gets one of its own view.
+    Counts that fewer than five patients share are pooled, or they would hardly move.
     """
-    _, codes, sizes = np.unique(patients, return_inverse=True, return_counts=True)
-    strata = np.where(np.bincount(sizes)[sizes] >= 5, sizes, 0)[codes]
-    source = np.empty(len(codes), dtype=np.int64)
-    source[np.lexsort((codes, strata))] = np.lexsort((rng.permutation(len(sizes))[codes], strata))
+    codes = np.unique(patients, return_inverse=True)[1]
+    view = np.zeros_like(codes) if views is None else np.unique(views, return_inverse=True)[1]
+    marks = np.random.default_rng(0).integers(1, 2**32, view.max() + 1)  # a sum tells the counts
+    kinds = np.unique(np.bincount(codes, marks[view]), return_inverse=True)[1] + 1
+    strata = np.where(np.bincount(kinds)[kinds] >= 5, kinds, 0)[codes]
+    source, drawn = np.empty(len(codes), dtype=np.int64), rng.permutation(len(kinds))
+    source[np.lexsort((codes, strata, view))] = np.lexsort((drawn[codes], strata, view))
     return source
 
 

@@ -56,12 +56,20 @@ class Settings:
     """Squared error is the `mean` over dimensions, or the `sum` of equation 2."""
     centre: bool = True
     """Subtract the training mean from the input."""
+    input_scale: float = 1.0
+    """Root mean square to which the input is scaled. A smaller one strengthens both λ."""
+    noise: float = 0.0
+    """Gaussian noise added to the rows afresh at each step, as a share of `input_scale`."""
     unit_atoms: bool = False
     """Hold the decoder's atoms at unit norm."""
     pre_bias: bool = False
     """Subtract the decoder's bias from the input."""
+    init: Literal["tied", "torch"] = "tied"
+    """Unit atoms that the encoder starts `tied` to, or `torch`'s own start for linear layers."""
+    head_init: Literal["small", "torch"] = "small"
+    """The linear head g or π starts `small`, or as `torch` starts a linear layer."""
     head_scale: float = 0.01
-    """Typical norm of a row of the linear head g or π at the start."""
+    """Typical norm of a row of a `small` head at the start."""
     seed: int = 0
     """Seed of the initial weights and the batch order."""
     precision: Literal["float32", "bfloat16"] | None = None
@@ -72,9 +80,13 @@ class Settings:
         check_reduction(self.reduction)
         if self.precision not in (None, "float32", "bfloat16"):
             raise HarpError(f"precision is {self.precision!r}. Use float32 or bfloat16.")
+        for name, usual in (("init", "tied"), ("head_init", "small")):
+            if getattr(self, name) not in (usual, "torch"):
+                raise HarpError(f"{name} is {getattr(self, name)!r}. Use {usual} or torch.")
+        self._require("above 0", "input_scale")
         self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
-        self._require("0 or more", "lambda_c", "head_scale", "seed")
+        self._require("0 or more", "lambda_c", "head_scale", "noise", "seed")
         if self.seed >= 2**32:
             raise HarpError(f"seed is {self.seed}. Give a number below 2³².")
         if self.k > self.atoms:

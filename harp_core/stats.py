@@ -7,7 +7,7 @@ from scipy import stats
 
 from harp_core import HarpError
 
-__all__ = ["holm", "interval", "jackknife_masks", "wilcoxon"]
+__all__ = ["holm", "interval", "interval_over_seeds", "jackknife_masks", "wilcoxon"]
 
 #: With fewer pairs, no two-sided signed-rank test can reach p < 0.05.
 MIN_PAIRS = 6
@@ -71,3 +71,19 @@ def interval(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     error = np.sqrt((groups - 1) * np.var(replicates[1:], axis=0))
     half = stats.t.ppf((1 + LEVEL) / 2, groups - 1) * error
     return replicates[0] - half, replicates[0] + half
+
+
+def interval_over_seeds(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """95% limits of a mean over S seeds that cover seeds and patients, from (S, 1 + G, ...) values.
+
+    The two variances add, with Welch and Satterthwaite's degrees of freedom.
+    """
+    seeds, groups, mean = len(replicates), replicates.shape[1] - 1, replicates.mean(axis=0)
+    if seeds == 1:
+        return interval(mean)
+    patients = (groups - 1) * np.var(mean[1:], axis=0)
+    training = np.var(replicates[:, 0], axis=0, ddof=1) / seeds
+    share = training / np.maximum(patients + training, np.finfo(float).tiny)
+    freedom = 1 / (share**2 / (seeds - 1) + (1 - share) ** 2 / (groups - 1))
+    half = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(patients + training)
+    return mean[0] - half, mean[0] + half

@@ -42,7 +42,7 @@ class Trained:
     settings: Settings
     """Those that it was trained with."""
     scale: float
-    """Root mean square of the training input, which is the unit of MSE."""
+    """What the input was divided by: its root mean square over `input_scale`. MSE's unit."""
     head: Tensor
     """g (d, r) on codes, or π (m, r) on the dictionary's atoms; empty for `plain`."""
     head_bias: Tensor
@@ -98,8 +98,9 @@ class Trainer:
             self._check(targets)
             self.targets = _moved(targets, self.device)
         self.anchors = self.targets if isinstance(self.targets, Anchors) else None
-        shift, self.scale = standardisation(features, self.rows, settings.centre)
-        self.shift = shift.to(self.device)
+        shift, size = standardisation(features, self.rows, settings.centre)
+        self.shift, self.scale = shift.to(self.device), size / settings.input_scale
+        self._noise = torch.Generator(self.device).manual_seed(settings.seed)
         shaped: Any = targets.prototypes if isinstance(targets, Targets) else targets
         dimensions = shaped.shape[1] if settings.aligns else 0
         products = product_type(self.device, settings.precision)
@@ -186,18 +187,22 @@ class Trainer:
         """One update on these positions among the training rows. Returns `HISTORY`'s values."""
         positions = torch.from_numpy(batch).to(self.device, non_blocking=True)
         x = self._read(batch) if self._held is None else self._held[positions]
+        if spread := self.settings.noise * self.settings.input_scale:
+            x.add_(torch.empty_like(x).normal_(generator=self._noise), alpha=spread)
         if self._replayed:
             return self._replayed(self._update, x, positions)
         return self._update(x, positions)
 
     @enough_memory()
     def epoch(self) -> None:
-        """One pass. Its order depends only on the seed and the epoch, so resuming is exact."""
+        """One pass. Its draws depend only on the seed and the epoch, so resuming is exact."""
         rng = np.random.default_rng([self.settings.seed, self.epochs_done])
         steps = math.ceil(len(self.rows) / self.settings.batch_size)
         history = self.shift.new_empty(steps, len(HISTORY))
         # Even batches: a last batch of a few rows would end each epoch with a noisy step.
         batches = np.array_split(rng.permutation(len(self.rows)), steps)
+        if self.settings.noise:
+            self._noise.manual_seed(int(rng.integers(2**63)))
         with nullcontext() if self.settings.definition.built_in else seeded(rng):
             for number, batch in enumerate(batches):
                 history[number] = self.step(np.sort(batch))

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,11 @@ from harp_tools.io.files import claimed_folder, read_json, user_path
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit
 from harp_tools.runs.cache import digest
-from harp_tools.runs.lab import EMBEDDING, Lab
+from harp_tools.runs.explained import target_explained
+from harp_tools.runs.lab import EMBEDDING, Lab, Run
 from harp_tools.runs.presets import resolve
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.runs.scores import cfs_with_controls, macro
 
 __all__ = ["train_dictionary"]
 
@@ -43,7 +47,8 @@ def train_dictionary(
 ) -> Trained:
     """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it.
 
-    The earlier part may have run on another device, or at another precision.
+    The earlier part may have run on another device, or at another precision. For a method
+    with a head on its codes, `progress` is also told the held-out CFS and target explained.
     """
     say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
@@ -56,7 +61,39 @@ def train_dictionary(
         except Exception:
             loaded.check_unchanged()  # the likelier cause, and the one to mend
             raise
-        return checkpoints.load_trained(out)
+        trained = checkpoints.load_trained(out)
+        if progress and trained.settings.aligns == "sample":
+            for line in _held_out(lab, trained):
+                say(line)
+        return trained
+
+
+def _held_out(lab: Lab, trained: Trained) -> Iterator[str]:
+    """CFS and target explained, on the validation rows or else the test rows."""
+    for split in ("val", "test"):
+        with suppress(HarpError):  # no such rows, or too few
+            scored = ScoredRows.of(lab, split=split)
+            codes = scored.codes(trained.dictionary)
+            found = target_explained(Run(lab.preset, "", lab), trained, scored, codes)
+            if not found:
+                return
+            if np.isfinite(share := found["target_explained"][0]):
+                break
+    else:
+        yield "target_explained is unknown: it needs val or test patients with several concepts."
+        return
+    figures, p = f"target_explained {share:.3f}", lab.preset
+    if (enough := scored.labels.sum(axis=0) >= p.min_support).any():
+        labels = scored.labels[:, enough]
+        found = cfs_with_controls(codes, labels, scored.patients, p.null_draws, scored.views)
+        cfs, null = macro(found["cfs"][0]), macro(found["cfs_null"])
+        figures = f"CFS {cfs:.1f}, random sets {null:.1f}, {figures}"
+    yield f"On {len(scored.rows):,} {split} rows: {figures}."
+    if share <= 0:
+        yield (
+            "Warning: target explained is 0 or below. The head predicts held-out targets no better "
+            "than a constant, so a change in CFS is no evidence about the concepts."
+        )
 
 
 class _Watched(Trainer):
@@ -132,7 +169,7 @@ def _inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
 
 
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
-    stored = asdict(checkpoints.load_trained(out).settings)
+    stored = {"edges_only": False} | asdict(checkpoints.load_trained(out).settings)  # format 1's
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
     for name, value in wanted.items():
         if name not in FREE and stored.get(name) != value:

@@ -38,6 +38,7 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, plain, relative
+from harp_tools.study.experiments.anchored_rates import ANY_FINDING, AS_OFTEN
 from harp_tools.study.experiments.probes import DENSE
 from harp_tools.study.measure import CFS
 
@@ -52,7 +53,7 @@ seeds: Optional[int] = None
 # %%
 from harp_core.settings import METHODS
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import anchored, anchored_folds
+from harp_tools.study.experiments import anchored, anchored_folds, anchored_rates
 
 study = Study("anchored", globals())
 
@@ -104,24 +105,25 @@ ours = arm("anchored")
 shuffled = arm("anchored", f"{ours.label}, shuffled labels", control="shuffled")
 arms = [*map(arm, METHODS), shuffled]
 study.train(arms)
+every = anchored.supported(study)
+anchored.selective_atoms(study, "all", arms, every)
 anchored.selective_atoms(study, "five", arms, five)
-anchored.selective_atoms(study, "all", arms, anchored.supported(study))
 study.score("cost", ["plain", "harp", ours, shuffled], "cfs")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 metrics = ["one_atom", "five_atoms", "within_one", "reached"]
 study.table(
-    "five",
+    "all",
     metrics,
-    "The five findings. The last columns give the share of them for which atoms to inspect is 1, and at most 16. "
-    "A finding that cannot be counted, as when the dense probe is near chance, counts against both.",
+    f"All {len(every)} supported concepts. The last columns give the share of them for which atoms to "
+    "inspect is 1, and at most 16. A concept that cannot be counted, as when the dense probe is near chance, counts against both.",
     main=True,
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(2, sharey=True)
 for axes, metric in zip(panels, metrics, strict=False):
-    plots.dots(axes, study.records("five", metric=metric))
+    plots.dots(axes, study.records("all", metric=metric))
     axes.axvline(0.5, color=plots.GREY, linestyle=":")
 study.figure(
     figure,
@@ -130,7 +132,7 @@ study.figure(
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table("all", metrics, f"All {len(anchored.supported(study))} supported concepts.")
+study.table("five", metrics, "The five findings on which the method was chosen. They flatter it.")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -140,23 +142,63 @@ study.table(
     "lowers CFS by itself, as the shuffled row and the unit-atom column show.",
 )
 
+# %% tags=["remove-input"]
+study.check("five", "all", "cost")
+
+# %% [markdown]
+# ## Does the measure favour us?
+#
+# It does, in two ways. An atom that seldom fires cannot have a high AUROC, and ours fire far more
+# often than plain ones. And our detectors resemble each other, so an atom may tell only that
+# *something* is wrong. Two baselines test this, each cut to fire as often as the concept's anchored
+# atom: the best of the plain dictionary's encoder rows, chosen on the training rows; and one detector
+# of "any finding", shared by all concepts.
+
+# %%
+anchored_rates.equal_rates(study, "rates", [arm("plain"), arm("harp"), ours, shuffled], every)
+anchored_rates.correlations(study, "correlations", {"All concepts": every, "The five": five})
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "rates",
+    ["one_atom", "one_atom_change", "one_atom_p", "firing", "correlation"],
+    f"One atom for each of the {len(every)} concepts. The change and the test are against the first "
+    "row. The correlation is between the atoms of two concepts.",
+)
+study.table(
+    "correlations",
+    ["correlation_least", "correlation", "correlation_most"],
+    "How two concepts' detectors correlate on the test rows, before their thresholds, beside their labels.",
+    rows={"item": "Concepts", "method": "Of"},
+)
+
 # %% tags=["remove-input", "nbval-ignore-output"]
 best = {
-    m: study.text("five", "one_atom", method=m)
-    for m in ("Plain", "HARP", OURS, shuffled.label, DENSE)
+    m: study.text("rates", "one_atom", method=m)
+    for m in ("Plain", "HARP", OURS, shuffled.label, AS_OFTEN, ANY_FINDING)
 }
 study.say(
     f"""
-    For five common findings, the best selective atom has a test AUROC of {best["Plain"]} in a plain
-    dictionary and {best["HARP"]} in HARP's. Our anchored dictionary reaches **{best[OURS]}**,
-    against {best[shuffled.label]} with shuffled labels and {best[DENSE]} for a probe on all
-    the features.
+    Over all {len(every)} supported concepts, the best selective atom has a test AUROC of {best["Plain"]} in a
+    plain dictionary and {best["HARP"]} in HARP's. Our anchored dictionary reaches **{best[OURS]}**, but its
+    atoms fire more often: plain ones that fire as often reach {best[AS_OFTEN]}, and one detector of any
+    finding {best[ANY_FINDING]}. A probe on all the features has {study.text("all", "one_atom", method=DENSE)}.
     """,
     summary=True,
 )
+study.say(f"""
+    The chosen atoms fire on {study.text("rates", "firing", method=OURS)} of the rows in our dictionary,
+    and on {study.text("rates", "firing", method="Plain")} in the plain one. At equal rates our gain is
+    {study.text("rates", "one_atom_change", method=OURS)}
+    ({study.interval("rates", "one_atom_change", method=OURS)}). With shuffled labels our atoms score
+    {best[shuffled.label]}. The five findings' detectors correlate at
+    {study.text("correlations", "correlation_least", method="Detectors", item="The five")} to
+    {study.text("correlations", "correlation_most", method="Detectors", item="The five")}, so an atom's
+    name says what it was fitted to, and not that it responds to nothing else.
+""")
 
 # %% tags=["remove-input"]
-study.check("five", "all", "cost")
+study.check("rates", "correlations")
 
 # %% [markdown]
 # ## Concepts that were not supervised

@@ -49,6 +49,7 @@ result = audit(
     patients=corpus.patients[rows],
     split=corpus.split[rows],
     known=labels.known[rows],
+    views=corpus.views[rows],
     features=corpus.features[rows],
     min_support=study.preset.min_support,
 )
@@ -75,11 +76,12 @@ for row in result.concepts.to_dict("records"):
     study.record("audit", "reference_auroc", row["reference_auroc"], **at)
     count = row["atoms_to_inspect"]
     study.record("audit", "to_inspect", count if count > 0 else row["inspect_status"], **at)
-live, fvu = (study.text("whole", metric) for metric in CFS[2:])
+live, fvu, explained = (study.text("whole", metric) for metric in CFS[2:])
 study.table(
     "audit",
     ["cfs", "cfs_null", "to_inspect", "inspect_auroc", "reference_auroc"],
-    f"Each finding's fragmentation. The dictionary has {live} live atoms, and its unexplained variance is {fvu}.",
+    f"Each finding's fragmentation. The dictionary has {live} live atoms, an unexplained variance of "
+    f"{fvu}, and a target explained of {explained}.",
     rows={"item": "Finding"},
 )
 
@@ -111,7 +113,8 @@ study.figure(
 # %% [markdown]
 # ## Do they matter?
 #
-# We fit a probe on all the atoms, and then zero the dominant ones, or as many random ones.
+# We fit a probe on all the atoms, and then zero the dominant ones, or random ones that carry as
+# much of the finding's activation.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(

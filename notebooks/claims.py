@@ -9,90 +9,121 @@
 # %% [markdown]
 # # Which claims hold on this data?
 #
-# A claim is **supported** when its condition holds for every dictionary seed, **not supported** when
-# it holds for none, and **inconclusive** otherwise, or when this data cannot test it. The verdicts
-# are computed, at the preset's own settings, so they follow any change that you make. Sweeps have no
-# say in them.
+# One word cannot say that an effect is real, a tenth of the paper's size, and also produced by
+# shuffled labels. So each claim gets three answers.
 #
-# A verdict is about this data and this encoder. It does not refute a result on other data.
+# | Part | Question | Answer |
+# |---|---|---|
+# | Direction | Does it pass the paper's own test? | *holds* at every seed, *fails* at every seed, or *mixed* |
+# | Size | How large is it here, and in the paper? | Both figures, and no threshold |
+# | Cause | Does it vanish with shuffled targets, and with a rewired ontology? | *holds*, *fails* or *mixed*; blank with no such control |
+#
+# A claim is *untestable* where the paper does not define its measure, or where no method could pass.
+# **The rules are ours, and we wrote them with results on this data already known.** The answers are
+# computed at the preset's own settings; [other readings](readings.ipynb) have no say in them. They
+# are about this data and this encoder. Where target explained is 0 or below, a cause that fails means
+# that [these features could not show it](positive.ipynb), and not that it is absent on MIMIC-CXR.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import plain
-from harp_tools.study.experiments import claims as verdicts
-from harp_tools.study.experiments import claims_hcep
+from harp_tools.study.experiments import claims, claims_hcep, verdicts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
 data: Optional[str] = None
 external: Optional[str] = None
+atoms: Optional[int] = None
 seeds: Optional[int] = None
+apart: list[str] = ["kermany"]  # External corpora unlike the paper's, which do not count.
 
 # %%
-from functools import partial
-
-from harp_core import pursuit
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import recovery, synsets, tradeoff
+from harp_tools.study.experiments import anchored, anchored_rates, recovery, synsets, tradeoff
 from harp_tools.study.experiments.collapse import assignments
-from harp_tools.study.experiments.posthoc import read_concepts
-from harp_tools.study.experiments.tradeoff_baselines import bottleneck, descend, nearest_mean
 
 study = Study("claims", globals())
 
 # %%
 baseline, harp, collapsing = arm("atom-euclidean"), arm("harp"), arm("atom-poincare")
-arms = [baseline, harp, collapsing, arm("harp", control="shuffled")]
-study.train(arms)
-study.score("evidence", arms, "cfs")
-study.compare("evidence", ["plain", harp], "cfs", against=baseline)  # Table 1's Holm family
-assignments(study, "evidence", [collapsing])
+controls = [arm("harp", control="shuffled"), arm("harp", control="rewired")]
 
-# %%
-study.score("evidence", [baseline, harp], "auroc")
-for corpus in study.preset.external:
-    study.score("evidence", [baseline, harp], "cfs", "auroc", corpus=corpus)
-afterwards = ["Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching"]
-readers = {"Plain": ("plain", "readout")} | {name: ("plain", name.lower()) for name in afterwards}
-readers |= {"AlignSAE-style": ("supervised", "reserved"), "HARP": ("harp", "head")}
-read_concepts(study, "evidence", readers | {"Most frequent concepts": ("plain", "frequent")})
+
+def gather(study, table):
+    study.score(table, collapsing)
+    assignments(study, table, [baseline, collapsing])
+    for corpus in (study.preset.data, *study.preset.external):
+        study.score(table, [baseline, harp, *controls], corpus=corpus)
+        study.compare(table, ["plain", harp], against=baseline, corpus=corpus)  # one Holm family
+        study.score(table, [baseline, harp], "auroc", corpus=corpus)
+        study.compare(table, harp, "auroc", against=baseline, corpus=corpus)
+
+
+wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
+gather(study, "evidence")
+gather(wide, "siglip-evidence")
+
+# %% [markdown]
+# ## HARP
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-claims = verdicts.harp_claims(study, "evidence")
-verdicts.enter(study, "table-7", claims)
-study.table(
-    "table-7",
-    ["verdict", "seeds_met", "evidence"],
-    "Table 7. HARP's claims. The paper finds support for all but the last, which is ours. The "
-    "evidence gives means over seeds.",
-    rows={"method": "Claim", "item": "Statement"},
+here = claims.Evidence(study, "evidence", study.data.title)
+titles = {name: study.corpus(name).title for name in study.preset.external}
+main = claims.harp_claims(here, [title for name, title in titles.items() if name not in apart])
+beside = claims.harp_claims(claims.Evidence(study, "siglip-evidence", wide.data.title))
+verdicts.show(
+    study, "table-7", main, "Table 7. HARP's claims, all of which the paper finds supported."
 )
+verdicts.show(wide, "siglip-verdicts", beside[:-1], "The same claims at the paper's width.")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas(height=2.6)
-records = study.records("evidence", by_seed=True, metric="cfs")
-wide = records.pivot(index="seed", columns=["dataset", "method"], values="value")
-others = records[records["method"] != "HARP"]
-pairs = list(dict.fromkeys(zip(others["dataset"], others["method"], strict=True)))
-for y, (dataset, method) in enumerate(pairs):
-    change = wide[dataset, "HARP"] / wide[dataset, method] - 1
-    axes.scatter(change, [y] * len(change), **plots.style(method))
-axes.set_yticks(range(len(pairs)), [f"{method} ({dataset})" for dataset, method in pairs])
+if others := [title for name, title in titles.items() if name in apart]:
+    aside = [claims.transfer(here, others), claims.signal(here, others)]
+    caption = "Corpora of a kind that the paper makes no claim for. They have no say above."
+    verdicts.show(study, "apart", aside, caption)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.8)
+records = study.records(["evidence", "siglip-evidence"], by_seed=True, metric="cfs")
+datasets = records[["table", "dataset"]].drop_duplicates().to_numpy()
+for offset, method in zip((-0.22, 0, 0.22), ("HARP", *claims.CONTROLS.values()), strict=True):
+    for y, (table, dataset) in enumerate(datasets):
+        change = -claims.Evidence(study, table, dataset).drop(method)
+        drawn = plots.style(method) | {"linestyle": "", "label": None if y else method}
+        drawn |= {"fillstyle": "none", "marker": "^o"[offset > 0]} if method != "HARP" else {}
+        axes.plot(change, [y + offset] * len(change), **drawn)
+axes.set_yticks(range(len(datasets)), datasets[:, 1])
 axes.axvline(0, color=plots.GREY, linestyle=":")
-axes.axvline(-verdicts.CFS_MARGIN, color=plots.INK, linestyle="--")
-axes.set(xlabel="HARP's CFS against the comparison's", ylim=(len(pairs) - 0.5, -0.5))
+axes.set(xlabel="CFS against the baseline's", ylim=(len(datasets) - 0.5, -0.5))
 axes.xaxis.set_major_formatter("{x:.0%}")
+plots.shared_legend(figure)
 study.figure(
     figure,
-    "How far HARP's CFS lies below each comparison, with a point for each seed. The dashed line is "
-    "the margin that the rules ask for.",
-    "Dot plot of HARP's relative CFS against each comparison.",
+    "HARP and its two controls on each corpus, with a point for each seed. A cause would leave the "
+    "hollow markers near the dotted line.",
+    "Dot plot of the relative CFS of HARP and its controls on each corpus.",
 )
 
+# %% [markdown]
+# ## Our anchored dictionary
+#
+# [It](anchored.ipynb) faces the same rules, over all supported concepts.
+
+# %%
+anchors = [arm("anchored"), arm("anchored", control="shuffled")]
+study.score("evidence", anchors)
+study.compare("evidence", anchors[0], against=baseline)
+anchored_rates.equal_rates(study, "evidence", anchors, anchored.supported(study))
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+ours = claims.our_claims(here)
+verdicts.show(study, "ours", ours, "Our own claims.")
+verdicts.publish(study, [*main, *ours], beside, wide.data.title)
+
 # %% tags=["remove-input"]
-study.check("evidence")
+study.check("evidence", "siglip-evidence", "table-7", "siglip-verdicts", "apart", "ours")
 
 # %% [markdown]
 # ## HCEP
@@ -123,14 +154,7 @@ for task in tradeoff.tasks(study):
 # %%
 def fit(task, train):
     tree = task.fit(train)
-    return tree, {
-        "OMP": partial(pursuit.omp, atoms=tree.atoms),
-        "Concept bottleneck": bottleneck(task.x(train), task.classes[train], tree),
-        "Hierarchical neighbour": partial(descend, tree=tree),
-        "Nearest class mean": partial(nearest_mean, tree=tree),
-        "HB-OMP": partial(pursuit.beam, tree=tree, beam_width=study.preset.beam_width),
-        "Exact (ours)": partial(pursuit.exact, tree=tree),
-    }
+    return tree, tradeoff.solvers(task, train, tree, beam_width=study.preset.beam_width)
 
 
 tradeoff.trade_off(study, "trade-off", fit)
@@ -138,7 +162,7 @@ tradeoff.few_shot(study, "few-shot", fit)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 theirs = claims_hcep.claims(study)
-verdicts.enter(study, "poster", theirs, "sets")
+claims_hcep.enter(study, "poster", theirs)
 study.table(
     "poster",
     ["verdict", "seeds_met", "evidence"],
@@ -152,17 +176,26 @@ study.check(*claims_hcep.TABLES)
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 rows = [
-    f"| {claim.name}: {claim.statement} | **{verdicts.verdict(claim.holds)}** | {plain(claim.evidence)} |"
-    for claim in [*claims, *theirs]
+    f"| {claim.name}: {claim.statement} | **{claims_hcep.verdict(claim.holds)}** | {plain(claim.evidence)} |"
+    for claim in theirs
 ]
-study.summarise("\n".join(["| Claim | Verdict | Evidence |", "|---|---|---|", *rows]))
+front = [
+    verdicts.markdown([*main, *ours], beside, wide.data.title),
+    "| HCEP | Verdict | Evidence |",
+]
+study.summarise("\n".join([*front, "|---|---|---|", *rows]))
 
 # %% [markdown]
 # ## The rules
+#
+# Rounding sends TopK training down another path, much as another seed does. So an answer is marked †
+# if it would change when each margin moved by three standard deviations over seeds.
 
 # %% tags=["remove-input"]
+for claim, rule in claims.RULES.items():
+    study.record("rules", "condition", rule, method=claim)
 study.table(
-    ["table-7", "poster"],
+    ["rules", "poster"],
     ["condition"],
     "What each claim must meet.",
     rows={"method": "Claim"},
@@ -174,7 +207,7 @@ study.table(
 # ## The tests
 
 # %% tags=["remove-input"]
-by_seed = "The same for each seed, and an interval over patients"
+by_seed = "The same for each seed, and an interval over patients and seeds"
 plans = {
     "CFS": ("Wilcoxon over concepts, with Holm's correction", by_seed),
     "DW@K": (

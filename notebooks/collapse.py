@@ -18,14 +18,16 @@
 # :pyobject: assignment_entropy
 # ```
 #
-# The head $\pi$ starts small, so every atom starts near the origin. We also start it large enough to
-# scatter the atoms over the ball.
+# Our head $\pi$ starts small, so every atom starts near the origin, and may share one concept before
+# any training. That is our choice, not the paper's. So we also start the head large enough to scatter
+# the atoms over the ball.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import relative
+from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.experiments.claims import COLLAPSED
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -111,20 +113,35 @@ cfs = {
     m: study.value("table-5-atoms", "cfs", method=m)
     for m in ("Atom Poincaré", "Atom Euclidean", "HARP")
 }
+ends = study.records("table-5-atoms", metric="entropy").set_index("method")["value"]
+contrast = [
+    f"{scale:g}"
+    for scale, flat, curved in zip(
+        (study.preset.head_scale, *scales), *starts.values(), strict=True
+    )
+    if ends[curved.label] < COLLAPSED <= ends[flat.label]
+]
+excuse = (
+    "From this start the baseline is collapsed at step 0, so it cannot show whether the metric "
+    "matters, and it may be a weaker baseline than the paper's."
+) * (study.value("table-5-atoms", "entropy_start", method="Atom Euclidean") < COLLAPSED)
 study.say(f"""
     The Poincaré variant's entropy is {entropy("entropy_start", "Atom Poincaré")} before any
     training and {entropy("entropy", "Atom Poincaré")} after it. The Euclidean baseline's is
     {entropy("entropy_start", "Atom Euclidean")} and {entropy("entropy", "Atom Euclidean")}.
-    From the widest start they end at {entropy("entropy", "Atom Poincaré, start 3")} and
-    {entropy("entropy", "Atom Euclidean, start 3")}. The Poincaré variant's CFS is
+    The Poincaré variant's CFS is
     {relative(cfs["Atom Poincaré"], cfs["Atom Euclidean"])} the Euclidean one's and
-    {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's.
+    {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's. {excuse}
+
+    From the widest start, the Poincaré variant ends at **{entropy("entropy", "Atom Poincaré, start 3")}**
+    and the Euclidean one at **{entropy("entropy", "Atom Euclidean, start 3")}**. The starts that show the
+    paper's contrast, in which only the Poincaré variant collapses: {listed(contrast)}.
 """)
 
 # %% [markdown]
 # In either geometry the head can drive its loss to zero by sending every atom to one concept,
-# without changing the dictionary. Collapse is a minimum of the prototype loss itself, so it says
-# little about the metric.
+# without changing the dictionary. So collapse is a minimum of the prototype loss in both. Whether
+# training reaches it depends on the start, and can depend on the metric, as the paper argues.
 
 # %% tags=["remove-input"]
 study.check("table-5-atoms")

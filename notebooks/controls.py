@@ -10,7 +10,8 @@
 # # Is the ontology the cause?
 #
 # An extra loss on the codes can lower CFS whatever it asks of them. This chapter keeps HARP's loss
-# and takes the meaning out of its targets. Then it looks for the regime that suits HARP best.
+# and takes the meaning out of its targets. Then it looks for the weight that suits HARP best.
+# [Positive controls](positive.ipynb) and [other readings](readings.ipynb) follow.
 #
 # | Control | Keeps | Removes |
 # |---|---|---|
@@ -22,8 +23,8 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import listed, relative
-from harp_tools.study.experiments.claims import CFS_MARGIN, SHUFFLED
+from harp_tools.study.display.prose import relative
+from harp_tools.study.experiments.claims import SHUFFLED
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -62,7 +63,9 @@ changes = [study.text("targets", "cfs_change", method=one.label) for one in (har
 study.say(f"""
     Real targets change CFS by {changes[0]}. Shuffled targets change it by {changes[1]}, a constant
     target by {changes[2]}, and a rewired ontology by {changes[3]}. Only the difference between the
-    first figure and the others can be credited to the ontology.
+    first figure and the others can be credited to the ontology. Target explained is
+    {study.text("targets", "target_explained", method="HARP")}; at 0 or below, real and shuffled targets
+    are bound to look much alike, whatever the method is worth.
 """)
 
 # %% tags=["remove-input"]
@@ -86,7 +89,10 @@ study.score("weights", sweep, "cfs")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
-    "weights", CFS, "A sweep of the alignment weight.", rows={"item": "λ_s", "method": "Method"}
+    "weights",
+    [*CFS, "cfs_excess"],
+    "A sweep of the alignment weight.",
+    rows={"item": "λ_s", "method": "Method"},
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -107,6 +113,20 @@ study.figure(
     "What a stronger pull buys in CFS (left), and what it costs in reconstruction (right).",
     "Two line plots against the alignment weight: CFS with its null, and unexplained variance.",
 )
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+excess = study.records("weights", metric="cfs_excess").pivot(
+    index="item", columns="method", values="value"
+)
+wider, widest = excess["HARP"] < excess[SHUFFLED], (excess["HARP"] - excess[SHUFFLED]).idxmin()
+study.say(f"""
+    Any pull lowers the CFS of random sets too, so a concept's distance from its null is the sharper
+    test. Real targets lie further below it than shuffled ones at {wider.sum()} of the {len(wider)}
+    weights. The contrast is most in HARP's favour at λ<sub>s</sub> = {widest}:
+    **{study.text("weights", "cfs_excess", method="HARP", item=widest)}** against
+    {study.text("weights", "cfs_excess", method=SHUFFLED, item=widest)}. Only that difference is owed to
+    the reports.
+""")
 
 # %% [markdown]
 # ### HARP's best fair chance
@@ -129,54 +149,12 @@ study.say(f"""
     At its best weight, HARP changes CFS by {study.text("best", "cfs_change", method="HARP")} and MSE
     by {study.text("best", "mse_change", method="HARP")}. Its concepts then lie
     {relative(1 + study.value("best", "cfs_excess", method="HARP"), 1)} random sets. Shuffled
-    targets at that weight change CFS by {study.text("best", "cfs_change", method=SHUFFLED)}.
+    targets at that weight change CFS by {study.text("best", "cfs_change", method=SHUFFLED)}, and leave
+    the concepts {relative(1 + study.value("best", "cfs_excess", method=SHUFFLED), 1)} random sets.
 """)
 
 # %% tags=["remove-input"]
 study.check("weights")  # a weight near the limit can tip either way, so the sweep stands for both
-
-# %% [markdown]
-# ## Raw input, and summed error
-#
-# The paper does not say whether its input is centred. Its equation 2 sums the error over dimensions,
-# while its MSE looks like a mean. Here are the other three readings, with one seed each.
-
-# %%
-regimes = {
-    "Raw, mean": {"centre": False, "reduction": "mean"},
-    "Centred, sum": {"centre": True, "reduction": "sum"},
-    "Raw, sum": {"centre": False, "reduction": "sum"},
-}
-for name, settings in regimes.items():
-    group = [arm(m, item=name, seeds=1, **settings) for m in ("plain", "atom-euclidean", "harp")]
-    group.append(arm("harp", control="shuffled", item=name, seeds=1, **settings))
-    study.train(group)
-    study.score("regimes", group, "cfs")
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "regimes",
-    ["cfs", "cfs_null", "live", "always_on", "fvu"],
-    "Other readings of the paper. An always-on atom fires on more than half of the rows.",
-    rows={"item": "Input, error", "method": "Method"},
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-cfs = study.records("regimes", metric="cfs").pivot(index="item", columns="method", values="value")
-shown = cfs.index[cfs["HARP"] <= (1 - CFS_MARGIN) * cfs["Atom Euclidean"]]
-fooled = cfs.index[cfs[SHUFFLED] <= (1 - CFS_MARGIN) * cfs["Atom Euclidean"]]
-raw = {"item": "Raw, mean", "method": "Plain"}
-study.say(f"""
-    On raw input, the *plain* dictionary's CFS is {study.text("regimes", "cfs", **raw)}, with
-    {study.text("regimes", "live", **raw)} atoms alive, and random sets score
-    {study.text("regimes", "cfs_null", **raw)}. For scale, the paper's HARP scores
-    {study.paper("table-1").set_index("method")["value"]["HARP"]}. The readings in which HARP is at
-    least {CFS_MARGIN:.0%} below the baseline: {listed(f"“{name}”" for name in shown)}.
-    Those in which shuffled targets are: {listed(f"“{name}”" for name in fooled)}.
-""")
-
-# %% tags=["remove-input"]
-study.check("regimes")
 
 # %% [markdown]
 # ## Support threshold and sample size

@@ -79,8 +79,8 @@ study.table(
 # %% [markdown]
 # ## Retrieval
 #
-# DW@K is scored at $c = 1$ throughout, or its $\exp(-d)$ would itself move with $c$. The last three
-# rows never look at the image.
+# DW@K is scored at $c = 1$ throughout, or its $\exp(-d)$ would itself move with $c$. The last four
+# rows are [the score's bounds](fragmentation.ipynb).
 
 # %%
 study.score("table-5", arms, "dw")
@@ -109,17 +109,19 @@ study.figure(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-flat, curved = (points.loc[f"HARP, c = {c}"] for c in ("0.5", "2"))
-study.say(f"""
-    At c = 2, CFS is {relative(curved["cfs"], flat["cfs"])} its value at c = 0.5, and DW@K is
-    {gap(curved["dw"], flat["dw"])}. In the paper both fall.
+lines = []
+for how, label in (("rescaled", ""), ("re-embedded", ", re-embedded")):
+    flat, curved = (points.loc[f"HARP, c = {c}{label}"] for c in ("0.5", "2"))
+    lines.append(
+        f"- With the points {how}, CFS at c = 2 is **{relative(curved['cfs'], flat['cfs'])}** that "
+        f"at c = 0.5, and DW@K is {gap(curved['dw'], flat['dw'])}."
+    )
+study.say("\n".join(lines))
 
-    Always naming the most frequent concepts scores
-    {study.text("table-5", "dw", method="Most frequent concepts")}, against HARP's
-    {study.text("table-5", "dw", method="HARP, c = 1")}. A readout that is unsure predicts a point
-    near the origin, and the concepts nearest to it are general ones that no report names. Those
-    alone score {study.text("table-5", "dw", method="Most central concepts")}.
-""")
+# %% [markdown]
+# In the paper both fall as $c$ rises. It says that its embedding is frozen, but not how it is moved,
+# so either line may be the nearer to what it did. The second comes from one seed. An embedding made
+# afresh is a different set of targets, so its change need not be the curvature's alone.
 
 # %% tags=["remove-input"]
 study.check("table-5", "rescaling")

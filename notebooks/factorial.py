@@ -103,7 +103,7 @@ records = study.records(["factorial", "matched"], metric="cfs").drop_duplicates(
 plots.dots(axes, records)
 study.figure(
     figure,
-    "CFS in each cell, with 95% intervals over patients.",
+    "CFS in each cell, with 95% intervals over patients and seeds.",
     "Dot plot of CFS for each method.",
 )
 

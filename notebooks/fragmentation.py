@@ -35,14 +35,17 @@
 # Euclidean distance (its baseline), and HARP.
 #
 # CFS can fall without any concept being learnt, for instance when atoms die. So every CFS in this
-# book stands beside three controls: the CFS of **random sets** of patients of the same size, the
-# number of **live atoms**, and the **unexplained variance**.
+# book stands beside three controls: the CFS of **random sets** of patients, with the same size and
+# mix of views; the number of **live atoms**; and the **unexplained variance**. A method that aligns
+# samples also has its [**target explained**](positive.ipynb): at 0 or below, its head has learnt
+# nothing that carries over to held-out rows.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import listed, plain, relative
+from harp_tools.study.display.prose import gap, listed, plain, relative
+from harp_tools.study.experiments.curvature import FREQUENT, TARGET
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -58,7 +61,8 @@ min_support: Optional[int] = None
 
 # %%
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.fragmentation import by_concept, training_length
+from harp_tools.study.experiments.curvature import blind_lists
+from harp_tools.study.experiments.fragmentation import by_concept, training_length, views
 
 study = Study("fragmentation", globals())
 
@@ -76,7 +80,7 @@ study.table(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
-null = study.value("table-1", "cfs_null", method="HARP")
+explained = study.value("table-1", "target_explained", method="HARP")
 paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
 study.say(
     f"""
@@ -84,8 +88,8 @@ study.say(
     **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
     {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
     {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's.
-    Random sets of the same sizes score {null:.0f} under HARP, so real concepts lie
-    {relative(cfs["HARP"], null)} chance.
+    HARP's target explained is {study.text("table-1", "target_explained", method="HARP")}: its head
+    predicts held-out reports {"better" if explained > 0 else "no better"} than a constant.
     """,
     summary=True,
 )
@@ -99,6 +103,34 @@ if len(silent):
     )
 
 # %% [markdown]
+# ## Within each view
+#
+# A frontal and a lateral image of one chest use different atoms, so a set with both pools two
+# populations. Where the rows have views, we also score each alone.
+
+# %%
+for view in views(study):
+    study.score("views", [one._replace(item=view) for one in arms], "cfs", view=view)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+excess = [f"{study.text('table-1', 'cfs_excess', method='HARP')} on all rows"]
+if views(study):
+    study.table(
+        "views",
+        ["concepts", *CFS, "cfs_excess"],
+        "CFS within each view, over the concepts that it supports.",
+        rows={"item": "View", "method": "Method"},
+    )
+    excess += [
+        f"{study.text('views', 'cfs_excess', method='HARP', item=view)} on {view} ones"
+        for view in views(study)
+    ]
+study.say(f"""
+    Against random sets, HARP's concepts score {listed(excess)}. Only a score below zero would mean
+    that a concept uses fewer atoms than as many patients picked at random.
+""")
+
+# %% [markdown]
 # ## Retrieval and reconstruction
 #
 # DW@K asks whether a code retrieves the concepts of its report, with partial credit for near
@@ -110,12 +142,15 @@ if len(silent):
 # :pyobject: distance_weighted_recall
 # ```
 #
-# The paper does not say how a dictionary without a head retrieves, so
-# every method gets the same ridge readout, fitted afterwards on its frozen training codes. MSE is
-# in units of the training variance, so it cannot be compared with the paper's.
+# As in the paper, the vocabulary is the concepts with $\tau$ training rows, and their parents. It
+# does not say how a dictionary without a head retrieves, so every method gets the same ridge readout,
+# fitted afterwards on its frozen training codes. The row's **true target** is what a perfect head would
+# retrieve from, and three lists that ignore the image are the floors. MSE is in units of the training
+# variance, so it cannot be compared with the paper's.
 
 # %%
 study.score("table-1", arms, "dw")
+blind_lists(study, "table-1")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -125,15 +160,43 @@ study.table(
     name="table-1-retrieval",
 )
 
+# %% [markdown]
+# DW@K also depends on the embedding: partial credit falls as concepts lie further apart. Here are the
+# same bounds under ours, and under the paper's recipe, which trains on edges alone.
+
+# %%
+theirs = study.variant(edges_only=True, sharpness=1, embedding_lr=0.05)
+blind_lists(study, "bounds", item="This run's embedding")
+blind_lists(theirs, "bounds", item="The paper's recipe")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+radii = study.records("bounds", metric="radius")["value"]
+study.table(
+    "bounds",
+    ["dw"],
+    "The bounds of DW@K. The typical concept lies at a distance of "
+    f"{radii.iloc[0]:.1f} from the origin in the first embedding, and {radii.iloc[1]:.1f} in the second.",
+    rows={"method": "List"},
+    across="item",
+)
+dw = study.records("table-1", metric="dw").set_index("method")["value"]
+study.say(f"""
+    HARP's DW@K is {dw["HARP"]:.3f}, which is {gap(dw["HARP"], dw["Atom Euclidean"])} the baseline's. The
+    true target scores {dw[TARGET]:.3f}, and always naming the most frequent concepts
+    {dw[FREQUENT]:.3f}. A readout that is unsure predicts a point near the origin, whose nearest
+    concepts are general ones that few reports name. So compare methods here, and not levels with the
+    paper's.
+""")
+
 # %% tags=["remove-input"]
-study.check("table-1")
+study.check("table-1", "views", "bounds")
 
 # %% [markdown]
 # ## Is the difference real?
 #
 # Each method is paired with the baseline at the same seed. The tests are the paper's: Wilcoxon's
 # signed-rank test, with Holm's correction, and the largest p over the seeds is shown. Concepts share
-# images, so the test over concepts overstates certainty. The interval over patients does not.
+# images, so the test over concepts overstates certainty. The interval, over patients and seeds, does not.
 
 # %%
 study.compare("table-1-tests", [unaligned, harp], "cfs", "dw", against=baseline)

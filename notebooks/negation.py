@@ -10,8 +10,8 @@
 # # What if negation is ignored?
 #
 # A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
-# The paper takes its concepts from reports with QuickUMLS, which does not detect negation. Read
-# that way, a healthy chest carries the concept *pneumothorax*.
+# The paper takes its concepts from reports with QuickUMLS, which does not detect negation, and
+# names no other step. Read that way, a healthy chest carries the concept *pneumothorax*.
 #
 # `harp concepts` marks each mention as present, uncertain or negated. This chapter reads the same
 # mentions twice, once leaving out the negated ones and once counting them. Uncertain mentions are
@@ -37,6 +37,8 @@ seeds: Optional[int] = None
 min_support: Optional[int] = None
 
 # %%
+from harp_core import methods
+from harp_core.model import make_targets
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.negation import Readings
 
@@ -152,9 +154,50 @@ if readings.usable:
         rows={"item": "Concept sets", "method": "Method"},
     )
 
+# %% [markdown]
+# ## Training on the mentions
+#
+# The paper's targets come from its matcher too. So here HARP also *trains* on each reading of the
+# mentions, at one seed. All are scored on the concepts in `rows.csv`, except that target explained is
+# each head's own. A row with no mentions has no target.
+
+
+# %%
+def from_mentions(labels):
+    def targets(source):
+        return make_targets(source.prototypes, labels[source.rows], source.settings.geometry)
+
+    return targets
+
+
+if readings.usable:
+    trained = [arm("harp", seeds=1)]
+    for how, negation in (("handled", True), ("ignored", False)):
+        name, targets = f"harp-negation-{how}", from_mentions(readings.labels(negation=negation))
+        methods.register(name, like="harp", label=f"HARP, negation {how}", targets=targets)
+        trained.append(arm(name, seeds=1))
+    study.score("negation-trained", [unaligned := arm("plain", seeds=1), *trained])
+    study.compare("negation-trained", trained, against=unaligned)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if readings.usable:
+    study.table(
+        "negation-trained",
+        [*CFS, "cfs_change"],
+        "HARP trained on rows.csv, and on each reading of the mentions. The change is against the "
+        "plain dictionary.",
+    )
+    given, handled, ignored = (
+        study.text("negation-trained", "cfs_change", method=one.label) for one in trained
+    )
+    study.say(f"""
+        Trained with negation ignored, HARP changes CFS by **{ignored}**. With negation handled it
+        changes it by {handled}, and on the concepts in `rows.csv` by {given}.
+    """)
+
 # %% tags=["remove-input"]
 if readings.usable:
-    study.check("sets", "denied", "negation-cfs", "negation-all")
+    study.check("sets", "denied", "negation-cfs", "negation-all", "negation-trained")
 
 # %% [markdown]
 # ## How good is the matcher?

@@ -11,7 +11,8 @@
 #
 # On real images nobody knows how fragmented a concept truly is, so a small difference between
 # methods could be the fault of our pipeline, and a large one the fault of the score. **Everything on
-# this page is SYNTHETIC**: it tests the instruments, and says nothing about radiographs or HARP.
+# this page is SYNTHETIC**: it tests the instruments, and says nothing about radiographs.
+# [The positive controls](positive.ipynb) test HARP itself.
 #
 # In a planted world, each concept is carried by $F$ known atoms. A patient has one concept and two
 # rows, which share one of its atoms. Each row adds two of $B$ background atoms, which together
@@ -100,7 +101,7 @@ study.check("planted")
 # %% [markdown]
 # ## Does the test fire when it should, and only then?
 #
-# The [verdicts](claims.ipynb) ask for a CFS at least 10% lower, with a Holm-corrected Wilcoxon
+# The [verdicts](claims.ipynb) use the paper's test: a lower CFS, with a Holm-corrected Wilcoxon
 # p below 0.05, at every seed. That must happen when $F$ is halved. It must not happen between two
 # draws of one world, which have the same atoms and different patients.
 
@@ -113,12 +114,12 @@ planted.compare(study, "planted-tests", [*halved, same])
 study.table(
     "planted-tests",
     ["cfs_change", "cfs_p", "seeds_met", "verdict"],
-    "SYNTHETIC. The book's test where the answer is known. The largest p over the seeds is shown.",
+    "SYNTHETIC. The paper's test where the answer is known. The largest p over the seeds is shown.",
     rows={"method": "World", "item": "Against"},
     note=note,
 )
 
-# %% tags=["remove-input"]
+# %% tags=["remove-input", "nbval-ignore-output"]
 verdicts = study.records("planted-tests", metric="verdict").set_index("method")["text"]
 fired = sum(verdicts[world.label] == "fires" for world, _ in halved)
 study.say(f"""

@@ -92,19 +92,16 @@ study.table(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 table = study.records("table-6").pivot(index="method", columns="metric", values="value")
-dw, sh, sr = (table[metric] for metric in METRICS)
-best, best_sr = dw[list(POST_HOC)].idxmax(), sr[list(POST_HOC)].idxmax()
-study.say(
-    f"""
-    On {plain(study.data.title)}, under our reading of the protocol, HARP's DW is
-    {dw["HARP"]:.3f}, which is **{gap(dw["HARP"], dw[best])}** that of the best post-hoc labelling,
-    {best.lower()}. Its SR is {gap(sr["HARP"], sr[best_sr])} the best post-hoc one, and its SH is
-    {gap(sh["HARP"], sh["AlignSAE-style"])} the AlignSAE-style dictionary's. Listing the most
-    frequent concepts for every image gives a DW of {dw[FREQUENT]:.3f}; the methods above that are:
-    {listed(dw.index[dw > dw[FREQUENT]])}.
-    """,
-    summary=True,
-)
+dw = table["post_dw"]
+best = dw[list(POST_HOC)].idxmax()
+study.say(f"""
+    On {plain(study.data.title)}, HARP's head has a DW of {dw["HARP"]:.3f}. Of the rows above, only
+    *Plain* is read in the same way, through the ball, and HARP is **{gap(dw["HARP"], dw["Plain"])}** it.
+    The others list named atoms, so their gaps to HARP mix the dictionary with its readout;
+    the last section separates the two. The best post-hoc labelling, {best.lower()}, has a DW of
+    {dw[best]:.3f}. Listing the most frequent concepts for every image gives {dw[FREQUENT]:.3f}, and the
+    methods above that are: {listed(dw.index[dw > dw[FREQUENT]])}.
+""")
 
 # %% tags=["remove-input"]
 study.check("table-6", "geometry")
@@ -129,7 +126,7 @@ right.set_xlabel("DW, less that of other patients' lists")
 study.figure(
     figure,
     "DW (left) and the part of it that is owed to the image (right), with 95% intervals over "
-    "patients. The dotted lines mark the most frequent concepts.",
+    "patients and seeds. The dotted lines mark the most frequent concepts.",
     "Two dot plots with a line for each method: its DW, and its gain over shuffled lists.",
 )
 
@@ -146,7 +143,7 @@ study.say(f"""
 # ## The dictionary, or the way it is read?
 #
 # Table 6 changes both at once. Here HARP's dictionary is read in each of the plain dictionary's
-# ways, and by its head with every concept of the ontology as a candidate, as in Table 1.
+# ways, and by its head with every concept of the ontology as a candidate.
 
 # %%
 readers = {
@@ -162,9 +159,10 @@ study.table("readers", METRICS, "HARP's dictionary, read in other ways.")
 # %% tags=["remove-input", "nbval-ignore-output"]
 read = study.records("readers", metric="post_dw").set_index("method")["value"]
 study.say(f"""
-    Read by {best.lower()}, HARP's dictionary has a DW
-    {gap(read[f"HARP, {best.lower()}"], dw[best])} the plain one's; by the ridge readout,
-    {gap(read["HARP, ridge readout"], dw["Plain"])}.
+    Read alike, by {best.lower()}, HARP's dictionary has a DW
+    **{gap(read[f"HARP, {best.lower()}"], dw[best])}** the plain one's; by the ridge readout,
+    {gap(read["HARP, ridge readout"], dw["Plain"])}. Those are the dictionary's share of the gaps in
+    Table 6. The rest is the readout's.
 
     A head is trained towards the mean of a row's concepts. When the image leaves them uncertain,
     the best guess averages over branches and falls towards the origin, whose nearest concepts are

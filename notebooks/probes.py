@@ -88,7 +88,7 @@ for axes, title in zip(panels[0], titles, strict=True):
     axes.set_title(title)
 study.figure(
     figure,
-    "Macro-AUROC with 95% intervals over patients. The dotted line is chance.",
+    "Macro-AUROC with 95% intervals over patients and seeds. The dotted line is chance.",
     "Dot plots, one for each corpus, of the three dictionaries' macro-AUROC, with that of the "
     "dense features above them and that of shuffled labels below.",
 )
@@ -144,7 +144,7 @@ study.table(
 # A mean can hide the loss of one rare finding, as the paper notes, so each label is also compared
 # by DeLong's test. Holm's correction runs over a corpus's labels within each seed, and the largest
 # p over the seeds is shown. DeLong's test treats rows as independent, which one patient's images
-# are not. The interval over patients makes no such assumption, but it is not corrected for the
+# are not. The interval makes no such assumption, but it is not corrected for the
 # number of labels, and it is rough where positives are few.
 
 # %%

@@ -40,31 +40,24 @@ beam_width: Optional[int] = None
 seeds: Optional[int] = None
 
 # %%
-from functools import partial
-
-from harp_core import pursuit
 from harp_core.hierarchy import class_means, make_tree
 from harp_tools.study import Study
-from harp_tools.study.experiments.tradeoff import dense_probe, few_shot, tasks, trade_off
-from harp_tools.study.experiments.tradeoff_baselines import bottleneck, descend, nearest_mean
+from harp_tools.study.experiments.tradeoff import dense_probe, few_shot, solvers, tasks, trade_off
 
 study = Study("tradeoff", globals())
 
 # %% [markdown]
-# Each method is fitted on a set's training rows. To compare one of your own, add a line.
+# Each method is fitted on a set's training rows. To compare one of your own, add it to this dictionary.
+#
+# ```{literalinclude} ../../harp_tools/study/experiments/tradeoff.py
+# :pyobject: solvers
+# ```
 
 
 # %%
 def fit(task, train):
     tree = make_tree(task.hierarchy, class_means(task.data.features, task.labels(train)))
-    return tree, {
-        "OMP": partial(pursuit.omp, atoms=tree.atoms),
-        "Concept bottleneck": bottleneck(task.x(train), task.classes[train], tree),
-        "Hierarchical neighbour": partial(descend, tree=tree),
-        "Nearest class mean": partial(nearest_mean, tree=tree),
-        "HB-OMP": partial(pursuit.beam, tree=tree, beam_width=study.preset.beam_width),
-        "Exact (ours)": partial(pursuit.exact, tree=tree),
-    }
+    return tree, solvers(task, train, tree, beam_width=study.preset.beam_width)
 
 
 # %% [markdown]
@@ -168,14 +161,14 @@ study.table(
 
 # %%
 task = tasks(study)[-1]
-tree, solvers = fit(task, task.rows("train"))
+tree, solve = fit(task, task.rows("train"))
 x, true = task.x(task.rows("test")), task.true_paths(tree, task.rows("test"))
-right = (solvers["HB-OMP"](x).atoms == true).all(axis=1)
+right = (solve["HB-OMP"](x).atoms == true).all(axis=1)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 for i in dict.fromkeys((right.argmax(), right.argmin())):
-    codes = {"OMP": solvers["OMP"](x[[i]], sparsity=(true[i] >= 0).sum() or 1)}
-    codes |= {name: solvers[name](x[[i]]) for name in (BEAM, EXACT)}
+    codes = {"OMP": solve["OMP"](x[[i]], sparsity=(true[i] >= 0).sum() or 1)}
+    codes |= {name: solve[name](x[[i]]) for name in (BEAM, EXACT)}
     shown = np.concatenate([true[i], *(code.atoms[0] for code in codes.values())])
     figure, panels = plots.canvas(
         3, height=0.7 + 0.2 * len(np.unique(tree.paths[shown[shown >= 0]]))

@@ -12,6 +12,8 @@
 # The dictionaries are frozen, with their training mean and scale, and applied to corpora that they
 # never saw. Each corpus's labels reach the ontology by name or synonym, so CFS is averaged over
 # different concepts, of different sizes, in each. Compare methods within a corpus, never across.
+# Kermany shows children, and the paper uses nothing like it, so [the verdicts](claims.ipynb) leave it
+# apart.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -68,7 +70,7 @@ plots.dots(axes, study.records("table-2-reduction", metric="cfs_change", method=
 axes.axvline(0, color=plots.GREY, linestyle=":")
 study.figure(
     figure,
-    "HARP's CFS against the baseline's, with 95% intervals over patients.",
+    "HARP's CFS against the baseline's, with 95% intervals over patients and seeds.",
     "Dot plot of the relative change in CFS on each corpus.",
 )
 

@@ -36,6 +36,7 @@ def audit(
     known: Column | None = None,
     trained: Column | None = None,
     groups: Column | None = None,
+    views: Column | None = None,
     ids: Column | None = None,
     norms: np.ndarray | None = None,
     ontology: Ontology | None = None,
@@ -51,7 +52,7 @@ def audit(
     (false to leave a row out) have a value for each row. ``on`` names the split to score: by
     default test, or all where there is no ``split``. The reference probe reads the (n, m)
     ``features``, or else all atoms. Activations are multiplied by the (d,) decoder ``norms``, if
-    those are given.
+    those are given. The null keeps each concept's mix of the rows' ``views``.
 
     ``trained`` is true for the rows that trained the dictionary. They and their patients' other
     rows are scored only if ``on`` asks for them, and never test a probe.
@@ -74,6 +75,7 @@ def audit(
         parts = np.where(seen, "train", parts)
     rows, on, warnings = choose_rows(parts, usable, seen, on, drawn=split is None)
     group = _groups(_column(groups, "groups", np.full(count, ""))[rows])
+    view = _column(views, "views", np.full(count, "")).astype(str)[rows]
     every = check_codes(codes, usable, norms)
     supported = sampling.supported(marks[rows], min_support)
     marks, names = marks[:, supported], [str(names[v]) for v in supported]
@@ -89,7 +91,7 @@ def audit(
             "cfs": fragmentation.effective_atoms(mass),
             "cfs_low": low,
             "cfs_high": high,
-            "cfs_null": fragmentation.null(z, y, who, seed, progress),
+            "cfs_null": fragmentation.null(z, y, who, view, seed, progress),
         }
     )
     fires = z.mass(y, firing=True)

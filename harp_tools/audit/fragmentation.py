@@ -63,11 +63,16 @@ def limits(
 
 
 def null(
-    codes: Codes, labels: sparse.csr_array, patients: np.ndarray, seed: int, progress: Progress
+    codes: Codes,
+    labels: sparse.csr_array,
+    patients: np.ndarray,
+    views: np.ndarray,
+    seed: int,
+    progress: Progress,
 ) -> np.ndarray:
     """(V,) the mean of `metrics.cfs_null`, for codes that may not fit in memory."""
     rng, draws = np.random.default_rng(seed), metered(range(DRAWS), progress, "Random sets")
-    shuffled = (labels[sampling.permute_patients(patients, rng)] for _ in draws)
+    shuffled = (labels[sampling.permute_patients(patients, rng, views)] for _ in draws)
     return _mean(np.stack([effective_atoms(codes.mass(draw)) for draw in shuffled]))
 
 

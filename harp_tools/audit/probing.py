@@ -85,10 +85,9 @@ def probe(
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
     table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
 
-    live = np.unique(z[2].indices)
     for j, v in enumerate(metered(fitted, progress, "Concepts inspected")):
         rng = np.random.default_rng(seed)
-        ablated = ablate(z[2], y[2][:, j], on_atoms.weight[:, j], dominant[v], live, rng)
+        ablated = ablate(z[2], y[2][:, j], on_atoms.weight[:, j], dominant[v], rng)
         table.loc[v, "ablated_auroc"], table.loc[v, "random_ablated_auroc"] = ablated
         if not mixed[1][v]:
             continue
@@ -106,10 +105,12 @@ def ablate(
     labels: np.ndarray,
     weight: np.ndarray,
     atoms: np.ndarray,
-    live: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """A fixed probe's AUROC with `atoms` zeroed, and on average with as many other live ones."""
+    """A fixed probe's AUROC with `atoms` zeroed, and on average with random other ones instead.
+
+    Those carry as much of the concept's activation as `atoms` do, or are all that is left.
+    """
 
     def without(zeroed: np.ndarray) -> float:
         kept = weight.copy()  # subtracting from the logits instead would break ties by rounding
@@ -118,7 +119,12 @@ def ablate(
 
     if not len(atoms):
         return np.nan, np.nan
-    if len(others := np.setdiff1d(live, atoms)) < len(atoms):
+    mass = labels.astype(float) @ codes
+    if not len(others := np.setdiff1d(np.flatnonzero(mass), atoms)):
         return without(atoms), np.nan
-    draws = [without(rng.choice(others, len(atoms), replace=False)) for _ in range(DRAWS)]
+    draws = []
+    for _ in range(DRAWS):
+        order = rng.permutation(others)
+        count = np.abs(np.r_[0, mass[order].cumsum()] - mass[atoms].sum()).argmin()
+        draws.append(without(order[:count]))
     return without(atoms), float(np.mean(draws))

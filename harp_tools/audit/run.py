@@ -87,6 +87,7 @@ def audit_folder(
                 known=known,
                 trained=origin.trained,
                 groups=groups,
+                views=loaded.views,
                 ids=loaded.rows["id"].to_numpy(),
                 norms=model.norms if model is not None and unit_atoms else None,
                 ontology=graph,

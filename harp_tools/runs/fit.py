@@ -29,7 +29,7 @@ __all__: list[str] = []
 
 NO_FINDING = "(no concept)"
 #: The settings that count only for a method whose own code reads them.
-OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale"}
+OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale", "head_init"}
 
 
 @dataclass(eq=False)
@@ -123,7 +123,8 @@ class Recipe:
         #: With all that training runs.
         self.code = self.own.digest + Fingerprint(*own, fit).digest
         #: What the method reads, of its source and of the preset.
-        self.reads = self.own.names | {method.weight} | ({"head_scale"} if method.head else set())
+        self.reads = self.own.names | {method.weight}
+        self.reads |= {"head_scale", "head_init"} if method.head else set()
         used = {field.name for field in fields(Settings)} - OPTIONAL | self.reads
         used -= {"data", "ontology"}  # their content counts, not their place
         self.values = {f.name: getattr(preset, f.name) for f in fields(Preset) if f.name in used}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,6 +32,7 @@ EMBEDDING = {
     "embedding_epochs": "epochs",
     "embedding_lr": "lr",
     "sharpness": "sharpness",
+    "edges_only": "edges_only",
 }
 
 
@@ -88,6 +90,10 @@ class Lab:
         paths: dict[str, Any] = workers.own_files(self.preset)
         return Lab, (replace(self.preset, **paths), self.device)
 
+    def variant(self, preset: Preset) -> "Lab":
+        """One for another preset, on the same device and workers."""
+        return Lab(preset, self.device, self._scheduler, self._progress)
+
     @property
     def device(self) -> str:
         """`cpu` or `cuda`, settled once: it is part of a run's key."""
@@ -137,6 +143,12 @@ class Lab:
     def source(self) -> fit.Source:
         """The training rows, under the preset's own settings."""
         return fit.training(self, self.preset)
+
+    @cached_property
+    def vocabulary(self) -> np.ndarray:
+        """The concepts that have τ training rows, and their parents: the paper's section 5.3."""
+        kept = self.source.reserved
+        return np.unique([*kept, *(up for v in kept for up in self.ontology.parents[v])])
 
     def embedding(self, curvature: float = 1.0) -> Entry:
         """Made once for all seeds, as in the paper's section 5.3."""

@@ -45,11 +45,13 @@ class Preset(Settings):
     negatives: int = 50
     """Negatives for each positive pair of the embedding."""
     embedding_epochs: int = 200
-    """Passes over the ontology's transitive closure."""
+    """Passes over the embedding's positive pairs."""
     embedding_lr: float = 0.12
     """RSGD's first learning rate."""
     sharpness: float = 6.0
     """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
+    edges_only: bool = False
+    """Embed from the edges alone, as the paper does, instead of every concept and ancestor."""
     reembed: bool = False
     """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
     anchor_penalty: float = 1.0
@@ -84,6 +86,8 @@ class Preset(Settings):
         ]
 
 
+#: The embedding of HARP's section 5.3 and Table 9.
+PAPER_EMBEDDING = {"edges_only": True, "sharpness": 1.0, "embedding_lr": 0.05}
 PRESETS: dict[str, dict[str, Any]] = {
     "open": {},
     # HARP's Tables 8 and 9, on the user's own downloads.
@@ -94,7 +98,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "atoms": 2048,
         "epochs": 20,
         "batch_size": 1024,
-        "embedding_lr": 0.05,
+        **PAPER_EMBEDDING,
     },
 }
 #: Each chapter chooses its own methods.

@@ -1,7 +1,7 @@
 """The rows and labels on which a figure is scored, with their jackknife replicates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy import sparse
 from harp_core import HarpError, probes, sampling, stats
 from harp_core.dictionary import Dictionary
 from harp_tools.io.data import Data
+from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import Lab
 
 __all__: list[str] = []
@@ -35,12 +36,21 @@ class ScoredRows:
         rows = rows[labels.known[rows]]
         if not len(rows):
             raise HarpError(f"No {split} row of {data.title} has known concepts. Add some.")
-        key = [data.fingerprint, lab.ontology_key, split]
+        key = [data.fingerprint, lab.ontology_key, split, digest(data.views[rows].tolist())]
         return cls(data, split, rows, labels.matrix[rows], key)
 
     @property
     def patients(self) -> np.ndarray:
         return self.data.patients[self.rows]
+
+    @property
+    def views(self) -> np.ndarray:
+        return self.data.views[self.rows]
+
+    def within(self, view: str) -> "ScoredRows":
+        if not (keep := self.views == view).any():
+            raise HarpError(f"No {self.split} row of {self.data.title} has the view {view!r}.")
+        return replace(self, rows=self.rows[keep], labels=self.labels[keep], key=[*self.key, view])
 
     @cached_property
     def masks(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from harp_core.model import Targets
 from harp_core.training import Trainer
 from harp_tools.runs import fit
 from harp_tools.runs.cache import Arrays, Entry
+from harp_tools.runs.explained import target_explained
 from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.readout import Readout
 from harp_tools.runs.scored_rows import ScoredRows
@@ -19,13 +20,16 @@ from harp_tools.runs.scored_rows import ScoredRows
 __all__: list[str] = []
 
 
-def cfs_with_controls(codes: Matrix, labels: Matrix, patients: np.ndarray, draws: int) -> Arrays:
+def cfs_with_controls(
+    codes: Matrix, labels: Matrix, patients: np.ndarray, draws: int, views: np.ndarray | None = None
+) -> Arrays:
     """Each concept's CFS with its jackknife replicates and its null, and the atoms that fire."""
     codes = metrics.checked_codes(codes)
     rates, masks = metrics.firing_rates(codes), stats.jackknife_masks(patients)
+    null = metrics.cfs_null(codes, labels, patients=patients, views=views, draws=draws)
     return {
         "cfs": np.array([metrics.cfs(codes[keep], labels[keep]) for keep in masks]),
-        "cfs_null": metrics.cfs_null(codes, labels, patients=patients, draws=draws).mean(axis=0),
+        "cfs_null": null.mean(axis=0),
         "live": (rates > 0).sum(),
         "always_on": (rates > 0.5).sum(),
     }
@@ -41,7 +45,8 @@ def fragmentation(lab: Lab, run: Run, scored: ScoredRows, min_support: int | Non
         labels = scored.labels[:, scored.supported(threshold)]
         mass = metrics.activation_mass(codes, labels)
         errors, spreads = metrics.squared_errors(trained.dictionary, features, scored.rows)
-        return cfs_with_controls(codes, labels, scored.patients, draws) | {
+        return cfs_with_controls(codes, labels, scored.patients, draws, scored.views) | {
+            **target_explained(run, trained, scored, codes),
             "cfs_unit": metrics.effective_atoms(mass * trained.dictionary.norms),
             "mse": scored.mean(errors) / trained.scale**2,
             "fvu": scored.mean(errors) / scored.mean(spreads),
@@ -75,10 +80,8 @@ def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:
         labels = scored.labels[:, scored.supported(p.min_support)]
         cut = partial(metrics.cfs_at_size, codes, patients=scored.patients, size=size)
         rng = np.random.default_rng(0)
-        nulls = [
-            cut(labels[sampling.permute_patients(scored.patients, rng)], draws=1, seed=draw)[0]
-            for draw in range(p.null_draws)
-        ]
+        deal = partial(sampling.permute_patients, scored.patients, rng, scored.views)
+        nulls = [cut(labels[deal()], draws=1, seed=draw)[0] for draw in range(p.null_draws)]
         return {"cfs": cut(labels, draws=p.null_draws).mean(axis=0), "cfs_null": np.mean(nulls, 0)}
 
     inputs = [run.entry.key, scored.key, p.min_support, p.null_draws, size]
@@ -87,22 +90,30 @@ def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:
 
 def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
     """Each row's DW@K at c = 1: by the common readout, and by the run's own head if it has one."""
-    count = lab.preset.retrieved
+    count, among = lab.preset.retrieved, lab.vocabulary
 
     def build() -> dict[str, Any]:
-        trained, points = run.load(), lab.prototypes()
+        trained = run.load()
         codes = scored.codes(trained.dictionary)
         read = Readout.of(lab, trained.dictionary).points(codes)
-        found = {"dw": losses.nearest(read, points, 1.0, count)}
+        found = retrieved(lab, scored, losses.nearest(read, lab.prototypes()[among], 1.0, count))
         if run.preset.aligns == "sample" and _aims_at_concepts(run):
-            own = lab.prototypes(run.preset.curvature, run.preset.reembed)
-            found["dw_own"] = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
-        return {"recall": metrics.recall(found["dw"].numpy(), scored.labels)} | {
-            name: metrics.distance_weighted_recall(concepts.numpy(), scored.labels, points)
-            for name, concepts in found.items()
-        }
+            own = lab.prototypes(run.preset.curvature, run.preset.reembed)[among]
+            nearest = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
+            found["dw_own"] = retrieved(lab, scored, nearest)["dw"]
+        return found
 
-    return Entry("retrieval", [run.entry.key, scored.key, lab.embedding().key, count], build).get()
+    inputs = [run.entry.key, scored.key, lab.embedding().key, count, among.tolist()]
+    return Entry("retrieval", inputs, build).get()
+
+
+def retrieved(lab: Lab, scored: ScoredRows, places: Any) -> Arrays:
+    """Each row's DW@K and recall for (n, K) places in the vocabulary, which bounds its concepts."""
+    lists, labels = np.asarray(places), scored.labels[:, lab.vocabulary]
+    return {
+        "dw": metrics.distance_weighted_recall(lists, labels, lab.prototypes()[lab.vocabulary]),
+        "recall": metrics.recall(lists, labels),
+    }
 
 
 def _aims_at_concepts(run: Run) -> bool:

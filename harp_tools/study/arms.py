@@ -35,7 +35,9 @@ def arm(
         known = ", ".join(found.controls) or "none"
         raise HarpError(f"{method} has no control {control!r}. It has: {known}.")
     if shared := sorted(changes.keys() & OF_THE_STUDY):
-        raise HarpError(f"{shared[0]} is the same for all arms. Give it to the Study instead.")
+        raise HarpError(
+            f"{shared[0]} is the same for all arms. Give it to the Study, or a variant."
+        )
     label = label or (f"{found.label}, {control} targets" if control else found.label)
     return Arm(label, {"method": method, **converted(changes)}, control, str(item))
 

@@ -6,8 +6,9 @@ import logging
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from functools import cached_property
+from copy import copy
+from dataclasses import asdict, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from harp_tools.io.data import Data
 from harp_tools.io.files import bundled, check_folder, read_json, whole_folder, write_json
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, converted, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
@@ -41,6 +42,11 @@ __all__: list[str] = []
 
 def _word(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+
+
+@cache
+def _papers() -> pd.DataFrame:
+    return read_table(bundled("data", "paper.csv"))
 
 
 def _log(message: str) -> None:
@@ -62,9 +68,9 @@ class Study:
         name = str(given.pop("preset", "open"))
         #: The `Preset`, with the given parameters applied.
         self.preset = resolved(name, given)
-        if isinstance(namespace, dict):
-            namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
+        self._asked = self.preset  # a variant's results are still those of these settings
         self._namespace = namespace if isinstance(namespace, dict) else {}
+        self._namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
         device = os.environ.get("HARP_DEVICE") or "auto"
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
@@ -78,6 +84,17 @@ class Study:
         self._folder = Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter
         check_folder(self._folder, "results")
         self._files: dict[str, str | pd.DataFrame] = {}
+
+    def variant(self, **changes: Any) -> "Study":
+        """This study with other parameters, such as another `data`, ontology or embedding.
+
+        Both record into one manifest, so give their arms other tables, labels or items.
+        """
+        other = copy(self)
+        other.preset = replace(self.preset, **converted(changes))
+        other.lab = self.lab.variant(other.preset)
+        vars(other).pop("names", None)
+        return other
 
     @property
     def fingerprint(self) -> object:
@@ -149,14 +166,16 @@ class Study:
         corpus: str | None = None,
         split: str | None = None,
         min_support: int | None = None,
+        view: str | None = None,
     ) -> None:
         """Record metrics of each arm under `table`: for each seed, and as their mean.
 
         `cfs`, the default, brings `cfs_null`, `cfs_unit`, `live`, `always_on`, `fvu` and `mse`.
-        `dw` brings `recall`, and `dw_own` for a method with a head on its codes. `auroc` is the
-        probes' on the whole code, and `best_atom` that of each concept's best atom.
+        `dw` brings `recall`. A method with a head on its codes also gets `target_explained` and
+        `dw_own`. `auroc` is the probes' on the whole code, and `best_atom` that of each concept's
+        best atom. A `view`, in lower case, keeps only its rows; the last two do not take one.
         """
-        scope, chosen = measure.Scope(corpus, split, min_support), self._arms(arms)
+        scope, chosen = measure.Scope(corpus, split, min_support, view), self._arms(arms)
         for metric in measure.find(metrics).values():
             measure.score(self.lab, self.manifest, table, chosen, metric, scope)
 
@@ -208,6 +227,12 @@ class Study:
         """A figure for the prose, rounded as in its table."""
         return tables.number(self.value(table, metric, **where), metric)
 
+    def interval(self, table: str, metric: str, **where: Any) -> str:
+        """That figure's 95% interval, as text."""
+        self.value(table, metric, **where)  # refuses all but one record
+        limits = self.records(table, metric=metric, **where).iloc[0][["low", "high"]]
+        return " to ".join(tables.number(limit, metric) for limit in limits)
+
     def say(self, markdown: str, *, summary: bool = False) -> None:
         """Show prose with computed numbers. A `summary` also goes on the front page."""
         markdown = "\n".join(line.strip() for line in markdown.strip().splitlines()) + "\n"
@@ -220,7 +245,14 @@ class Study:
 
         :meta private:
         """
-        self._files["summary.md"] = markdown.rstrip() + "\n"
+        self.attach("summary.md", markdown.rstrip() + "\n")
+
+    def attach(self, name: str, content: str | pd.DataFrame) -> None:
+        """Save a file with this chapter's results.
+
+        :meta private:
+        """
+        self._files[name] = content
 
     @property
     def provenance(self) -> str:
@@ -292,8 +324,7 @@ class Study:
 
         :meta private:
         """
-        records = read_table(bundled("data", "paper.csv"))
-        records = records[records["table"] == table]
+        records = _papers()[_papers()["table"] == table]
         numbers = {name: pd.to_numeric(records[name]) for name in ("value", "spread")}
         return records.assign(**numbers, low=float("nan"), high=float("nan"), split="", seed="")
 
@@ -310,7 +341,7 @@ class Study:
         :meta private:
         """
         fresh = published = self.manifest.frame()
-        folder, same = bundled("book", "results", self.chapter), self.preset == Preset()
+        folder, same = bundled("book", "results", self.chapter), self._asked == Preset()
         if not os.environ.get("HARP_UPDATE"):
             path, about = folder / "manifest.csv", folder / "settings.json"
             published = read_manifest(path) if path.exists() else fresh[:0]
@@ -339,7 +370,7 @@ class Study:
         """Write this chapter's part of the manifest, with its settings and downloads."""
         about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
         about["device"] = self.lab.device
-        about["settings"] = {n: v for n, v in asdict(self.preset).items() if n in PARAMETERS}
+        about["settings"] = {n: v for n, v in asdict(self._asked).items() if n in PARAMETERS}
         about |= {"parameters": self._own()} if self.parameters else {}
         with whole_folder(self._folder, "results") as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")

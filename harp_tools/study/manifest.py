@@ -36,6 +36,9 @@ HEADLINE_TABLES, HEADLINE_SHARE = (
     0.45,
 )
 
+#: Marks an answer that rounding could flip, and which is therefore not compared.
+FRAGILE = "†"
+
 #: A p-value for each seed, each seed's source, and the test's other fields.
 Test = tuple[Sequence[float], Mapping[int, str], dict[str, Any]]
 
@@ -63,7 +66,7 @@ class Manifest:
             raise HarpError(f"A record has no field {unknown[0]!r}. Use method, item or dataset.")
         if isinstance(value, np.ndarray):
             replicates = np.atleast_1d(value)
-            value, fields = float(replicates[0]), fields | _limits(replicates)
+            value, fields = float(replicates[0]), fields | _limits(replicates[None])
         record = self._blank | {"table": table, "metric": metric} | fields
         record["direction"] = column(metric).direction
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
@@ -80,7 +83,7 @@ class Manifest:
         fields["source"] = "|".join(runs.values())
         if len(replicates) > 1:
             fields["spread"] = replicates[:, 0].std(ddof=1)
-        self.add(table, metric, replicates.mean(axis=0), seed=ALL, **fields)
+        self.add(table, metric, replicates[:, 0].mean(), seed=ALL, **fields, **_limits(replicates))
 
     def add_tests(self, table: str, metric: str, family: Sequence[Test]) -> None:
         """One Holm family, corrected within each seed; then each test's largest p over the seeds.
@@ -98,9 +101,10 @@ class Manifest:
 
 
 def _limits(replicates: np.ndarray) -> dict[str, float]:
-    if len(replicates) == 1:
+    """From (S, 1 + G) replicates, of S seeds."""
+    if replicates.shape[1] == 1:
         return {}
-    low, high = stats.interval(replicates)
+    low, high = stats.interval_over_seeds(replicates)
     return {"low": float(low), "high": float(high)}
 
 
@@ -135,9 +139,12 @@ def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[
     both = old.merge(select(fresh, metric=checked), "outer", KEY, suffixes=("_old", ""))
     close = (both["value"] - both["value_old"]).abs() <= both["allowed"]
     close |= both["value"].isna() & both["value_old"].isna() & (both["text"] == both["text_old"])
-    lines = [
-        f"{', '.join(filter(None, row[KEY]))}: {row['value']:.4g}, "
-        f"published {row['value_old']:.4g} ± {row['allowed']:.2g}"
-        for _, row in both[~close].iterrows()
-    ]
-    return len(both), lines
+    close |= (both["text"] + both["text_old"]).astype(str).str.contains(FRAGILE)
+    return len(both), [_departure(row) for _, row in both[~close].iterrows()]
+
+
+def _departure(row: pd.Series) -> str:
+    found = f"{row['value']:.4g}, published {row['value_old']:.4g} ± {row['allowed']:.2g}"
+    if pd.isna(row["value"]) and pd.isna(row["value_old"]):
+        found = f"{row['text']}, published {row['text_old']}"
+    return f"{', '.join(filter(None, row[KEY]))}: {found}"

@@ -18,8 +18,8 @@ from harp_tools.study.result import Result
 
 __all__: list[str] = []
 
-#: CFS is never shown without these.
-CFS = ("cfs", "cfs_null", "live", "fvu")
+#: CFS is never shown without these. Only a method with a head on its codes has the last.
+CFS = ("cfs", "cfs_null", "live", "fvu", "target_explained")
 
 
 class Scope(NamedTuple):
@@ -28,9 +28,11 @@ class Scope(NamedTuple):
     corpus: str | None = None
     split: str | None = None
     min_support: int | None = None
+    view: str | None = None
 
     def rows(self, lab: Lab) -> ScoredRows:
-        return ScoredRows.of(lab, self.corpus, self.split)
+        scored = ScoredRows.of(lab, self.corpus, self.split)
+        return scored if self.view is None else scored.within(self.view)
 
 
 class Figures(NamedTuple):
@@ -102,6 +104,8 @@ def _dw(run: Run, scope: Scope) -> Figures:
 def _held_out(metric: str, scope: Scope) -> None:
     if scope.split not in (None, "test"):
         raise HarpError(f"{metric} is fitted on the other splits, so it scores test rows only.")
+    if scope.view is not None:
+        raise HarpError(f"{metric} scores all views together. Leave `view` out.")
 
 
 def _auroc(run: Run, scope: Scope) -> Figures:

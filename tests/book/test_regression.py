@@ -23,7 +23,7 @@ WRONG_LOSS = """
 
 def sample(points, targets, mask, c):
     open(__file__ + ".called", "w").close()
-    return (_squared_distance(points, targets, c) * mask).mean()
+    return (squared_distance(points, targets, c) * mask).mean()
 """
 CELLS = [
     "from harp_tools.study import Study, arm",

@@ -78,7 +78,7 @@ def test_training_distances_and_gradients_equal_the_plain_ones() -> None:
 def test_negatives_are_exactly_the_unrelated_concepts(seed: int, size: int) -> None:
     rng = np.random.default_rng(seed)
     ontology = random_graph(size, rng)
-    above, sampler = ontology.ancestors.toarray(), _Negatives(ontology)
+    above, sampler = ontology.ancestors.toarray(), _Negatives(ontology.ancestors)
     for v, unrelated in enumerate(~(above | above.T | np.eye(size, dtype=bool))):
         assert sampler.available[v] == unrelated.sum()
         if unrelated.any():
@@ -124,7 +124,9 @@ def test_an_isolated_concept_is_reported() -> None:
     star = tree(5, 4)
     ontology = Ontology([*star.concepts, Concept("alone", "alone")], star.edges)
     assert embed(ontology, epochs=2).isolated == ("alone",)
-    assert set(_Negatives(ontology).draw(np.array([0]), 50, np.random.default_rng(0))[0]) == {5}
+    assert set(
+        _Negatives(ontology.ancestors).draw(np.array([0]), 50, np.random.default_rng(0))[0]
+    ) == {5}
 
 
 def test_graphs_with_nothing_to_learn() -> None:

@@ -58,6 +58,12 @@ class Data:
     unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
     _stamp: tuple[int, ...] = ()  # `features.npy` when it was mapped: see `_file_stamp`
 
+    @cached_property
+    def views(self) -> np.ndarray:
+        """(n,) each row's view, in one spelling; blank where there is no such column."""
+        cells = self.rows.get("view", pd.Series("", self.rows.index))
+        return cells.map({cell: fold(cell) for cell in cells.unique()}).to_numpy(str)
+
     def select(self, split: str) -> np.ndarray:
         """The row numbers of a split, or of "all", without the unreadable rows."""
         if fold(split) == "all":

@@ -23,7 +23,7 @@ __all__ = ["reproduce"]
 
 _DEFAULT_PRESET = "open"
 #: The longest chapters start first, so that none is left running alone at the end.
-FIRST = ("anchored", "tradeoff")
+FIRST = ("readings", "siglip", "positive", "anchored", "controls", "tradeoff", "curvature")
 #: These read what the others compute, and would only wait on their locks.
 LAST = ("claims",)
 
@@ -93,7 +93,7 @@ def reproduce(
 
 
 def starting_order(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (name in LAST) - (name in FIRST))
+    return sorted(names, key=lambda name: (name in LAST, (*FIRST, name).index(name)))
 
 
 def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
@@ -176,3 +176,8 @@ def _publish(name: str, out: Path, book: Path) -> None:
     results = book / "results" / name
     shutil.rmtree(results, ignore_errors=True)  # a table that was dropped must not linger
     shutil.copytree(out / "results" / name, results, ignore=shutil.ignore_patterns(".*"))
+    if (block := results / "readme.md").exists():  # the README repeats the verdicts
+        before, _, after = (book.parent / "README.md").read_text("utf-8").split(f"<!-- {name} -->")
+        with whole_file(book.parent / "README.md") as draft:
+            parts = before, f"\n{block.read_text('utf-8')}", after
+            draft.write_text(f"<!-- {name} -->".join(parts), "utf-8")

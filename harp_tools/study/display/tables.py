@@ -54,7 +54,7 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 _TEX = {character: "\\" + character for character in "&%$#_{}"}
 _TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _TEX |= {"–": "--", "−": "$-$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "°": r"$^\circ$"}
-_SYMBOLS = "±pm ↓downarrow ↑uparrow ×times ≥geq ≤leq λlambda τtau φphi πpi εepsilon σsigma"
+_SYMBOLS = "±pm ↓downarrow ↑uparrow ×times ≥geq ≤leq λlambda τtau φphi πpi εepsilon σsigma †dagger"
 _TEX |= {pair[0]: f"$\\{pair[1:]}$" for pair in _SYMBOLS.split()}
 
 
@@ -149,8 +149,11 @@ class Table:
             parts.append("Mean ± standard deviation over seeds.")
         if ((records["seed"] == ALL) & records["spread"].isna() & records["value"].notna()).any():
             parts.append("A figure without ± comes from one seed.")
-        if records["low"].notna().any():
-            parts.append(f"Ranges are 95% intervals over {sampled}.")
+        if len(ranged := records[records["low"].notna()]):
+            seeds = ", and over seeds beside a ±" * bool(ranged["spread"].notna().any())
+            if ranged["spread"].notna().all():
+                seeds = " and seeds"
+            parts.append(f"Ranges are 95% intervals over {sampled}{seeds}.")
         return " ".join(parts)
 
     def html(self, **about: str) -> str:

@@ -1,125 +1,205 @@
-"""Turns the manifest's figures into a verdict on each claim, by fixed rules."""
+"""The rules for HARP's claims and for ours, on the figures that a chapter has recorded."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from harp_tools.study.chapter import Study
 from harp_tools.study.display.prose import gap, relative
-from harp_tools.study.experiments import posthoc
+from harp_tools.study.experiments.anchored_rates import AS_OFTEN
+from harp_tools.study.experiments.verdicts import (
+    ALPHA,
+    KEPT,
+    UNTESTABLE,
+    Answer,
+    Verdict,
+    answer,
+    significant,
+    vanishes,
+)
 
 __all__: list[str] = []
 
-CFS_MARGIN, MSE_MARGIN, AUROC_MARGIN, ALPHA, COLLAPSED = 0.10, 0.05, 0.02, 0.05, 0.1
-BASELINE = "Atom Euclidean"
-SHUFFLED = "HARP, shuffled targets"
+BASELINE, COLLAPSING, OURS = "Atom Euclidean", "Atom Poincaré", "Anchored (ours)"
+SHUFFLED, REWIRED = "HARP, shuffled targets", "HARP, rewired targets"
+OURS_SHUFFLED = f"{OURS}, shuffled targets"
+CONTROLS = {"shuffled targets": SHUFFLED, "a rewired ontology": REWIRED}
+OUR_CONTROLS = {"shuffled labels": OURS_SHUFFLED}
+#: What the paper prints as 0.00.
+COLLAPSED = 0.005
+FEW = "With fewer than six supported concepts, no method could pass the paper's test."
+RULES = {
+    "H1": f"CFS is below the baseline's, by Wilcoxon's test over concepts with Holm p < {ALPHA}.",
+    "H2": "CFS is below the baseline's on every external corpus.",
+    "H3": "Averaged over the corpora, macro-AUROC is no more than one standard deviation over "
+    "seeds below the baseline's. That is what the paper calls comparable.",
+    "H4": "The atom-Poincaré variant has H(φ) = 0.00, and a CFS above HARP's.",
+    "A1": "H1's rule, for the anchored dictionary.",
+    "A2": "Over all supported concepts, the best selective atom's AUROC is above that of a plain "
+    "atom that fires as often, by H1's test.",
+    "Cause": f"Each control keeps less than {KEPT:.0%} of the effect. The answer is mixed if "
+    "controls or seeds disagree.",
+}
 
 
-class Claim(NamedTuple):
-    name: str
-    statement: str
-    condition: str
-    holds: Sequence[bool]
-    """For each seed, or each set of photographs; empty where this data cannot test the claim."""
-    evidence: str
+@dataclass(frozen=True)
+class Evidence:
+    """One corpus's records in a table."""
+
+    study: Study
+    table: str
+    dataset: str
+    item: str = ""
+
+    def on(self, dataset: str) -> "Evidence":
+        return replace(self, dataset=dataset)
+
+    def seeds(self, metric: str, method: str = "HARP") -> np.ndarray:
+        return self.study.by_seed(self.table, metric, **self._where(method))
+
+    def text(self, metric: str, method: str = "HARP") -> str:
+        return self.study.text(self.table, metric, **self._where(method))
+
+    def interval(self, metric: str, method: str = "HARP") -> str:
+        return self.study.interval(self.table, metric, **self._where(method))
+
+    def drop(self, method: str = "HARP", than: str = BASELINE) -> np.ndarray:
+        """(S,) the share by which a method's CFS is lower."""
+        return 1 - self.seeds("cfs", method) / self.seeds("cfs", than)
+
+    def told(self, method: str = "HARP", than: str = BASELINE) -> str:
+        return relative(self.seeds("cfs", method), self.seeds("cfs", than))
+
+    def paper(self, table: str) -> Any:
+        """The paper's figures, by metric, corpus and method."""
+        return self.study.paper(table).set_index(["metric", "dataset", "method"])["value"]
+
+    def _where(self, method: str) -> dict[str, str]:
+        return {"method": method, "dataset": self.dataset, "item": self.item}
 
 
-def verdict(holds: Sequence[bool], yes: str = "supported", no: str = "not supported") -> str:
-    if len(holds) and all(holds):
-        return yes
-    return no if len(holds) and not any(holds) else "inconclusive"
+def lowers(e: Evidence, method: str, than: str, controls: Sequence[str]) -> tuple[Answer, Answer]:
+    """The direction and the cause of a lower CFS. `cfs_p` must be that against `than`."""
+    drop = e.drop(method, than)
+    direction = answer([drop, significant(e.seeds("cfs_p", method))])
+    if direction == UNTESTABLE:
+        return direction, Answer()
+    return direction, answer(*(vanishes(drop, e.drop(control, than)) for control in controls))
 
 
-def enter(study: Study, table: str, claims: Sequence[Claim], unit: str = "seeds") -> None:
-    for claim in claims:
-        add, fields = study.manifest.add, {"method": claim.name, "item": claim.statement}
-        met = f"{sum(claim.holds)} of {len(claim.holds)} {unit}" if len(claim.holds) else "untested"
-        texts = {"verdict": verdict(claim.holds), "seeds_met": met}
-        for metric, text in (
-            texts | {"evidence": claim.evidence, "condition": claim.condition}
-        ).items():
-            add(table, metric, text, **fields)
+def _fragmentation(e: Evidence, claim: Verdict, method: str, controls: Mapping) -> Verdict:
+    direction, cause = lowers(e, method, BASELINE, list(controls.values()))
+    size = f"CFS {e.told(method)} the baseline's"
+    if direction == UNTESTABLE:
+        return claim._replace(size=size, evidence=FEW)
+    kept = ", and ".join(f"with {name} {e.told(label)}" for name, label in controls.items())
+    evidence = (
+        f"The change has the interval {e.interval('cfs_change', method)}, and Holm p is at most "
+        f"{e.text('cfs_p', method)}. MSE changes by {e.text('mse_change', method)}. CFS is, {kept}."
+    )
+    return claim._replace(direction=direction, size=size, cause=cause, evidence=evidence)
 
 
-def harp_claims(study: Study, table: str) -> list[Claim]:
-    """From the figures that the chapter has recorded in `table`."""
-    home = study.lab.data.title
-    external = [study.lab.corpus(name).title for name in study.preset.external]
+def fragmentation(e: Evidence) -> Verdict:
+    claim = Verdict("HARP", "H1", "It reduces fragmentation", UNTESTABLE)
+    found, paper = (
+        _fragmentation(e, claim, "HARP", CONTROLS),
+        e.paper("table-1")["cfs", "MIMIC-CXR"],
+    )
+    return found._replace(
+        size=f"{found.size}; paper: {relative(paper['HARP'], paper[BASELINE])}",
+        evidence=f"{found.evidence} Target explained is {e.text('target_explained')}.",
+    )
 
-    def get(metric: str, method: str, dataset: str = home) -> np.ndarray:
-        return study.by_seed(table, metric, method=method, dataset=dataset)
 
-    def lower(than: str, dataset: str = home) -> Any:
-        return get("cfs", "HARP", dataset) <= (1 - CFS_MARGIN) * get("cfs", than, dataset)
+def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
+    claim = Verdict("HARP", "H2", "The reduction transfers", UNTESTABLE)
+    if not (away := [e.on(title) for title in external]):
+        return claim._replace(evidence="There is no external corpus with these features.")
+    drops = [corpus.drop() for corpus in away]
+    kept = ([corpus.drop(control) for corpus in away] for control in CONTROLS.values())
+    paper = e.paper("table-2-reduction").drop("MIMIC-CXR", level="dataset")
+    sizes = ", ".join(f"{corpus.told()} on {corpus.dataset}" for corpus in away)
+    return claim._replace(
+        direction=answer(drops),
+        size=f"CFS {sizes}; paper: {1 - 1 / paper.min():.0%} to {1 - 1 / paper.max():.0%} below",
+        cause=answer(*(vanishes(np.mean(drops, axis=0), np.mean(k, axis=0)) for k in kept)),
+        evidence=" ".join(
+            f"On {corpus.dataset} the change has the interval {corpus.interval('cfs_change')}. CFS "
+            f"is {corpus.told(SHUFFLED)} with shuffled targets, and {corpus.told(REWIRED)} with a "
+            "rewired ontology."
+            for corpus in away
+        ),
+    )
 
-    def keeps_signal(dataset: str) -> Any:
-        return get("auroc", "HARP", dataset) >= get("auroc", BASELINE, dataset) - AUROC_MARGIN
 
-    def told(words: Any, metric: str, than: str, dataset: str = home, method: str = "HARP") -> str:
-        return str(words(get(metric, method, dataset), get(metric, than, dataset)))
+def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
+    claim = Verdict("HARP", "H3", "The codes keep their label signal", UNTESTABLE)
+    probed = [e.on(title) for title in corpora]
+    aurocs = np.array([[c.seeds("auroc", m) for c in probed] for m in ("HARP", BASELINE)])
+    paper = e.paper("table-3")["auroc"].unstack()
+    theirs = paper["HARP"] - paper[BASELINE]
+    sizes = ", ".join(f"{gap(a, b)} on {n}" for a, b, n in zip(*aurocs, corpora, strict=True))
+    claim = claim._replace(size=f"AUROC {sizes}; paper: {theirs.min():+.3f} to {theirs.max():+.3f}")
+    if aurocs.shape[-1] < 2:
+        return claim._replace(evidence="The paper's test needs a spread, and so two seeds.")
+    allowed = aurocs.std(axis=-1, ddof=1).max(axis=0).mean()
+    spans = ", and ".join(f"{c.interval('auroc_change')} on {c.dataset}" for c in probed)
+    return claim._replace(
+        direction=answer([(aurocs[0] - aurocs[1]).mean(axis=0) + allowed + 1e-12]),
+        evidence=f"A loss of {allowed:.3f} is allowed. The change has the interval {spans}.",
+    )
 
-    p, entropy = get("cfs_p", "HARP"), get("entropy", "Atom Poincaré")
-    cheap = get("mse", "HARP") <= (1 + MSE_MARGIN) * get("mse", BASELINE)
-    worse = get("cfs", "Atom Poincaré") >= (1 + CFS_MARGIN) * get("cfs", "HARP")
-    rivals = {m: {c: get(m, c) for c in posthoc.POST_HOC} for m in ("post_dw", "post_sr")}
-    ahead = [get(m, "HARP") > rival for m in rivals for rival in rivals[m].values()]
-    best = {m: max(rivals[m], key=lambda control: rivals[m][control].mean()) for m in rivals}
+
+def collapse(e: Evidence) -> Verdict:
+    paper = e.paper("table-5-atoms")["cfs", "MIMIC-CXR"]
+    return Verdict(
+        "HARP",
+        "H4",
+        "Poincaré prototypes collapse, and fragment more",
+        answer([COLLAPSED - e.seeds("entropy", COLLAPSING), -e.drop(COLLAPSING, "HARP")]),
+        f"H(φ) {e.text('entropy', COLLAPSING)}, CFS {e.told(COLLAPSING, 'HARP')} HARP's; "
+        f"paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])}",
+        evidence=f"Before training, H(φ) is {e.text('entropy_start', COLLAPSING)}. The Euclidean "
+        f"baseline ends at {e.text('entropy', BASELINE)}, and the variant's CFS is "
+        f"{e.told(COLLAPSING)} the baseline's.",
+    )
+
+
+def harp_claims(e: Evidence, external: Sequence[str] = ()) -> list[Verdict]:
+    """`external` holds the titles of the other corpora that count."""
+    afterwards = Verdict("HARP", "Post-hoc", "Labelling atoms afterwards is not enough", UNTESTABLE)
+    afterwards = afterwards._replace(
+        size="The paper does not define its measures",
+        evidence="Table 6 gives neither its three scores nor its five controls. The post-hoc "
+        "chapter has one reading of them.",
+    )
     return [
-        Claim(
-            "H1",
-            "HARP reduces fragmentation",
-            f"HARP's CFS is at least {CFS_MARGIN:.0%} below the atom-Euclidean baseline's, with "
-            f"Holm p < {ALPHA}, MSE at most {MSE_MARGIN:.0%} higher, and macro-AUROC at most "
-            f"{AUROC_MARGIN} lower.",
-            [] if np.isnan(p).any() else lower(BASELINE) & (p < ALPHA) & cheap & keeps_signal(home),
-            f"Against the baseline, CFS is {told(relative, 'cfs', BASELINE)}, MSE "
-            f"{told(relative, 'mse', BASELINE)} and AUROC {told(gap, 'auroc', BASELINE)}.",
-        ),
-        Claim(
-            "H2",
-            "The reduction transfers",
-            f"On every external corpus, HARP's CFS is at least {CFS_MARGIN:.0%} below the "
-            "baseline's.",
-            np.all([lower(BASELINE, name) for name in external], axis=0) if external else [],
-            "CFS against the baseline: "
-            + (
-                "; ".join(f"{told(relative, 'cfs', BASELINE, n)} on {n}" for n in external)
-                or "no corpus"
-            )
-            + ".",
-        ),
-        Claim(
-            "H3",
-            "The codes keep their label signal",
-            f"HARP's macro-AUROC is at most {AUROC_MARGIN} below the baseline's on every corpus.",
-            np.all([keeps_signal(name) for name in (home, *external)], axis=0),
-            "AUROC against the baseline: "
-            + "; ".join(f"{told(gap, 'auroc', BASELINE, n)} on {n}" for n in (home, *external))
-            + ".",
-        ),
-        Claim(
-            "H4",
-            "Poincaré prototypes collapse, and fragment more",
-            f"The atom-Poincaré variant has H(φ) < {COLLAPSED}, and a CFS at least "
-            f"{CFS_MARGIN:.0%} above HARP's.",
-            (entropy < COLLAPSED) & worse,
-            f"H(φ) is {entropy.mean():.2f}, and CFS is "
-            f"{told(relative, 'cfs', 'HARP', method='Atom Poincaré')} HARP's.",
-        ),
-        Claim(
-            "Post-hoc",
-            "Labelling atoms afterwards is not enough",
-            "HARP exceeds every post-hoc control on DW and SR.",
-            np.all(ahead, axis=0),
-            f"Against the best control, HARP's DW is {told(gap, 'post_dw', best['post_dw'])} and "
-            f"its SR {told(gap, 'post_sr', best['post_sr'])}.",
-        ),
-        Claim(
-            "Cause (ours)",
-            "The ontology is what lowers CFS",
-            f"HARP's CFS is at least {CFS_MARGIN:.0%} below that with shuffled targets.",
-            lower(SHUFFLED),
-            f"CFS is {told(relative, 'cfs', SHUFFLED)} that with shuffled targets.",
-        ),
+        fragmentation(e),
+        transfer(e, external),
+        signal(e, [e.dataset, *external]),
+        collapse(e),
+        afterwards,
     ]
+
+
+def our_claims(e: Evidence) -> list[Verdict]:
+    """The anchored dictionary's, by the same rules."""
+    compact = Verdict("Ours", "A1", "Anchoring reduces fragmentation", UNTESTABLE)
+    telling = Verdict("Ours", "A2", "One anchored atom tells a concept", UNTESTABLE, evidence=FEW)
+    gain, kept = (e.seeds("one_atom_change", method) for method in (OURS, OURS_SHUFFLED))
+    telling = telling._replace(
+        direction=answer([gain, significant(e.seeds("one_atom_p", OURS))]),
+        size=f"AUROC {e.text('one_atom', OURS)} over all concepts, against "
+        f"{e.text('one_atom', AS_OFTEN)} for plain atoms that fire as often",
+    )
+    if telling.direction != UNTESTABLE:
+        telling = telling._replace(
+            cause=answer(vanishes(gain, kept)),
+            evidence=f"The gain has the interval {e.interval('one_atom_change', OURS)}, and Holm p "
+            f"is at most {e.text('one_atom_p', OURS)}. With shuffled labels the AUROC is "
+            f"{e.text('one_atom', OURS_SHUFFLED)}.",
+        )
+    return [_fragmentation(e, compact, OURS, OUR_CONTROLS), telling]

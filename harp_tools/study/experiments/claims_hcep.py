@@ -1,11 +1,11 @@
 """The conditions that HCEP's claims must meet, on each set of photographs."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments.claims import Claim
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, FULL, METRICS
 
@@ -13,6 +13,27 @@ __all__: list[str] = []
 
 TABLES = ("conditions", "proposition", "trade-off", "few-shot")
 CLUSTERED, ORTHOGONAL = 0.9, 0.1
+
+
+class Claim(NamedTuple):
+    name: str
+    statement: str
+    condition: str
+    holds: Sequence[bool]
+    """For each set of photographs."""
+    evidence: str
+
+
+def verdict(holds: Sequence[bool]) -> str:
+    return "supported" if all(holds) else "inconclusive" if any(holds) else "not supported"
+
+
+def enter(study: Study, table: str, found: Sequence[Claim]) -> None:
+    for claim in found:
+        texts = {"verdict": verdict(claim.holds), "evidence": claim.evidence}
+        texts["seeds_met"] = f"{sum(claim.holds)} of {len(claim.holds)} sets"
+        for metric, text in (texts | {"condition": claim.condition}).items():
+            study.record(table, metric, text, method=claim.name, item=claim.statement)
 
 
 def claims(study: Study) -> list[Claim]:

@@ -12,15 +12,20 @@ from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import each, enter
 
-__all__ = ["best_weight", "sample_sizes"]
+__all__ = ["best_weight", "sample_sizes", "validation_support"]
+
+
+def validation_support(study: Study) -> int:
+    """A τ for the validation rows, which are fewer: the prevalence that τ asks of the test rows."""
+    val, test = (ScoredRows.of(study.lab, split=split) for split in ("val", "test"))
+    threshold = round(study.preset.min_support * len(val.rows) / len(test.rows))
+    return int(np.clip(threshold, 1, val.labels.sum(axis=0).max()))
 
 
 def best_weight(study: Study, weights: Sequence[float], *, max_cost: float) -> float:
     """The λ_s with the lowest validation CFS, among those that add at most `max_cost` to MSE."""
     lab, val = study.lab, ScoredRows.of(study.lab, split="val")
-    # The same prevalence as τ asks of the test rows, since the validation split is smaller.
-    threshold = round(study.preset.min_support * len(val.rows) / len(ScoredRows.of(lab).rows))
-    threshold = int(np.clip(threshold, 1, val.labels.sum(axis=0).max()))
+    threshold = validation_support(study)
 
     def score(one: Arm) -> tuple[float, float]:
         result = scores.fragmentation(lab, lab.runs(one)[0], val, threshold)

@@ -1,7 +1,9 @@
-"""Table 1 in more detail: each concept, and the length of training."""
+"""Table 1 in more detail: each concept, each view, and the length of training."""
 
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from harp_tools.runs import scores
 from harp_tools.runs.lab import Arm
@@ -10,7 +12,7 @@ from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import each, enter
 
-__all__ = ["by_concept", "training_length"]
+__all__ = ["by_concept", "training_length", "views"]
 
 
 def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
@@ -23,6 +25,14 @@ def by_concept(study: Study, table: str, arms: Sequence[Arm]) -> None:
             fields = test.where | {"method": one.label, "item": study.names[v], "count": support[v]}
             own = [{m: result[m][..., j] for m in ("cfs", "cfs_null")} for result in results]
             enter(study.manifest, table, runs, own, **fields)
+
+
+def views(study: Study) -> list[str]:
+    """The test rows' views in which some concept has τ rows; none if there is only one view."""
+    test, least = ScoredRows.of(study.lab), study.preset.min_support
+    found = np.unique(test.views).tolist()
+    enough = (view for view in found if view and test.within(view).labels.sum(0).max() >= least)
+    return list(enough) if len(found) > 1 else []
 
 
 def training_length(study: Study, table: str, *, epochs: int) -> None:

@@ -39,13 +39,16 @@ class Readings:
         keep = np.flatnonzero(self.data.rows["id"].iloc[whole.rows].isin(self.found))
         return replace(whole, rows=whole.rows[keep], labels=whole.labels[keep])
 
+    def labels(self, *, negation: bool) -> sparse.csr_array:
+        """(n, V) concepts of all the corpus's rows, with or without `negation` handled."""
+        found = map(self.found.get, self.data.rows["id"])
+        sets = (m.concepts(negation=negation) if m else () for m in found)
+        return membership(sets, len(self.ontology))
+
     @cached_property
     def sets(self) -> dict[str, sparse.csr_array]:
-        found = [self.found[key] for key in self.data.rows["id"].iloc[self.scored.rows]]
-        return {GIVEN: self.scored.labels} | {
-            name: membership((m.concepts(negation=negation) for m in found), len(self.ontology))
-            for name, negation in READINGS.items()
-        }
+        read = {name: self.labels(negation=negation) for name, negation in READINGS.items()}
+        return {GIVEN: self.scored.labels} | {n: s[self.scored.rows] for n, s in read.items()}
 
     @cached_property
     def shared(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from harp_tools.runs import scores
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.scores import macro
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import claims
+from harp_tools.study.experiments import verdicts
 
 __all__ = ["Trick", "World", "compare", "fool", "fragmentation"]
 
@@ -23,8 +23,8 @@ PLANTED, CONSTRUCTED = "SYNTHETIC planted features", "SYNTHETIC random codes"
 SETTINGS = Settings(method="plain", atoms=128, k=3, epochs=25, batch_size=128, lr=2e-2)
 #: A planted atom is recovered when a live atom has at least this cosine with it.
 MATCH = 0.9
-#: The book's test: CFS lower by this share, at this level.
-MARGIN, LEVEL = claims.CFS_MARGIN, claims.ALPHA
+#: A trick is counted when it lowers CFS by this share.
+MARGIN = 0.1
 #: The random codes have the `open` preset's d and k.
 ATOMS, ACTIVE = 1024, 32
 
@@ -129,8 +129,8 @@ def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
 
 
 def fires(change: np.ndarray, p: np.ndarray) -> np.ndarray:
-    """The book's test, on a relative change in CFS and its corrected p."""
-    return (change <= -MARGIN) & (p < LEVEL)
+    """The paper's test, on a relative change in CFS and its corrected p."""
+    return (change < 0) & (p < verdicts.ALPHA)
 
 
 def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> None:
@@ -150,7 +150,7 @@ def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> N
         p = study.by_seed(table, "cfs_p", method=fields["method"], item=fields["item"])
         met = fires(change[:, 0], p).tolist()
         study.record(table, "seeds_met", f"{sum(met)} of {len(met)}", **fields)
-        study.record(table, "verdict", claims.verdict(met, "fires", "does not fire"), **fields)
+        study.record(table, "verdict", verdicts.word(met, "fires", "does not fire"), **fields)
 
 
 class Trick(NamedTuple):

@@ -56,7 +56,7 @@ def chest_pursuit(study: Study, table: str, counts: Sequence[int]) -> None:
         errors, spreads = (
             np.square(x).mean(axis=1) for x in (residuals[2], rows[2] - rows[2].mean(0))
         )
-        found = scores.cfs_with_controls(codes[2], labels, test.patients, p.null_draws)
+        found = scores.cfs_with_controls(codes[2], labels, test.patients, p.null_draws, test.views)
         return {
             "cfs": scores.macro(found["cfs"]),
             "cfs_null": scores.macro(found["cfs_null"]),

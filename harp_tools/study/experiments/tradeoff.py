@@ -1,6 +1,7 @@
 """Scores HCEP and its baselines on sets of photographs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,9 +14,15 @@ from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
 from harp_tools.io.data import check_titles
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments.tradeoff_baselines import cached, softmax_probe
+from harp_tools.study.experiments.tradeoff_baselines import (
+    bottleneck,
+    cached,
+    descend,
+    nearest_mean,
+    softmax_probe,
+)
 
-__all__ = ["dense_probe", "few_shot", "tasks", "trade_off"]
+__all__ = ["dense_probe", "few_shot", "solvers", "tasks", "trade_off"]
 
 BEAM, EXACT, DENSE = "HB-OMP", "Exact (ours)", "Dense probe"
 BASELINES = ("OMP", "Concept bottleneck", "Hierarchical neighbour", "Nearest class mean")
@@ -32,6 +39,18 @@ def tasks(study: Study) -> list[Labelled]:
     found = [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
     check_titles(task.data for task in found)
     return found
+
+
+def solvers(task: Labelled, train: np.ndarray, tree: Tree, *, beam_width: int = 16) -> dict:
+    """The baselines, HB-OMP and our exact solver, fitted on these rows and their tree."""
+    return {
+        "OMP": partial(pursuit.omp, atoms=tree.atoms),
+        "Concept bottleneck": bottleneck(task.x(train), task.classes[train], tree),
+        "Hierarchical neighbour": partial(descend, tree=tree),
+        "Nearest class mean": partial(nearest_mean, tree=tree),
+        BEAM: partial(pursuit.beam, tree=tree, beam_width=beam_width),
+        EXACT: partial(pursuit.exact, tree=tree),
+    }
 
 
 def provenance(study: Study) -> str:
@@ -70,9 +89,9 @@ def trade_off(study: Study, table: str, fit: Fit) -> None:
     `fit(task, rows)` returns a tree and a dict of solvers, each called as `solve(x, sparsity=s)`.
     """
     for task in tasks(study):
-        tree, solvers = fit(task, train := task.rows("train"))
+        tree, methods = fit(task, train := task.rows("train"))
         x, depth = task.x(np.r_[train, task.rows("test")]), len(tree.levels)
-        for method, solve in solvers.items():
+        for method, solve in methods.items():
             for s in [s for s in (1, 2, 4, 8) if s < depth] + [depth]:
                 key, figures = score(task, train, tree, solve(x, sparsity=s))
                 fields = about(task) | {"method": method, "item": s if s < depth else FULL}
@@ -104,9 +123,9 @@ def few_shot(study: Study, table: str, fit: Fit, *, shots: Sequence[int] = (5, 1
     for task, count in product(tasks(study), shots):
         found: dict[str, list[tuple[str, dict[str, Any]]]] = {}
         for seed in seeds:
-            tree, solvers = fit(task, train := few_rows(task, count, seed))
+            tree, methods = fit(task, train := few_rows(task, count, seed))
             x = task.x(np.r_[train, task.rows("test")])
-            for method, solve in solvers.items():
+            for method, solve in methods.items():
                 code = solve(x, sparsity=len(tree.levels))
                 found.setdefault(method, []).append(score(task, train, tree, code))
         for method, metric in product(found, METRICS):

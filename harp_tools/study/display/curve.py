@@ -1,0 +1,60 @@
+"""The specification curve: a line for each reading, and a marker for each method."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from harp_tools.study.columns import COLUMNS
+from harp_tools.study.display import plots
+
+__all__: list[str] = []
+
+
+def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None:
+    """`values` has a row for each reading, and a column for each method."""
+    for method in map(str, values):
+        fill = "none" if "shuffled" in method else "full"
+        drawn = plots.style(method) | {"linestyle": "", "fillstyle": fill, "label": method}
+        axes.plot(values[method], range(first, first + len(values)), **drawn)
+    axes.set(xlabel=label, ylim=(first + len(values) - 0.5, -0.5))
+    axes.grid(axis="y", color="#eeeeee")
+
+
+def _wide(records: pd.DataFrame, metric: str, order: Sequence[str]) -> pd.DataFrame:
+    own = records[records["metric"] == metric]
+    wide = own.pivot(index="item", columns="method", values="value")
+    return wide.loc[list(order), own["method"].unique().tolist()]
+
+
+def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Figure:
+    """CFS over the plain dictionary's, below the `paper`'s on each corpus; and target explained."""
+    figure, (left, right) = plots.canvas(2, height=5.2, sharey=True, width_ratios=(2, 1))
+    cfs, above = _wide(records, "cfs", order), len(paper)
+    shares = cfs.drop(columns="Plain").div(cfs["Plain"], axis=0)
+    _panel(left, shares, "CFS over the plain dictionary's", above)
+    left.plot(paper, range(above), "*", color=plots.PALETTE[1], markersize=9, label="The paper")
+    left.set_xscale("log")
+    left.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    left.xaxis.set_major_formatter("{x:g}")
+    left.minorticks_off()
+    left.set_yticks(range(above + len(order)), [*(f"Paper: {n}" for n in paper.index), *order])
+    _panel(right, _wide(records, "target_explained", order), "Target explained", above)
+    for axes, level in ((left, 1), (right, 0)):
+        axes.axvline(level, color=plots.GREY, linestyle=":")
+    plots.shared_legend(figure)
+    return figure
+
+
+def costs(records: pd.DataFrame, order: Sequence[str]) -> Figure:
+    """What stands beside CFS."""
+    figure, panels = plots.canvas(4, height=4.2, sharey=True)
+    for axes, metric in zip(panels, ("cfs_null", "mse", "live", "always_on"), strict=True):
+        _panel(axes, _wide(records, metric, order), COLUMNS[metric].header)
+    panels[1].set_xscale("log")
+    panels[1].xaxis.set_major_formatter("{x:g}")
+    panels[0].set_yticks(range(len(order)), order)
+    plots.shared_legend(figure)
+    return figure

@@ -1,0 +1,114 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does it hold at the paper's width, on a vision–language encoder?
+#
+# The paper reads a 3,072-wide layer of BiomedCLIP into 2,048 atoms. The other chapters use DINOv2,
+# which is a quarter as wide and has seen no text. Here the features are the same layer of SigLIP, a
+# vision–language model with BiomedCLIP's architecture but **no medical training**, on OpenI's
+# frontal images. The dictionary has the paper's size, and so fewer atoms than features.
+#
+# This chapter always uses that bundled set and the chest ontology. The other settings are the preset's.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import plain
+from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence
+from harp_tools.study.measure import CFS
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"
+atoms: Optional[int] = None
+lambda_s: Optional[float] = None
+epochs: Optional[int] = None
+seeds: Optional[int] = None
+
+# %%
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.collapse import assignments
+from harp_tools.study.experiments.curvature import blind_lists
+from harp_tools.study.experiments.probes import ceiling
+
+study = Study("siglip", globals())
+
+# %%
+wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
+unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+wide.score("siglip-table-1", arms, "cfs", "dw", "auroc")
+wide.compare("siglip-tests", [unaligned, harp], "cfs", against=baseline)
+blind_lists(wide, "siglip-table-1")
+ceiling(wide, "siglip-table-1")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+size = f"m = {wide.data.features.shape[1]:,} and d = {wide.preset.atoms:,}"
+wide.table("siglip-table-1", CFS, f"Table 1 on SigLIP, at {size}.", name="table-1")
+wide.table(
+    "siglip-table-1",
+    ["dw", "dw_own", "mse", "auroc"],
+    "Table 1's other columns on SigLIP, with the bounds of retrieval and of the probes.",
+    name="table-1-retrieval",
+)
+wide.table(
+    "siglip-tests",
+    ["cfs_change", "cfs_lower", "cfs_p"],
+    "Each method against the atom-Euclidean baseline, on SigLIP.",
+    name="table-1-tests",
+)
+
+# %% tags=["remove-input"]
+study.check("siglip-table-1", "siglip-tests")
+
+# %% [markdown]
+# ## The controls
+#
+# These are [the controls](controls.ipynb) of the main study, and [the variant that collapses](collapse.ipynb).
+
+# %%
+controls = [arm("harp", control=control) for control in ("shuffled", "constant", "rewired")]
+others = [harp, *controls, collapsing := arm("atom-poincare")]
+wide.score("siglip-controls", [baseline, *others])
+wide.compare("siglip-controls", others, against=baseline)
+assignments(wide, "siglip-controls", [baseline, collapsing])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+wide.table(
+    "siglip-controls",
+    [*CFS, "cfs_change", "entropy"],
+    "The controls on SigLIP. The change is against the baseline.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.4)
+plots.dots(axes, study.records("siglip-controls", metric="cfs_change"))
+axes.axvline(0, color=plots.GREY, linestyle=":")
+study.figure(
+    figure,
+    "CFS against the baseline's on SigLIP, with 95% intervals over patients and seeds.",
+    "Dot plot of the relative change in CFS for HARP and each control.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+e = Evidence(study, "siglip-controls", wide.data.title)
+study.say(f"""
+    On {plain(wide.data.title)}, HARP changes the baseline's CFS by **{e.text("cfs_change")}**
+    ({e.interval("cfs_change")}). Shuffled targets change it by {e.text("cfs_change", SHUFFLED)}, a
+    constant target by {e.text("cfs_change", controls[1].label)}, and a rewired ontology by
+    {e.text("cfs_change", REWIRED)}. Target explained is {e.text("target_explained")}, and HARP's concepts
+    differ from random sets by {e.text("cfs_excess")}.
+
+    There are {len(wide.data.select("train")):,} training rows for {wide.preset.atoms:,} atoms, so a head
+    can memorise its targets. [The readings](readings.ipynb) try noise as a remedy. A wider encoder is
+    not a medical one: none of this shows what BiomedCLIP's features can predict.
+""")
+
+# %% tags=["remove-input"]
+study.check("siglip-controls")
+study.save()
