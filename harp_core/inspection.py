@@ -62,16 +62,14 @@ def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, *, most: int = MOS
     x = (x - mean) / spread
     gram, cross = x.T @ x / len(x) + PENALTY * np.eye(len(pool)), labels @ x / len(x)
 
-    def fit(atoms: list[int]) -> np.ndarray:
-        return np.linalg.solve(gram[np.ix_(atoms, atoms)], cross[atoms])
-
     chosen: list[int] = []
     readouts = []
     for _ in range(min(most, len(pool))):
-        rest = [j for j in range(len(pool)) if j not in chosen]
-        gains = [fit([*chosen, j]) @ cross[[*chosen, j]] if chosen else strength[j] for j in rest]
-        chosen.append(rest[int(np.argmax(gains))])
-        readouts.append(Linear(fit(chosen) / spread[chosen], np.zeros(())))
+        sets = np.array([[*chosen, j] for j in range(len(pool)) if j not in chosen])
+        fits = np.linalg.solve(gram[sets[:, :, None], sets[:, None]], cross[sets, None])[..., 0]
+        best = np.argmax(np.vecdot(fits, cross[sets]) if chosen else strength)
+        chosen = sets[best].tolist()
+        readouts.append(Linear(fits[best] / spread[chosen], np.zeros(())))
     return Inspection(pool[chosen], readouts)
 
 

@@ -282,3 +282,34 @@ def test_a_real_process_shows_no_traceback(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     (message,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (1, "") and "seed is given twice" in message
+
+
+@pytest.mark.parametrize("informative", [True, False])
+def test_it_gives_target_explained_and_warns_where_nothing_carries_over(
+    run, data_folder, informative
+):
+    if not informative:
+        np.save(data_folder / "features.npy", np.random.default_rng(0).normal(size=(200, 12)))
+    said = []
+    run(progress=said.append, epochs=30, lr=0.01, lambda_s=1.0, embedding_epochs=30)
+    (line,) = [line for line in said if line.startswith("On 20 val rows: CFS")]
+    assert (float(line.rpartition("target_explained ")[2][:-1]) > 0) == informative
+    assert said[-1].startswith("Warning: target explained is 0 or below") != informative
+
+
+@pytest.mark.parametrize(
+    ("method", "splits", "wanted"),
+    [
+        ("harp", ["train", "test"], "On 100 test rows"),
+        ("harp", ["train", "train"], "target_explained is unknown"),
+        ("atom-euclidean", ["train", "test"], "Epoch 2 of 2"),
+    ],
+)
+def test_target_explained_needs_held_out_rows_and_a_head_on_the_codes(
+    run, data_folder, method, splits, wanted
+):
+    rows = pd.read_csv(data_folder / "rows.csv", keep_default_na=False)
+    rows.assign(split=np.repeat(splits, 100)).to_csv(data_folder / "rows.csv", index=False)
+    said = []
+    run(method, progress=said.append)
+    assert [line for line in said if not line.startswith("Warning")][-1].startswith(wanted)

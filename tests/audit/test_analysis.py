@@ -12,6 +12,7 @@ from harp_core.ontology import Ontology
 from harp_tools.audit import audit, probing
 from harp_tools.audit import codes as storage
 from harp_tools.audit.analysis import neighbours
+from harp_tools.audit.probing import ablate
 
 N, NAMES = 600, ["planted", "noise"]
 PATIENTS = np.arange(N) // 2
@@ -181,3 +182,19 @@ def test_dense_codes_get_the_probes_of_sparse_ones(case, monkeypatch):
     monkeypatch.setattr(probing, "DENSE", 0)
     monkeypatch.setattr(probing, "LARGE", 0)
     pd.testing.assert_frame_equal(audit(*case, NAMES).concepts, wanted, atol=1e-3)
+
+
+def test_the_null_keeps_each_concepts_views():
+    views = np.where(np.arange(200) % 2, "lateral", "frontal")
+    codes, labels = np.eye(2)[np.arange(200) % 2], (views == "frontal") & (np.arange(200) < 120)
+    found = (audit(codes, labels[:, None], ["a"], views=v, probes=False) for v in (views, None))
+    kept, ignored = (one.concepts.cfs_null[0] for one in found)
+    assert kept == pytest.approx(1) and ignored > 1.9
+
+
+def test_random_atoms_are_ablated_until_they_carry_as_much_as_the_dominant_ones():
+    # Row i has the concept and atom i + 1, which alone tells it. Atom 0 weighs as 30 of those.
+    labels, codes = np.arange(200) < 100, np.eye(200, 101, 1)
+    codes[:, 0], weight = 0.3, np.r_[0.0, np.ones(100)]
+    found = ablate(sparse.csr_array(codes), labels, weight, np.array([0]), np.random.default_rng(0))
+    assert found == pytest.approx((1, 1 - 0.3 / 2))

@@ -140,3 +140,10 @@ def test_codes_and_errors_follow_equation_1_across_chunks(dtype):
         dictionary.encode(features[:, :3])
     with pytest.raises(HarpError, match="NaN"):
         dictionary.encode(np.full((1, 4), np.nan))
+
+
+def test_a_concept_that_is_only_a_view_is_not_below_a_null_that_keeps_views():
+    views = np.arange(200) % 2
+    codes, labels = np.eye(2)[views], ((views == 0) & (np.arange(200) < 80))[:, None]
+    assert metrics.cfs(codes, labels) == 1 and metrics.cfs_null(codes, labels).min() > 1.8
+    np.testing.assert_allclose(metrics.cfs_null(codes, labels, views=views), 1)

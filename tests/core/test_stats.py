@@ -97,3 +97,37 @@ def test_the_shuffle_moves_patients_together_and_forgets_their_row_counts():
     assert np.count_nonzero(np.diff(patients[source])) == 599
     ill = patients % 2
     assert abs(np.corrcoef(ill, ill[source])[0, 1]) < 0.1
+
+
+def test_with_no_noise_from_patients_the_interval_is_students_over_the_seeds():
+    seeds = np.array([0.055, -0.018, -0.1])
+    found = stats.interval_over_seeds(seeds[:, None].repeat(21, axis=1))
+    assert found == pytest.approx(tuple(scipy.stats.ttest_1samp(seeds, 0).confidence_interval()))
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_with_no_noise_from_seeds_it_is_the_jackknifes(seeds):
+    replicates = np.random.default_rng(0).normal(size=21)
+    found = stats.interval_over_seeds(np.tile(replicates, (seeds, 1)))
+    assert found == pytest.approx(stats.interval(replicates))
+
+
+@pytest.mark.parametrize(("by_seed", "patients_alone"), [(0.02, 0.97), (0.2, 0.85), (1, 0.4)])
+def test_the_interval_covers_seeds_and_patients_together(by_seed, patients_alone):
+    rng, masks = np.random.default_rng(0), stats.jackknife_masks(np.arange(100))
+    x = rng.normal(size=(100, 4000)) + rng.normal(0, by_seed, (3, 1, 4000))
+    replicates = masks @ x / masks.sum(axis=1, keepdims=True)
+    limits = stats.interval_over_seeds(replicates), stats.interval(replicates.mean(axis=0))
+    both, one = (np.mean((low < 0) & (high > 0)) for low, high in limits)
+    assert 0.91 <= both <= 0.97 and one < patients_alone
+
+
+def test_the_permutation_keeps_each_rows_view_and_moves_patients_whole():
+    kinds = [["pa"], ["ap"], ["pa", "lateral"], ["lateral", "pa"], ["ap", "ap"]] * 8
+    kinds += [["pa"] * 3 + ["lateral"], ["ap", "lateral", "lateral"]]  # rare, and so pooled
+    patients, views = np.repeat(range(42), list(map(len, kinds))), np.concatenate(kinds)
+    source = sampling.permute_patients(patients, np.random.default_rng(0), views)
+    assert sorted(source) == list(range(len(views))) and (views[source] == views).all()
+    common = patients < 40
+    assert len(set(zip(patients[common], patients[source][common], strict=True))) == 40
+    assert np.mean(patients[source] != patients) > 0.6

@@ -16,7 +16,7 @@ from harp_tools.io.ontologies.obo import format_obo
 from harp_tools.io.subgraph import build_ontology
 
 DATA = Path(__file__).parents[2] / "data"
-RADIOGRAPHS = ["openi", "nih", "kermany"]
+RADIOGRAPHS = ["openi", "openi-siglip", "nih", "kermany"]
 PHOTOGRAPHS = ["cifar100", "imagenette", "tinyimagenet"]
 LABELS = {
     "nih": "Atelectasis,Cardiomegaly,Consolidation,Edema,Effusion,Emphysema,Fibrosis,Hernia,"
@@ -118,8 +118,10 @@ def test_photograph_labels_are_the_leaves_of_their_tree(name):
 @pytest.mark.parametrize("name", RADIOGRAPHS + PHOTOGRAPHS)
 def test_rows_match_features(name):
     rows, features = table(name), np.load(DATA / name / "features.npy")
-    pooling = json.loads((DATA / name / "features.json").read_text())["pooling"]
-    assert features.shape == (len(rows), 384 if pooling == "cls" else 768)
+    about = json.loads((DATA / name / "features.json").read_text())
+    width = {"mlp": 3072, "embedding": 768}.get(about["site"])
+    assert features.shape == (len(rows), width or (384 if about["pooling"] == "cls" else 768))
+    assert ("SigLIP" in about["title"]) == ("siglip" in about["encoder"]) == ("siglip" in name)
     assert np.isfinite(features).all()
     assert rows.id.is_unique
 

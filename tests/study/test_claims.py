@@ -1,76 +1,160 @@
-"""Each rule, on figures written into a manifest on either side of its thresholds."""
-
-from types import SimpleNamespace
+"""Each rule, on a planted success and on planted failures."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from harp_tools.io.files import bundled
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import claims as verdicts
-from harp_tools.study.experiments import posthoc
+from harp_tools.study.experiments import claims, verdicts
+from harp_tools.study.experiments.anchored_rates import AS_OFTEN
+from harp_tools.study.experiments.claims import (
+    BASELINE,
+    COLLAPSING,
+    OURS,
+    OURS_SHUFFLED,
+    REWIRED,
+    SHUFFLED,
+)
+from harp_tools.study.manifest import Manifest, departures
 
-BASE, SHUFFLED = verdicts.BASELINE, verdicts.SHUFFLED
-#: A world in which every claim holds, by a little.
+BOTH, SPREAD = ("home", "away"), np.array([-0.01, 0, 0.01])
+#: A world in which every claim holds, though HARP's effect is only 4%.
 FIGURES = {
-    ("cfs", "HARP", "home"): 89,
-    ("cfs", BASE, "home"): 100,
-    ("cfs", "HARP", "away"): 89,
-    ("cfs", BASE, "away"): 100,
-    ("cfs", SHUFFLED, "home"): 100,
-    ("cfs", "Atom Poincaré", "home"): 99,
-    ("cfs_p", "HARP", "home"): 0.049,
-    ("entropy", "Atom Poincaré", "home"): 0.09,
-    ("mse", "HARP", "home"): 1.049,
-    ("mse", BASE, "home"): 1,
-    **{("auroc", "HARP", corpus): 0.781 for corpus in ("home", "away")},
-    **{("auroc", BASE, corpus): 0.8 for corpus in ("home", "away")},
-    **{(metric, "HARP", "home"): 0.5 for metric in ("post_dw", "post_sr")},
-    **{(m, c, "home"): 0.49 for m in ("post_dw", "post_sr") for c in posthoc.POST_HOC},
+    **{("cfs", m, c): v for m, v in (("HARP", 96), (BASELINE, 100)) for c in BOTH},
+    **{("cfs", control, c): 98.1 for control in (SHUFFLED, REWIRED) for c in BOTH},
+    **{("auroc", m, c): v + SPREAD for m, v in (("HARP", 0.791), (BASELINE, 0.8)) for c in BOTH},
+    ("cfs", COLLAPSING, "home"): 97,
+    ("entropy", COLLAPSING, "home"): 0.004,
+    ("cfs", OURS, "home"): 50,
+    ("cfs", OURS_SHUFFLED, "home"): 76,
+    ("one_atom_change", OURS, "home"): 0.04,
+    ("one_atom_change", OURS_SHUFFLED, "home"): 0.019,
+    **{
+        (p, m, "home"): 0.049 for p, m in (("cfs_p", "HARP"), ("cfs_p", OURS), ("one_atom_p", OURS))
+    },
 }
+#: These are only quoted.
+QUOTED = "cfs_change mse_change auroc_change target_explained entropy entropy_start one_atom"
 
 
-@pytest.fixture
-def judge(tmp_path, monkeypatch):
-    monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
-
-    def run(changes, external="away"):
-        study = Study("claims", {"data": "home", "external": external})
-        study.lab.corpus = lambda name: SimpleNamespace(title=name)
-        for (metric, method, dataset), value in (FIGURES | changes).items():
-            values, runs = np.broadcast_to(value, 3), dict(enumerate("abc"))
-            study.manifest.add_seeds("t", metric, values, runs, method=method, dataset=dataset)
-        found = {c.name: verdicts.verdict(c.holds) for c in verdicts.harp_claims(study, "t")}
-        return {name: word for name, word in found.items() if word != "supported"}
-
-    return run
+def judged(changes, external=("away",), seeds=3):
+    study, methods = Study("claims", {}), {method for _, method, _ in FIGURES} | {AS_OFTEN}
+    quoted = {(metric, m, c): 0.5 for metric in QUOTED.split() for m in methods for c in BOTH}
+    for (metric, method, dataset), value in (quoted | FIGURES | changes).items():
+        values, runs = np.broadcast_to(value, 3)[:seeds], dict.fromkeys(range(seeds), "")
+        study.manifest.add_seeds("t", metric, values, runs, method=method, dataset=dataset)
+    evidence = claims.Evidence(study, "t", "home")
+    return {
+        v.claim: v for v in [*claims.harp_claims(evidence, external), *claims.our_claims(evidence)]
+    }
 
 
-def test_all_hold_just_inside_the_thresholds(judge):
-    assert judge({}) == {}
+def others(changes, **options):
+    """Every answer but `holds`."""
+    found = judged(changes, **options)
+    assert found.pop("Post-hoc").direction.word == "untestable"
+    words = {
+        f"{claim} {part}": getattr(v, part).word
+        for claim, v in found.items()
+        for part in ("direction", "cause")
+    }
+    return {name: word for name, word in words.items() if word not in ("holds", "")}
+
+
+def test_a_small_effect_holds_and_its_size_stands_beside_the_papers():
+    assert others({}) == {}
+    found = judged({})
+    assert found["H1"].size == "CFS 4.0% below the baseline's; paper: 71.0% below"
+    assert [claim for claim, v in found.items() if v.cause.word] == ["H1", "H2", "A1", "A2"]
 
 
 @pytest.mark.parametrize(
-    ("figure", "value", "claims"),
+    ("figure", "value", "parts"),
     [
-        (("cfs", BASE, "home"), 98, ["H1"]),
-        (("cfs_p", "HARP", "home"), 0.051, ["H1"]),
-        (("mse", "HARP", "home"), 1.051, ["H1"]),
-        (("auroc", "HARP", "home"), 0.779, ["H1", "H3"]),
-        (("cfs", "HARP", "away"), 91, ["H2"]),
-        (("auroc", "HARP", "away"), 0.779, ["H3"]),
-        (("entropy", "Atom Poincaré", "home"), 0.11, ["H4"]),
-        (("cfs", "Atom Poincaré", "home"), 97, ["H4"]),
-        (("post_dw", posthoc.POST_HOC[0], "home"), 0.5, ["Post-hoc"]),
-        (("post_sr", posthoc.POST_HOC[-1], "home"), 0.51, ["Post-hoc"]),
-        (("cfs", SHUFFLED, "home"), 98, ["Cause (ours)"]),
+        (("cfs_p", "HARP", "home"), 0.051, ["H1 direction"]),
+        (("cfs", BASELINE, "home"), 95, ["H1 direction", "H1 cause"]),
+        (("cfs", "HARP", "away"), 101, ["H2 direction", "H2 cause"]),
+        (("entropy", COLLAPSING, "home"), 0.006, ["H4 direction"]),
+        (("cfs", COLLAPSING, "home"), 95.9, ["H4 direction"]),
+        (("cfs_p", OURS, "home"), 0.051, ["A1 direction"]),
+        (("cfs", OURS_SHUFFLED, "home"), 74, ["A1 cause"]),
+        (("one_atom_p", OURS, "home"), 0.051, ["A2 direction"]),
+        (("one_atom_change", OURS, "home"), -0.04, ["A2 direction", "A2 cause"]),
+        (("one_atom_change", OURS_SHUFFLED, "home"), 0.021, ["A2 cause"]),
     ],
 )
-def test_one_figure_overturns_only_its_claims(judge, figure, value, claims):
-    assert judge({figure: value}) == dict.fromkeys(claims, "not supported")
+def test_one_figure_overturns_only_its_claims(figure, value, parts):
+    assert others({figure: value}) == dict.fromkeys(parts, "fails")
     one_seed = [FIGURES[figure], value, FIGURES[figure]]
-    assert judge({figure: one_seed}) == dict.fromkeys(claims, "inconclusive")
+    assert others({figure: one_seed}) == dict.fromkeys(parts, "mixed")
 
 
-def test_what_cannot_be_tested_is_inconclusive(judge):
-    assert judge({}, external="") == {"H2": "inconclusive"}
-    assert judge({("cfs_p", "HARP", "home"): np.nan}) == {"H1": "inconclusive"}
+@pytest.mark.parametrize(("corpus", "claim"), [("home", "H1"), ("away", "H2")])
+def test_a_cause_fails_if_both_controls_keep_half_and_is_mixed_if_one_does(corpus, claim):
+    kept = [{("cfs", control, corpus): 97.9} for control in (SHUFFLED, REWIRED)]
+    assert [others(one) for one in kept] == [{f"{claim} cause": "mixed"}] * 2
+    assert others(kept[0] | kept[1]) == {f"{claim} cause": "fails"}
+    assert not judged(kept[0])[claim].cause.fragile, "each control's answer is safe"
+
+
+def test_the_probes_may_lose_one_deviation_over_seeds_and_no_more():
+    assert others({("auroc", "HARP", "away"): 0.78 + SPREAD}) == {"H3 direction": "fails"}
+    one_seed = {("auroc", "HARP", corpus): [0.81, 0.801, 0.792] for corpus in BOTH}
+    assert others(one_seed) == {"H3 direction": "mixed"}
+
+
+def test_what_no_method_could_pass_is_untestable_with_its_reason():
+    assert others({}, external=()) == {"H2 direction": "untestable"}
+    assert others({}, seeds=1) == {"H3 direction": "untestable"}
+    few = {(p, m, "home"): np.nan for p, m, _ in FIGURES if p.endswith("_p")}
+    assert others(few) == {f"{claim} direction": "untestable" for claim in ("H1", "A1", "A2")}
+    assert all("six" in judged(few)[claim].evidence for claim in ("H1", "A1", "A2"))
+
+
+@pytest.mark.parametrize(
+    ("margins", "wanted"),
+    [
+        ([4, 5, 6], "holds"),
+        ([1, 2, 3], "holds †"),
+        ([-1, 2, 3], "mixed †"),
+        ([-1, -2, -3], "fails †"),
+        ([-4, -5, -6], "fails"),
+        ([100], "holds †"),
+    ],
+)
+def test_an_answer_near_its_threshold_is_marked(margins, wanted):
+    assert str(verdicts.answer([np.array(margins, float)])) == wanted
+
+
+def test_one_safe_failure_settles_a_test_whose_other_margin_is_near():
+    assert str(verdicts.answer([np.array([-1.0, 0, 1]), np.array([-4.0, -5, -6])])) == "fails"
+
+
+@pytest.mark.parametrize(
+    ("fresh", "departs"), [("holds", 0), ("fails", 1), ("mixed", 1), ("mixed †", 0)]
+)
+def test_the_regression_check_compares_the_answers_that_are_not_marked(fresh, departs):
+    def manifest(word):
+        records = Manifest("claims", "open")
+        records.add("t", "direction", word, method="H1")
+        return records.frame()
+
+    assert len(departures(manifest(fresh), manifest("holds"))[1]) == departs
+
+
+def test_the_file_has_single_words_and_the_mark_in_its_evidence():
+    found = judged({("cfs_p", "HARP", "home"): [0.001, 0.01, 0.04]})
+    line = verdicts.frame(list(found.values())).iloc[0]
+    assert line.index.tolist() == ["paper", "claim", "direction", "size", "cause", "evidence"]
+    assert (line["direction"], line["cause"]) == ("holds", "holds")
+    assert line["evidence"].endswith("† Rounding could change the direction.")
+
+
+def test_the_readme_and_the_front_page_give_the_published_verdicts():
+    folder = bundled("book", "results", "claims")
+    table = (folder / "readme.md").read_text("utf-8")
+    assert table in bundled("README.md").read_text("utf-8"), "run `make update`"
+    assert table in (folder / "summary.md").read_text("utf-8")
+    for line in pd.read_csv(folder / "verdicts.csv").itertuples():
+        assert f"{line.claim} | **{line.direction}" in table

@@ -6,7 +6,7 @@ from synthetic import write_photographs
 
 from harp_tools.io.files import bundled
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import claims, claims_hcep
+from harp_tools.study.experiments import claims_hcep
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, DENSE, FULL, METRICS
 from harp_tools.study.manifest import KEY
@@ -32,7 +32,7 @@ def overturned(changes, sets):
             FIGURES | (changes if dataset in sets else {})
         ).items():
             study.manifest.add(table, metric, value, method=method, dataset=dataset, item=FULL)
-    found = {claim.name: claims.verdict(claim.holds) for claim in claims_hcep.claims(study)}
+    found = {claim.name: claims_hcep.verdict(claim.holds) for claim in claims_hcep.claims(study)}
     return {name: verdict for name, verdict in found.items() if verdict != "supported"}
 
 

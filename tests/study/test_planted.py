@@ -41,8 +41,8 @@ def test_recovery_ignores_scale_and_order_but_not_sign_or_mixing():
     assert planted.recovered(np.eye(4), learnt[:0]) == 0
 
 
-def test_the_test_needs_both_the_margin_and_the_level():
-    change, p = np.array([-0.1, -0.09, -0.5, 0.5, -0.5]), np.array([0.01, 0, 0.05, 0, np.nan])
+def test_the_test_needs_both_the_direction_and_the_level():
+    change, p = np.array([-0.01, 0, -0.5, 0.5, -0.5]), np.array([0.01, 0, 0.05, 0, np.nan])
     assert planted.fires(change, p).tolist() == [True, False, False, False, False]
 
 
