@@ -38,6 +38,7 @@ parts:
     chapters:
       - file: book/chapters/audit
       - file: book/chapters/anchored
+      - file: book/chapters/classifier
       - file: book/chapters/extend
   - caption: Manual
     chapters:

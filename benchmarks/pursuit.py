@@ -7,6 +7,8 @@ import argparse
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -16,14 +18,18 @@ from timing import machine, report
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree, make_tree, unit_rows
+from harp_core.ontology import Ontology
+from harp_tools.explain.model import Model, Options
+from harp_tools.explain.store import read_model, write_model
 from harp_tools.io.files import bundled
 from harp_tools.io.ontologies import load_ontology
 
 PRODUCT, EXACT, BEAM = "One matrix product", "Exact, with coefficients", "HB-OMP, B = 8"
+SAVED = "A saved model, with probabilities and a risk"
 SKLEARN, SPAMS = "scikit-learn `orthogonal_mp_gram`", "SPAMS `omp`"
 
 
-def problem(rows: int, width: int = 768) -> tuple[np.ndarray, Tree]:
+def problem(rows: int, width: int = 768) -> tuple[np.ndarray, Tree, Ontology, np.ndarray]:
     """A class mean is a random walk down the hierarchy, and an image adds as much noise again."""
     rng, graph = (
         np.random.default_rng(0),
@@ -32,8 +38,16 @@ def problem(rows: int, width: int = 768) -> tuple[np.ndarray, Tree]:
     steps = rng.normal(size=(len(graph), width))
     leaves = sorted(set(range(len(graph))).difference(*graph.parents))
     means = unit_rows(steps + graph.ancestors @ steps)[leaves]
-    x = rng.choice(means, rows) + rng.normal(0, width**-0.5, (rows, width))
-    return unit_rows(x), make_tree(graph, dict(zip(leaves, means, strict=True)))
+    own = rng.permutation(rows) % len(leaves)
+    x = means[own] + rng.normal(0, width**-0.5, (rows, width))
+    tree = make_tree(graph, dict(zip(leaves, means, strict=True)))
+    return unit_rows(x), tree, graph, np.array(leaves)[own]
+
+
+def saved_model(x: np.ndarray, graph: Ontology, classes: np.ndarray, whiten: bool) -> Model:
+    with TemporaryDirectory() as folder:
+        write_model(Path(folder), Model.fit(x, classes, graph, Options(whiten=whiten, risk=0.05)))
+        return read_model(folder)[0]
 
 
 def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], object]]:
@@ -60,8 +74,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    x, tree = problem(options.rows)
+    x, tree, graph, classes = problem(options.rows)
     runs = methods(x, tree, options.threads)
+    for name, whiten in ((SAVED, False), (f"{SAVED}, whitened", True)):
+        model = saved_model(x, graph, classes, whiten)
+        runs[name] = lambda model=model: model.kept(model.explain(x))
     threadpool_limits(options.threads)
     torch.set_num_threads(options.threads)
     clock = time.process_time if options.threads == 1 else time.perf_counter
@@ -89,6 +106,10 @@ def main() -> None:
         print(f"| {name} | {t:.3f} | {t / best[PRODUCT]:.2f} | {best[SKLEARN] / t:.1f} |")
     targets = {
         "Exact takes at most 1.5 × the product": best[EXACT] <= 1.5 * best[PRODUCT],
+        **{
+            f"{name} takes at most 1.5 × exact": best[name] <= 1.5 * best[EXACT]
+            for name in (SAVED, f"{SAVED}, whitened")
+        },
         "Exact is faster than SPAMS": best[EXACT] < best[SPAMS] if SPAMS in best else None,
         "HB-OMP is at least 30 × faster than scikit-learn": 30 * best[BEAM] <= best[SKLEARN],
     }

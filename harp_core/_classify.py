@@ -1,11 +1,14 @@
 """The ridge classifier that reads a class from a sparse code (HCEP's last step)."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 from sklearn.linear_model import RidgeClassifierCV
+
+from harp_core.pursuit import Code
 
 __all__: list[str] = []
 
@@ -16,34 +19,49 @@ DENSE = 2**24
 BLOCK, TUNING_ROWS = 2**21, 1000
 
 
-def classify(
-    codes: sparse.csr_array,
-    classes: np.ndarray,
-    new: sparse.csr_array,
-    meter: Callable[[int], Callable[[int], object]] = lambda total: int,
-) -> np.ndarray:
-    """The classes of `new` codes, with the penalty chosen by leave-one-out on `codes`.
+#: A long job gives this its rows in all, and tells what that returns of each further number.
+Meter = Callable[[int], Callable[[int], object]]
 
-    A long job gives `meter` its rows in all, and tells what that returns of each further number.
-    """
-    used, names = np.unique(codes.indices), np.unique(classes)
-    if not len(used):
-        return np.full(new.shape[0], np.bincount(classes).argmax())
-    codes, new = codes[:, used], new[:, used]
-    if max(len(classes), new.shape[0]) * max(len(used), len(names)) <= DENSE:
-        return RidgeClassifierCV(PENALTIES).fit(codes.toarray(), classes).predict(new)
 
-    z, y, found = _with_intercept(codes), names.searchsorted(classes), []
-    some = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
-    done, errors = meter(len(PENALTIES) * len(some) + new.shape[0]), []
-    for penalty in PENALTIES:
-        errors.append(_left_out_error(z, y, penalty, some))
-        done(len(some))
-    best = PENALTIES[np.argmin(errors)]
-    for scores, _ in _scores(z, y, best, _with_intercept(new)):
-        found.append(names[scores.argmax(axis=0)])
-        done(len(found[-1]))
-    return np.concatenate(found)
+class Readout(NamedTuple):
+    """It keeps its training codes, as those are sparse where its weights are not."""
+
+    code: Code
+    classes: np.ndarray
+    penalty: float
+
+    @classmethod
+    def fit(cls, code: Code, classes: np.ndarray, meter: Meter = lambda total: int) -> "Readout":
+        """With the penalty that leave-one-out chooses."""
+        (codes,), names = _used(code), np.unique(classes)
+        if not codes.shape[1]:
+            return cls(code, classes, 1.0)
+        if len(classes) * max(codes.shape[1], len(names)) <= DENSE:
+            fitted = RidgeClassifierCV(PENALTIES).fit(codes.toarray(), classes)
+            return cls(code, classes, float(fitted.alpha_))
+        z, y = _with_intercept(codes), names.searchsorted(classes)
+        some = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
+        done, errors = meter(len(PENALTIES) * len(some)), []
+        for penalty in PENALTIES:
+            errors.append(_left_out_error(z, y, penalty, some))
+            done(len(some))
+        return cls(code, classes, float(PENALTIES[np.argmin(errors)]))
+
+    def __call__(self, new: Code, meter: Meter = lambda total: int) -> np.ndarray:
+        """(n,) the classes of new codes."""
+        z, others = map(_with_intercept, _used(self.code, new))
+        names, y = np.unique(self.classes, return_inverse=True)
+        done, found = meter(others.shape[0]), []
+        for scores, _ in _scores(z, y, self.penalty, others):
+            found.append(names[scores.argmax(axis=0)])
+            done(len(found[-1]))
+        return np.concatenate(found)
+
+
+def _used(*codes: Code) -> list[sparse.csr_array]:
+    """As matrices, over the atoms that the first one uses."""
+    size, atoms = max(code.atoms.max(initial=0) for code in codes) + 1, codes[0].atoms
+    return [code.matrix(size)[:, np.unique(atoms[atoms >= 0])] for code in codes]
 
 
 def _with_intercept(codes: sparse.csr_array) -> sparse.csr_array:

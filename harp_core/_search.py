@@ -27,16 +27,25 @@ def blockwise(
     x: np.ndarray, atoms: np.ndarray, steps: int, cost: int, solve: Callable[[np.ndarray], Arrays]
 ) -> Arrays:
     """(n, steps) atoms and values, from `solve` on blocks of rows that each need `cost` numbers."""
-    if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
-        raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
+    _check_shape(x, atoms)
     chosen, values = np.empty((len(x), steps), np.int64), np.empty((len(x), steps), np.float32)
     size = max(1, BLOCK // max(cost, x.shape[1]))
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
-        block = np.require(x[rows], np.float32, ["C", "W", "E"])
-        require_finite(np.isfinite(block).all())
-        chosen[rows], values[rows] = solve(block)
+        chosen[rows], values[rows] = solve(checked(x[rows], atoms))
     return chosen, values
+
+
+def _check_shape(x: np.ndarray, atoms: np.ndarray) -> None:
+    if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
+        raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
+
+
+def checked(x: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+    _check_shape(x, atoms)
+    block = np.require(x, np.float32, ["C", "W", "E"])
+    require_finite(np.isfinite(block).all())
+    return block
 
 
 def limit(sparsity: int | None, most: int) -> int:
@@ -45,9 +54,9 @@ def limit(sparsity: int | None, most: int) -> int:
     return min(sparsity or most, most)
 
 
-def magnitude(correlation: np.ndarray) -> np.ndarray:
-    """The absolute value, with ties going to the positive."""
-    return np.abs(correlation) + 100 * TIE * correlation
+def magnitude(correlation: np.ndarray, positive: bool = False) -> np.ndarray:
+    """The absolute value, with ties going to the positive. Or, for `positive` steps, the value."""
+    return correlation if positive else np.abs(correlation) + 100 * TIE * correlation
 
 
 class Flat:
@@ -160,11 +169,13 @@ class Beam:
     the earlier node.
     """
 
-    def __init__(self, paths: Paths, x: np.ndarray, scores: np.ndarray, width: int) -> None:
-        self._paths, self._scores, self._width = paths, scores, width
+    def __init__(
+        self, paths: Paths, x: np.ndarray, scores: np.ndarray, width: int, positive: bool
+    ) -> None:
+        self._paths, self._scores, self._width, self._positive = paths, scores, width, positive
         self._norms = np.linalg.norm(x, axis=1).astype(float)
         self._handicap = 1e-14 * np.arange(len(scores))[:, None]
-        self._totals = scores + TIE * self._norms
+        self._totals = (scores.clip(0) if positive else scores) + TIE * self._norms
         self._totals *= scores
         self._finished, self._bar = self._totals[:0], np.full(len(x), -np.inf)
 
@@ -176,7 +187,7 @@ class Beam:
         """Close all siblings but the `width` most correlated with their parent's residual."""
         handicap = self._handicap[siblings] * self._norms
         cosines = self._paths.tree.basis.cosines[siblings, None]
-        correlation = magnitude(self._scores[siblings]) * cosines - handicap
+        correlation = magnitude(self._scores[siblings], self._positive) * cosines - handicap
         self._totals[siblings][correlation < self._top(correlation)[0]] = -np.inf
 
     def extend(self, level: slice) -> None:

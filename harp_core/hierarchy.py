@@ -1,5 +1,6 @@
 """HCEP's synset embeddings and hierarchical dictionary."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -97,6 +98,19 @@ class Tree:
         return Basis(*(table.astype(np.float32) for table in (directions, mix, cosines)))
 
     @cached_property
+    def families(self) -> list[tuple[slice, np.ndarray, sparse.csr_array]]:
+        """Each level below the first, its parents, and the matrix that sums their children.
+
+        :meta private:
+        """
+        found = []
+        for level in self.levels[1:]:
+            parents, own = np.unique(self.parent[level], return_inverse=True)
+            marks = np.ones(len(own), np.float32), (own, np.arange(len(own)))
+            found.append((level, parents, sparse.csr_array(marks)))
+        return found
+
+    @cached_property
     def twins(self) -> np.ndarray:
         """(2, K) nodes that repeat a direction q, and the first that has it. For the solvers alone.
 
@@ -115,20 +129,31 @@ def repeats(rows: np.ndarray) -> np.ndarray:
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
     """(n, m) rows at unit norm, as float32. A zero row stays zero."""
-    x = np.asarray(x, np.float64)
-    norms = np.linalg.norm(x, axis=1, keepdims=True)
-    return (x / np.where(norms, norms, 1)).astype(np.float32)
+    x = np.asarray(x, np.result_type(np.asarray(x), np.float32))
+    with np.errstate(over="ignore"):
+        norms = np.sqrt(np.vecdot(x, x))[:, None]
+    if x.dtype == np.float32 and not ((norms > 1e-15) & (norms < np.inf)).all():
+        return unit_rows(x.astype(np.float64))  # its squares do not fit in float32
+    return (x / np.where(norms, norms, 1)).astype(np.float32, copy=False)
 
 
 def class_means(
-    x: np.ndarray, labels: sparse.csr_array, *, unit: bool = True
+    x: np.ndarray,
+    labels: sparse.csr_array,
+    *,
+    unit: bool = True,
+    then: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[int, np.ndarray]:
-    """For (n, V) labels, the mean of each concept's (n, m) rows, first made `unit` length."""
+    """For (n, V) labels, the mean of each concept's (n, m) rows, first made `unit` length.
+
+    `then` is a further change to the rows, such as a whitening.
+    """
     used = np.unique(labels.nonzero()[1])
     members, sums = labels[:, used].astype(float), np.zeros((len(used), x.shape[1]))
     for start in range(0, len(x), CHUNK):  # x may be memory-mapped
         rows = slice(start, start + CHUNK)
-        sums += members[rows].T @ (unit_rows(x[rows]) if unit else x[rows]).astype(float)
+        block = unit_rows(x[rows]) if unit else x[rows]
+        sums += members[rows].T @ (then(block) if then else block).astype(float)
     return dict(zip(used.tolist(), sums / members.sum(axis=0)[:, None], strict=True))
 
 

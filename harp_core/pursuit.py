@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._search import Arrays, Beam, Flat, LeastSquares, Paths
+from harp_core._devices import enough_memory
+from harp_core._search import TIE, Arrays, Beam, Flat, LeastSquares, Paths, checked
 from harp_core.hierarchy import Tree
 
-__all__ = ["Code", "beam", "exact", "omp", "support_scores"]
+__all__ = ["Code", "beam", "exact", "omp", "path_scores", "support_scores"]
 
 
 class Code(NamedTuple):
@@ -59,12 +60,14 @@ def beam(
     *,
     beam_width: int = 16,
     sparsity: int | None = None,
+    positive: bool = False,
     device: str = "cpu",
 ) -> Code:
     """HB-OMP of (n, m) rows, with paths of at most `sparsity` atoms.
 
     Each hypothesis is extended by the `beam_width` children most correlated with its residual,
     and as many of the smallest residuals survive. A path that has reached a leaf stays in the beam.
+    The poster leaves the sign open. With `positive`, a step away from a child earns nothing.
     """
     if beam_width < 1:
         raise HarpError(f"The beam's width is {beam_width}. Give 1 or more.")
@@ -73,7 +76,7 @@ def beam(
 
     def solve(rows: np.ndarray) -> Arrays:
         qx = paths.project(rows)  # (N, n); a step to a node takes (qᵀx)² off ‖r‖²
-        hypotheses = Beam(paths, rows, qx, beam_width)
+        hypotheses = Beam(paths, rows, qx, beam_width, positive)
         for siblings in crowded:  # a node has one path, so its residual is known beforehand
             hypotheses.allow_most_correlated(siblings)
         for children in paths.levels:
@@ -99,10 +102,25 @@ def exact(
     non-negative least squares. Ties go to the larger Σ qᵀx.
     """
     paths = Paths(tree, sparsity, device)
+    return Code(*paths.map(lambda rows: _best(paths, rows, positive)[0], x))
 
-    def solve(rows: np.ndarray) -> Arrays:
-        qx = paths.project(rows)  # (N, n)
-        gains = qx.clip(0, np.inf) ** 2 if positive else qx**2
-        return paths.code(paths.argmax(paths.sum(gains), ties=qx), qx)
 
-    return Code(*paths.map(solve, x))
+def _best(paths: Paths, rows: np.ndarray, positive: bool) -> tuple[Arrays, np.ndarray, np.ndarray]:
+    qx = paths.project(rows)  # (N, n)
+    totals = paths.sum(qx.clip(0, np.inf) ** 2 if positive else qx**2)
+    ends = paths.argmax(totals, ties=qx)
+    return paths.code(ends, qx), ends, totals
+
+
+@enough_memory()
+def path_scores(
+    x: np.ndarray, tree: Tree, *, positive: bool = True, device: str = "cpu"
+) -> tuple[Code, np.ndarray]:
+    """`exact`'s code of (n, m) unit rows, and the (n, L) sums that it maximises, for every leaf.
+
+    The leaves are in the tree's order, and the chosen one wins a tie. All rows are held at once.
+    """
+    paths = Paths(tree, None, device)
+    code, ends, totals = _best(paths, checked(x, tree.atoms), positive)
+    totals[paths.ends.searchsorted(ends), np.arange(len(x))] += 2 * TIE
+    return Code(*code), totals.T

@@ -14,7 +14,7 @@
 #
 # | Part | Question | Answer |
 # |---|---|---|
-# | Direction | Does it pass the paper's own test? | *holds* at every seed, *fails* at every seed, or *mixed* |
+# | Direction | Does it pass the paper's own test? | *holds* or *fails* at every seed, and on every set of photographs; otherwise *mixed* |
 # | Size | How large is it here, and in the paper? | Both figures, and no threshold |
 # | Cause | Does it vanish with shuffled targets, and with a rewired ontology? | *holds*, *fails* or *mixed*; blank with no such control |
 #
@@ -28,7 +28,6 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain
 from harp_tools.study.experiments import claims, claims_hcep, verdicts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -40,8 +39,17 @@ seeds: Optional[int] = None
 apart: list[str] = ["kermany"]  # External corpora unlike the paper's, which do not count.
 
 # %%
+from functools import partial
+
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import anchored, anchored_rates, recovery, synsets, tradeoff
+from harp_tools.study.experiments import (
+    anchored,
+    anchored_rates,
+    classifier,
+    recovery,
+    synsets,
+    tradeoff,
+)
 from harp_tools.study.experiments.collapse import assignments
 
 study = Study("claims", globals())
@@ -120,7 +128,6 @@ anchored_rates.equal_rates(study, "evidence", anchors, anchored.supported(study)
 # %% tags=["hide-input", "nbval-ignore-output"]
 ours = claims.our_claims(here)
 verdicts.show(study, "ours", ours, "Our own claims.")
-verdicts.publish(study, [*main, *ours], beside, wide.data.title)
 
 # %% tags=["remove-input"]
 study.check("evidence", "siglip-evidence", "table-7", "siglip-verdicts", "apart", "ours")
@@ -128,78 +135,87 @@ study.check("evidence", "siglip-evidence", "table-7", "siglip-verdicts", "apart"
 # %% [markdown]
 # ## HCEP
 #
-# Pursuit has no seeds, so here a claim is supported when it holds on every set of photographs, and
-# not supported when it holds on none. The poster gives no thresholds; the conditions are ours.
-# The nearest class mean is among the baselines, and our exact solver is not.
-
+# The poster's claims are about a vision–language encoder, so the SigLIP sets decide them, and DINOv2's
+# stand beside. It prints no figures and no tests: the rules are our reading of its words. It also
+# leaves the sign of a step open, so its solver is judged [under both rules](recovery.ipynb).
 
 # %%
-def conditions(task):
-    tree = task.fit(task.rows("train"))
-    clustered = synsets.clustering(tree, *task.held_out(tree))
-    return {"clustered": clustered, "cosine": synsets.orthogonality(tree)}
-
-
 draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
 for task in tradeoff.tasks(study):
-    shuffled = {draw: conditions(task.shuffled(seed=draw)) for draw in draws}
-    synsets.record(study, "conditions", task, real=conditions(task), shuffled=shuffled)
+    shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
+    synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
     x, leaves = task.held_out(tree := task.fit(task.rows("train")))
-    for name, rate in recovery.wrong_atom_rates(tree, x, leaves).items():
-        study.record(
-            "proposition", "wrong", rate, method=name, dataset=task.data.title, count=len(x)
-        )
+    at = {"dataset": task.data.title, "count": len(x)}
+    for positive in (False, True):
+        for name, rate in recovery.wrong_atom_rates(tree, x, leaves, positive=positive).items():
+            study.record("proposition", "wrong", rate, method=name, **at)
 
-
-# %%
-def fit(task, train):
-    tree = task.fit(train)
-    return tree, tradeoff.solvers(task, train, tree, beam_width=study.preset.beam_width)
-
-
+fit = partial(tradeoff.fit_all, beam_width=study.preset.beam_width)
 tradeoff.trade_off(study, "trade-off", fit)
+tradeoff.dense_probe(study, "trade-off")
 tradeoff.few_shot(study, "few-shot", fit)
+tradeoff.trade_off(study, "whitened", fit, sparsities=(), whiten=True)
+classifier.risks(study, "risk", [0.05])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-theirs = claims_hcep.claims(study)
-claims_hcep.enter(study, "poster", theirs)
-study.table(
-    "poster",
-    ["verdict", "seeds_met", "evidence"],
-    "The poster's claims.",
-    rows={"method": "Claim", "item": "Statement"},
-    note=tradeoff.provenance(study),
+found = {}
+for table, sets in zip(("poster", "poster-dinov2"), claims_hcep.kinds(study), strict=True):
+    found[table] = []
+    if sets:
+        found[table] = claims_hcep.hcep_claims(study, sets) + claims_hcep.our_claims(study, sets)
+        caption = f"The poster's claims, and our last three, on {'; '.join(sets)}."
+        verdicts.show(
+            study, table, found[table], caption, note="An analogue of the poster's study."
+        )
+if not found["poster"]:
+    study.say("No set comes from a vision–language encoder, so the poster's claims are untestable.")
+    blank = {"direction": verdicts.UNTESTABLE, "size": "", "cause": verdicts.Answer()}
+    reason = "No set comes from a vision–language encoder."
+    found["poster"] = [v._replace(**blank, evidence=reason) for v in found["poster-dinov2"]]
+verdicts.publish(
+    study,
+    verdicts.Group(f"HARP, on {study.data.title}", [*main, *ours], wide.data.title, beside),
+    verdicts.Group("HCEP", found["poster"], "DINOv2", found["poster-dinov2"]),
 )
 
 # %% tags=["remove-input"]
-study.check(*claims_hcep.TABLES)
+study.check(*claims_hcep.TABLES, "poster", "poster-dinov2")
 
-# %% tags=["remove-input", "nbval-ignore-output"]
-rows = [
-    f"| {claim.name}: {claim.statement} | **{claims_hcep.verdict(claim.holds)}** | {plain(claim.evidence)} |"
-    for claim in theirs
-]
-front = [
-    verdicts.markdown([*main, *ours], beside, wide.data.title),
-    "| HCEP | Verdict | Evidence |",
-]
-study.summarise("\n".join([*front, "|---|---|---|", *rows]))
+# %% [markdown]
+# ### What we cannot test
+#
+# The poster's largest study is ImageNet with CLIP: a thousand classes in a deep tree, where a search
+# has most to gain. Second-hand accounts of its full paper put the few-shot study on ImageNet alone. Our
+# two SigLIP sets have at most a hundred classes, and Tiny ImageNet, the one deep tree, has only DINOv2's
+# features. So the trade-off and the few-shot lead **on ImageNet are untested**, whatever the table says.
+# With ImageNet in `imagenet/train/SYNSET/` and `imagenet/val/SYNSET/`, these commands test them:
+#
+# ```console
+# $ mv imagenet/val imagenet/test
+# $ cp data/imagenet1k-hierarchy.csv imagenet/hierarchy.csv
+# $ harp prepare folder imagenet --out imagenet-clip
+# $ harp encode imagenet-clip --encoder clip --site embedding
+# $ harp reproduce synsets recovery tradeoff claims -p photographs imagenet-clip -p beam_width 32
+# ```
+#
+# The baselines hold all training rows in memory, so keep to about a hundred images of each class. We
+# have not run these commands on ImageNet itself.
 
 # %% [markdown]
 # ## The rules
 #
 # Rounding sends TopK training down another path, much as another seed does. So an answer is marked †
-# if it would change when each margin moved by three standard deviations over seeds.
+# if it would change when each margin moved by three standard deviations over seeds. Pursuit has no
+# seeds, and its margins are moved by 0.002.
 
 # %% tags=["remove-input"]
-for claim, rule in claims.RULES.items():
+for claim, rule in (claims.RULES | claims_hcep.RULES).items():
     study.record("rules", "condition", rule, method=claim)
 study.table(
-    ["rules", "poster"],
+    "rules",
     ["condition"],
     "What each claim must meet.",
     rows={"method": "Claim"},
-    name="rules",
     note="",
 )
 

@@ -22,7 +22,7 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed
-from harp_tools.study.experiments.tradeoff import BEAM, provenance
+from harp_tools.study.experiments.tradeoff import BEAM, POSITIVE, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -61,8 +61,12 @@ study = Study("recovery", globals())
 # :pyobject: beam
 # ```
 #
-# **The exact solver is our addition.** With every residual at hand, it needs no beam. A square also
-# rewards a step *away* from a child, so by default we count only positive steps:
+# A square also rewards a step *away* from a child, and the poster does not say whether that is allowed.
+# So HB-OMP appears under both rules: as above, and with **positive steps**, where $q_j^\top x$ counts
+# only if it is above zero.
+#
+# **The exact solver is our addition.** With every residual at hand, it needs no beam. By default it
+# counts positive steps:
 #
 # $$S = \arg\max_{\text{paths } S} \sum_{j \in S} \max(q_j^\top x, 0)^2.$$
 #
@@ -89,6 +93,7 @@ beams = {f"HB-OMP, B = {b}": partial(pursuit.beam, beam_width=b) for b in widths
 solvers = {
     "OMP": lambda x, tree: pursuit.omp(x, tree.atoms, sparsity=len(tree.levels)),
     **beams,
+    "HB-OMP, positive steps": partial(pursuit.beam, beam_width=widths[-1], positive=True),
     "Exact (ours)": pursuit.exact,
 }
 
@@ -113,7 +118,7 @@ study.table(
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
 records = study.records("recovery")
-for name, dashes in zip(records["method"].unique(), ("-", ":", "--", "-", "-"), strict=True):
+for name, dashes in zip(records["method"].unique(), ("-", ":", "--", "-", "-", "-"), strict=True):
     plots.lines(axes, records[records["method"] == name], "Norm of the noise", linestyle=dashes)
 plots.log_axis(axes, noises)
 axes.legend()
@@ -141,8 +146,9 @@ for task in tasks(study):
     cases[task.data.title] = (tree, *task.held_out(tree))
 
 for title, (tree, x, leaves) in cases.items():
-    for name, rate in wrong_atom_rates(tree, x, leaves).items():
-        study.record("proposition", "wrong", rate, method=name, dataset=title, count=len(x))
+    for positive in (False, True):
+        for name, rate in wrong_atom_rates(tree, x, leaves, positive=positive).items():
+            study.record("proposition", "wrong", rate, method=name, dataset=title, count=len(x))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -159,6 +165,7 @@ study.table(
 
 # %%
 solvers = beams | {
+    "HB-OMP, positive steps": solvers["HB-OMP, positive steps"],
     "Exact, least residual": partial(pursuit.exact, positive=False),
     "Exact, positive steps": pursuit.exact,
 }
@@ -175,7 +182,7 @@ for task in tasks(study):
 study.table(
     "solvers",
     ["precision"],
-    "Support precision at full depth.",
+    f"Support precision at full depth. With positive steps, B is {widths[-1]}.",
     across="dataset",
     note=provenance(study),
     sampled="images",
@@ -184,11 +191,21 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 wrong = study.records("proposition").pivot(index="dataset", columns="method", values="value")
 found = study.records("solvers").pivot(index="dataset", columns="method", values="value")
-gain = found["Exact, positive steps"] - found[f"{BEAM}, B = {widths[-1]}"]
+gain, rest = (
+    found[POSITIVE] - found[f"{BEAM}, B = {widths[-1]}"],
+    found["Exact, positive steps"] - found[POSITIVE],
+)
+fewer, signed = (
+    wrong.index[wrong[BEAM + sign] < wrong["OMP" + sign]] for sign in ("", ", positive steps")
+)
 study.say(f"""
-    HB-OMP adds fewer wrong atoms than OMP on {listed(wrong.index[wrong[BEAM] < wrong["OMP"]], "no set")}.
-    Against the widest beam, counting only positive steps changes support precision by
-    {gain.min():+.3f} to {gain.max():+.3f}.
+    HB-OMP adds fewer wrong atoms than OMP on {len(fewer)} of these {len(wrong)} sets, and with positive
+    steps on {len(signed)}. It does not on: {listed(f"“{n}”" for n in wrong.index.difference(fewer))};
+    with positive steps: {listed(f"“{n}”" for n in wrong.index.difference(signed))}.
+
+    Counting only positive steps changes the widest beam's support precision by
+    **{gain.min():+.3f} to {gain.max():+.3f}**. Searching exactly then changes it by a further
+    {rest.min():+.3f} to {rest.max():+.3f}, which is all that our solver adds.
 """)
 
 # %% tags=["remove-input"]

@@ -14,7 +14,8 @@
 # embeddings: descendants lie near their own synset and apart from its siblings, and each step is
 # orthogonal to the synset that it leaves.
 #
-# We use DINOv2 where the poster uses CLIP, and Tiny ImageNet where it uses ImageNet. The
+# The poster's encoder is CLIP. Two of our sets have SigLIP, another vision–language model, and those
+# decide [the verdicts](claims.ipynb). Three have DINOv2, which has seen no text. The
 # `photographs` parameter points these chapters at other features.
 
 # %% tags=["remove-cell"]
@@ -78,81 +79,85 @@ for i, path in enumerate(tree.paths):  # padded with -1
 # %% [markdown]
 # ## The two conditions
 #
-# **Clustering.** The poster gives no formula, so the measure is ours. For a test image $x$ and each
-# synset $i$ above its class, we ask whether
+# **Well-clustered synsets.** Let $\theta_i$ be the largest angle between synset $i$ and one below it.
+# Its subtree then lies in a cone of that half-angle, and siblings' cones should not meet:
 #
-# $$\|x - a^{(i)}\| \le \|x - a^{(j)}\| \quad \text{for every sibling } j \text{ of } i.$$
+# $$\angle(a^{(i)}, a^{(j)}) > \theta_i + \theta_j \quad \text{for siblings } i, j.$$
+#
+# This guarantees that a synset lies in just one cone at each level, so its embedding identifies its
+# path. The poster gives no formula, and cones are our reading. One stray class can spoil a cone, so we
+# also ask something weaker: is a synset nearer to its own ancestor than to that ancestor's siblings?
 #
 # ```{literalinclude} ../../harp_tools/study/experiments/synsets.py
-# :pyobject: clustering
+# :pyobject: cones
 # ```
 #
-# **Orthogonality.** For each child $j$ of $i$,
+# **Hierarchical orthogonality.** For each child $j$ of $i$,
 #
 # $$(a^{(j)} - a^{(i)})^\top a^{(i)} = 0.$$
+#
+# This guarantees that what is left of a child, once its parent is projected out, is exactly the child's
+# atom. So a step adds only what is new, and does not revise the parent's share.
 #
 # ```{literalinclude} ../../harp_tools/study/experiments/synsets.py
 # :pyobject: orthogonality
 # ```
 #
-# Averaging gives some of both for free, so our control keeps the tree and deals the classes to its
+# Both conditions are about synsets. Pursuit meets images, which scatter around their class, so we also
+# count how often a *test image* is nearer to the synset above its class than to any sibling.
+#
+# Averaging gives some of all this for free, so our control keeps the tree and deals the classes to its
 # leaves at random, once for each seed.
 
-
 # %%
-def conditions(task):
-    means = class_means(task.data.features, task.labels(task.rows("train")))
-    tree = make_tree(task.hierarchy, means)
-    x, leaves = task.held_out(tree)
-    return {"clustered": synsets.clustering(tree, x, leaves), "cosine": synsets.orthogonality(tree)}
-
-
 draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
 for task in tasks(study):
-    shuffled = {draw: conditions(task.shuffled(seed=draw)) for draw in draws}
-    synsets.record(study, "conditions", task, real=conditions(task), shuffled=shuffled)
+    shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
+    synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "conditions",
-    ["clustered", "cosine"],
-    "Clustering is the share of pairs of a test image and a synset above its class in which no "
-    "sibling of that synset is nearer. Orthogonality is the mean over the atoms.",
+    ["nested", "disjoint", "cosine", "clustered"],
+    "The two conditions on the synsets of the training rows, and in the last column on test images.",
     rows={"dataset": "Set", "method": "Tree"},
     note=provenance(study),
 )
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, panels = plots.canvas(2, height=2.8, sharey=True)
-for axes, metric in zip(panels, ("clustered", "cosine"), strict=True):
+figure, panels = plots.canvas(3, height=2.8, sharey=True)
+for axes, metric in zip(panels, ("nested", "disjoint", "cosine"), strict=True):
     for kind, drawn in ((REAL, plots.style("HB-OMP")), (SHUFFLED, plots.style(""))):
         records = study.records("conditions", metric=metric, method=kind)
         axes.scatter(records["value"], records["dataset"], label=kind, **drawn)
     axes.margins(0.15)
-panels[0].set(xlabel="Share nearest to own synset (1 is ideal)")
-panels[1].set(xlabel="Mean |cos| of atom and parent (0 is ideal)")
+panels[0].set(xlabel="Nearest to own ancestor\n(1 is ideal)")
+panels[0].invert_yaxis()
+panels[1].set(xlabel="Disjoint cones\n(1 is ideal)")
+panels[2].set(xlabel="|cos| of atom and parent\n(0 is ideal)")
 plots.shared_legend(figure)
 study.figure(
     figure,
     "The poster's two conditions, on each real hierarchy and with its classes shuffled.",
-    "Two dot plots that compare real and shuffled hierarchies on each set.",
+    "Three dot plots that compare real and shuffled hierarchies on each set.",
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = []
 for name in study.records("conditions")["dataset"].unique():
-    near, cosine = (
+    near, apart, cosine = (
         [study.text("conditions", m, dataset=name, method=t) for t in (REAL, SHUFFLED)]
-        for m in ("clustered", "cosine")
+        for m in ("nested", "disjoint", "cosine")
     )
     lines.append(
-        f"- {plain(name)}: the image's own synset is the nearest in {near[0]} of pairs, against "
-        f"{near[1]} when shuffled. The mean cosine is {cosine[0]}, against {cosine[1]}."
+        f"- {plain(name)}: a synset's own ancestor is the nearest in {near[0]} of pairs, against "
+        f"{near[1]} when shuffled. Cones are disjoint in {apart[0]}, against {apart[1]}. The mean cosine is {cosine[0]}, against {cosine[1]}."
     )
 study.say("\n".join(lines))
 
 # %% [markdown]
-# Only the gap to the control says anything about the hierarchy. If two siblings have equal norms,
+# Only the gap to the control says anything about the hierarchy. A parent is the mean of its children, so it
+# is near them whatever they are. And if two siblings have equal norms,
 # their difference is orthogonal to their mean whatever they depict.
 
 # %% tags=["remove-input"]

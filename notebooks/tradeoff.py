@@ -17,8 +17,9 @@
 # | OMP | The atoms that pursuit chooses, anywhere in the tree |
 # | Concept bottleneck | The synsets that a logistic probe for each finds likeliest |
 # | Hierarchical neighbour | The path that always steps to the nearest child |
-# | Nearest class mean | The path to the nearest leaf |
+# | Nearest class mean | The path to the nearest leaf. This baseline is ours. |
 # | HB-OMP | The poster's [beam pursuit](recovery.ipynb) |
+# | HB-OMP, positive steps | The same, with no credit for a step away from a child |
 # | Exact (ours) | The best of all paths, counting only positive steps |
 #
 # A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
@@ -30,8 +31,16 @@ from typing import Optional
 import numpy as np
 
 from harp_tools.study.display import plots, trees
-from harp_tools.study.display.prose import gap, plain
-from harp_tools.study.experiments.tradeoff import BEAM, DENSE, EXACT, FULL, METRICS, provenance
+from harp_tools.study.display.prose import gap, listed, plain
+from harp_tools.study.experiments.tradeoff import (
+    BEAM,
+    DENSE,
+    EXACT,
+    FULL,
+    METRICS,
+    POSITIVE,
+    provenance,
+)
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"
@@ -40,25 +49,29 @@ beam_width: Optional[int] = None
 seeds: Optional[int] = None
 
 # %%
-from harp_core.hierarchy import class_means, make_tree
+from functools import partial
+
 from harp_tools.study import Study
-from harp_tools.study.experiments.tradeoff import dense_probe, few_shot, solvers, tasks, trade_off
+from harp_tools.study.experiments.tradeoff import (
+    dense_probe,
+    few_shot,
+    fit_all,
+    frontier,
+    tasks,
+    trade_off,
+)
 
 study = Study("tradeoff", globals())
 
 # %% [markdown]
-# Each method is fitted on a set's training rows. To compare one of your own, add it to this dictionary.
+# Each method is fitted on a set's training rows. To compare one of your own, pass a function like this one.
 #
 # ```{literalinclude} ../../harp_tools/study/experiments/tradeoff.py
-# :pyobject: solvers
+# :pyobject: fit_all
 # ```
 
-
 # %%
-def fit(task, train):
-    tree = make_tree(task.hierarchy, class_means(task.data.features, task.labels(train)))
-    return tree, solvers(task, train, tree, beam_width=study.preset.beam_width)
-
+fit = partial(fit_all, beam_width=study.preset.beam_width)
 
 # %% [markdown]
 # At each sparsity a ridge classifier is fitted on the training rows' codes. The test rows give its
@@ -79,18 +92,29 @@ study.table(
     item=FULL,
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %% [markdown]
+# ## The frontier
+#
+# As on the poster, each method traces a line through its sparsities. A point lies on the **frontier** if
+# no other method has one that is at least as good on both scores, and better on one.
+
+# %%
 sets = study.records("trade-off")["dataset"].unique()
-figure, panels = plots.canvas(len(sets), squeeze=False)
-for axes, name in zip(panels[0], sets, strict=True):
+points = {name: frontier(study.records("trade-off", dataset=name)) for name in sets}
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.grid(len(sets), height=2.7)
+for axes, name in zip(panels, sets, strict=True):
     records = study.records("trade-off", dataset=name)
     for label, part in records[records["method"] != DENSE].groupby("method", sort=False):
         share, accuracy = (part[part["metric"] == m]["value"] for m in ("precision", "accuracy"))
-        axes.plot(share, accuracy, label=label, **plots.style(label))
+        axes.plot(share, accuracy, label=label, markersize=5, linewidth=1, **plots.style(label))
+    best = points[name].query("lead >= 0")
+    ring = {"s": 130, "facecolors": "none", "edgecolors": plots.INK, "linewidths": 0.6}
+    axes.scatter(best["precision"], best["accuracy"], label="On the frontier", **ring)
     ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
     axes.axhline(ceiling, color=plots.GREY, linestyle=":", label=DENSE)
-    axes.set(title=name, xlabel="Support precision")
-panels[0, 0].set(ylabel="Accuracy")
+    axes.set(title=name, xlabel="Support precision", ylabel="Accuracy")
 plots.shared_legend(figure)
 study.figure(
     figure,
@@ -101,13 +125,12 @@ study.figure(
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = []
 for name in sets:
-    at = study.records("trade-off", dataset=name, item=FULL, metric="precision").set_index(
-        "method"
-    )["value"]
+    at, best = points[name]["precision"].xs(FULL, level="item"), points[name].query("lead >= 0")
     lines.append(
-        f"- On {plain(name)}, HB-OMP's support precision is {gap(at[BEAM], at['OMP'])} OMP's and "
-        f"{gap(at[BEAM], at['Nearest class mean'])} the nearest class mean's. The exact solver's is "
-        f"{gap(at[EXACT], at['Nearest class mean'])} the nearest class mean's."
+        f"- **{plain(name)}.** On the frontier: {listed(f'“{m}”' for m in best.index.unique('method'))}. "
+        f"At full depth, HB-OMP's precision is {gap(at[BEAM], at['OMP'])} OMP's and "
+        f"{gap(at[BEAM], at['Nearest class mean'])} the nearest class mean's; with positive steps, "
+        f"{gap(at[POSITIVE], at['Nearest class mean'])} it."
     )
 study.say("\n".join(lines))
 
@@ -127,9 +150,14 @@ figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=
 for row, metric in zip(panels, METRICS, strict=True):
     for axes, name in zip(row, sets, strict=True):
         plots.lines(
-            axes, study.records("few-shot", dataset=name, metric=metric), "Images of each class"
+            axes,
+            study.records("few-shot", dataset=name, metric=metric),
+            "Images a class",
+            markersize=4,
         )
-        axes.set(title=name if metric == METRICS[0] else "", xticks=(5, 12, 25, 50))
+        axes.set(
+            title=name.replace(", ", ",\n") if metric == METRICS[0] else "", xticks=(5, 25, 50)
+        )
         axes.set(
             ylabel=axes.get_ylabel() if name == sets[0] else "",
             xlabel=axes.get_xlabel() if metric == METRICS[-1] else "",
@@ -150,6 +178,21 @@ study.table(
     note=provenance(study),
     sampled="images",
     item=5,
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+few = study.records("few-shot").pivot(
+    index=["dataset", "item"], columns=["metric", "method"], values="value"
+)
+lines = []
+for beam in (BEAM, POSITIVE):
+    for rival in ("OMP", "Concept bottleneck", "Nearest class mean"):
+        ahead = [(few[metric, beam] >= few[metric, rival]).sum() for metric in METRICS]
+        lines.append(f"- “{beam}” against “{rival}”: {listed(ahead)}.")
+study.say(
+    f"Of the {len(few)} pairs of a set and a size, these many are won or tied on accuracy, precision and "
+    "recall. A bottleneck that has seen few images names only the nodes that it is sure of, so read "
+    "its precision beside its accuracy.\n\n" + "\n".join(lines)
 )
 
 # %% [markdown]

@@ -1,19 +1,14 @@
 """An audit as one HTML page, which needs no other file and no network."""
 
 import math
-import sys
-from base64 import b64encode
 from collections import defaultdict
-from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import pandas as pd
 
-from harp_core import HarpError
 from harp_tools.audit.result import Audit
-from harp_tools.io.images import read_image
+from harp_tools.io import pages
 
 __all__: list[str] = []
 
@@ -34,22 +29,16 @@ class Pictures(NamedTuple):
 
 def render(audit: Audit) -> str:
     """The whole page. Write it as UTF-8."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=_number, paths=_paths)
-    environment.tests["known"] = _known
     # Anchors are positions, because a label can hold anything.
     concepts = [
         row | {"anchor": f"concept-{place}", "excess": _excess(row)}
         for place, row in enumerate(audit.concepts.to_dict("records"), start=1)
     ]
     examples = _by_concept(audit.examples)
-    return environment.get_template("page.html.j2").render(
+    return pages.render(
+        Path(__file__).with_name("page.html.j2"),
+        title=audit.title,
+        paths=_paths,
         audit=audit,
         concepts=concepts,
         anchors={row["concept"]: row["anchor"] for row in concepts},
@@ -62,20 +51,14 @@ def render(audit: Audit) -> str:
     )
 
 
-def _known(value: Any) -> bool:
-    return not pd.isna(value)
-
-
-def _number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
-    return format(value, form).replace("-", "−") if _known(value) else missing
-
-
 def _excess(row: Row) -> float:
     return row["cfs"] / row["cfs_null"] - 1 if row["cfs_null"] > 0 else math.nan
 
 
 def _paths(cell: Any) -> list[str]:
-    return [part.strip() for part in str(cell).split("|") if part.strip()] if _known(cell) else []
+    return (
+        [part.strip() for part in str(cell).split("|") if part.strip()] if pages.known(cell) else []
+    )
 
 
 def _by_concept(table: pd.DataFrame) -> dict[str, list[Row]]:
@@ -87,7 +70,7 @@ def _by_concept(table: pd.DataFrame) -> dict[str, list[Row]]:
 
 def _plot(concepts: list[Row]) -> dict[str, Any]:
     """Positions from 0 to 1. Both axes share a scale, so the diagonal means "as random"."""
-    drawn = [row for row in concepts if _known(row["excess"])]
+    drawn = [row for row in concepts if pages.known(row["excess"])]
     if not drawn:
         return {"points": []}
     values = [row[name] for row in drawn for name in ("cfs", "cfs_null")]
@@ -117,18 +100,12 @@ def _pictures(examples: dict[str, list[Row]]) -> Pictures:
     paths = list(dict.fromkeys(path for _, row in ranked for path in _paths(row["image"])))
     pictures = Pictures([], {}, {}, [])
     for path in paths[:MAX_IMAGES]:
-        try:
-            image = read_image(path)
-        except HarpError as error:
-            # The page gets passed on, so it does not name the author's folders.
-            problem = str(error).replace(path, Path(path).name)
-            pictures.problems[path] = problem.replace(sys.executable, "python")
-            continue
-        image.thumbnail((THUMBNAIL, THUMBNAIL))
-        image.info.clear()  # Pillow would copy the file's comment, which can name a patient
-        image.save(buffer := BytesIO(), "JPEG", quality=70, optimize=True)
-        pictures.places[path] = len(pictures.jpegs)
-        pictures.jpegs.append(b64encode(buffer.getvalue()).decode())
+        jpeg, problem = pages.picture(path, THUMBNAIL)
+        if problem:
+            pictures.problems[path] = problem
+        else:
+            pictures.places[path] = len(pictures.jpegs)
+            pictures.jpegs.append(jpeg)
     if pictures.problems:
         pictures.notes.append(
             f"{len(pictures.problems):,} of {len(paths):,} images could not be read. "

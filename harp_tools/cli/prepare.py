@@ -53,8 +53,9 @@ __all__: list[str] = []
 def prepare(**options: Any) -> None:
     """Check the download in SOURCE, and write DATA/rows.csv.
 
-    A partial download will do. The table of a `folder` needs a column of file names, such as
-    `image`. It may have id, patient, study, split, view, subgroups, and either concepts, 0/1 or
+    A partial download will do. A `folder` holds a folder of images for each class, or a table.
+    The table needs a column of file names, such as `image`.
+    It may have id, patient, study, split, view, subgroups, and either concepts, 0/1 or
     yes/no columns, or the reports as text. The public corpora's names for these are known too,
     and an image may have a line for each box.
     """

@@ -1,19 +1,58 @@
 """A DATA folder as HCEP reads it."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
-from harp_core.ontology import Ontology
+from harp_core.ontology import Concept, Edge, Ontology, fold
+from harp_core.whitening import Whitening, fit_whitening
+from harp_tools.explain.model import sample
 from harp_tools.io.data import Data, load_data
+from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Progress
+from harp_tools.io.progress import Progress, silent
 
 __all__ = ["Labelled"]
+
+UNLABELLED = ("", "?")
+
+
+def row_labels(data: Data) -> pd.Series | None:
+    """The `label` column; or the concepts, if every row whose concepts are known has just one."""
+    if "label" in data.rows:
+        return data.rows["label"]
+    if {len(row) for row in data.concepts if row is not None} == {1}:
+        return pd.Series([row[0] if row else "?" for row in data.concepts])
+    return None
+
+
+def flat(labels: Sequence[str]) -> Ontology:
+    """The classes under one root."""
+    root = next(name for n in count(1) if (name := "(" * n + "root" + ")" * n) not in labels)
+    edges = [Edge(label, root) for label in labels]
+    return Ontology([Concept(name, name) for name in (*labels, root)], edges)
+
+
+def find_classes(
+    graph: Ontology, labels: Sequence[str], source: str | Path, table: str | Path
+) -> np.ndarray:
+    """Each label's concept. `source` and `table` name the two in the error."""
+    found = [graph.find(label) for label in labels]
+    if missing := [repr(label) for label, v in zip(labels, found, strict=True) if v is None]:
+        more = f" and {len(missing) - 5} more" * (len(missing) > 5)
+        raise HarpError(
+            f"{source} lacks these labels of {table}: {', '.join(missing[:5])}{more}. "
+            "Add a `child, parent` line for each."
+        )
+    return np.array(found, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +65,8 @@ class Labelled:
     """(n,) concepts; -1 where the label is blank or `?`."""
     source: str | Path
     """Where the hierarchy was read."""
+    whitening: Whitening | None = None
+    """Applied to the rows and the tree."""
 
     @classmethod
     def load(
@@ -36,26 +77,22 @@ class Labelled:
         seed: int = 0,
         progress: Progress | None = None,
     ) -> "Labelled":
-        """A `hierarchy` of None is the `hierarchy.csv` in the folder of `data`."""
+        """A `hierarchy` of None is the `hierarchy.csv` beside the rows, or else one root."""
         loaded = load_data(data, seed=seed)
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
-        if not hierarchy and not Path(source).is_file():
-            raise HarpError(f"{data} has no hierarchy.csv. Add one, or give --hierarchy FILE.")
-        graph = load_ontology(source, progress=progress)
-        if "label" not in loaded.rows:
-            raise HarpError(f"{table} has no 'label' column. Add one, with each row's class.")
-        found = {"": -1, "?": -1} | {
-            label: graph.find(label)
-            for label in loaded.rows["label"].unique()
-            if label not in ("", "?")
-        }
-        if missing := [repr(label) for label, v in found.items() if v is None]:
-            more = f" and {len(missing) - 5} more" * (len(missing) > 5)
-            raise HarpError(
-                f"{source} lacks these labels of {table}: {', '.join(missing[:5])}{more}. "
-                "Add a `child, parent` line for each."
-            )
-        return cls(loaded, graph, loaded.rows["label"].map(found).to_numpy(np.int64), source)
+        given, labels = hierarchy or Path(source).is_file(), row_labels(loaded)
+        if labels is None:
+            lack = f"{data} has no hierarchy.csv (or --hierarchy FILE), and " * (not given)
+            raise HarpError(f"{lack}{table} has no 'label' column. Add one, with each row's class.")
+        names = [label for label in labels.unique() if label not in UNLABELLED]
+        if given:
+            graph = load_ontology(source, progress=progress)
+        else:
+            graph = flat(list({fold(name): name for name in names[::-1]}.values())[::-1])
+            (progress or silent)(f"{data} has no hierarchy.csv, so its classes share one root.")
+        found = dict(zip(names, find_classes(graph, names, source, table).tolist(), strict=True))
+        classes = labels.map(dict.fromkeys(UNLABELLED, -1) | found).to_numpy(np.int64)
+        return cls(loaded, graph, classes, source)
 
     def rows(self, split: str) -> np.ndarray:
         """The labelled rows of a split."""
@@ -64,7 +101,30 @@ class Labelled:
 
     def x(self, rows: np.ndarray) -> np.ndarray:
         """(n, m) features of these rows, at unit norm."""
-        return unit_rows(self.data.features[rows])
+        x = unit_rows(self.data.features[rows])
+        return self.whitening(x) if self.whitening else x
+
+    def taught(self) -> np.ndarray:
+        """(n,) the classes, with -1 outside the training rows."""
+        classes, train = np.full(len(self.classes), -1), self.rows("train")
+        classes[train] = self.classes[train]
+        return classes
+
+    def whitened(self) -> "Labelled":
+        """The same set, whitened as its training rows suggest."""
+        some = sample(self.taught(), seed=0)
+        x = unit_rows(self.data.features[some])
+        return replace(self, whitening=fit_whitening(x, self.classes[some]))
+
+    @property
+    def key(self) -> str:
+        """All that it holds, for the cache.
+
+        :meta private:
+        """
+        white = self.whitening and hashlib.sha256(self.whitening.matrix).hexdigest()
+        graph = self.hierarchy.concepts, self.hierarchy.edges
+        return digest([self.data.fingerprint, graph, self.classes.tolist(), white])
 
     def labels(self, rows: np.ndarray) -> sparse.csr_array:
         """The classes as a matrix over all rows and concepts, blank outside these labelled rows."""
@@ -73,7 +133,8 @@ class Labelled:
 
     def fit(self, rows: np.ndarray) -> Tree:
         """The tree of these rows' class means."""
-        return make_tree(self.hierarchy, class_means(self.data.features, self.labels(rows)))
+        means = class_means(self.data.features, self.labels(rows), then=self.whitening)
+        return make_tree(self.hierarchy, means)
 
     def true_paths(self, tree: Tree, rows: np.ndarray) -> np.ndarray:
         """(n, D), all -1 for a row whose class the tree lacks."""

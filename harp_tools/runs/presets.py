@@ -58,7 +58,10 @@ class Preset(Settings):
     """Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance."""
     anchor_rate: float = 0.22
     """The most that an anchored atom fires, as a share of the training rows without its concept."""
-    photographs: tuple[str, ...] = ("imagenette", "cifar100", "tinyimagenet")
+    photographs: tuple[str, ...] = (
+        *("imagenette-siglip", "cifar100-siglip"),
+        *("imagenette", "cifar100", "tinyimagenet"),
+    )
     """HCEP's sets, joined by commas. Each is a DATA folder with labels and a hierarchy.csv."""
     beam_width: int = 16
     """B, the hypotheses that HB-OMP keeps."""

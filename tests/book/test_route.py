@@ -18,7 +18,7 @@ from harp_tools.study.book.site import chapter_names
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
-HCEP = {"synsets", "recovery", "tradeoff"}
+HCEP = {"synsets", "recovery", "tradeoff", "classifier"}
 
 
 @pytest.fixture(scope="module")

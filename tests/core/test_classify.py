@@ -2,24 +2,28 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.linear_model import RidgeClassifierCV
 
 from harp_core import _classify
+from harp_core.pursuit import Code
 
 
 @pytest.mark.parametrize("scale", [0.1, 1, 10])
 @pytest.mark.parametrize("count", [2, 9])
-def test_sparse_codes_give_scikit_learns_classes(monkeypatch, count, scale):
-    monkeypatch.setattr(_classify, "DENSE", 0)
+@pytest.mark.parametrize("dense", [0, 10**6])
+def test_sparse_codes_give_scikit_learns_classes(monkeypatch, count, scale, dense):
+    monkeypatch.setattr(_classify, "DENSE", dense)
     monkeypatch.setattr(_classify, "BLOCK", 500)
     rng = np.random.default_rng(count)
     classes = 3 * rng.integers(count, size=400)
     x = scale * (np.eye(30)[classes] + rng.normal(size=(400, 30))) * (rng.random((400, 30)) < 0.4)
-    codes, done = sparse.csr_array(x), []
-    found = _classify.classify(
-        codes[:150], classes[:150], codes[150:], lambda n: done.append(-n) or done.append
-    )
+    atoms, done = np.where(x, np.arange(30), -1), []
+
+    def meter(total):
+        return done.append(-total) or done.append
+
+    readout = _classify.Readout.fit(Code(atoms[:150], x[:150]), classes[:150], meter)
+    found = readout(Code(atoms[150:], x[150:]), meter)
     wanted = RidgeClassifierCV(_classify.PENALTIES).fit(x[:150], classes[:150]).predict(x[150:])
     np.testing.assert_array_equal(found, wanted)
-    assert len(done) > 8 and sum(done) == 0
+    assert len(done) > 4 and sum(done) == 0

@@ -10,6 +10,7 @@ PUBLIC = {
     "harp_core": {
         "alignment": "HarpLoss",
         "anchors": "fit_anchors",
+        "confidence": "fit_temperature node_probabilities risk_level wrong_probabilities",
         "controls": "constant rewired shuffled",
         "dictionary": "Dictionary",
         "embedding": "Embedding ancestor_map embed",
@@ -24,11 +25,12 @@ PUBLIC = {
         "poincare": "EPSILON check_inside conformal_factor distance expmap expmap0 karcher_mean "
         "logmap logmap0 pairwise_distance project rescale squared_distance",
         "probes": "Linear auroc logistic",
-        "pursuit": "Code beam exact omp support_scores",
+        "pursuit": "Code beam exact omp path_scores support_scores",
         "sampling": "supported",
         "settings": "METHODS Method Settings",
         "stats": "holm interval interval_over_seeds jackknife_masks wilcoxon",
         "training": "HISTORY Trained Trainer assignment_entropy train",
+        "whitening": "Whitening fit_whitening",
     },
     "harp_tools.study": {
         "book": "reproduce",
@@ -40,7 +42,7 @@ PUBLIC = {
     "harp_tools": {
         "audit": "Audit audit audit_folder",
         "cli": "main",
-        "explain": "explain",
+        "explain": "HCEPClassifier explain explain_with",
         "study": "Arm Result Study add_metric arm",
         "train": "train_dictionary",
     },
@@ -50,6 +52,7 @@ PUBLIC = {
         "anchored": "five left_out selective_atoms supported",
         "anchored_folds": "detectors dictionaries",
         "anchored_rates": "correlations equal_rates",
+        "classifier": "far_rows risks",
         "collapse": "assignments",
         "controls": "best_weight sample_sizes validation_support",
         "curvature": "blind_lists",
@@ -61,9 +64,9 @@ PUBLIC = {
         "posthoc": "read_concepts",
         "probes": "by_label ceiling floor",
         "recovery": "ideal_tree noisy_leaves wrong_atom_rates",
-        "synsets": "clustering orthogonality record",
+        "synsets": "clustering conditions cones orthogonality record",
         "together": "chest_pursuit",
-        "tradeoff": "dense_probe few_shot solvers tasks trade_off",
+        "tradeoff": "dense_probe few_shot fit_all frontier tasks trade_off",
         "tradeoff_baselines": "bottleneck descend nearest_mean",
     },
 }

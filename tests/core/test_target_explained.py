@@ -39,7 +39,7 @@ def test_in_the_ball_the_constant_comes_from_the_training_rows_that_have_a_targe
     seen, new, points = (drawn(seed, 30, c) for seed in range(3))
     constant = poincare.karcher_mean(seen, sparse.csr_array(mask[None].numpy()), c)
     ball = geoopt.PoincareBall(torch.tensor(c).double())
-    own, least = (ball.dist(q, new)[mask].square().sum() for q in (points, constant))
+    own, least = (ball.dist(q, new)[mask].square().sum().item() for q in (points, constant))
     training, held_out = targets(seen, c, mask), targets(new, c, mask)
     found = [metrics.target_explained(q, held_out, training) for q in (points, new, constant)]
     assert found == pytest.approx([1 - own / least, 1, 0], abs=1e-6)

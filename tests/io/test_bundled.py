@@ -17,7 +17,7 @@ from harp_tools.io.subgraph import build_ontology
 
 DATA = Path(__file__).parents[2] / "data"
 RADIOGRAPHS = ["openi", "openi-siglip", "nih", "kermany"]
-PHOTOGRAPHS = ["cifar100", "imagenette", "tinyimagenet"]
+PHOTOGRAPHS = ["cifar100", "imagenette", "tinyimagenet", "cifar100-siglip", "imagenette-siglip"]
 LABELS = {
     "nih": "Atelectasis,Cardiomegaly,Consolidation,Edema,Effusion,Emphysema,Fibrosis,Hernia,"
     "Infiltration,Mass,Nodule,Pleural_Thickening,Pneumonia,Pneumothorax",

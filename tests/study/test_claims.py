@@ -155,6 +155,6 @@ def test_the_readme_and_the_front_page_give_the_published_verdicts():
     folder = bundled("book", "results", "claims")
     table = (folder / "readme.md").read_text("utf-8")
     assert table in bundled("README.md").read_text("utf-8"), "run `make update`"
-    assert table in (folder / "summary.md").read_text("utf-8")
+    assert table == (folder / "summary.md").read_text("utf-8")
     for line in pd.read_csv(folder / "verdicts.csv").itertuples():
         assert f"{line.claim} | **{line.direction}" in table

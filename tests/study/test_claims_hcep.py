@@ -1,63 +1,129 @@
-"""Each of HCEP's rules on either side of its thresholds, and the figures that they read."""
+"""Each of HCEP's rules on a planted success and planted failures, and the figures behind them."""
 
 import jupytext
+import numpy as np
+import pandas as pd
 import pytest
 from synthetic import write_photographs
 
 from harp_tools.io.files import bundled
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import claims_hcep
+from harp_tools.study.experiments.claims_hcep import MEAN, SIGNS
+from harp_tools.study.experiments.classifier import NEAREST, WHITE
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
-from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, DENSE, FULL, METRICS
+from harp_tools.study.experiments.tradeoff import (
+    BASELINES,
+    BEAM,
+    DENSE,
+    EXACT,
+    FULL,
+    METRICS,
+    POSITIVE,
+    frontier,
+)
 from harp_tools.study.manifest import KEY
 
+SCORED = [(table, metric) for table in ("trade-off", "few-shot") for metric in METRICS]
 #: A world in which every claim holds, by a little.
 FIGURES = {
-    ("conditions", "clustered", REAL): 0.901,
-    ("conditions", "clustered", SHUFFLED): 0.8,
-    ("conditions", "cosine", REAL): 0.099,
-    ("conditions", "cosine", SHUFFLED): 0.2,
-    ("proposition", "wrong", BEAM): 0.19,
-    ("proposition", "wrong", "OMP"): 0.2,
-    **{(t, m, b): 0.79 for t in ("trade-off", "few-shot") for m in METRICS for b in BASELINES},
-    **{(t, m, BEAM): 0.8 for t in ("trade-off", "few-shot") for m in METRICS},
+    **{("conditions", m, REAL): 0.9 for m in ("nested", "disjoint")},
+    **{("conditions", m, SHUFFLED): 0.69 for m in ("nested", "disjoint")},
+    ("conditions", "cosine", REAL): 0.09,
+    ("conditions", "cosine", SHUFFLED): 0.25,
+    **{
+        ("proposition", "wrong", m): v
+        for p in SIGNS.values()
+        for m, v in zip(p, (0.2, 0.19), strict=True)
+    },
+    **{(*at, rival): 0.79 for at in SCORED for rival in (*BASELINES, DENSE)},
+    **{(*at, method): 0.8 for at in SCORED for method in (BEAM, POSITIVE, EXACT)},
+    **{("trade-off", "path_accuracy", method): 0.8 for method in (EXACT, MEAN)},
+    **{("whitened", "path_accuracy", method): 0.81 for method in (EXACT, MEAN)},
+    **{
+        ("risk", m, method): 0.61
+        for m in ("risk", "risk_p", METRICS[2])
+        for method in (WHITE, NEAREST)
+    },
 }
-BETTER = {("trade-off", metric, "OMP"): 0.81 for metric in METRICS[:2]}
 
 
-def overturned(changes, sets):
+def others(changes, sets="ab"):
+    """Every answer but `holds`, with the changes made on these sets."""
     study = Study("claims", {})
     for dataset in "ab":
         for (table, metric, method), value in (
-            FIGURES | (changes if dataset in sets else {})
+            FIGURES | changes if dataset in sets else FIGURES
         ).items():
-            study.manifest.add(table, metric, value, method=method, dataset=dataset, item=FULL)
-    found = {claim.name: claims_hcep.verdict(claim.holds) for claim in claims_hcep.claims(study)}
-    return {name: verdict for name, verdict in found.items() if verdict != "supported"}
+            item = 0.05 if table == "risk" else FULL
+            study.record(table, metric, value, method=method, dataset=dataset, item=item)
+    found = claims_hcep.hcep_claims(study, "ab") + claims_hcep.our_claims(study, "ab")
+    words = {f"{v.claim} {p}": getattr(v, p).word for v in found for p in ("direction", "cause")}
+    return {name: word for name, word in words.items() if word not in ("holds", "")}
 
 
 @pytest.mark.parametrize(
-    ("changes", "claim"),
+    ("changes", "parts"),
     [
-        ({("conditions", "clustered", REAL): 0.899}, "Clustering"),
-        ({("conditions", "clustered", SHUFFLED): 0.95}, "Clustering"),
-        ({("conditions", "cosine", REAL): 0.101}, "Orthogonality"),
-        ({("conditions", "cosine", SHUFFLED): 0.05}, "Orthogonality"),
-        ({("proposition", "wrong", BEAM): 0.2}, "Proposition"),
-        (BETTER, "Trade-off"),
-        ({("few-shot", METRICS[2], BASELINES[-1]): 0.81}, "Few-shot"),
+        ({}, []),
+        ({("conditions", "nested", REAL): 0.49}, ["Clustering direction", "Clustering cause"]),
+        ({("conditions", "nested", SHUFFLED): 0.71}, ["Clustering cause"]),
+        ({("conditions", "cosine", REAL): 0.11}, ["Orthogonality direction"]),
+        ({("conditions", "cosine", SHUFFLED): 0.17}, ["Orthogonality cause"]),
+        ({("proposition", "wrong", BEAM): 0.2}, ["Proposition direction"]),
+        ({("proposition", "wrong", POSITIVE): 0.3}, ["Proposition, positive steps direction"]),
+        ({("trade-off", m, BEAM): 0.78 for m in METRICS}, ["Trade-off direction"]),
+        ({("trade-off", m, EXACT): 0.78 for m in METRICS}, ["Exact direction"]),
+        ({("trade-off", "accuracy", "OMP"): 0.99}, []),  # a rival that wins on one axis
+        ({(*at, MEAN): 0.99 for at in SCORED}, []),  # our own baseline has no say in the direction
+        *(({("few-shot", m, BEAM): 0.78}, ["Few-shot direction"]) for m in METRICS),
+        (
+            {
+                ("few-shot", "precision", BASELINES[1]): 0.92,
+                ("few-shot", "accuracy", BASELINES[1]): 0.29,
+            },
+            [],
+        ),
+        ({("whitened", "path_accuracy", EXACT): 0.79}, ["Whitening direction"]),
+        ({("risk", "risk_p", WHITE): 0.04}, ["Risk direction"]),
+        ({("risk", METRICS[2], WHITE): 0.59}, ["Risk direction"]),
     ],
 )
-def test_one_figure_overturns_only_its_claim(changes, claim):
-    assert overturned(changes, "ab") == {claim: "not supported"}
-    assert overturned(changes, "a") == {claim: "inconclusive"}
+def test_one_figure_overturns_only_its_claim(changes, parts):
+    assert others(changes) == dict.fromkeys(parts, "fails")
+    assert others(changes, "a") == dict.fromkeys(parts, "mixed")
 
 
-def test_a_rival_that_wins_on_one_axis_leaves_the_trade_off():
-    assert overturned({("trade-off", "accuracy", "OMP"): 0.99}, "ab") == {}
+def test_where_omp_never_errs_no_method_could_do_better():
+    flawless = {("proposition", "wrong", method): 0 for method in ("OMP", BEAM)}
+    assert others(flawless, "a") == {}
+    assert others(flawless) == {"Proposition direction": "untestable"}
 
 
-@pytest.mark.parametrize("chapter", ["synsets", "recovery", "tradeoff"])
+def test_the_frontier_is_the_points_that_no_rival_dominates():
+    rng = np.random.default_rng(0)
+    for points in rng.integers(5, size=(30, 3, 3, 2)) / 4:  # methods, sparsities, scores
+        records = pd.DataFrame(
+            [(f"m{m}", str(s), METRICS[k], value) for (m, s, k), value in np.ndenumerate(points)],
+            columns=["method", "item", "metric", "value"],
+        )
+        wanted = [
+            not any(
+                (q >= p).all() and (q > p).any() for q in np.delete(points, m, 0).reshape(-1, 2)
+            )
+            for m in range(3)
+            for p in points[m]
+        ]
+        assert (frontier(records)["lead"] >= 0).tolist() == wanted
+
+
+def test_the_siglip_sets_count_and_dinov2s_stand_beside():
+    ours, beside = claims_hcep.kinds(Study("claims", {}))
+    assert ours == ["Imagenette, SigLIP", "CIFAR-100, SigLIP"]
+    assert beside == ["Imagenette", "CIFAR-100", "Tiny ImageNet"]
+
+
+@pytest.mark.parametrize("chapter", ["synsets", "recovery", "tradeoff", "classifier"])
 def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path):
     """Each chapter writes out its arms for the reader."""
     given = {"photographs": str(write_photographs(tmp_path / "photographs", noise=0.5))}
@@ -71,8 +137,5 @@ def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path
             namespace |= given if "parameters" in tags else {}
         return namespace["study"].records(list(claims_hcep.TABLES))
 
-    ours, shown = records("claims"), records(chapter)
-    shown = shown[(shown["dataset"] == ours["dataset"].iloc[0]) & (shown["method"] != DENSE)]
-    ours = ours[ours["table"].isin(shown["table"])]
-    columns = [*KEY, "count", "value"]
-    assert len(shown) and shown[columns].to_numpy().tolist() == ours[columns].to_numpy().tolist()
+    both = records("claims").merge(records(chapter), on=[*KEY, "count"])
+    assert len(both) > 3 and both["value_x"].tolist() == both["value_y"].tolist()

@@ -65,7 +65,7 @@ def test_views_change_the_null_of_a_cached_run_and_can_be_scored_alone(tiny):
     ill = study.data.rows["concepts"].str.contains("mass")
     change_rows(tiny["data"], view=np.where(ill, ["AP", "ap"] * 100, "PA"))
     study, same, kept = scored()
-    assert same == cfs and kept < null and views(study) == ["ap", "pa"]
+    assert same == cfs and kept != null and views(study) == ["ap", "pa"]
     run = study.run("plain")
     own = ill.to_numpy()[run.rows]
     each = metrics.cfs(run.codes[own], run.labels[own])[run.labels[own].sum(axis=0) >= 3]

@@ -70,3 +70,44 @@ def test_each_further_path_explains_more():
         np.testing.assert_allclose(codes @ UNEVEN.atoms + residual, x, atol=1e-5)
         errors.append(np.square(residual).sum())
     assert errors[0] > errors[1] > errors[2]
+
+
+@pytest.mark.parametrize("tree", [UNEVEN, recovery.ideal_tree(depth=3, width=8, decay=0.9)])
+def test_the_cones_match_loops(tree):
+    def angle(i, j):
+        return np.arccos(np.clip(1 - cosine(tree.embeddings[i], tree.embeddings[j]), -1, 1))
+
+    nodes = range(len(tree.parent))
+    below = [[k for k in nodes if k != i and i in tree.paths[k]] for i in nodes]
+    kin = [[j for j in nodes if j != i and tree.parent[j] == tree.parent[i]] for i in nodes]
+    width = [max((angle(i, k) for k in below[i]), default=0) for i in nodes]
+    nested = [
+        all(angle(k, i) <= angle(k, j) for j in kin[i]) for i in nodes if kin[i] for k in below[i]
+    ]
+    pairs = [(i, j) for i in nodes for j in kin[i] if below[i] or below[j]]
+    disjoint = [angle(i, j) > width[i] + width[j] for i, j in pairs]
+    assert synsets.cones(tree) == pytest.approx(
+        {"nested": np.mean(nested), "disjoint": np.mean(disjoint)}
+    )
+
+
+def test_a_tight_tree_has_disjoint_cones():
+    assert synsets.cones(recovery.ideal_tree(depth=4, decay=0.3)) == {"nested": 1, "disjoint": 1}
+
+
+def test_with_positive_steps_a_row_opposite_to_a_child_no_longer_chooses_it():
+    flat = Tree(np.full(3, -1), np.eye(3), np.arange(3))
+    x = np.array([[-0.9, 0.3, 0.1]])
+    for positive, chosen in ((False, 0), (True, 1)):
+        rates = recovery.wrong_atom_rates(flat, x, np.array([1]), positive=positive)
+        assert list(rates.values()) == [1 - chosen] * 2
+        for width in (1, 3):
+            assert pursuit.beam(x, flat, beam_width=width, positive=positive).atoms == [[chosen]]
+
+
+def test_a_wide_beam_with_positive_steps_is_the_exact_solver():
+    tree = recovery.ideal_tree(depth=3, width=8, decay=0.9)
+    x = recovery.noisy_leaves(tree, noise=3, count=200)[0]
+    wide, narrow = (pursuit.beam(x, tree, beam_width=b, positive=True).atoms for b in (27, 1))
+    np.testing.assert_array_equal(wide, pursuit.exact(x, tree).atoms)
+    assert (wide != narrow).any() and (wide != pursuit.beam(x, tree, beam_width=27).atoms).any()

@@ -133,7 +133,7 @@ def prepare(
         unmapped=dict(translator.unmapped.most_common()),
         notes=found.notes,
     )
-    output.write(out, rows, mentions, cohort)
+    output.write(out, rows, mentions, cohort, found.hierarchy)
     return cohort
 
 

@@ -63,6 +63,8 @@ class Download:
     notes: list[str] = field(default_factory=list)
     #: Notes on the images that were kept, once they have their `split`.
     review: Callable[[pd.DataFrame], list[str]] | None = None
+    #: The classes' edges, or a file of them.
+    hierarchy: pd.DataFrame | Path | None = None
 
 
 def find(root: Path, *patterns: str) -> Path | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from harp_core import HarpError
+from harp_tools.io.corpora import classes
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.data.cells import is_finding
 from harp_tools.io.data.columns import candidates, is_ticked, key
@@ -25,7 +26,8 @@ _SUBGROUP_CHARACTERS = 60
 
 
 def read(request: dl.Request) -> dl.Download:
-    path = request.table or _only_table(request.source)
+    if (path := request.table or _only_table(request.source)) is None:
+        return classes.read(request)
     listing = read_listing(path, "image", reports=True)
     table, roles = listing.table, listing.roles
     images = _identify(listing, path)
@@ -33,6 +35,8 @@ def read(request: dl.Request) -> dl.Download:
         request.root.name, f"A folder ({path.name})", images, "labels", "The labels in the table",
         unit="image", notes=list(listing.notes),
     )  # fmt: skip
+    if (tree := request.root / classes.HIERARCHY).is_file() and tree != path:
+        found.hierarchy = tree
     if listing.patients is None:
         found.notes.append(
             "With no 'patient' column, each study counts as one patient. "
@@ -92,15 +96,16 @@ def _views(column: pd.Series, notes: list[str]) -> pd.Series:
     return views
 
 
-def _only_table(source: Path) -> Path:
+def _only_table(source: Path) -> Path | None:
     if source.is_file():
         return source
     patterns = ("[!.]*.[ct]sv", "[!.]*.[CT]SV", "[!.]*.[ct]sv.gz")
     tables = sorted({path for pattern in patterns for path in source.glob(pattern)})
-    if len(tables) != 1:
-        found = ", ".join(path.name for path in tables[:5]) or "no CSV file"
+    tables = [path for path in tables if path.name != classes.HIERARCHY]
+    if len(tables) > 1:
+        found = ", ".join(path.name for path in tables[:5])
         raise HarpError(f"{source} holds {found}. Name the table of images with --table.")
-    return tables[0]
+    return tables[0] if tables else None
 
 
 def _locate(files: pd.Series, root: Path, table: Path, progress: Progress) -> list[str]:

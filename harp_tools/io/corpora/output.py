@@ -1,11 +1,13 @@
 """Writes a DATA folder's tables, without parting them from features that are already there."""
 
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
 from harp_core import HarpError
+from harp_tools.io.corpora.classes import HIERARCHY
 from harp_tools.io.corpora.cohort import Cohort
 from harp_tools.io.files import read_json, whole_file, write_json
 from harp_tools.io.tables import read_table, write_table
@@ -26,8 +28,17 @@ def check_out(out: Path) -> None:
                 )
 
 
-def write(out: Path, rows: pd.DataFrame, mentions: pd.DataFrame | None, cohort: Cohort) -> None:
+def write(
+    out: Path,
+    rows: pd.DataFrame,
+    mentions: pd.DataFrame | None,
+    cohort: Cohort,
+    hierarchy: pd.DataFrame | Path | None = None,
+) -> None:
     check_out(out)
+    if hierarchy is not None and (out / HIERARCHY).exists():  # the user may have edited it
+        cohort.notes.append(f"{HIERARCHY} stays as it is. Delete it to have it written anew.")
+        hierarchy = None
     if (out / "features.npy").exists():
         _check_same_images(out, rows)
         cohort.notes.append("The rows show the same images as before, so features.npy stays.")
@@ -37,6 +48,10 @@ def write(out: Path, rows: pd.DataFrame, mentions: pd.DataFrame | None, cohort: 
             return stack.enter_context(whole_file(out / name))
 
         write_table(rows, draft("rows.csv"))
+        if isinstance(hierarchy, Path):
+            shutil.copyfile(hierarchy, draft(HIERARCHY))
+        elif hierarchy is not None:
+            write_table(hierarchy, draft(HIERARCHY))
         if mentions is not None:
             write_table(mentions, draft("mentions.csv"))
         if (out / "features.json").exists():

@@ -207,6 +207,15 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
     )
 
 
+def is_data(source: str | Path) -> bool:
+    """Whether `load_data` would find a folder by this name."""
+    return (files.user_path(source) / "rows.csv").is_file() or str(source) in _bundled_sets()
+
+
+def _bundled_sets() -> dict[str, Path]:
+    return {table.parent.name: table.parent for table in files.bundled("data").glob("*/rows.csv")}
+
+
 def check_titles(sets: Iterable[Data]) -> None:
     """The manifest tells sets apart by title, so one would overwrite another's figures."""
     folders: dict[str, Path] = {}
@@ -231,7 +240,7 @@ def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
 def _locate(source: str | Path) -> Path:
     files.recover_folder(source)
     local = files.user_path(source).resolve()
-    sets = {table.parent.name: table.parent for table in files.bundled("data").glob("*/rows.csv")}
+    sets = _bundled_sets()
     ours = sets[str(source)].resolve() if str(source) in sets else None
     if (local / "rows.csv").exists():
         if ours not in (None, local):

@@ -23,7 +23,7 @@ __all__ = ["reproduce"]
 
 _DEFAULT_PRESET = "open"
 #: The longest chapters start first, so that none is left running alone at the end.
-FIRST = ("readings", "siglip", "positive", "anchored", "controls", "tradeoff", "curvature")
+FIRST = ("readings", "siglip", "positive", "tradeoff", "anchored", "controls", "classifier")
 #: These read what the others compute, and would only wait on their locks.
 LAST = ("claims",)
 

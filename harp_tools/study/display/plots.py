@@ -30,6 +30,7 @@ STYLES = {
     "Hierarchical neighbour": ("#88ccee", "s"),
     "Nearest class mean": ("#cc6677", "D"),
     "HB-OMP": ("#332288", "^"),
+    "HB-OMP, positive steps": ("#882255", "v"),
     "Exact (ours)": ("#117733", "*"),
     "Pursuit": ("#117733", "*"),  # the exact solver, on radiographs
 }
@@ -52,6 +53,15 @@ def canvas(
     return figure, figure.subplots(rows, columns, **options)
 
 
+def grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """Panels of this height, two in a row."""
+    rows = -(-count // 2)
+    figure, panels = canvas(min(count, 2), height * rows + 0.8, rows, squeeze=False)
+    for spare in panels.flat[count:]:
+        spare.remove()
+    return figure, list(panels.flat[:count])
+
+
 def log_axis(axes: Axes, ticks: Sequence[float]) -> None:
     """A logarithmic x axis with plain numbers. It is linear below the least positive tick."""
     axes.set_xscale("symlog", linthresh=min(tick for tick in ticks if tick > 0), linscale=0.5)
@@ -59,9 +69,10 @@ def log_axis(axes: Axes, ticks: Sequence[float]) -> None:
     axes.minorticks_off()
 
 
-def shared_legend(figure: Figure) -> None:
+def shared_legend(figure: Figure, columns: int = 3) -> None:
     """The first panel's legend, below all the panels."""
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    entries = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=columns)
 
 
 def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:

@@ -40,16 +40,19 @@ def noisy_leaves(
     return tree.embeddings[leaves] + rng.normal(0, noise / width**0.5, (count, width)), leaves
 
 
-def wrong_atom_rates(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> dict[str, float]:
+def wrong_atom_rates(
+    tree: Tree, x: np.ndarray, leaves: np.ndarray, *, positive: bool = False
+) -> dict[str, float]:
     """How often OMP, and HB-OMP, extend a correct prefix by an atom that is off the path, for
-    (n, m) rows and their (n,) leaves."""
+    (n, m) rows and their (n,) leaves. With `positive`, both go by the signed correlation."""
     paths, residual, unit = tree.paths[leaves], x.astype(np.float32), unit_rows(tree.atoms)
     wrong = []
     for true in paths.T:  # (n,) the next true atom, or -1 after the leaf
-        anywhere = magnitude(residual @ unit.T)
-        children = np.where(tree.parent == tree.parent[true, None], anywhere, -1)
+        anywhere = magnitude(residual @ unit.T, positive)
+        children = np.where(tree.parent == tree.parent[true, None], anywhere, -np.inf)
         chosen = np.stack([anywhere.argmax(axis=1), children.argmax(axis=1)])
         wrong.append((chosen[..., None] != paths).all(axis=2)[:, true >= 0])
         q = tree.basis.directions[true]
         residual -= q * np.vecdot(residual, q)[:, None]
-    return dict(zip(("OMP", BEAM), np.hstack(wrong).mean(axis=1).tolist(), strict=True))
+    names = (name + ", positive steps" * positive for name in ("OMP", BEAM))
+    return dict(zip(names, np.hstack(wrong).mean(axis=1).tolist(), strict=True))

@@ -10,7 +10,7 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import tradeoff
 from harp_tools.study.experiments.tradeoff_baselines import nearest
 
-__all__ = ["clustering", "orthogonality", "record"]
+__all__ = ["clustering", "conditions", "cones", "orthogonality", "record"]
 
 REAL, SHUFFLED = "Real hierarchy", "Shuffled hierarchy"
 Figures = Mapping[str, float]
@@ -28,11 +28,41 @@ def clustering(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> float:
     return float(np.mean(wins)) if wins else np.nan
 
 
+def cones(tree: Tree) -> dict[str, float]:
+    """The first condition, on the synsets' own directions. NaN where no synset has any below it.
+
+    `nested` is the share of pairs, of a synset and an ancestor that has siblings, in which no such
+    sibling is at a smaller angle. `disjoint` is the share of pairs of siblings, not both leaves,
+    whose cones do not meet; a cone is the narrowest around a synset that holds all below it.
+    """
+    unit, nested, disjoint = unit_rows(tree.embeddings).astype(float), [], []
+    for depth, level in enumerate(tree.levels):
+        kin = tree.parent[level] == tree.parent[level, None]
+        own = tree.paths[level.stop :, depth] - level.start
+        angles = np.arccos((unit[level.stop :] @ unit[level].T).clip(-1, 1))
+        mine, widths = angles[np.arange(len(own)), own], np.zeros(len(kin))
+        nearest = np.where(kin[own], angles, np.inf).min(axis=1)
+        nested += (mine <= nearest)[kin[own].sum(axis=1) > 1].tolist()
+        np.maximum.at(widths, own, mine)
+        between, inner = np.arccos((unit[level] @ unit[level].T).clip(-1, 1)), ~tree.is_leaf[level]
+        pairs = np.triu(kin & (inner | inner[:, None]), 1)
+        disjoint += (between > widths + widths[:, None])[pairs].tolist()
+    found = {"nested": nested, "disjoint": disjoint}
+    return {name: float(np.mean(met)) if met else np.nan for name, met in found.items()}
+
+
 def orthogonality(tree: Tree) -> float:
     """The mean absolute cosine of a non-zero atom and its parent, below the first level."""
     j = np.flatnonzero((tree.parent >= 0) & tree.atoms.any(axis=1))
     cosines = np.vecdot(unit_rows(tree.atoms[j]), unit_rows(tree.embeddings[tree.parent[j]]))
     return float(np.abs(cosines).mean()) if len(j) else np.nan
+
+
+def conditions(task: Labelled) -> dict[str, float]:
+    """All four measures, for the tree of a set's training rows."""
+    tree = task.fit(task.rows("train"))
+    images = clustering(tree, *task.held_out(tree))
+    return cones(tree) | {"clustered": images, "cosine": orthogonality(tree)}
 
 
 def record(

@@ -50,18 +50,19 @@ def word(met: Sequence[bool], yes: str = "holds", no: str = "fails") -> str:
     return yes if all(met) else "mixed" if any(met) else no
 
 
-def answer(*tests: Test) -> Answer:
-    """`holds` if every test passes at every seed, `fails` if none does at any, else `mixed`."""
+def answer(*tests: Test, room: float | None = None) -> Answer:
+    """`holds` if every test passes at every seed, `fails` if none does at any, else `mixed`.
+
+    `room` is how far rounding can move a margin that has no seeds.
+    """
     if not all(np.isfinite(test).all() for test in tests):
         return UNTESTABLE
     margins = [np.array(test) for test in tests]
     found = word(np.concatenate([(m > 0).all(axis=0) for m in margins]).tolist())
-    if margins[0].shape[1] == 1:
+    if room is None and margins[0].shape[1] == 1:
         return Answer(found, fragile=True)
-    best, worst = (
-        word([(m.mean(axis=1) + sign * SAFE * m.std(axis=1, ddof=1) > 0).all() for m in margins])
-        for sign in (1, -1)
-    )
+    ranges = [(m.mean(axis=1), room or SAFE * m.std(axis=1, ddof=1)) for m in margins]
+    best, worst = (word([(mean + sign * by > 0).all() for mean, by in ranges]) for sign in (1, -1))
     return Answer(found, fragile=best != worst)
 
 
@@ -74,23 +75,35 @@ def vanishes(effect: np.ndarray, control: np.ndarray) -> Test:
     return [effect, KEPT * effect - control]
 
 
-def show(study: Study, table: str, verdicts: Sequence[Verdict], caption: str) -> None:
+def show(
+    study: Study, table: str, verdicts: Sequence[Verdict], caption: str, note: str | None = None
+) -> None:
     """Record the answers, and show them as a table."""
     parts = ("direction", "size", "cause", "evidence")
     for v, part in product(verdicts, parts):
         if text := str(getattr(v, part)):
             study.record(table, part, text, method=v.claim, item=v.statement)
-    note = study.provenance + f" {LEGEND}" * _any_fragile(verdicts)
+    note = (study.provenance if note is None else note) + f" {LEGEND}" * _any_fragile(verdicts)
     study.table(table, parts, caption, rows={"method": "Claim", "item": "Statement"}, note=note)
 
 
-def publish(
-    study: Study, verdicts: Sequence[Verdict], beside: Sequence[Verdict], title: str
-) -> None:
-    """Save the verdicts' files, and the table that the README repeats."""
-    study.attach("verdicts.csv", frame(verdicts))
-    study.attach("verdicts-siglip.csv", frame(beside))
-    study.attach("readme.md", markdown(verdicts, beside, title))
+class Group(NamedTuple):
+    """Some claims' answers, and the same claims' on other data."""
+
+    title: str
+    verdicts: Sequence[Verdict]
+    other: str
+    beside: Sequence[Verdict]
+
+
+def publish(study: Study, *groups: Group) -> None:
+    """Save the verdicts' files, and the tables of the front page and the README."""
+    ours, beside = ([v for g in groups for v in getattr(g, n)] for n in ("verdicts", "beside"))
+    study.attach("verdicts.csv", frame(ours))
+    study.attach("verdicts-beside.csv", frame(beside))
+    tables = "\n".join(markdown(group) for group in groups if group.verdicts)
+    study.summarise(tables := tables + f"\n{LEGEND}\n" * _any_fragile([*ours, *beside]))
+    study.attach("readme.md", tables)
 
 
 def _any_fragile(verdicts: Sequence[Verdict]) -> bool:
@@ -108,21 +121,20 @@ def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["paper", "claim", "direction", "size", "cause", "evidence"])
 
 
-def markdown(verdicts: Sequence[Verdict], beside: Sequence[Verdict], title: str) -> str:
-    """For the front page, with the same claims' answers on a second corpus."""
-    others = {v.claim: v for v in beside}
-    heads = ["Claim", "Direction", "Size", "Cause", *[f"On {plain(title)}"] * bool(others)]
+def markdown(group: Group) -> str:
+    others = {v.claim: v for v in group.beside}
+    heads = [plain(group.title), "Direction", "Size", "Cause"]
+    heads += [f"On {plain(group.other)}"] * bool(others)
     rows = [heads, ["---"] * len(heads)]
-    for v in verdicts:
-        row = [f"{v.paper}, {v.claim}: {v.statement}", f"**{v.direction}**", plain(v.size)]
-        row.append(f"**{v.cause}**" if v.cause.word else "")
+    for v in group.verdicts:
+        name = f"{'Ours, ' * (v.paper == 'Ours')}{v.claim}: {v.statement}"
+        row = [name, f"**{v.direction}**", plain(v.size), f"**{v.cause}**" * bool(v.cause.word)]
         rows.append(row + [_brief(others.get(v.claim))] * bool(others))
-    legend = f"\n{LEGEND}\n" * _any_fragile([*verdicts, *beside])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + legend
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def _brief(v: Verdict | None) -> str:
     if v is None or v.direction == UNTESTABLE:
         return "" if v is None else str(v.direction)
     cause = f"; cause **{v.cause}**" * bool(v.cause.word)
-    return f"**{v.direction}**; {plain(v.size.partition('; paper')[0])}{cause}"
+    return f"**{v.direction}**; {plain(v.size.partition('; ')[0])}{cause}"

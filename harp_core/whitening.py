@@ -1,0 +1,44 @@
+"""Our addition to HCEP: evening out how the rows vary within their classes."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.covariance import ledoit_wolf
+
+from harp_core.hierarchy import unit_rows
+
+__all__ = ["Whitening", "fit_whitening"]
+
+#: The triangular product is taken in this many strips, which skips most of its zeros.
+STRIPS = 6
+
+
+class Whitening(NamedTuple):
+    """Call it on (n, m) unit rows: it centres them, whitens them and makes them unit again."""
+
+    mean: np.ndarray  #: (m,) of the training rows.
+    matrix: np.ndarray  #: (m, m) upper triangular W, with WWᵀ = (S + s̄I)⁻¹.
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        centred = np.subtract(x, self.mean, dtype=np.float32)
+        out, edges = np.empty_like(centred), np.linspace(0, len(self.mean), STRIPS + 1, dtype=int)
+        for start, stop in pairwise(edges):
+            np.matmul(centred[:, :stop], self.matrix[:stop, start:stop], out=out[:, start:stop])
+        return unit_rows(out)
+
+
+def fit_whitening(x: np.ndarray, classes: np.ndarray) -> Whitening:
+    """From (n, m) unit rows and their (n,) classes.
+
+    S is the Ledoit–Wolf covariance within classes, and s̄ its mean eigenvalue. W is (S + s̄I)^(−1/2)
+    but for a rotation, which changes no distance, angle or code.
+    """
+    _, own, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    sums = sparse.csr_array((np.ones(len(x)), (own, np.arange(len(x))))) @ x
+    within = x - (sums / sizes[:, None]).astype(x.dtype)[own]
+    covariance, eye = ledoit_wolf(within, assume_centered=True)[0], np.eye(x.shape[1])
+    floor = max(np.trace(covariance) / len(eye), 1e-12)  # classes of one row do not vary
+    matrix = linalg.solve_triangular(linalg.cholesky(covariance + floor * eye), eye)
+    return Whitening(*(np.ascontiguousarray(p, np.float32) for p in (x.mean(axis=0), matrix)))

@@ -1,0 +1,64 @@
+"""What our self-contained HTML pages share: their frame, their numbers and their pictures."""
+
+import re
+import sys
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+
+from harp_core import HarpError
+from harp_tools.io.images import read_image
+
+__all__: list[str] = []
+
+
+class Picture(NamedTuple):
+    jpeg: str  #: In base64; blank if there is a problem.
+    problem: str = ""
+
+
+def render(template: Path, **values: Any) -> str:
+    """A template that extends `base.html.j2`, with all users' text escaped. Write it as UTF-8."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, unplaced=_last_part)
+    environment.tests["known"] = known
+    return environment.get_template(template.name).render(**values)
+
+
+def known(value: Any) -> bool:
+    return not pd.isna(value)
+
+
+def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
+    return format(value, form).replace("-", "−") if known(value) else missing
+
+
+def unplaced(message: str, path: str | Path) -> str:
+    """A page gets passed on, so it does not name its author's folders."""
+    return message.replace(str(path), Path(path).name).replace(sys.executable, "python")
+
+
+def _last_part(encoder: str) -> str:
+    return re.sub(r"^[/~.].*/", "", encoder)
+
+
+def picture(path: str | Path, side: int) -> Picture:
+    """An image file, at most `side` pixels long."""
+    try:
+        image = read_image(path)
+    except HarpError as error:
+        return Picture("", unplaced(str(error), path))
+    image.thumbnail((side, side))
+    image.info.clear()  # Pillow would copy the file's comment, which can name a patient
+    image.save(buffer := BytesIO(), "JPEG", quality=70, optimize=True)
+    return Picture(b64encode(buffer.getvalue()).decode())

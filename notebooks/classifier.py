@@ -1,0 +1,209 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Can a path be accurate, and know when to stop?
+#
+# A user wants two things that the poster lacks: a path as accurate as a black box, and one that says
+# "some dog" when it cannot tell the breed. **Both additions on this page are ours**, and each baseline
+# gets the same treatment. [`harp explain`](../explaining.md) has them as `--whiten` and `--risk`.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, plain
+from harp_tools.study.experiments.classifier import NEAREST, WHITE
+from harp_tools.study.experiments.tradeoff import DENSE, EXACT, FULL, provenance
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"
+photographs: Optional[str] = None
+beam_width: Optional[int] = None
+seed: Optional[int] = None
+
+# %%
+from functools import partial
+
+from harp_tools.study import Study
+from harp_tools.study.experiments.classifier import far_rows, risks
+from harp_tools.study.experiments.tradeoff import dense_probe, fit_all, trade_off
+
+study = Study("classifier", globals())
+
+# %% [markdown]
+# ## Whitening
+#
+# Images of one class vary much more in some directions than in others, and a distance that ignores
+# this is misled by pose and background. So we centre the unit rows, multiply them by
+# $(S + \bar s I)^{-1/2}$, and scale them to unit length again. $S$ is the covariance within classes,
+# and $\bar s$ its mean eigenvalue. There is nothing to tune.
+#
+# ```{literalinclude} ../../harp_core/whitening.py
+# :pyobject: fit_whitening
+# ```
+
+# %%
+fit = partial(fit_all, beam_width=study.preset.beam_width)
+trade_off(study, "unwhitened", fit)
+trade_off(study, "whitened", fit, sparsities=(), whiten=True)
+dense_probe(study, "unwhitened")
+dense_probe(study, "whitened", whiten=True)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    ["unwhitened", "whitened"],
+    ["accuracy", "path_accuracy"],
+    "Every method on the features as they are, and whitened. Accuracy is that of a classifier "
+    "on the code; the whole path is right when the code has every true node and no other.",
+    rows={"dataset": "Set", "method": "Method"},
+    across="table",
+    name="whitening",
+    note=provenance(study),
+    sampled="images",
+    item=FULL,
+)
+
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+def full(table, metric="path_accuracy"):
+    records = study.records(table, metric=metric, item=FULL)
+    return records.pivot(index="dataset", columns="method", values="value")
+
+
+gain = full("whitened") - full("unwhitened")
+short = full("unwhitened", "accuracy")[DENSE] - full("whitened")[EXACT]
+behind = (f"{name} ({gap:.3f})" for name, gap in short[short > 0.01].items())
+study.say(f"""
+    Whitened, the exact path comes within 0.01 of logistic regression, or passes it, on
+    **{(short <= 0.01).sum()} of {len(short)}** sets. It is further behind on {listed(behind)}. Whitening
+    changes its accuracy by {gain[EXACT].mean():+.3f} on average, and the nearest class mean's by
+    {gain["Nearest class mean"].mean():+.3f}. So the gain belongs to the whitening, and not to pursuit.
+""")
+
+# %% tags=["remove-input"]
+study.check("unwhitened", "whitened")
+
+# %% [markdown]
+# ## Stopping where the model is sure
+#
+# A softmax over the leaves' path scores gives each class a probability, and a node's is the sum over
+# its leaves. A path keeps the nodes above some level. Five folds of the *training* rows give the
+# softmax's temperature, and the lowest level at which the share of paths with a wrong node is below the
+# promised risk with 95% confidence.
+#
+# ```{literalinclude} ../../harp_core/confidence.py
+# :pyobject: risk_level
+# ```
+#
+# **The promise holds only for images like the training ones**, and on average over them, not for each
+# class. It is approximate too: the folds' models have seen four fifths of the rows, and share one
+# temperature. So we test it. An empty path is never wrong, which is why recall stands beside the risk.
+
+# %%
+promised = (0.01, 0.02, 0.05, 0.1, 0.2)
+risks(study, "risk", promised)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+sets = study.records("risk")["dataset"].unique()
+figure, panels = plots.canvas(
+    len(sets), height=4.4, rows=2, squeeze=False, sharex=True, sharey="row"
+)
+for row, metric in zip(panels, ("risk", "support_recall"), strict=True):
+    for axes, name in zip(row, sets, strict=True):
+        records = study.records("risk", dataset=name, metric=metric)
+        plots.lines(axes, records[records["method"] != EXACT], "", markersize=4)
+        plots.lines(axes, records[records["method"] == EXACT], "", marker="", linestyle="--")
+        axes.set(ylabel=axes.get_ylabel() if name == sets[0] else "", xticks=(0, 0.1, 0.2))
+        axes.xaxis.set_major_formatter("{x:.0%}")
+        if metric == "risk":
+            axes.axline((0, 0), slope=1, color=plots.GREY, linestyle=":")
+            axes.set_title(name.replace(", ", ",\n"))
+            axes.yaxis.set_major_formatter("{x:.0%}")
+panels[1, len(sets) // 2].set(xlabel="Promised risk")
+plots.shared_legend(figure, columns=2)
+study.figure(
+    figure,
+    "The promised risk against the held-out one, and the recall that is left. The promise is kept "
+    "below the dotted line. A curve flattens once no path needs cutting.",
+    "Line plots of held-out risk and of recall against the promised risk, for each set.",
+)
+study.table(
+    "risk",
+    ["risk", "risk_p", "support_recall"],
+    "At a promised risk of 5%. The test asks whether the held-out risk is above it.",
+    rows={"dataset": "Set", "method": "Method"},
+    note=provenance(study),
+    sampled="images",
+    item=0.05,
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+five = study.records("risk", item=0.05).pivot(
+    index="dataset", columns=["method", "metric"], values="value"
+)
+ours, broken = (
+    five[WHITE],
+    study.records("risk", metric="risk_p", method=WHITE).query("value < 0.05"),
+)
+study.say(f"""
+    At a promised 5%, between {ours["risk"].min():.1%} and **{ours["risk"].max():.1%}** of the whitened exact
+    paths hold a wrong node, and recall is at least **{ours["support_recall"].min():.2f}**. Over all
+    {len(promised) * len(sets)} promises, the held-out risk is significantly higher in {len(broken)}. The
+    nearest class mean, treated alike, has a mean recall of {five[NEAREST, "support_recall"].mean():.3f},
+    against our {ours["support_recall"].mean():.3f}.
+""")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "risk",
+    ["confidence", "path_accuracy"],
+    "Are the probabilities honest? If so, the uncut paths' mean probability is the share that are right.",
+    rows={"dataset": "Set"},
+    across="method",
+    name="calibration",
+    note=provenance(study),
+    sampled="images",
+    method=[EXACT, WHITE],
+)
+
+# %% [markdown]
+# ## Images that are far from all the classes
+#
+# A softmax must choose some class, even for a picture of none of them. So a row is flagged as *far*
+# when its best path explains less of it than for all but 2% of the rows held out in the training folds.
+# Here each model meets the test rows of every set with the same encoder.
+
+# %%
+far_rows(study, "far")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "far",
+    ["far"],
+    "The share of rows that are flagged. On a model's own set it should be near 2%.",
+    rows={"item": "Model of", "dataset": "Rows of"},
+    across="method",
+    note=provenance(study),
+)
+far = study.records("far", method=WHITE)
+lines = [
+    f"- The whitened model of {plain(row.item)} flags **{row.value:.0%}** of the rows of {plain(row.dataset)}."
+    for row in far[
+        (far["item"] != far["dataset"]) & far["item"].str.startswith("Imagenette")
+    ].itertuples()
+]
+study.say("\n".join(lines) or "No Imagenette model shares its encoder with another set.")
+
+# %% [markdown]
+# The flag is a warning, and its absence proves little. CIFAR-100's images are tiny, which by itself
+# sets them apart from Imagenette's. Sets with many classes overlap, and flag each other far less.
+
+# %% tags=["remove-input"]
+study.check("risk", "far")
+study.save()

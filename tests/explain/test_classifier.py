@@ -1,0 +1,174 @@
+"""`HCEPClassifier` among scikit-learn's tools, against slow references, and through its files."""
+
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from harp_core import HarpError, pursuit
+from harp_core.hierarchy import unit_rows
+from harp_tools.explain import HCEPClassifier, explain
+from harp_tools.explain.labelled import Labelled
+
+PARENT = {"cat": "animal", "dog": "animal", "car": "thing", "bus": "thing"}
+PARENT |= {"animal": "root", "thing": "root"}
+LEAVES = np.array(list(PARENT)[:4])
+
+
+def drawn(count, seed=0, noise=0.7):
+    """Siblings are easier to confuse than cousins. Four directions are loud, and tell nothing."""
+    rng = np.random.default_rng(seed)
+    own = rng.integers(4, size=count)
+    means = np.hstack([np.eye(4), 2 * np.eye(2).repeat(2, axis=0), np.zeros((4, 4))])
+    return 1 + means[own] + rng.normal(size=(count, 10)) * np.r_[[noise] * 6, [3] * 4], LEAVES[own]
+
+
+@parametrize_with_checks([HCEPClassifier(), HCEPClassifier(whiten=True, risk=0.2)])
+@pytest.mark.filterwarnings("ignore:A risk of|No training row")
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_works_in_a_pipeline_and_a_grid_search():
+    x, y = drawn(300, noise=0.3)
+    steps = make_pipeline(PCA(10), HCEPClassifier(PARENT))
+    search = GridSearchCV(steps, {"hcepclassifier__whiten": [False, True]}, cv=3).fit(
+        x[:60], y[:60]
+    )
+    assert search.best_params_ == {"hcepclassifier__whiten": True} and search.score(x, y) > 0.5
+    assert (
+        make_pipeline(HCEPClassifier(PARENT, whiten=True), LinearSVC()).fit(x, y).score(x, y) > 0.9
+    )
+
+
+def test_the_codes_are_the_exact_solvers_and_the_probabilities_a_softmax_of_its_scores():
+    task = Labelled.load("imagenette")
+    (train, test), x = map(task.rows, ("train", "test")), task.data.features
+    fitted = HCEPClassifier(task.source).fit(x[train], task.data.rows["label"][train])
+    tree, rows = task.fit(train), unit_rows(x[test[::40]])
+    wanted = pursuit.exact(rows, tree).matrix(len(tree.parent)).toarray()
+    np.testing.assert_allclose(fitted.transform(x[test[::40]]), wanted, atol=1e-4)
+    scores = []
+    for path in tree.paths[tree.leaves([task.hierarchy.find(c) for c in fitted.classes_])]:
+        q, r = np.linalg.qr(tree.atoms[path[path >= 0]].T)
+        scores.append(np.square((rows @ q * np.sign(np.diag(r))).clip(0)).sum(axis=1))
+    softmax = special.softmax(np.transpose(scores) / fitted._model.temperature, axis=1)
+    np.testing.assert_allclose(fitted.predict_proba(rows), softmax, atol=1e-3)
+    assert [path[-1] for path in fitted.paths(rows)] == fitted.predict(rows).tolist()
+
+
+@pytest.mark.parametrize("form", ["mapping", "pairs", "table", "file"])
+def test_a_hierarchy_comes_in_any_form_and_a_nodes_probability_is_its_leaves(form, tmp_path):
+    table = pd.DataFrame(PARENT.items(), columns=["child", "parent"])
+    table.to_csv(tmp_path / "h.csv", index=False)
+    forms = {"mapping": PARENT, "pairs": list(PARENT.items()), "table": table[["parent", "child"]]}
+    x, y = drawn(200)
+    fitted = clone(HCEPClassifier(forms.get(form, tmp_path / "h.csv"))).fit(x, y)
+    chances = pd.DataFrame(fitted.predict_proba(x), columns=fitted.classes_)
+    sums = chances.T.groupby(PARENT).sum().T
+    for i, line in enumerate(fitted.explain(x).itertuples()):
+        parent, leaf = line.path.split("|")
+        found = np.array(line.probabilities.split("|"), float)
+        assert parent == PARENT[leaf]
+        assert found == pytest.approx([sums[parent][i], chances[leaf][i]], abs=1e-3)
+
+
+def test_with_no_hierarchy_the_classes_hang_under_one_root():
+    x, y = drawn(100)
+    labels = np.array(["(root)", "a", "A", "7"])[LEAVES.searchsorted(y, sorter=LEAVES.argsort())]
+    fitted = HCEPClassifier().fit(x, labels)
+    assert fitted.paths(x) == fitted.predict(x)[:, None].tolist()
+    assert fitted.get_feature_names_out().tolist() == fitted.classes_.tolist()
+
+
+@pytest.mark.parametrize("risk", [0.05, 0.2])
+def test_the_risk_is_kept_on_new_rows_in_nearly_every_fit_without_waste(risk):
+    new, true = drawn(3000, seed=99)
+    found = []
+    for seed in range(20):
+        paths = HCEPClassifier(PARENT, whiten=True, risk=risk).fit(*drawn(500, seed)).paths(new)
+        wrong = [not set(path) <= {y, PARENT[y]} for path, y in zip(paths, true, strict=True)]
+        found.append(np.mean(wrong))
+    assert np.mean(np.array(found) <= risk) >= 0.85 and np.mean(found) > 0.4 * risk
+    assert {len(path) for path in paths} >= {1, 2}, "some stop at the parent"
+
+
+def test_the_probabilities_follow_the_accuracy_on_new_rows():
+    (new, true), fitted = drawn(5000, seed=1), HCEPClassifier(PARENT, whiten=True).fit(*drawn(1000))
+    assert fitted.predict_proba(new).max(axis=1).mean() == pytest.approx(
+        fitted.score(new, true), abs=0.1
+    )
+
+
+def test_too_few_rows_for_a_risk_give_a_warning_and_no_claim():
+    x, y = drawn(58)
+    with pytest.warns(UserWarning, match="takes 59 held-out training rows, and there are 58"):
+        assert HCEPClassifier(risk=0.05).fit(x, y).paths(x[:2]) == [[], []]
+    with warnings.catch_warnings(action="error"):
+        HCEPClassifier(risk=0.05).fit(*drawn(59))
+
+
+def test_copies_of_a_row_flatter_the_folds_unless_they_share_a_group():
+    rng = np.random.default_rng(0)
+    groups = np.arange(40).repeat(8)
+    x, y = rng.normal(size=(40, 200))[groups], groups % 2
+    wrong = [(HCEPClassifier().fit(x, y, g)._model.wrong >= 0).mean() for g in (None, groups)]
+    assert wrong[0] < 0.05 and wrong[1] > 0.3
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_rows_of_another_kind_are_far_and_ordinary_ones_seldom(whiten):
+    def rows(classes, seed):
+        return np.eye(30)[classes] + np.random.default_rng(seed).normal(0, 0.1, (len(classes), 30))
+
+    own = np.arange(2000) % 4
+    fitted = HCEPClassifier(whiten=whiten).fit(rows(own, 0), own)
+    assert 0.008 < fitted.explain(rows(own, 1))["far"].mean() < 0.035
+    assert fitted.explain(rows(own + 4, 2))["far"].all()
+
+
+@pytest.mark.parametrize("labels", [LEAVES, np.array([30, 4, -1, 100]), np.array([2.0, 0, 1, 7])])
+def test_a_saved_model_is_json_and_safetensors_and_gives_the_same_answers(labels, tmp_path):
+    x, y = drawn(300)
+    x, y = pd.DataFrame(x).add_prefix("f"), labels[(y[:, None] == LEAVES).argmax(axis=1)]
+    fitted = HCEPClassifier(dict(zip(labels, "aabb", strict=True)), whiten=True, risk=0.1).fit(x, y)
+    fitted.save(tmp_path / "m")
+    assert {p.name for p in tmp_path.glob("m/[!.]*")} == {"model.json", "model.safetensors"}
+    assert json.loads((tmp_path / "m" / "model.json").read_text())["format_version"] == 1
+    loaded = HCEPClassifier.load(tmp_path / "m")
+    for method in ("predict", "predict_proba", "transform"):
+        np.testing.assert_array_equal(*(getattr(m, method)(x) for m in (fitted, loaded)))
+    assert loaded.paths(x) == fitted.paths(x) and loaded.predict(x).dtype.kind == y.dtype.kind
+    assert clone(loaded).fit(x, y).paths(x) == fitted.paths(x)
+
+
+def test_it_loads_what_the_command_fitted(tmp_path):
+    explain("imagenette", None, tmp_path / "m", whiten=True, risk=0.01)
+    task, loaded = Labelled.load("imagenette"), HCEPClassifier.load(tmp_path / "m")
+    paths = loaded.paths(task.data.features[task.rows("test")])
+    written = pd.read_csv(tmp_path / "m" / "paths.csv", keep_default_na=False)["path"]
+    assert list(map("|".join, paths)) == written.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"risk": 5}, "risk is 5"),
+        ({"risk": "low"}, "risk: Input should be a valid number"),
+        ({"solver": "lasso"}, "'lasso'"),
+        ({"hierarchy": {"cat": "animal"}}, "lacks these labels of y: 'bus'"),
+        ({"hierarchy": "absent.csv"}, "absent.csv"),
+    ],
+)
+def test_refusals_name_the_cause(options, message):
+    with pytest.raises(HarpError, match=message):
+        HCEPClassifier(**options).fit(*drawn(40))
