@@ -73,17 +73,19 @@ def interval(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return replicates[0] - half, replicates[0] + half
 
 
-def interval_over_seeds(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def interval_over_seeds(
+    replicates: np.ndarray, *, less: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """95% limits of a mean over S seeds that cover seeds and patients, from (S, 1 + G, ...) values.
 
-    The two variances add, with Welch and Satterthwaite's degrees of freedom.
+    With `less`, of the difference from the mean of other seeds on the same patients. The variances
+    add, with Welch and Satterthwaite's degrees of freedom. One seed adds none.
     """
-    seeds, groups, mean = len(replicates), replicates.shape[1] - 1, replicates.mean(axis=0)
-    if seeds == 1:
-        return interval(mean)
-    patients = (groups - 1) * np.var(mean[1:], axis=0)
-    training = np.var(replicates[:, 0], axis=0, ddof=1) / seeds
-    share = training / np.maximum(patients + training, np.finfo(float).tiny)
-    freedom = 1 / (share**2 / (seeds - 1) + (1 - share) ** 2 / (groups - 1))
-    half = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(patients + training)
+    mean = replicates.mean(axis=0) - (0 if less is None else less.mean(axis=0))
+    parts = [((len(mean) - 2) * np.var(mean[1:], axis=0), len(mean) - 2)]
+    for seeds in (own[:, 0] for own in (replicates, less) if own is not None and len(own) > 1):
+        parts.append((np.var(seeds, axis=0, ddof=1) / len(seeds), len(seeds) - 1))
+    total = sum(variance for variance, _ in parts)
+    shares = sum((variance / np.where(total, total, 1)) ** 2 / count for variance, count in parts)
+    half = stats.t.ppf((1 + LEVEL) / 2, 1 / np.where(total, shares, 1)) * np.sqrt(total)
     return mean[0] - half, mean[0] + half

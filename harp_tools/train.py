@@ -108,7 +108,7 @@ class _Watched(Trainer):
 
 def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
     chosen, data, recipe = lab.preset, lab.data, fit.Recipe(lab.preset)
-    inputs = _inputs(lab, recipe)
+    inputs = run_inputs(lab, recipe)
     resumed = (out / checkpoints.ABOUT).exists()
     if resumed:
         _check_same_run(out, asdict(chosen.settings) | inputs)
@@ -148,7 +148,7 @@ def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
             saved = time.monotonic()
 
 
-def _inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
+def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
     """What a run depends on besides its settings. No code of ours: a later release resumes it."""
     inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
     options = set(recipe.values) - {field.name for field in fields(Settings)}

@@ -36,7 +36,8 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
+from harp_tools.io.portraits import stored
+from harp_tools.study.display import plots, portraits
 from harp_tools.study.display.prose import gap, plain, relative
 from harp_tools.study.experiments.anchored_rates import ANY_FINDING, AS_OFTEN
 from harp_tools.study.experiments.probes import DENSE
@@ -146,9 +147,25 @@ study.table(
 study.check("five", "all", "cost")
 
 # %% [markdown]
+# ## What the atoms look like
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+reserved = study.lab.source.findings.names
+shown = [
+    name for name in (*(study.ontology.names[v] for v in five), reserved[-1]) if name in reserved
+]
+if drawn := stored(study.data):
+    study.figure(
+        portraits.gallery(drawn, study.run(ours), {name: reserved.index(name) for name in shown}),
+        f"Reserved atoms. {portraits.CAPTION} The map shows view, build and lung volume; a small finding "
+        "is below its resolution.",
+        "Blurred average radiographs, each beside a map of what one reserved atom changes.",
+    )
+
+# %% [markdown]
 # ## Does the measure favour us?
 #
-# It does, in two ways. An atom that seldom fires cannot have a high AUROC, and ours fire far more
+# It could, in two ways. An atom that seldom fires cannot have a high AUROC, and ours fire more
 # often than plain ones. And our detectors resemble each other, so an atom may tell only that
 # *something* is wrong. Two baselines test this, each cut to fire as often as the concept's anchored
 # atom: the best of the plain dictionary's encoder rows, chosen on the training rows; and one detector

@@ -13,11 +13,15 @@
 # test whether they matter. It describes this in its section 5.6, and [`harp audit`](../auditing.md)
 # does it for anyone's dictionary. Here we audit HARP's dictionary at the first seed, from Python,
 # for five common findings.
+#
+# To see what the commands write, open <a href="../results/audit/audit.html">a whole audit</a> of the
+# anchored dictionary, or <a href="../results/audit/comparison.html">a comparison</a> of three methods.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
+from harp_tools.io.portraits import stored
+from harp_tools.study.display import plots, portraits
 from harp_tools.study.display.prose import plain
 from harp_tools.study.measure import CFS
 
@@ -28,7 +32,10 @@ min_support: Optional[int] = None
 seed: Optional[int] = None
 
 # %%
-from harp_tools.audit import audit
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from harp_tools.audit import audit, audit_folder, compare
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.anchored import five
 
@@ -50,6 +57,7 @@ result = audit(
     split=corpus.split[rows],
     known=labels.known[rows],
     views=corpus.views[rows],
+    columns={name: corpus.rows[name][rows] for name in corpus.covariates},
     features=corpus.features[rows],
     min_support=study.preset.min_support,
 )
@@ -111,6 +119,35 @@ study.figure(
 )
 
 # %% [markdown]
+# ## What do they show instead?
+#
+# The audit also scores each atom against the other columns of the data. And we can draw it, though the
+# book holds no image: a linear map from features to pixels turns its direction into a change of the
+# average radiograph.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+first = result.concepts["concept"][0]
+heaviest = result.atoms.query("concept == @first")["atom"][:4]
+own = result.detections.query("concept == @first").set_index("atom")["auroc"]
+rival = result.tracks.drop_duplicates("atom").set_index("atom")
+titles = {
+    f"Atom {j}: AUROC {own[j]:.2f}"
+    + (f"; {rival['value'][j]} {rival['auroc'][j]:.2f}" if j in rival.index else ""): j
+    for j in heaviest
+}
+if drawn := stored(corpus):
+    study.figure(
+        portraits.gallery(drawn, run, titles),
+        f"The four atoms that carry most of {first}'s activation, with their AUROC for it and for the "
+        f"column that they follow most. {portraits.CAPTION}",
+        "Four blurred average radiographs, each beside a map of what one atom changes.",
+    )
+study.say(f"""
+    For {(result.concepts["follows"] != "").sum()} of the {len(result.concepts)} findings, one of the atoms
+    follows another column, such as the view, better than it tells the finding.
+""")
+
+# %% [markdown]
 # ## Do they matter?
 #
 # We fit a probe on all the atoms, and then zero the dominant ones, or random ones that carry as
@@ -134,6 +171,26 @@ study.say(f"""
     {counted.sum()} of the {len(counted)} findings, sixteen selective atoms or fewer are enough.
 """)
 
+# %% [markdown]
+# ## The pages
+#
+# The two pages linked above come from these calls. They always use the bundled OpenI, so that no row of
+# yours reaches the book.
+
+# %%
+public = study.variant(data="openi", ontology="chest", min_support=50)
+with TemporaryDirectory() as name:
+    folder, saved = Path(name), {}
+    for method in ("plain", "harp", "anchored"):
+        for number, one in enumerate(public.runs(method)):
+            one.save(path := folder / f"{method}-{number}")
+            saved.setdefault(arm(method).label, []).append(path)
+    audit_folder("openi", folder / "audit", dictionary=folder / "anchored-0", by="view")
+    compare("openi", folder / "comparison", dictionaries=saved)
+    pages = {n: (folder / n / "index.html").read_text("utf-8") for n in ("audit", "comparison")}
+
 # %% tags=["remove-input"]
+for name, page in pages.items():
+    study.attach(f"{name}.html", page)
 study.check("audit", "whole")
 study.save()

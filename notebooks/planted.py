@@ -124,7 +124,8 @@ verdicts = study.records("planted-tests", metric="verdict").set_index("method")[
 fired = sum(verdicts[world.label] == "fires" for world, _ in halved)
 study.say(f"""
     The test fires for **{fired} of the {len(halved)}** halvings of F. Between two draws of one
-    world, its verdict is: **{verdicts[same[0].label]}**.
+    world, its verdict is: **{verdicts[same[0].label]}**. Concepts share one dictionary, so they rise and
+    fall together, and the test can fire by chance at one seed. That is why the verdicts ask for every seed.
 """)
 
 # %% tags=["remove-input"]

@@ -30,7 +30,7 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain
+from harp_tools.study.display.prose import plain, signed
 from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence, lowers
 from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
@@ -148,12 +148,22 @@ study.figure(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = [
-    f"- At strength {item}, target explained is {row['explained']:+.2f}, and real targets change CFS "
+    f"- At strength {item}, target explained is {signed(row['explained'], '.2f')}, and real targets change CFS "
     f"by {study.text('gain', 'cfs_change', item=item)} from shuffled ones "
     f"({study.interval('gain', 'cfs_change', item=item)})."
     for item, row in planted.iterrows()
 ]
 study.say("\n".join(lines))
+learnt, clear = gains["explained"] > 0, gains["high"] < 0
+study.say(f"""
+    Counting {plain(title)}, real targets clearly beat shuffled ones in **{(clear & learnt).sum()} of the
+    {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of the other
+    {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
+    {-gains["value"].min():.1%}, and along the planted strengths it
+    {"grows" if planted["value"].is_monotonic_decreasing else "does not grow steadily"} with target
+    explained. So that measure tells whether HARP can have an effect of its own, and says little about
+    its size.
+""")
 
 # %% [markdown]
 # ## If you hold MIMIC-CXR

@@ -21,7 +21,7 @@
 from typing import Optional
 
 from harp_tools.study.display import curve
-from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.display.prose import listed, relative, signed
 from harp_tools.study.experiments.claims import SHUFFLED
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -111,15 +111,15 @@ study.say(
     plain dictionary's to **{relative(ratio.max(), 1)}** it. In the paper it is
     {relative(theirs.min(), 1)} on {theirs.idxmin()}. HARP's is lower in {len(lower)} readings, and in
     {len(lower) - len(own)} of those, shuffled targets give at least half of the drop. The head
-    predicts held-out targets better than a constant in {(explained > 0).sum()}.
+    predicts held-out targets better than a constant in {(explained > 0).sum() or "none"}.
     """,
     summary=True,
 )
 study.say(f"""
     The readings in which shuffled targets give less than half:
-    {listed(f"“{name}” ({ratio[name] - 1:+.1%} against {fooled[name] - 1:+.1%})" for name in own)}.
-    These figures come from one seed, and in the book's reading another seed moves them by about a
-    point. Target explained is highest under “{explained.idxmax()}”, at {explained.max():+.2f}.
+    {listed(f"“{name}” ({signed(ratio[name] - 1, '.1%')} against {signed(fooled[name] - 1, '.1%')})" for name in own)}.
+    These figures come from one seed, so read a small gap beside the spread over seeds in
+    [the controls](controls.ipynb). Target explained is highest under “{explained.idxmax()}”, at {signed(explained.max(), ".2f")}.
 
     The level of CFS depends on the reading far more than on the method: the plain dictionary's runs
     from {wide["cfs", "Plain"].min():.0f} to {wide["cfs", "Plain"].max():.0f}. At the lowest,

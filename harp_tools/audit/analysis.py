@@ -1,7 +1,8 @@
 """The audit on arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from scipy.sparse import csgraph
 from harp_core import HarpError, sampling
 from harp_core._blocks import Matrix
 from harp_core.ontology import Ontology, membership
-from harp_tools.audit import fragmentation, probing
+from harp_tools.audit import atoms as described
+from harp_tools.audit import findings, fragmentation, probing
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
 from harp_tools.audit.rows import choose_rows, splits
@@ -20,7 +22,7 @@ from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
-DOMINANT, ILLUSTRATED, EXAMPLES_EACH, NEIGHBOURS, MOST_GROUPS = 5, 3, 4, 5, 20
+DOMINANT, ILLUSTRATED, NEIGHBOURS, MOST_GROUPS = 5, 3, 5, 20
 Column = Sequence[object] | np.ndarray
 
 
@@ -38,7 +40,10 @@ def audit(
     groups: Column | None = None,
     views: Column | None = None,
     ids: Column | None = None,
+    columns: Mapping[str, Column] | None = None,
     norms: np.ndarray | None = None,
+    decoder: np.ndarray | None = None,
+    atom_names: Mapping[int, str] | None = None,
     ontology: Ontology | None = None,
     min_support: int = 50,
     probes: bool = True,
@@ -53,6 +58,9 @@ def audit(
     default test, or all where there is no ``split``. The reference probe reads the (n, m)
     ``features``, or else all atoms. Activations are multiplied by the (d,) decoder ``norms``, if
     those are given. The null keeps each concept's mix of the rows' ``views``.
+
+    Atoms are also scored against ``columns``, such as age. The (d, m) ``decoder`` finds each one's
+    nearest atoms, which without it are those that fire with it.
 
     ``trained`` is true for the rows that trained the dictionary. They and their patients' other
     rows are scored only if ``on`` asks for them, and never test a probe.
@@ -74,56 +82,73 @@ def audit(
     if split is None:
         parts = np.where(seen, "train", parts)
     rows, on, warnings = choose_rows(parts, usable, seen, on, drawn=split is None)
-    group = _groups(_column(groups, "groups", np.full(count, ""))[rows])
+    group = checked_groups(_column(groups, "groups", np.full(count, ""))[rows])
     view = _column(views, "views", np.full(count, "")).astype(str)[rows]
     every = check_codes(codes, usable, norms)
+    others = {n: _column(c, n, np.full(count, ""))[rows] for n, c in (columns or {}).items()}
+    if decoder is not None and (np.ndim(decoder) != 2 or len(decoder) != len(every.weights)):
+        raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
     supported = sampling.supported(marks[rows], min_support)
     marks, names = marks[:, supported], [str(names[v]) for v in supported]
     z, y, who = every[rows], marks[rows], people[rows]
 
-    mass, support, members = z.mass(y), y.sum(axis=0), y.T.tolil().rows
+    mass, support, members = z.mass(y), y.sum(axis=0), y.T.tocsr()
     low, high = fragmentation.limits(z, y, mass, who, seed, progress)
     concepts = pd.DataFrame(
         {
             "concept": names,
             "support": support,
-            "patients": [len(np.unique(who[own])) for own in members],
+            "patients": np.diff((members @ membership(who[:, None], len(people))).indptr),
             "cfs": fragmentation.effective_atoms(mass),
             "cfs_low": low,
             "cfs_high": high,
             "cfs_null": fragmentation.null(z, y, who, view, seed, progress),
         }
     )
-    fires = z.mass(y, firing=True)
-    overall = z.mass(sparse.csr_array(np.ones((len(rows), 1))), firing=True).toarray()[0]
-    rates = overall / len(rows)
+    firing = z.firing()
+    rates, dominant = firing / len(rows), fragmentation.dominant(mass, DOMINANT)
     warnings += fragmentation.cautions(concepts, mass, rates)
-
-    dominant = fragmentation.dominant(mass, DOMINANT)
-    strongest = z.strongest(np.unique(np.concatenate(dominant)), EXAMPLES_EACH)
-    atoms, examples, totals = [], [], mass.sum(axis=1)
-    for v, name in enumerate(names):
-        rest, own = len(rows) - support[v] or np.nan, set(members[v])
-        for j in dominant[v]:
-            inside = fires[v, j]
-            firing = inside / support[v], (overall[j] - inside) / rest
-            atoms.append((name, j, mass[v, j] / totals[v], *firing))
-        for j in dominant[v][:ILLUSTRATED]:
-            examples += [(name, j, row_ids[rows[i]], a, i in own, "") for i, a in strongest[j]]
 
     probed = probing.unprobed(len(names), "not computed: probes were turned off")
     if probes:
         probe_rows, notes = probing.probe_rows(
             parts, people, usable & ~(seen & (parts == "test")), seed
         )
-        probed = probing.probe(every, marks, features, probe_rows, dominant, seed, progress)
+        probed = probing.probe(every, marks, features, probe_rows, dominant, people, seed, progress)
         warnings += notes
         if split is None or on != "test":
-            source = "a split drawn by patient" if split is None else "the given split"
-            warnings.append(
-                f"CFS is scored on {on} rows. Probes cannot be scored on rows that they were "
-                f"fitted on, so every AUROC comes from the test rows of {source}."
-            )
+            warnings.append(probing.elsewhere(on, drawn=split is None))
+
+    heavy = _pairs(dominant, names)
+    selective = _pairs([cell.split("|") if cell else [] for cell in probed.pop("tried")], names)
+    selective["counted"] = probed["atoms_to_inspect"].notna().to_numpy()[selective["v"]]
+    found = described.views(
+        z,
+        y,
+        names,
+        pd.concat([selective, heavy]),
+        firing=firing,
+        patients=who,
+        ids=row_ids[rows],
+        columns=others,
+        decoder=decoder,
+        atom_names=atom_names or {},
+        progress=progress,
+    )
+    examples = _examples(heavy, found.samples, y)
+    del found.samples["row"]
+    rivals = described.confounded(found.detections, found.tracks)
+    follows = (
+        rivals.drop_duplicates(["concept", "column"]).groupby("concept")["column"].agg("|".join)
+    )
+    concepts = concepts.join(probed).assign(follows=follows.reindex(names, fill_value="").tolist())
+    concepts["ontology_id"] = "" if ontology is None else concept_ids(ontology, names, given=True)
+    for column, own in rivals.groupby("column", sort=False):
+        marked = findings.these(concepts["concept"], concepts["concept"].isin(own["concept"]))
+        warnings.append(
+            f"For {marked}, a named atom follows the column {column!r} better than it tells the "
+            "concept. What it shows may be that column, and not the finding."
+        )
     subgroups = pd.DataFrame(columns=SUBGROUPS)
     if groups is not None:
         subgroups = fragmentation.subgroups(z, y, names, who, group, seed, progress)
@@ -134,9 +159,9 @@ def audit(
             )
     return Audit(
         title=title,
-        concepts=concepts.join(probed),
-        atoms=pd.DataFrame(atoms, columns=ATOMS),
-        examples=pd.DataFrame(examples, columns=EXAMPLES),
+        concepts=concepts,
+        atoms=_with_shares(heavy, mass).merge(found.detections, "left", ["concept", "atom"])[ATOMS],
+        examples=examples,
         neighbours={} if ontology is None else neighbours(ontology, names),
         subgroups=subgroups,
         summary={
@@ -146,13 +171,46 @@ def audit(
             "atoms": len(rates),
             "live": int((rates > 0).sum()),
             "always_on": int((rates >= fragmentation.ALWAYS_ON).sum()),
-            "fvu": None,
+            **dict.fromkeys(("fvu", "encoder", "portraits_explained")),
+            "nearest_by": "activations" if decoder is None else "decoder rows",
             "scaling": "activations as given"
             if norms is None
             else "activations multiplied by their atoms' decoder norms",
         },
         warnings=warnings,
+        selective=selective.drop(columns="v"),
+        **found._asdict(),
     )
+
+
+def _pairs(atoms: Sequence[Any], names: Sequence[str]) -> pd.DataFrame:
+    """From each concept's atoms to lines of `v`, `concept` and `atom`."""
+    v = np.arange(len(names)).repeat(list(map(len, atoms)))
+    numbers = np.array([int(atom) for own in atoms for atom in own], int)
+    return pd.DataFrame({"v": v, "concept": np.array(names, object)[v], "atom": numbers})
+
+
+def _with_shares(pairs: pd.DataFrame, mass: sparse.csr_array) -> pd.DataFrame:
+    v, atoms = pairs["v"].to_numpy(), pairs["atom"].to_numpy()
+    return pairs.assign(share=mass[v, atoms] / mass.sum(axis=1)[v] if len(v) else 0.0)
+
+
+def _examples(pairs: pd.DataFrame, samples: pd.DataFrame, labels: sparse.csr_array) -> pd.DataFrame:
+    """The strongest rows of each concept's heaviest atoms."""
+    strong = samples.loc[samples["kind"] == "strong", ["atom", "id", "activation", "image", "row"]]
+    found = pairs.groupby("v").head(ILLUSTRATED).merge(strong, on="atom")
+    has = labels[found["row"].to_numpy(), found["v"].to_numpy()] if len(found) else False
+    return found.assign(has_concept=has)[EXAMPLES]
+
+
+def concept_ids(ontology: Ontology, names: Sequence[str], *, given: bool) -> list[str]:
+    """Each name's id, or "". Unless the ontology was `given`, it must know half of the names."""
+    ids = [""] * len(names)
+    for place, name in enumerate(names):
+        with suppress(HarpError):  # an ambiguous label has no one id
+            ids[place] = "" if (v := ontology.find(name)) is None else ontology.concepts[v].id
+    # A stray word in common does not make these chest findings.
+    return ids if given or 2 * ids.count("") <= len(ids) else [""] * len(ids)
 
 
 def neighbours(ontology: Ontology, names: Sequence[str]) -> dict[str, list[str]]:
@@ -196,7 +254,7 @@ def _column(values: Column | None, name: str, default: np.ndarray) -> np.ndarray
     return column
 
 
-def _groups(values: np.ndarray) -> np.ndarray:
+def checked_groups(values: np.ndarray) -> np.ndarray:
     groups = np.where(pd.isna(values), "", values.astype(str))
     if (count := len(set(groups.tolist()) - {""})) > MOST_GROUPS:
         raise HarpError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csc_array
 
 from harp_core import HarpError
 from harp_core._blocks import Matrix
@@ -59,21 +60,18 @@ class Codes:
         whole.eliminate_zeros()
         return whole
 
-    def strongest(self, atoms: np.ndarray, count: int) -> dict[int, list[tuple[int, float]]]:
-        """For each of the atoms, up to `count` (row, activation), the strongest first."""
-        best: dict[int, list[tuple[int, float]]] = {int(atom): [] for atom in atoms}
-        for rows, block in self.blocks():
-            columns = sparse.csc_array(block[:, atoms])
-            for j, (atom, found) in enumerate(best.items()):
-                own = slice(*columns.indptr[j : j + 2])
-                values, where = columns.data[own], columns.indices[own]
-                if len(values) > count:  # a full sort of dense codes would take most of the time
-                    high = values >= np.partition(values, -count)[-count]
-                    values, where = values[high], where[high]
-                for i in np.lexsort((where, -values))[:count]:
-                    found.append((rows.start + int(where[i]), values[i] * self.weights[atom]))
-                found[:] = sorted(found, key=lambda pair: -pair[1])[:count]
-        return best
+    def firing(self) -> np.ndarray:
+        """(d,) the number of rows on which each atom fires."""
+        every = sparse.csr_array(np.ones((len(self.rows), 1)))
+        return self.mass(every, firing=True).toarray()[0].astype(np.int64)
+
+    def columns(self, atoms: np.ndarray) -> csc_array:
+        """(n, K) weighted codes of some atoms."""
+        parts = [sparse.csr_array(block[:, atoms]) for _, block in self.blocks()]
+        found = csc_array(sparse.vstack(parts, format="csr"), dtype=float)
+        found.data *= self.weights[atoms].repeat(np.diff(found.indptr))
+        found.eliminate_zeros()
+        return found
 
 
 def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None) -> Codes:

@@ -1,18 +1,19 @@
 """CFS with its interval and null, overall and in subgroups, and when not to trust it."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from harp_core import metrics, sampling, stats
+from harp_core import sampling, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
+from harp_tools.audit.detection import largest
+from harp_tools.audit.findings import concentrated, these
 from harp_tools.audit.result import SUBGROUPS
-from harp_tools.io.progress import Progress, metered
+from harp_tools.io.progress import Progress, metered, silent
 
 __all__: list[str] = []
 
@@ -33,9 +34,26 @@ def effective_atoms(mass: sparse.csr_array) -> np.ndarray:
 
 def dominant(mass: sparse.csr_array, count: int) -> list[np.ndarray]:
     """Each concept's heaviest atoms, the lower number first among equals."""
-    rows = (slice(start, stop) for start, stop in pairwise(mass.indptr))
-    atoms = mass.indices.astype(int)
-    return [atoms[own][np.lexsort((atoms[own], -mass.data[own]))[:count]] for own in rows]
+    concepts, atoms, _ = largest(mass.sorted_indices(), count)
+    return np.split(atoms, concepts.searchsorted(np.arange(1, mass.shape[0])))
+
+
+def replicates(
+    codes: Codes,
+    labels: sparse.csr_array,
+    mass: sparse.csr_array,
+    masks: np.ndarray,
+    progress: Progress,
+) -> np.ndarray:
+    """(1 + G, V) CFS on `jackknife_masks`. Mass adds over rows, so they cost one pass together."""
+    mass = mass.sorted_indices()
+    found, places = [effective_atoms(mass)], _places(mass)
+    for kept in metered(list(masks[1:]), progress, "Intervals"):
+        gone, rest = codes[~kept].mass(labels[~kept]), mass.data.copy()
+        rest[np.searchsorted(places, _places(gone))] -= gone.data
+        rest[rest <= 1e-6 * mass.data] = 0  # rounding must not pass for activation
+        found.append(effective_atoms(_with_values(mass, rest)))
+    return np.stack(found)
 
 
 def limits(
@@ -46,19 +64,11 @@ def limits(
     seed: int,
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(V,) 95% limits of CFS. Mass adds over rows, so all replicates cost one pass together."""
+    """(V,) 95% limits of CFS."""
     if len(np.unique(patients)) < 2:
         return np.full(mass.shape[0], np.nan), np.full(mass.shape[0], np.nan)
-    mass = mass.sorted_indices()
-    replicates, places = [effective_atoms(mass)], _places(mass)
-    for kept in metered(
-        list(stats.jackknife_masks(patients, seed=seed)[1:]), progress, "Intervals"
-    ):
-        gone, rest = codes[~kept].mass(labels[~kept]), mass.data.copy()
-        rest[np.searchsorted(places, _places(gone))] -= gone.data
-        rest[rest <= 1e-6 * mass.data] = 0  # rounding must not pass for activation
-        replicates.append(effective_atoms(_with_values(mass, rest)))
-    low, high = stats.interval(np.stack(replicates))
+    masks = stats.jackknife_masks(patients, seed=seed)
+    low, high = stats.interval(replicates(codes, labels, mass, masks, progress))
     return np.maximum(low, 1), high
 
 
@@ -98,32 +108,33 @@ def subgroups(
         own = {group: members[groups[members] == group] for group in orders}
         size = min((len(rows) for rows in own.values() if len(rows) >= LEAST_IN_GROUP), default=0)
         for group, rows in own.items():
-            found: list[Any] = [np.nan] * 3
+            found: list[Any] = [np.nan] * 5
             if len(rows) >= LEAST_IN_GROUP:
-                every, z = np.ones((len(rows), 1), bool), codes[rows].sparse()
-                cfs = metrics.cfs_at_size(
-                    z[:, np.union1d(z.indices, [0])],  # with no column at all, CFS would be 1
-                    every,
-                    patients=patients[rows],
-                    size=size,
-                    draws=DRAWS,
-                    seed=seed,
-                )
-                used, sets = np.unique(orders[group][:, :size], return_inverse=True)
-                mass = codes[used].mass(membership(sets.reshape(DRAWS, -1), len(used)).T.tocsr())
-                found = [size, _mean(cfs[:, 0]), _mean(effective_atoms(mass))]
+                drawn = orders[group][np.isin(orders[group], rows)].reshape(DRAWS, -1)[:, :size]
+                cfs, *span = _drawn_cfs(codes, drawn, patients, seed)
+                found = [size, cfs, _drawn_cfs(codes, orders[group][:, :size])[0], *span]
             records.append((name, group, len(rows), *map(float, found)))
     return pd.DataFrame(records, columns=SUBGROUPS)
 
 
+def _drawn_cfs(
+    codes: Codes, drawn: np.ndarray, patients: np.ndarray | None = None, seed: int = 0
+) -> tuple[Any, Any, Any]:
+    """The mean CFS of (draws, size) rows; with their `patients`, also its 95% limits."""
+    used, sets = np.unique(drawn, return_inverse=True)
+    marks = membership(sets.reshape(len(drawn), -1), len(used)).T.tocsr()
+    mass = codes[used].mass(marks)
+    if patients is None or len(np.unique(patients[used])) < 2:
+        return _mean(effective_atoms(mass)), np.nan, np.nan
+    masks = stats.jackknife_masks(patients[used], seed=seed)
+    means = _mean(replicates(codes[used], marks, mass, masks, silent).T)
+    low, high = stats.interval(means)
+    return means[0], np.maximum(low, 1), high
+
+
 def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) -> list[str]:
     """The reasons why a low CFS here may not mean what it seems to."""
-
-    def these(chosen: np.ndarray) -> str:
-        names = concepts["concept"][chosen].tolist()
-        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        return ", ".join(names[:5]) + more
-
+    names = concepts["concept"]
     found = []
     if (dead := int((rates == 0).sum())) >= len(rates) / 2:
         found.append(
@@ -135,18 +146,20 @@ def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) 
     if (swamped := mass @ always > 0.1 * mass.sum(axis=1)).any():
         found.append(
             f"Always-on atoms ({always.sum():,}, each firing on at least {ALWAYS_ON:.0%} of the "
-            f"rows) carry over a tenth of the activation of {these(swamped)}. They can make CFS "
-            "low, though they fire whether or not the concept is there."
+            f"rows) carry over a tenth of the activation of {these(names, swamped)}. They can "
+            "make CFS low, though they fire whether or not the concept is there."
         )
-    cfs, high, chance = concepts[["cfs", "cfs_high", "cfs_null"]].to_numpy().T
-    if (alike := (cfs >= 0.95 * chance) | (high >= chance)).any():
+    silent_here = concepts["cfs"].isna()
+    if (alike := ~concentrated(concepts) & ~silent_here).any():
         found.append(
-            f"For {alike.sum():,} of {len(cfs):,} concepts ({these(alike)}), CFS is not clearly "
-            "below its null, the score of as many rows picked at random. There it describes the "
-            "dictionary as a whole, and is no sign that the concept has atoms of its own."
+            f"For {these(names, alike)}, CFS is not clearly below its null, the score of as many "
+            "rows picked at random. There it describes the dictionary as a whole, and is no sign "
+            "that the concept has atoms of its own."
         )
-    if (silent := np.isnan(cfs)).any():
-        found.append(f"No atom fires on any row with {these(silent)}, so CFS is undefined there.")
+    if silent_here.any():
+        found.append(
+            f"No atom fires on any row with {these(names, silent_here)}, so CFS is undefined there."
+        )
     return found
 
 

@@ -1,4 +1,4 @@
-"""What an audit reads besides DATA."""
+"""What an audit reads besides DATA, and a dictionary's codes and errors on its rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,10 +9,12 @@ from safetensors import safe_open
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import Matrix, read_rows
+from harp_core._blocks import CHUNK, Matrix, chunks, read_rows
+from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
 from harp_tools.io.files import user_path
+from harp_tools.io.progress import Meter, Progress
 
 __all__: list[str] = []
 
@@ -86,6 +88,34 @@ def finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
             "Encode that row again, or remove it from both files."
         )
     return x
+
+
+def encode(model: Dictionary, data: Data, rows: np.ndarray, progress: Progress) -> sparse.csr_array:
+    """Codes for every row, empty outside the sorted `rows`, whose features may be NaN."""
+    blocks = _blocks(rows, progress, "Rows encoded")
+    codes = sparse.vstack([model.encode(finite_rows(data, own)) for own in blocks], format="csr")
+    starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]
+    return sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
+
+
+def errors(model: Dictionary, data: Data, rows: np.ndarray, progress: Progress) -> np.ndarray:
+    """(2, n) each row's squared distance from its reconstruction, and from the rows' mean."""
+    mean, found = (
+        sum(x.double().sum(0).numpy() for x in chunks(data.features, rows)) / len(rows),
+        [],
+    )
+    for own in _blocks(rows, progress, "Rows reconstructed"):
+        x = finite_rows(data, own)
+        gaps = x - model.decode(model.encode(x)), x - mean
+        found.append([np.square(gap).sum(axis=1, dtype=float) for gap in gaps])
+    return np.hstack(found)
+
+
+def _blocks(rows: np.ndarray, progress: Progress, what: str) -> Iterator[np.ndarray]:
+    meter = Meter(progress, what, len(rows))
+    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+        yield block
+        meter.advance(len(block))
 
 
 @contextmanager

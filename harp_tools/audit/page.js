@@ -1,5 +1,5 @@
 const table = document.getElementById("concepts");
-const headings = [...table.tHead.rows[0].cells];
+const headings = [...table.tHead.rows[0].cells].filter((cell) => cell.querySelector("button"));
 const rows = [...table.tBodies[0].rows];
 const names = new Intl.Collator("en", { numeric: true });
 
@@ -17,3 +17,23 @@ headings.forEach((heading, column) => {
     table.tBodies[0].append(...[...rows].sort((a, b) => compare(a.cells[column], b.cells[column])));
   });
 });
+
+const large = document.getElementById("large");
+document.addEventListener("click", (event) => {
+  const button = event.target.closest(".studies button");
+  if (!button) return;
+  large.querySelector("use").setAttribute("href", button.querySelector("use").getAttribute("href"));
+  large.querySelector("span").textContent = button.parentElement.textContent;
+  large.showModal();
+});
+
+const atoms = document.querySelector("#atoms[data-packed]");
+if (atoms) {
+  const bytes = Uint8Array.from(atob(atoms.dataset.packed), (letter) => letter.charCodeAt(0));
+  const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  new Response(text).text().then((views) => {
+    atoms.insertAdjacentHTML("beforeend", views);
+    delete atoms.dataset.packed;
+    if (location.hash.startsWith("#atom-")) location.replace(location.hash);
+  });
+}

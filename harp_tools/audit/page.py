@@ -1,21 +1,33 @@
 """An audit as one HTML page, which needs no other file and no network."""
 
-import math
+import gzip
+from base64 import b64encode
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from markupsafe import Markup
+from PIL import Image
 
+from harp_core.inspection import SELECTIVE
+from harp_tools.audit import findings
+from harp_tools.audit.atoms import confounded
 from harp_tools.audit.result import Audit
+from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io import pages
+from harp_tools.io.portraits import LABEL
 
 __all__: list[str] = []
 
-#: Pixels along a thumbnail's longer side.
-THUMBNAIL = 128
-#: Decoding full-size images is the slow part, and each adds about 3 kB to the page.
-MAX_IMAGES = 1500
+#: Pixels along an image's longer side. It is stored once, and shown small until it is opened.
+SIDE = 768
+#: Decoding images is the slow part, and a radiograph adds about 40 kB to the page.
+MAX_IMAGES = 800
+#: Past this many atoms, their views are stored compressed, and the page's script unpacks them.
+UNPACKED = 600
+NAMED_POINTS = 8
 
 Row = dict[Any, Any]
 
@@ -29,83 +41,142 @@ class Pictures(NamedTuple):
 
 def render(audit: Audit) -> str:
     """The whole page. Write it as UTF-8."""
-    # Anchors are positions, because a label can hold anything.
-    concepts = [
-        row | {"anchor": f"concept-{place}", "excess": _excess(row)}
-        for place, row in enumerate(audit.concepts.to_dict("records"), start=1)
-    ]
-    examples = _by_concept(audit.examples)
+    table = audit.concepts.assign(
+        excess=audit.concepts["cfs"] / audit.concepts["cfs_null"] - 1,
+        confirmed=findings.confirmed(audit.concepts),
+        # Anchors are positions, because a label can hold anything.
+        anchor=[f"concept-{place + 1}" for place in range(len(audit.concepts))],
+    )
+    concepts, pictures = table.to_dict("records"), _pictures(audit)
+    shared = {
+        "anchors": dict(zip(table["concept"], table["anchor"], strict=True)),
+        "named": dict(zip(audit.profiles["atom"], audit.profiles["name"], strict=True)),
+        "pictures": pictures,
+    }
+    views = _views(audit, shared)
+    packed = gzip.compress("".join(views[UNPACKED:]).encode(), 4, mtime=0)
     return pages.render(
         Path(__file__).with_name("page.html.j2"),
         title=audit.title,
-        paths=_paths,
         audit=audit,
+        sentences=findings.sentences(audit),
         concepts=concepts,
-        anchors={row["concept"]: row["anchor"] for row in concepts},
-        atoms=_by_concept(audit.atoms),
-        examples=examples,
-        subgroups=_by_concept(audit.subgroups),
+        atoms=_concept_atoms(audit),
+        subgroups=_by(audit.subgroups, "concept"),
         plot=_plot(concepts),
-        pictures=_pictures(examples),
-        side=THUMBNAIL,
+        views=Markup("".join(views[:UNPACKED])),
+        packed=b64encode(packed).decode() if views[UNPACKED:] else "",
+        side=SIDE,
+        selective=SELECTIVE,
+        **shared,
     )
 
 
-def _excess(row: Row) -> float:
-    return row["cfs"] / row["cfs_null"] - 1 if row["cfs_null"] > 0 else math.nan
-
-
-def _paths(cell: Any) -> list[str]:
-    return (
-        [part.strip() for part in str(cell).split("|") if part.strip()] if pages.known(cell) else []
-    )
-
-
-def _by_concept(table: pd.DataFrame) -> dict[str, list[Row]]:
+def _by(table: pd.DataFrame, key: str) -> dict[Any, list[tuple]]:
+    """Each key's rows, as tuples of the other columns."""
     groups = defaultdict(list)
-    for row in table.to_dict("records"):
-        groups[row["concept"]].append(row)
+    others = (table[name].tolist() for name in table.columns if name != key)
+    for value, row in zip(table[key].tolist(), zip(*others, strict=True), strict=True):
+        groups[value].append(row)
     return dict(groups)
 
 
+def _texts(table: pd.DataFrame, form: str, *columns: str) -> list[str]:
+    """Formatted ahead, as a template's filter for each of many cells would be slow."""
+    rows = zip(*(table[name].tolist() for name in columns), strict=True)
+    return [form.format(*row).replace("nan", "–").replace("–%", "–") for row in rows]
+
+
+def _scored(table: pd.DataFrame) -> list[str]:
+    return _texts(table, "{:.2f} ({:.2f} to {:.2f})", "auroc", "low", "high")
+
+
+def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
+    """For each concept: atom, role, AUROC, firing rates, whether it is selective, and a rival."""
+    dominant = audit.atoms[["concept", "atom"]].assign(
+        role=_texts(audit.atoms, "{:.1%} of the activity", "share")
+    )
+    chosen = audit.selective.assign(
+        role=audit.selective["counted"].map({True: "to inspect", False: "among the best found"})
+    )
+    roles = pd.concat([chosen[dominant.columns], dominant]).astype({"atom": int})
+    again = roles.duplicated(["concept", "atom"])
+    roles = roles[~again].merge(roles[again], "left", ["concept", "atom"], suffixes=("", "_too"))
+    roles["role"] += ("; " + roles["role_too"].astype(object)).fillna("")
+    rivals = confounded(audit.detections, audit.tracks).drop_duplicates(["concept", "atom"])
+    rivals = rivals[["concept", "atom"]].assign(
+        rival=_texts(rivals, "{:.2f}", "auroc"), column=rivals["column"], value=rivals["value"]
+    )
+    found = roles.merge(audit.detections, on=["concept", "atom"]).merge(
+        rivals, "left", ["concept", "atom"]
+    )
+    shown = found[["concept", "atom", "role"]].assign(
+        auroc=_scored(found),
+        inverse=found["high"] < 0.5,
+        fires=_texts(found, "{:.0%} / {:.0%}", "fires_with", "fires_without"),
+        loose=found["fires_without"] > SELECTIVE,
+        **{name: found[name].astype(object).fillna("") for name in ("column", "value", "rival")},
+    )
+    return _by(shown, "concept")
+
+
+def _views(audit: Audit, shared: dict[str, Any]) -> list[str]:
+    """Each atom's part of the page."""
+    found, tracks, samples = audit.detections, audit.tracks, audit.samples
+    parts = {
+        "detects": found[["atom", "concept"]].assign(
+            auroc=_scored(found), inverse=found["high"] < 0.5
+        ),
+        "tracks": tracks[["atom", "column", "value"]].assign(auroc=_scored(tracks)),
+        "samples": samples[["atom", "kind", "id", "concept", "has_concept", "image"]].assign(
+            activation=_texts(samples, "{:.3g}", "activation")
+        ),
+        "nearest": audit.nearest[["atom", "other"]].assign(
+            cosine=_texts(audit.nearest, "{:.2f}", "cosine")
+        ),
+    }
+    grouped = [_by(table, "atom") for table in parts.values()]
+    view = pages.macros(
+        Path(__file__).with_name("atom.html.j2"), label=LABEL, side=SIDE, **shared
+    ).view
+    portraits = {
+        atom: pages.jpeg(Image.fromarray(drawn)) for atom, drawn in audit.portraits.items()
+    }
+    rates = _texts(audit.profiles, "{:.1%}", "fires")
+    return [
+        view(atom, rate, portraits.get(atom), *(group.get(atom, ()) for group in grouped))
+        for atom, rate in zip(audit.profiles["atom"].tolist(), rates, strict=True)
+    ]
+
+
 def _plot(concepts: list[Row]) -> dict[str, Any]:
-    """Positions from 0 to 1. Both axes share a scale, so the diagonal means "as random"."""
+    """Both axes share a scale, so the diagonal means "as random"."""
     drawn = [row for row in concepts if pages.known(row["excess"])]
     if not drawn:
         return {"points": []}
     values = [row[name] for row in drawn for name in ("cfs", "cfs_null")]
-    margin = max(0.04 * (max(values) - min(values)), 0.5)
-    low, high = max(min(values) - margin, 0), max(values) + margin
-    power = 10 ** math.floor(math.log10((high - low) / 6))
-    step = next(power * m for m in (1, 2, 5, 10) if (high - low) / (power * m) <= 6)
-    ticks = [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
-
-    def place(value: float) -> float:
-        return (value - low) / (high - low)
-
-    return {
-        "points": [(place(row["cfs_null"]), place(row["cfs"]), row) for row in drawn],
-        "ticks": [(place(tick), f"{tick:,g}") for tick in ticks],
-        "below": sum(row["excess"] < 0 for row in drawn),
-        "lowest": min(drawn, key=lambda row: row["excess"]),
-        "median": pd.Series([row["excess"] for row in drawn]).median(),
-    }
+    x, y = Axis.around(values, 64, 384), Axis.around(values, 330, 10)
+    points = [(x.at(row["cfs_null"]), y.at(row["cfs"]), row) for row in drawn]
+    furthest = sorted(points, key=lambda point: -abs(point[2]["excess"]))[:NAMED_POINTS]
+    names = labelled((across, up, row["concept"]) for across, up, row in furthest)
+    return {"x": x, "y": y, "points": points, "names": names}
 
 
-def _pictures(examples: dict[str, list[Row]]) -> Pictures:
-    """One thumbnail for each file, however many studies show it."""
-    # Every concept's first study goes before any second one, so that the limit falls evenly.
-    ranked = [pair for rows in examples.values() for pair in enumerate(rows)]
-    ranked.sort(key=lambda pair: pair[0])
-    paths = list(dict.fromkeys(path for _, row in ranked for path in _paths(row["image"])))
+def _pictures(audit: Audit) -> Pictures:
+    """One image for each file, however many atoms show it."""
+    shown = audit.samples[audit.samples["image"] != ""]
+    # Every atom's first study of each kind goes before any second, so that the limit falls evenly.
+    turn = shown.groupby(["atom", "kind"]).cumcount() + (shown["kind"] != "strong") / 2
+    paths = shown["image"].iloc[turn.to_numpy().argsort(kind="stable")].unique().tolist()
     pictures = Pictures([], {}, {}, [])
-    for path in paths[:MAX_IMAGES]:
-        jpeg, problem = pages.picture(path, THUMBNAIL)
-        if problem:
-            pictures.problems[path] = problem
-        else:
-            pictures.places[path] = len(pictures.jpegs)
-            pictures.jpegs.append(jpeg)
+    with ThreadPoolExecutor(4) as pool:
+        read = pool.map(lambda path: pages.picture(path, SIDE), paths[:MAX_IMAGES])
+        for path, (jpeg, problem) in zip(paths, read, strict=False):
+            if problem:
+                pictures.problems[path] = problem
+            else:
+                pictures.places[path] = len(pictures.jpegs)
+                pictures.jpegs.append(jpeg)
     if pictures.problems:
         pictures.notes.append(
             f"{len(pictures.problems):,} of {len(paths):,} images could not be read. "
@@ -114,6 +185,6 @@ def _pictures(examples: dict[str, list[Row]]) -> Pictures:
     if len(paths) > MAX_IMAGES:
         pictures.notes.append(
             f"To keep the page small, {len(paths) - MAX_IMAGES:,} of {len(paths):,} images are "
-            "left out, from the end of each concept's list."
+            "left out, from the end of each atom's examples."
         )
     return pictures

@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, inspection, probes
+from harp_core import HarpError, inspection, probes, stats
 from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.result import CONCEPTS
 from harp_tools.io.progress import Meter, Progress, metered
+from harp_tools.runs.scored_rows import mean_auroc
 
 __all__: list[str] = []
 
 DRAWS = 20
+#: Where no count is reached, this many of the best selective atoms are still named.
+TRIED = 2
 #: From this share of non-zero values on, probes fit faster on a dense copy of the codes.
 DENSE = 0.2
 #: Dense inputs with this many values are fitted for all concepts at once.
@@ -23,9 +26,29 @@ PARTS = ("training", "validation", "test")
 
 
 def unprobed(count: int, status: str) -> pd.DataFrame:
-    """The probes' columns with no numbers, and the reason."""
-    columns = CONCEPTS[CONCEPTS.index("atoms_to_inspect") :]
-    return pd.DataFrame(np.nan, range(count), columns).assign(inspect_status=status)
+    """The probes' columns with no numbers, and the reason. `tried` names selective atoms."""
+    columns = CONCEPTS[CONCEPTS.index("atoms_to_inspect") : CONCEPTS.index("follows")]
+    blank = pd.DataFrame(np.nan, range(count), columns)
+    return blank.assign(inspect_status=status, inspect_atoms="", tried="")
+
+
+def elsewhere(on: str, *, drawn: bool) -> str:
+    source = "a split drawn by patient" if drawn else "the given split"
+    return (
+        f"CFS is scored on {on} rows. Probes cannot be scored on rows that they were fitted on, so "
+        f"their AUROCs come from the test rows of {source}."
+    )
+
+
+def fit(
+    x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray, what: str, progress: Progress
+) -> probes.Linear:
+    if not isinstance(x, np.ndarray) and x.nnz >= DENSE * np.prod(x.shape):
+        x = x.toarray()
+    # The search ends as soon as a weaker penalty does worse, so this is the most it can take.
+    meter = Meter(progress, f"Fits on {what}, at most", len(probes.PENALTIES) * y.shape[1])
+    large = isinstance(x, np.ndarray) and x.size >= LARGE
+    return probes.logistic(x, y, x_val, y_val, together=large, on_fit=meter.advance)
 
 
 def probe_rows(
@@ -47,6 +70,7 @@ def probe(
     features: np.ndarray | None,
     parts: Sequence[np.ndarray],
     dominant: Sequence[np.ndarray],
+    patients: np.ndarray,
     seed: int,
     progress: Progress,
 ) -> pd.DataFrame:
@@ -63,15 +87,7 @@ def probe(
         return table
 
     z, y = [codes[rows].sparse() for rows in parts], [part[:, fitted] for part in truth]
-
-    def fit(x: Matrix, x_val: Matrix, what: str) -> probes.Linear:
-        # The search ends as soon as a weaker penalty does worse, so this is the most it can take.
-        meter = Meter(progress, f"Fits on {what}, at most", len(probes.PENALTIES) * len(fitted))
-        large = isinstance(x, np.ndarray) and x.size >= LARGE
-        return probes.logistic(x, y[0], x_val, y[1], together=large, on_fit=meter.advance)
-
-    dense = z[0].nnz >= DENSE * np.prod(z[0].shape)
-    on_atoms = fit(z[0].toarray() if dense else z[0], z[1], "atoms")
+    on_atoms = fit(z[0], y[0], z[1], y[1], "atoms", progress)
     x, reference = z, on_atoms
     if features is not None:
         x = [np.asarray(features[rows], np.float32) for rows in parts]
@@ -80,9 +96,12 @@ def probe(
                 raise HarpError(
                     f"The features hold NaN or infinite values in row {bad[0]:,}. Remove it."
                 )
-        reference = fit(x[0], x[1], "features")
+        reference = fit(x[0], y[0], x[1], y[1], "features", progress)
     reference_val = probes.auroc(reference(x[1]), y[1])
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
+    table.loc[fitted, "reference_val_auroc"] = reference_val
+    tested = patients[parts[2]]
+    masks = stats.jackknife_masks(tested, seed=seed) if len(np.unique(tested)) > 1 else None
     table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
 
     for j, v in enumerate(metered(fitted, progress, "Concepts inspected")):
@@ -93,10 +112,16 @@ def probe(
             continue
         found = inspection.inspect(z[0], y[0][:, j], z[1], y[1][:, j], float(reference_val[j]))
         table.loc[v, "inspect_status"] = found.status
+        table.loc[v, "tried"] = "|".join(map(str, found.atoms[: found.count or TRIED]))
         if found.count is not None:
+            table.loc[v, "inspect_atoms"] = table.loc[v, "tried"]
             table.loc[v, "atoms_to_inspect"] = found.count
             scores = found.scores(z[2], found.count)
             table.loc[v, "inspect_auroc"] = float(probes.auroc(scores, y[2][:, j]))
+            if masks is not None:
+                each = np.array([[probes.auroc(scores[keep], y[2][keep, j])] for keep in masks])
+                span = np.clip(stats.interval(mean_auroc(each)), 0, 1)
+                table.loc[v, ["inspect_auroc_low", "inspect_auroc_high"]] = span
     return table
 
 

@@ -1,32 +1,33 @@
 """The audit from files to files."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from harp_core import HarpError, sampling
-from harp_core._blocks import CHUNK, chunks
 from harp_core.dictionary import Dictionary
 from harp_tools.audit import analysis, page
-from harp_tools.audit.inputs import finite_rows, group_column, load_codes, unchanged
+from harp_tools.audit.atoms import Views
+from harp_tools.audit.inputs import encode, errors, group_column, load_codes, unchanged
 from harp_tools.audit.origin import Origin, trace
 from harp_tools.audit.result import Audit
 from harp_tools.audit.rows import choose_rows
-from harp_tools.io.checkpoints import load_dictionary
+from harp_tools.io import portraits
+from harp_tools.io.checkpoints import ABOUT, load_dictionary
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import claimed_folder, whole_folder, write_json
+from harp_tools.io.files import claimed_folder, read_json, user_path, whole_folder, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.progress import Meter, Progress, silent
+from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__: list[str] = []
 
 KIND = "audit"
+#: Each adds about 4 kB to the page.
+MOST_PORTRAITS = 400
 
 
 def audit_folder(
@@ -73,7 +74,7 @@ def audit_folder(
             if model is None:
                 matrix = load_codes(str(codes), count)
             else:
-                matrix = _encode(
+                matrix = encode(
                     model, loaded, np.flatnonzero(known) if probes else scored, progress
                 )
             found = analysis.audit(
@@ -90,6 +91,9 @@ def audit_folder(
                 views=loaded.views,
                 ids=loaded.rows["id"].to_numpy(),
                 norms=model.norms if model is not None and unit_atoms else None,
+                columns={name: loaded.rows[name].to_numpy() for name in loaded.covariates},
+                decoder=None if model is None else model.decoder.numpy(),
+                atom_names=_atom_names(dictionary),
                 ontology=graph,
                 min_support=min_support,
                 probes=probes,
@@ -97,8 +101,14 @@ def audit_folder(
                 title=f"Audit of {Path(dictionary or str(codes)).resolve().name} on {loaded.title}",
                 progress=progress,
             )
-            fvu = None if model is None else _unexplained(model, loaded, scored, progress)
-        found.summary["fvu"] = fvu
+            fvu = None
+            if model is not None:
+                missed, spread = errors(model, loaded, scored, progress).sum(axis=1)
+                fvu = float(missed / spread) if spread else None
+                found = _portrayed(found, model, loaded, unit_atoms, seed, progress)
+        found.summary.update(
+            fvu=fvu, encoder=None if loaded.encoder == Data.encoder else loaded.encoder
+        )
         notes = list(loaded.notes)
         if fvu is not None and fvu > 1:
             notes.append(
@@ -111,12 +121,17 @@ def audit_folder(
             notes.append(
                 f"The ontology lacks {missing:,} of the concepts, which have no neighbours."
             )
-        if ontology is None and 2 * len(found.neighbours) < len(found.concepts):
-            found.neighbours.clear()  # a stray word in common does not make these chest findings
+        ids = analysis.concept_ids(
+            graph, found.concepts["concept"].tolist(), given=ontology is not None
+        )
+        found.concepts["ontology_id"] = ids
+        if not any(ids):
+            found.neighbours.clear()
         if loaded.restricted:
             notes.append("These data are restricted, so no example rows are shown.")
         warnings = origin.notes + found.warnings + notes
-        found = replace(found, examples=_shown(found.examples, loaded), warnings=warnings)
+        examples, samples = (_shown(table, loaded) for table in (found.examples, found.samples))
+        found = replace(found, examples=examples, samples=samples, warnings=warnings)
         _write(found, out)
     return found
 
@@ -133,34 +148,15 @@ def _scored(
     return choose_rows(parts, known, trained, split, drawn=drawn)[0], int((~known[asked]).sum())
 
 
-def _encode(
-    model: Dictionary, data: Data, rows: np.ndarray, progress: Progress
-) -> sparse.csr_array:
-    """Codes for every row, empty outside the sorted `rows`, whose features may be NaN."""
-    blocks = _blocks(rows, progress, "Rows encoded")
-    codes = sparse.vstack([model.encode(finite_rows(data, own)) for own in blocks], format="csr")
-    starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]
-    return sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
-
-
-def _unexplained(
-    model: Dictionary, data: Data, rows: np.ndarray, progress: Progress
-) -> float | None:
-    """The share of the rows' variance that their reconstructions miss."""
-    mean = sum(x.double().sum(0).numpy() for x in chunks(data.features, rows)) / len(rows)
-    error = spread = 0.0
-    for own in _blocks(rows, progress, "Rows reconstructed"):
-        x = finite_rows(data, own)
-        error += np.square(x - model.decode(model.encode(x))).sum(dtype=float)
-        spread += np.square(x - mean).sum()
-    return float(error / spread) if spread else None
-
-
-def _blocks(rows: np.ndarray, progress: Progress, what: str) -> Iterator[np.ndarray]:
-    meter = Meter(progress, what, len(rows))
-    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-        yield block
-        meter.advance(len(block))
+def _atom_names(dictionary: str | Path | None) -> dict[int, str]:
+    """An anchored or supervised dictionary reserves its first atoms."""
+    about = user_path(dictionary or "") / ABOUT
+    names = (
+        read_json(about).get("inputs", {}).get("reserved concepts")
+        if dictionary and about.is_file()
+        else None
+    )
+    return dict(enumerate(map(str, names))) if isinstance(names, list) else {}
 
 
 def _shown(examples: pd.DataFrame, data: Data) -> pd.DataFrame:
@@ -173,6 +169,30 @@ def _shown(examples: pd.DataFrame, data: Data) -> pd.DataFrame:
     return examples.assign(image=[str(own[0]) if own else "" for own in paths])
 
 
+def _portrayed(
+    found: Audit, model: Dictionary, data: Data, unit_atoms: bool, seed: int, progress: Progress
+) -> Audit:
+    """With portraits, from the folder's own map or else from one fitted to its images."""
+    drawn = portraits.stored(data)
+    if drawn is None and "image" in data.rows and not data.restricted:
+        drawn = portraits.fit(data, data.select("all"), seed, progress)
+        if drawn is None or drawn.explained <= 0:
+            why = (
+                "the features predict nothing of held-out images"
+                if drawn
+                else f"they need {portraits.LEAST} readable rows of one image"
+            )
+            return replace(found, warnings=[*found.warnings, f"There are no portraits: {why}."])
+    if drawn is None:
+        return found
+    first = pd.concat([found.selective, found.atoms])["atom"].unique()[:MOST_PORTRAITS].astype(int)
+    typical = found.profiles.set_index("atom")["typical"][first].to_numpy()
+    sizes = typical / (model.norms[first].clip(1e-30) if unit_atoms else 1)
+    steps = sizes[:, None] * model.decoder.numpy()[first]
+    found.summary["portraits_explained"] = None if np.isnan(drawn.explained) else drawn.explained
+    return replace(found, portraits=dict(zip(first.tolist(), map(drawn.draw, steps), strict=True)))
+
+
 def _write(found: Audit, out: str | Path) -> None:
     pairs = [(name, other) for name, others in found.neighbours.items() for other in others]
     tables = {
@@ -180,6 +200,7 @@ def _write(found: Audit, out: str | Path) -> None:
         "examples": found.examples,
         "neighbours": pd.DataFrame(pairs, columns=["concept", "neighbour"]),
         "subgroups": found.subgroups,
+        **{name: getattr(found, name) for name in ("selective", *Views._fields)},
     }
     with whole_folder(out, KIND) as staged:
         (staged / "index.html").write_text(page.render(found), encoding="utf-8")

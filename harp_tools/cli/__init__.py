@@ -20,8 +20,8 @@ from harp_tools.cli import (
 __all__ = ["main"]
 
 
-COMMANDS = [reproduce.reproduce, train.train, audit.audit, export.export, explain.explain]
-COMMANDS += [ontology.ontology, prepare.prepare, concepts.concepts, encode.encode]
+COMMANDS = [reproduce.reproduce, train.train, audit.audit, audit.compare, export.export]
+COMMANDS += [explain.explain, ontology.ontology, prepare.prepare, concepts.concepts, encode.encode]
 
 
 @click.group(commands=COMMANDS)

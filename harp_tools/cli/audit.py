@@ -1,6 +1,6 @@
-"""`harp audit`."""
+"""`harp audit` and `harp compare`."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import click
@@ -16,12 +16,42 @@ def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ..
     if len(values) > 1:
         raise HarpError(
             f"{option.opts[0]} is given {len(values)} times, but takes one value. "
-            "Run one audit for each."
+            "Run the command once for each, or rank dictionaries with `harp compare`."
         )
     return values[0] if values else None
 
 
 single = partial(click.option, multiple=True, callback=_once)
+
+
+OPTIONS = (
+    single("--out", type=PATH, required=True, metavar="DIR", help="Where index.html goes."),
+    click.option(
+        "--min-support",
+        type=click.IntRange(min=1),
+        default=50,
+        show_default=True,
+        metavar="N",
+        help="The fewest scored rows that a concept needs.",
+    ),
+    single("--split", metavar="NAME|all", help="The rows to score. Default: held-out ones."),
+    single("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes."),
+    single("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits."),
+    click.option(
+        "--probes/--no-probes", default=True, help="Fit probes (the default), or save time."
+    ),
+    click.option("--unit-atoms", is_flag=True, help="Multiply activations by decoder norms."),
+    click.option(
+        "--allow-other-encoder",
+        is_flag=True,
+        help="Go on though another encoder made the features.",
+    ),
+    click.option("--seed", type=int, default=0, metavar="N", help="For nulls and drawn splits."),
+)
+
+
+def shared_options(command: Any) -> Any:
+    return reduce(lambda decorated, option: option(decorated), reversed(OPTIONS), command)
 
 
 @click.command()
@@ -33,28 +63,32 @@ single = partial(click.option, multiple=True, callback=_once)
     help="Ours, SAELens's, sparsify's or dictionary_learning's.",
 )
 @single("--codes", type=PATH, metavar="FILE", help="Instead: a .npy, .npz or .safetensors.")
-@single("--out", type=PATH, required=True, metavar="DIR", help="Where index.html goes.")
-@click.option(
-    "--min-support",
-    type=click.IntRange(min=1),
-    default=50,
-    show_default=True,
-    metavar="N",
-    help="The fewest scored rows that a concept needs.",
-)
-@single("--split", metavar="NAME|all", help="The rows to score. Default: held-out ones.")
-@single("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes.")
-@single("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits.")
-@click.option("--probes/--no-probes", default=True, help="Fit probes (the default), or save time.")
-@click.option("--unit-atoms", is_flag=True, help="Multiply activations by decoder norms.")
-@click.option(
-    "--allow-other-encoder", is_flag=True, help="Go on though another encoder made the features."
-)
-@click.option("--seed", type=int, default=0, metavar="N", help="For nulls and drawn splits.")
+@shared_options
 def audit(**options: Any) -> None:
     """Report how a dictionary, or its codes, holds the concepts of DATA."""
     from harp_tools.audit import audit_folder
 
     for warning in audit_folder(progress=progress, **options).warnings:
         progress(f"Note: {warning}")
+    click.echo(options["out"] / "index.html")
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--dictionary", "dictionaries", multiple=True, metavar="[NAME=]DIR", help="Repeatable."
+)
+@click.option("--codes", multiple=True, metavar="[NAME=]FILE", help="Repeatable.")
+@shared_options
+def compare(**options: Any) -> None:
+    """Score dictionaries and codes on the same rows of DATA.
+
+    A name that is repeated means seeds of one method.
+    """
+    from harp_tools.audit import compare
+    from harp_tools.audit.comparison_page import findings
+
+    found = compare(progress=progress, **options)
+    for line in (*findings(found), *(f"Note: {warning}" for warning in found.warnings)):
+        progress(line)
     click.echo(options["out"] / "index.html")

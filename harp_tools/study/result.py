@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from harp_core import HarpError
 from harp_core.dictionary import Dictionary
 from harp_core.model import Anchors, take
 from harp_core.training import Trained
+from harp_tools.io.checkpoints import roster, save_trained
+from harp_tools.io.progress import silent
 from harp_tools.runs import fit
 from harp_tools.runs.lab import Run
 from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.train import run_inputs
 
 __all__: list[str] = []
 
@@ -74,6 +78,14 @@ class Result:
         every = data.select(self._scored.split)
         made = fit.targets(fit.Source(run.lab, run.preset, data, every), run.control)
         return take(made, every.searchsorted(self.rows))
+
+    def save(self, folder: str | Path) -> None:
+        """Write the dictionary's folder, for `harp audit` and `harp compare`. It cannot resume."""
+        lab = self._run.lab.variant(self._run.preset)
+        inputs = run_inputs(lab, fit.Recipe(lab.preset))
+        if self._run.control:  # its atoms are not those concepts'
+            inputs.pop("reserved concepts", None)
+        save_trained(folder, self.trained, inputs=inputs, rows=roster.take(lab.data, silent))
 
     def replicates(self, score: Callable[["Result"], float]) -> np.ndarray:
         """(1 + G,) `score` of all rows, then without each group of patients, for an interval."""

@@ -1,7 +1,7 @@
 """The audit's page, as text and in a real browser."""
 
+import re
 from base64 import b64decode
-from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -9,86 +9,177 @@ import pandas as pd
 import pytest
 from browser import chromium, visit
 from PIL import Image
+from scipy import sparse
 
+from harp_tools.audit import audit as run_audit
 from harp_tools.audit import page
-from harp_tools.audit.result import Audit
-from harp_tools.io import images
+from harp_tools.audit.result import CONCEPTS, SUBGROUPS, Audit
+from harp_tools.io import pages
 
 HTML = '</title></script><img src="x.png" onerror="document.title=1"> & {{ 7*7 }}'
 FORMULA = "=SUM(A1:A9)"
 LONG = "silent" * 20
 NAN = np.nan
+PHONE = {"width": 360, "height": 740}
 
 
 def table(columns, rows):
-    return pd.DataFrame(rows, columns=columns.split())
+    return pd.DataFrame(rows, columns=columns.split() if isinstance(columns, str) else columns)
 
 
 @pytest.fixture
 def audit(tmp_path):
     front, side = tmp_path / "front.jpg", tmp_path / "side.png"
-    Image.new("RGB", (400, 300), (200, 0, 0)).save(front, comment="Jane Doe")
+    Image.new("RGB", (1600, 1200), (200, 0, 0)).save(front, comment="Jane Doe")
     Image.new("L", (300, 400), 128).save(side)
     (tmp_path / "broken.png").write_text("not an image")
+    chance = "the reference is near chance"
+    concepts = [
+        (
+            "effusion",
+            1200,
+            900,
+            100,
+            90,
+            115,
+            125,
+            2,
+            "reached",
+            0.86,
+            0.9,
+            0.88,
+            0.6,
+            0.8,
+            "7|2",
+            0.8,
+            0.9,
+            0.9,
+            "view",
+            "",
+        ),
+        (LONG, 30, 30, NAN, NAN, NAN, 50, NAN, "", *[NAN] * 5, "", *[NAN] * 3, "", ""),
+        (
+            HTML,
+            200,
+            150,
+            9,
+            8,
+            10,
+            10,
+            NAN,
+            chance,
+            NAN,
+            0.69,
+            *[NAN] * 3,
+            "",
+            NAN,
+            NAN,
+            0.52,
+            "",
+            "",
+        ),
+        (
+            FORMULA,
+            90,
+            80,
+            22,
+            21,
+            23,
+            20,
+            1,
+            "reached",
+            0.41,
+            0.72,
+            *[NAN] * 3,
+            "2",
+            0.3,
+            0.52,
+            0.7,
+            "",
+            "",
+        ),
+    ]
     return Audit(
         title=f"Audit {HTML}",
-        concepts=table(
-            "concept support patients cfs cfs_low cfs_high cfs_null atoms_to_inspect inspect_status"
-            " inspect_auroc reference_auroc probe_auroc ablated_auroc random_ablated_auroc",
-            [
-                ("effusion", 1200, 900, 100, 90, 110, 125, 3, "reached", 0.86, 0.9, 0.88, 0.6, 0.8),
-                (LONG, 30, 30, NAN, NAN, NAN, 50, NAN, "", *[NAN] * 5),
-                (HTML, 200, 150, 9, 8, 10, 10, NAN, "never reached", 0.6, 0.8, *[NAN] * 3),
-                (FORMULA, 90, 80, 22, NAN, NAN, 20, 12, "reached", 0.7, 0.72, *[NAN] * 3),
-            ],
-        ),
+        concepts=table(CONCEPTS, concepts),
         atoms=table("concept atom share fires_with fires_without", [("effusion", 7, 0.4, 0.9, 0)]),
-        examples=table(
-            "concept atom id activation has_concept image",
+        selective=table(
+            "concept atom counted",
+            [("effusion", 7, True), ("effusion", 2, True), (FORMULA, 2, True)],
+        ),
+        profiles=table(
+            "atom name fires typical", [(2, "(no concept)", 0.5, 1.0), (7, HTML, 0.1, 2.0)]
+        ),
+        detections=table(
+            "atom concept named auroc low high fires_with fires_without",
             [
-                ("effusion", 7, HTML, 3.5, True, f"{front}|{side}"),
-                ("effusion", 7, "s2", 2.5, False, str(tmp_path / "broken.png")),
-                ("effusion", 7, "s3", 1.5, True, str(tmp_path / "gone.png")),
-                ("effusion", 7, "s4", 0.5, True, ""),
-                (HTML, 2, "s1", 1.0, True, str(front)),
+                (7, "effusion", True, 0.85, 0.8, 0.9, 0.9, 0),
+                (2, "effusion", True, 0.4, 0.35, 0.45, 0.3, 0.5),
+                (2, FORMULA, True, 0.41, 0.3, 0.52, 0.3, 0.5),
             ],
         ),
+        tracks=table("atom column value auroc low high", [(2, "view", HTML, 0.97, 0.95, 0.99)]),
+        samples=table(
+            "atom kind id activation concept has_concept image",
+            [
+                (7, "strong", HTML, 3.5, "effusion", True, str(front)),
+                (7, "strong", "s2", 2.5, "effusion", False, str(tmp_path / "broken.png")),
+                (7, "weak", "s3", 1.5, "effusion", True, str(tmp_path / "gone.png")),
+                (7, "miss", "s4", 0.0, "effusion", True, str(side)),
+                (2, "strong", "s1", 1.0, "effusion", True, str(side)),
+            ],
+        ),
+        nearest=table("atom other cosine", [(7, 2, 0.5), (7, 99, 0.25)]),
+        examples=pd.DataFrame(),
         neighbours={"effusion": [HTML, "pleural disease"]},
         subgroups=table(
-            "concept group support size cfs cfs_null",
-            [("effusion", HTML, 700, 500, 95.5, 120), ("effusion", "F", 500, 500, NAN, NAN)],
+            SUBGROUPS,
+            [("effusion", HTML, 700, 500, 95.5, 120, 90, 99), ("effusion", "F", 5, *[NAN] * 5)],
         ),
         summary={"rows": 5000, "patients": 4000, "split": "test", "atoms": 256, "live": 200}
-        | {"always_on": 3, "fvu": None, "scaling": HTML},
+        | {"always_on": 3, "fvu": None, "scaling": HTML, "encoder": "/srv/models/tiny (embedding)"}
+        | {"nearest_by": "activations"},
         warnings=[f"Most atoms are dead. {HTML}"],
     )
 
 
 def test_the_page_says_what_was_found(audit):
     text = page.render(audit)
-    assert text.index("Most atoms are dead") < text.index("holds row ids and images")
+    assert (
+        text.index("Of the 4 concepts, 1 can")
+        < text.index("<b>null</b>")
+        < text.index("Most atoms are dead")
+    )
     for words in (
-        "<b>100.0</b> (interval 90.0 to 110.0), against 125.0",
+        "The clearest is effusion: atoms 7, 2, with a test AUROC of 0.86",
+        "The furthest below random is effusion, by 20%, but it cannot be told apart from 1 other.",
+        "<b>100.0</b> (interval 90.0 to 115.0), against 125.0",
         "CFS is <b>undefined</b>",
-        "<b>never reached</b>",
-        "from 0.88 to 0.60; switching off as many random atoms takes it to 0.80",
-        "Below the line: 2 of 3",
-        "the lowest is −20.0%, for effusion",
+        "1, not confirmed",
+        "near chance on validation rows",
+        "0.69 on test rows, and 0.52 on validation rows",
+        "(no concept)<td>to inspect<td>0.40 (0.35 to 0.45)<small>inverse",
+        "to inspect; 40.0% of the activity",
+        "better (0.97)",
+        "not selective",
+        "95.5 (90.0 to 99.0)",
+        "too few to score",
+        "<dd>tiny (embedding)</dd>",
         "pleural disease",
-        "<td>700</td><td>500</td><td>95.5</td>",
     ):
         assert words in text
+    assert set(re.findall('href="#([^"]+)"', text)) <= set(re.findall(' id="([^"]+)"', text))
 
 
 def test_each_image_is_decoded_and_stored_once(audit, monkeypatch):
-    read, original = [], images.read_image
-    monkeypatch.setattr(page, "read_image", lambda path: read.append(path) or original(path))
+    read, original = [], pages.read_image
+    monkeypatch.setattr(pages, "read_image", lambda path: read.append(path) or original(path))
     text = page.render(audit)
     assert len(read) == len(set(read)) == 4
     jpegs = [b64decode(part.split('"')[0]) for part in text.split("base64,")[1:]]
-    assert [Image.open(BytesIO(jpeg)).size for jpeg in jpegs] == [(128, 96), (96, 128)]
+    assert [Image.open(BytesIO(jpeg)).size for jpeg in jpegs] == [(768, 576), (300, 400)]
     assert b"Jane Doe" not in jpegs[0]
-    assert text.count("<use ") == 3
+    assert text.count("<use href") == 3
 
 
 def test_unreadable_images_become_notes_that_name_no_folder(audit, tmp_path):
@@ -98,31 +189,34 @@ def test_unreadable_images_become_notes_that_name_no_folder(audit, tmp_path):
     assert str(tmp_path) not in text
 
 
-def test_the_limit_on_images_spares_each_concepts_first_study(audit, monkeypatch):
+def test_the_limit_on_images_spares_each_atoms_first_study(audit, monkeypatch):
     monkeypatch.setattr(page, "MAX_IMAGES", 2)
-    examples = audit.examples.copy()
-    front, side = examples.loc[0, "image"].split("|")
-    examples.loc[[0, 4], "image"] = [front, side]
-    text = page.render(replace(audit, examples=examples))
-    assert text.count("<use ") == 2 and "2 of 4 images are left out" in text
+    text = page.render(audit)
+    assert text.count("<use href") == 3 and "2 of 4 images are left out" in text
 
 
-def test_an_audit_with_nothing_defined_still_reads(audit):
-    empty = {name: pd.DataFrame() for name in ("atoms", "examples", "subgroups")}
-    text = page.render(replace(audit, concepts=audit.concepts[1:2], warnings=[], **empty))
-    assert "nothing to plot" in text and "Warnings" not in text
+def test_an_audit_with_nothing_defined_still_reads():
+    text = page.render(run_audit(np.zeros((60, 4)), np.ones((60, 1)), ["all"], probes=False))
+    assert "nothing to plot" in text and "The atoms" not in text
 
 
-def test_500_concepts_make_a_small_page(audit):
-    def many(rows):
-        first = rows[rows["concept"] == "effusion"]
-        repeated = first.iloc[np.tile(np.arange(len(first)), 500)]
-        return repeated.assign(concept=np.repeat([f"c{n}" for n in range(500)], len(first)))
+@pytest.fixture(scope="module")
+def large():
+    """500 concepts over 65,536 atoms, of which they name nearly 2,500."""
+    rng, count = np.random.default_rng(0), 5000
+    where = np.arange(count).repeat(32), rng.integers(65_536, size=count * 32)
+    codes = sparse.csr_array((rng.random(count * 32), where), (count, 65_536))
+    options = {"ids": [f"{n:x}" for n in rng.integers(2**62, size=count)], "probes": False}
+    options["columns"] = {name: rng.integers(2, size=count) for name in ("view", "sex", "site")}
+    names = [f"a finding with the number {v}" for v in range(500)]
+    found = run_audit(codes, rng.random((count, 500)) < 0.02, names, **options)
+    return found, page.render(found)
 
-    names = ("concepts", "atoms", "examples", "subgroups")
-    text = page.render(replace(audit, **{name: many(getattr(audit, name)) for name in names}))
+
+def test_500_concepts_make_a_small_page(large):
+    found, text = large
     assert text.count('class="concept"') == text.count("<circle") == 500
-    assert len(text) < 2_000_000
+    assert len(found.profiles) > 2000 and len(text.encode()) < 3_000_000
 
 
 @pytest.fixture(scope="module")
@@ -138,21 +232,58 @@ def file(audit, tmp_path):
 
 
 @pytest.mark.slow
+def test_every_atom_of_a_large_page_has_its_view(browser, large, tmp_path):
+    found, text = large
+    (tmp_path / "large.html").write_text(text, encoding="utf-8")
+    with visit(browser, tmp_path / "large.html") as seen:
+        seen.tab.locator(f"#atom-{found.profiles['atom'].iloc[-1]} h3").wait_for()
+        assert seen.tab.locator(".atom").count() == len(found.profiles) and seen.errors == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_on_a_phone_labels_stay_text_and_thumbnails_show(browser, file, scheme):
-    with visit(browser, file, color_scheme=scheme, viewport={"width": 360, "height": 740}) as seen:
+def test_on_a_phone_labels_stay_text_and_names_stay_in_view(browser, file, scheme):
+    with visit(browser, file, color_scheme=scheme, viewport=PHONE) as seen:
         tab = seen.tab
         assert tab.title() == f"Audit {HTML}"
         assert tab.locator(".concept h2").all_inner_texts() == ["effusion", LONG, HTML, FORMULA]
         assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 1)
-        assert "nan" not in tab.inner_text("main").lower().replace("dominant", "")
+        assert "nan" not in tab.inner_text("main").lower()
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         paper = tab.evaluate("getComputedStyle(document.body).backgroundColor")
         assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
-        tab.locator("#concepts").get_by_role("link", name=HTML).click()
-        shot = Image.open(BytesIO(tab.locator(":target .studies svg").screenshot()))
-        assert shot.getpixel((64, 64))[:3] == pytest.approx((200, 0, 0), abs=8)
+        assert (
+            tab.locator(".scroll").evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 100
+        )
+        assert 0 <= tab.locator("#concepts tbody th").first.bounding_box()["x"] < 20
+        assert "effusion" in tab.locator("#plot .name").all_text_contents()
         assert seen.outside == seen.errors == []
+
+
+@pytest.mark.slow
+def test_the_keyboard_goes_from_a_concept_to_an_atom_its_image_and_back(browser, file):
+    with visit(browser, file, viewport={"width": 1200, "height": 900}) as seen:
+        tab = seen.tab
+        tab.locator("#concepts").get_by_role("link", name="7", exact=True).press("Enter")
+        assert tab.locator(":target h3").inner_text() == f"Atom 7: {HTML}"
+        tab.locator(":target button").first.press("Enter")
+        shot = Image.open(BytesIO(tab.locator("#large svg").screenshot()))
+        assert shot.width > 768 and shot.getpixel((400, 400))[:3] == pytest.approx(
+            (200, 0, 0), abs=8
+        )
+        tab.keyboard.press("Escape")
+        tab.locator(":target").get_by_role("link", name="effusion").press("Enter")
+        assert tab.locator(":target h2").inner_text() == "effusion" and seen.errors == []
+
+
+@pytest.mark.slow
+def test_in_print_nothing_sticks_or_is_cut_off(browser, file):
+    with visit(browser, file, color_scheme="dark", viewport={"width": 700, "height": 900}) as seen:
+        seen.tab.emulate_media(media="print")
+        sticky = "all => all.filter(e => getComputedStyle(e).position == 'sticky').length"
+        assert seen.tab.locator("*").evaluate_all(sticky) == 0
+        assert seen.tab.evaluate("document.documentElement.scrollWidth") <= 700
+        assert seen.tab.evaluate("getComputedStyle(document.body).color") == "rgb(27, 31, 36)"
 
 
 @pytest.mark.slow
@@ -168,6 +299,6 @@ def test_the_keyboard_sorts_numbers_as_numbers_with_undefined_last(browser, file
         assert seen.tab.locator("[aria-sort=descending]").all_inner_texts() == ["CFS"]
         assert press("Studies", 2) == ["30", "90", "200", "1,200"]
         assert press("CFS against random", 6) == ["−20.0%", "−10.0%", "+10.0%", "undefined"]
-        assert press("Atoms to inspect", 7) == ["3", "12", "not computed", "never reached"]
+        assert press("Atoms to inspect", 1)[0] == "effusion", "an unconfirmed 1 is not the best"
         assert press("Concept", 1) == [HTML, FORMULA, "effusion", LONG]
         assert seen.outside == seen.errors == []

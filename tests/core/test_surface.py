@@ -40,7 +40,7 @@ PUBLIC = {
         "train": "train_dictionary",
     },
     "harp_tools": {
-        "audit": "Audit audit audit_folder",
+        "audit": "Audit Comparison audit audit_folder compare",
         "cli": "main",
         "explain": "HCEPClassifier explain explain_with",
         "study": "Arm Result Study add_metric arm",

@@ -13,7 +13,7 @@ from harp_tools.io import extras
 
 #: Each name, and a function's positional arguments. All its options are keyword-only.
 PUBLIC = {
-    "audit": "Audit audit(codes,labels,names) audit_folder(data,out)",
+    "audit": "Audit Comparison audit(codes,labels,names) audit_folder(data,out) compare(data,out)",
     "io.checkpoints": "export_sparsify(dictionary,folder) load_dictionary(folder) "
     "load_trained(folder) save_trained(folder,trained)",
     "io.concepts": "extract_concepts(reports,out)",

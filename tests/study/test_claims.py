@@ -35,7 +35,9 @@ FIGURES = {
     },
 }
 #: These are only quoted.
-QUOTED = "cfs_change mse_change auroc_change target_explained entropy entropy_start one_atom"
+QUOTED = (
+    "cfs_unit cfs_change mse_change auroc_change target_explained entropy entropy_start one_atom"
+)
 
 
 def judged(changes, external=("away",), seeds=3):

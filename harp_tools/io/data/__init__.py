@@ -56,6 +56,8 @@ class Data:
     concept_source: str = "The concepts in rows.csv"  #: Where the labels come from.
     restricted: bool = False  #: Credentialed: no id, text or image may be shown.
     unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
+    #: The columns of `rows` that are neither names nor labels, such as view, sex and age.
+    covariates: tuple[str, ...] = ()
     _stamp: tuple[int, ...] = ()  # `features.npy` when it was mapped: see `_file_stamp`
 
     @cached_property
@@ -186,6 +188,9 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         notes.append(
             f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
         )
+    described = [
+        listing.roles[role] for role in ("view",) if role in listing.roles
+    ] + listing.others
     array, stamp = _features(folder, listing.lines) if features else (np.empty((len(rows), 0)), ())
     return Data(
         name=folder.name,
@@ -203,6 +208,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         concept_source=str(about.get("concept_source") or Data.concept_source),
         restricted=bool(cohort.get("restricted")),
         unreadable=left_out,
+        covariates=tuple(name for name in described if name not in ("codes", "label", "text")),
         _stamp=stamp,
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import pandas as pd
+from PIL import Image
 
 from harp_core import HarpError
 from harp_tools.io.images import read_image
@@ -21,10 +21,9 @@ class Picture(NamedTuple):
     problem: str = ""
 
 
-def render(template: Path, **values: Any) -> str:
-    """A template that extends `base.html.j2`, with all users' text escaped. Write it as UTF-8."""
+def _template(path: Path) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -32,11 +31,20 @@ def render(template: Path, **values: Any) -> str:
     )
     environment.filters.update(number=number, unplaced=_last_part)
     environment.tests["known"] = known
-    return environment.get_template(template.name).render(**values)
+    return environment.get_template(path.name)
+
+
+def render(template: Path, **values: Any) -> str:
+    """A template that extends `base.html.j2`, with all users' text escaped. Write it as UTF-8."""
+    return _template(template).render(**values)
+
+
+def macros(template: Path, **values: Any) -> Any:
+    return _template(template).make_module(values)
 
 
 def known(value: Any) -> bool:
-    return not pd.isna(value)
+    return value is not None and value == value
 
 
 def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
@@ -59,6 +67,10 @@ def picture(path: str | Path, side: int) -> Picture:
     except HarpError as error:
         return Picture("", unplaced(str(error), path))
     image.thumbnail((side, side))
+    return Picture(jpeg(image))
+
+
+def jpeg(image: Image.Image) -> str:
     image.info.clear()  # Pillow would copy the file's comment, which can name a patient
     image.save(buffer := BytesIO(), "JPEG", quality=70, optimize=True)
-    return Picture(b64encode(buffer.getvalue()).decode())
+    return b64encode(buffer.getvalue()).decode()

@@ -53,10 +53,10 @@ def canvas(
     return figure, figure.subplots(rows, columns, **options)
 
 
-def grid(count: int, height: float) -> tuple[Figure, list[Axes]]:
+def grid(count: int, height: float, legend: float = 0.8) -> tuple[Figure, list[Axes]]:
     """Panels of this height, two in a row."""
     rows = -(-count // 2)
-    figure, panels = canvas(min(count, 2), height * rows + 0.8, rows, squeeze=False)
+    figure, panels = canvas(min(count, 2), height * rows + legend, rows, squeeze=False)
     for spare in panels.flat[count:]:
         spare.remove()
     return figure, list(panels.flat[:count])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +18,21 @@ def plain(text: object) -> str:
 
 def relative(value: float | np.ndarray, reference: float | np.ndarray) -> str:
     """As in "HARP's CFS is 3.1% below the baseline's". Seeds are paired, as in the tables."""
-    change = np.mean(value / reference) - 1
-    return f"{abs(change):.1%} {'below' if change < 0 else 'above'}"
+    return _worded(np.mean(value / reference) - 1, ".1%")
 
 
 def gap(value: float | np.ndarray, reference: float | np.ndarray) -> str:
     """As in "its AUROC is 0.012 above the baseline's"."""
-    change = np.mean(value - reference)
-    return f"{abs(change):.3f} {'below' if change < 0 else 'above'}"
+    return _worded(np.mean(value - reference), ".3f")
+
+
+def _worded(change: Any, form: str) -> str:
+    size = format(abs(change), form) if abs(change) >= 0.0005 else f"less than {0.001:{form}}"
+    return f"{size} {'below' if change < 0 else 'above'}"
+
+
+def signed(value: float, form: str = ".3f") -> str:
+    return format(value, f"+{form}").replace("-", "−")
 
 
 def listed(names: Iterable[object], nothing: str = "none") -> str:

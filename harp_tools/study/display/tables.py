@@ -12,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
+from harp_tools.io import latex
 from harp_tools.study.columns import COLUMNS
 from harp_tools.study.manifest import ALL
 
@@ -50,12 +51,6 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 <p class="harp-source">{{ note }} Download <a href="{{ link }}.csv" download>CSV</a> or \
 <a href="{{ link }}.tex" download>LaTeX</a>; regenerate with <code>{{ command }}</code></p>
 </figure>""")
-
-_TEX = {character: "\\" + character for character in "&%$#_{}"}
-_TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_TEX |= {"–": "--", "−": "$-$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "°": r"$^\circ$"}
-_SYMBOLS = "±pm ↓downarrow ↑uparrow ×times ≥geq ≤leq λlambda τtau φphi πpi εepsilon σsigma †dagger"
-_TEX |= {pair[0]: f"$\\{pair[1:]}$" for pair in _SYMBOLS.split()}
 
 
 class Cell(NamedTuple):
@@ -163,21 +158,12 @@ class Table:
         return _PAGE.render(groups=groups, blank=Cell(), **shape, **about)
 
     def latex(self, caption: str) -> str:
-        lines = [[*self._stubs, *(_title(column) for column in self._columns)]]
+        body = []
         for row in self._rows:
             cells = (column.cells.get(row, Cell()) for column in self._columns)
-            lines.append(
-                [*row, *(f"{c.text} ({c.interval})" if c.interval else c.text for c in cells)]
-            )
-        head, *body = (" & ".join(map(_tex, line)) + r" \\" for line in lines)
-        layout = "l" * len(self._stubs) + "r" * len(self._columns)
-        opening = [
-            "% Needs the booktabs package.",
-            r"\begin{table}",
-            rf"\caption{{{_tex(caption)}}}",
-        ]
-        opening += [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", head, r"\midrule"]
-        return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+            body.append([*row, *("\n".join(filter(None, cell)) for cell in cells)])
+        head = [*self._stubs, *map(_title, self._columns)]
+        return latex.table(head, body, caption, len(self._stubs))
 
     def text(self, caption: str) -> str:
         """For a terminal, without the intervals."""
@@ -205,10 +191,6 @@ class Table:
 
 def _title(column: _Column) -> str:
     return ", ".join(filter(None, (column.group, column.heading)))
-
-
-def _tex(text: str) -> str:
-    return re.sub(r"lambda\$\\_(sp|s)\b", r"lambda_{\1}$", text.translate(str.maketrans(_TEX)))
 
 
 def figure_html(png: str, caption: str, alt: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harp_tools.study.chapter import Study
-from harp_tools.study.display.prose import gap, relative
+from harp_tools.study.display.prose import gap, relative, signed
 from harp_tools.study.experiments.anchored_rates import AS_OFTEN
 from harp_tools.study.experiments.verdicts import (
     ALPHA,
@@ -94,10 +94,10 @@ def _fragmentation(e: Evidence, claim: Verdict, method: str, controls: Mapping) 
     size = f"CFS {e.told(method)} the baseline's"
     if direction == UNTESTABLE:
         return claim._replace(size=size, evidence=FEW)
-    kept = ", and ".join(f"with {name} {e.told(label)}" for name, label in controls.items())
+    kept = ", and ".join(f"{e.told(label)} with {name}" for name, label in controls.items())
     evidence = (
         f"The change has the interval {e.interval('cfs_change', method)}, and Holm p is at most "
-        f"{e.text('cfs_p', method)}. MSE changes by {e.text('mse_change', method)}. CFS is, {kept}."
+        f"{e.text('cfs_p', method)}. MSE changes by {e.text('mse_change', method)}. CFS is {kept}."
     )
     return claim._replace(direction=direction, size=size, cause=cause, evidence=evidence)
 
@@ -142,7 +142,9 @@ def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
     paper = e.paper("table-3")["auroc"].unstack()
     theirs = paper["HARP"] - paper[BASELINE]
     sizes = ", ".join(f"{gap(a, b)} on {n}" for a, b, n in zip(*aurocs, corpora, strict=True))
-    claim = claim._replace(size=f"AUROC {sizes}; paper: {theirs.min():+.3f} to {theirs.max():+.3f}")
+    claim = claim._replace(
+        size=f"AUROC {sizes}; paper: {signed(theirs.min())} to {signed(theirs.max())}"
+    )
     if aurocs.shape[-1] < 2:
         return claim._replace(evidence="The paper's test needs a spread, and so two seeds.")
     allowed = aurocs.std(axis=-1, ddof=1).max(axis=0).mean()
@@ -202,4 +204,6 @@ def our_claims(e: Evidence) -> list[Verdict]:
             f"is at most {e.text('one_atom_p', OURS)}. With shuffled labels the AUROC is "
             f"{e.text('one_atom', OURS_SHUFFLED)}.",
         )
-    return [_fragmentation(e, compact, OURS, OUR_CONTROLS), telling]
+    compact = _fragmentation(e, compact, OURS, OUR_CONTROLS)
+    unit = relative(*(e.seeds("cfs_unit", method) for method in (OURS, BASELINE)))
+    return [compact._replace(size=f"{compact.size}, but {unit} with atoms of unit norm"), telling]

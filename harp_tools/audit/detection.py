@@ -1,0 +1,114 @@
+"""AUROCs of single atoms, with intervals over patients, at a cost that follows the activations."""
+
+import numpy as np
+from scipy import sparse
+from scipy import stats as distributions
+
+from harp_core import stats
+
+__all__: list[str] = []
+
+#: Activations, and labels of rows, that are handled at a time.
+ENTRIES, MARKS = 2**21, 2**25
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers in each of some ranges, end to end, and the range that each came from."""
+    owner = np.arange(len(starts)).repeat(stops - starts)
+    return np.arange(len(owner)) + (stops - np.cumsum(stops - starts))[owner], owner
+
+
+class Ranked:
+    """The activations of K atoms on n rows, each atom's from weak to strong."""
+
+    def __init__(self, columns: sparse.csc_array) -> None:
+        self.count, self.starts = columns.shape[0], columns.indptr.astype(np.int64)
+        self.sizes = np.diff(self.starts)
+        atom = np.arange(columns.shape[1]).repeat(self.sizes)
+        # Positive floats sort as their bits do, so one sort of integers orders atoms and values.
+        keys = atom << 32 | columns.data.astype(np.float32).view(np.uint32)
+        order = keys.argsort(kind="stable")
+        self.rows, self.values = columns.indices[order], columns.data[order]
+        self._new = np.diff(keys[order], prepend=-1) != 0  # where a run of ties starts
+        firsts, run = np.flatnonzero(self._new), self._new.cumsum() - 1
+        middle = (firsts + np.r_[firsts[1:], len(keys)] + 1)[run] / 2 - self.starts[atom]
+        above_silent = middle + (self.count - self.sizes[atom] - 1) / 2
+        self._ranks = sparse.csr_array((above_silent, self.rows, self.starts), columns.shape[::-1])
+
+    def best(self, labels: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of an atom and a column of (n, V) labels: each atom's `most` highest AUROCs."""
+        wins, positives = sparse.csr_array(self._ranks @ labels), labels.sum(axis=0)
+        p = positives[wins.indices]
+        silent = (self.count - self.sizes).repeat(np.diff(wins.indptr))
+        wins.data = (wins.data + p * (silent - p) / 2) / (p * (self.count - p)).clip(1)
+        return largest(wins, most)[:2]
+
+    def aurocs(
+        self, atoms: np.ndarray, columns: np.ndarray, marks: sparse.csc_array, patients: np.ndarray
+    ) -> np.ndarray:
+        """(5, P) AUROC, its 95% limits, and the firing rates with and without, for P pairs.
+
+        `marks` is (n, V): 1 where a row has the label, and -1 where that is unknown.
+        """
+        many = len(np.unique(patients)) > 1
+        group = (~stats.jackknife_masks(patients)[1:]).argmax(axis=0) if many else 0 * patients
+        found, step = np.full((5, len(atoms)), np.nan), max(1, MARKS // self.count)
+        for first in range(0, marks.shape[1], step):
+            some = marks[:, first : first + step]
+            state = some.T.astype(np.int8).toarray()
+            members = sparse.csr_array((np.ones(self.count), (group, np.arange(self.count))))
+            ones, unknown = ((members @ (some == s).astype(float)).toarray().T for s in (1, -1))
+            totals = np.stack([np.bincount(group) - ones - unknown, ones])
+            pairs = np.flatnonzero((columns >= first) & (columns < first + step))
+            cuts = np.flatnonzero(np.diff(self.sizes[atoms[pairs]].cumsum() // ENTRIES)) + 1
+            for part in np.split(pairs, cuts):
+                own = columns[part] - first
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    found[:, part] = self._delong(atoms[part], own, state, group, totals[:, own])
+        return found
+
+    def _delong(
+        self,
+        atoms: np.ndarray,
+        own: np.ndarray,
+        state: np.ndarray,
+        group: np.ndarray,
+        totals: np.ndarray,
+    ) -> list[np.ndarray]:
+        """DeLong's placements, summed within groups of patients, as Obuchowski does for clusters.
+
+        `totals` is (2, P, G): the rows without and with the label, in each group.
+        """
+        at, pair = ranges(self.starts[atoms], self.starts[atoms + 1])
+        rows, new, groups = self.rows[at], self._new[at], totals.shape[2]
+        y, run, cell = state[own[pair], rows], new.cumsum() - 1, pair * groups + group[rows]
+        ends, sums, sizes = self.sizes[atoms].cumsum(), [], totals.sum(axis=2, keepdims=True)
+        firing = [np.bincount(cell[y == s], None, totals[0].size) for s in (0, 1)]
+        silent = totals - np.reshape(firing, totals.shape)
+        for s in (0, 1):  # for each row of one class, the share of the other that lies below it
+            tied, quiet = np.bincount(run, y == 1 - s), silent[1 - s].sum(axis=1)
+            before = np.r_[0, np.cumsum(y == 1 - s)][ends - self.sizes[atoms]]
+            below = (tied.cumsum() - tied / 2)[run] + (quiet - before)[pair]
+            fired = np.bincount(cell, below * (y == s), totals[0].size).reshape(-1, groups)
+            sums.append((fired + silent[s] * quiet[:, None] / 2) / sizes[1 - s])
+        auroc = sums[1].sum(axis=1, keepdims=True) / sizes[1]
+        influence = (sums[1] - auroc * totals[1]) / sizes[1]
+        influence -= (sums[0] - (1 - auroc) * totals[0]) / sizes[0]
+        error = np.sqrt(np.square(influence).sum(axis=1) * groups / np.float64(groups - 1))
+        half = distributions.t.ppf((1 + stats.LEVEL) / 2, groups - 1) * error
+        rates, auroc = 1 - silent.sum(axis=2) / sizes[..., 0], auroc[:, 0]
+        return [auroc, (auroc - half).clip(0), (auroc + half).clip(max=1), rates[1], rates[0]]
+
+
+def largest(matrix: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows, columns and values of up to `most` positive entries of each row, largest first."""
+    values, sizes, found = matrix.data.copy(), np.diff(matrix.indptr), []
+    row, used = np.arange(len(sizes)).repeat(sizes), np.flatnonzero(sizes)
+    for _ in range(most if len(values) else 0):
+        top = np.maximum.reduceat(values, matrix.indptr[used]).repeat(sizes[used])
+        places = np.flatnonzero((values == top) & (values > 0))
+        found.append(places := places[np.diff(row[places], prepend=-1) != 0])
+        values[places] = 0
+    places = np.concatenate([np.zeros(0, int), *found])
+    places = places[row[places].argsort(kind="stable")]
+    return row[places], matrix.indices[places].astype(int), matrix.data[places]

@@ -1,0 +1,74 @@
+"""What an audit found, in a few plain sentences."""
+
+import numpy as np
+import pandas as pd
+
+from harp_tools.audit.result import Audit
+
+__all__: list[str] = []
+
+
+def concentrated(concepts: pd.DataFrame) -> pd.Series:
+    """Whether a concept's CFS is clearly below that of random sets."""
+    chance = concepts["cfs_null"]
+    return (concepts["cfs"] < 0.95 * chance) & ~(concepts["cfs_high"] >= chance)
+
+
+def confirmed(concepts: pd.DataFrame) -> pd.Series:
+    """Whether the atoms that were counted on validation rows still beat chance on the test rows."""
+    return concepts["atoms_to_inspect"].notna() & (concepts["inspect_auroc_low"] > 0.5)
+
+
+def sentences(audit: Audit) -> list[str]:
+    concepts, lines = audit.concepts, []
+    total = f"the {len(concepts):,} concept{'s' * (len(concepts) > 1)}"
+    if concepts["reference_auroc"].notna().any():
+        counts, good = concepts["atoms_to_inspect"], confirmed(concepts)
+        lines.append(
+            f"Of {total}, {good.sum():,} can be recognised from a few atoms, and "
+            f"{(good & (counts == 1)).sum():,} from one."
+        )
+        if good.any():
+            best = (
+                concepts[good]
+                .sort_values(["atoms_to_inspect", "inspect_auroc"], ascending=[True, False])
+                .iloc[0]
+            )
+            atoms = best["inspect_atoms"].split("|")
+            lines[-1] += (
+                f" The clearest is {best['concept']}: atom{'s' * (len(atoms) > 1)} "
+                f"{', '.join(atoms)}, with a test AUROC of {best['inspect_auroc']:.2f}."
+            )
+    ratios = (
+        concepts[["cfs", "cfs_low", "cfs_high"]]
+        .div(concepts["cfs_null"], axis=0)
+        .dropna(subset="cfs")
+    )
+    lines.append(
+        f"For {concentrated(concepts).sum():,} of {total}, the activity is gathered into clearly "
+        "fewer atoms than in studies picked at random."
+    )
+    if len(ratios) > 1 and ratios["cfs"].min() < 1:
+        first = ratios["cfs"].idxmin()
+        level = int((~(ratios["cfs_low"] > ratios["cfs_high"][first])).sum()) - 1
+        lines[-1] += (
+            f" The furthest below random is {concepts['concept'][first]}, by "
+            f"{1 - ratios['cfs'][first]:.0%}"
+            + (
+                f", but it cannot be told apart from {level:,} other{'s' * (level > 1)}."
+                if level
+                else "."
+            )
+        )
+    if (marked := concepts["follows"] != "").any():
+        columns = concepts["follows"][marked].str.split("|").explode().value_counts().index
+        lines.append(
+            f"For {marked.sum():,} of {total}, an atom named here follows something else better "
+            f"than the concept: {', '.join(columns)}."
+        )
+    return lines
+
+
+def these(names: pd.Series, chosen: np.ndarray | pd.Series) -> str:
+    """A few concepts by name; of more, their number, since the table shows which."""
+    return ", ".join(names[chosen]) if chosen.sum() <= 5 else f"{chosen.sum():,} concepts"

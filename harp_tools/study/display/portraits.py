@@ -1,0 +1,30 @@
+"""Atoms drawn as changes of the average radiograph."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from harp_tools.io.portraits import LABEL, Portraits
+from harp_tools.study.display import plots
+from harp_tools.study.result import Result
+
+__all__: list[str] = []
+
+CAPTION = (
+    "Each pair is a computed picture, of no patient: the average radiograph with one atom added at "
+    "its typical activation, and the change alone, orange where lighter and blue where darker."
+)
+
+
+def gallery(drawn: Portraits, run: Result, atoms: Mapping[str, int]) -> Figure:
+    """The portraits of a run's atoms, under their titles, two in a row."""
+    figure, panels = plots.grid(len(atoms), height=1.75, legend=0.2)
+    for axes, (title, atom) in zip(panels, atoms.items(), strict=True):
+        values = run.codes[:, [atom]].data
+        step = np.sum(values) / max(len(values), 1) * run.dictionary.decoder[atom].numpy()
+        axes.imshow(drawn.draw(step), interpolation="bicubic")
+        axes.set_title(title, fontsize="medium")
+        axes.axis("off")
+    figure.supxlabel(LABEL, fontsize="medium")
+    return figure
