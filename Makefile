@@ -11,9 +11,14 @@ NO_GPU := CUDA_VISIBLE_DEVICES=
 PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update lint nbval
+.PHONY: read book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
+.DEFAULT_GOAL := book
+
+# Build _build/html/index.html from the committed chapters, running none.
+read: $(READY)
+	$(BIN)/harp reproduce --published
 
 # Run every chapter and build _build/html/index.html.
 book: $(READY)

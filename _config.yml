@@ -11,7 +11,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
-  local_extensions: {source_links: harp_tools/study/book}
+  local_extensions: {source_links: harp_tools/study/book, navigation: harp_tools/study/book}
   config:
     # Jupyter Book's own list, less Thebe (which names an outside script), plus the API's.
     extensions:
@@ -25,7 +25,10 @@ sphinx:
       - sphinx_book_theme
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
+      - sphinx.ext.autosummary
+      - sphinxcontrib.bibtex
       - source_links
+      - navigation
     project: harp-core
     include_patterns: ["book/**"]
     myst_heading_anchors: 3
@@ -36,6 +39,13 @@ sphinx:
     mathjax_path: mathjax/tex-svg-full.js # shipped, so that equations render offline
     html_static_path: [book/_static]
     html_css_files: [harp.css]
+    html_js_files: [harp.js]
+    html_use_index: false # its entries serve search alone
+    copybutton_exclude: .linenos, .gp # a copied command has no prompt
+    bibtex_bibfiles: [book/references.bib]
+    bibtex_default_style: plain
+    bibtex_reference_style: author_year
+    autosummary_generate: false
     html_show_copyright: false
     html_context: {default_mode: auto} # follow the reader's light or dark setting
     html_theme_options:

@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: book/problem
       - file: book/methods
+      - file: book/chapters/pictures
       - file: book/chapters/geometry
       - file: book/chapters/objective
       - file: book/chapters/data
@@ -43,6 +44,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/quickstart
+      - file: book/tutorial
       - file: book/install
       - file: book/running
       - file: book/training
@@ -65,3 +67,7 @@ parts:
       - file: book/checks
       - file: book/speed
       - file: book/data-card
+  - caption: Reference
+    chapters:
+      - file: book/glossary
+      - file: book/references

@@ -156,7 +156,7 @@ shown = [
 ]
 if drawn := stored(study.data):
     study.figure(
-        portraits.gallery(drawn, study.run(ours), {name: reserved.index(name) for name in shown}),
+        portraits.gallery(drawn, {n: (study.run(ours), reserved.index(n)) for n in shown}),
         f"Reserved atoms. {portraits.CAPTION} The map shows view, build and lung volume; a small finding "
         "is below its resolution.",
         "Blurred average radiographs, each beside a map of what one reserved atom changes.",

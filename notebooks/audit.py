@@ -132,12 +132,12 @@ own = result.detections.query("concept == @first").set_index("atom")["auroc"]
 rival = result.tracks.drop_duplicates("atom").set_index("atom")
 titles = {
     f"Atom {j}: AUROC {own[j]:.2f}"
-    + (f"; {rival['value'][j]} {rival['auroc'][j]:.2f}" if j in rival.index else ""): j
+    + (f"\n{rival['value'][j]} {rival['auroc'][j]:.2f}" if j in rival.index else ""): (run, j)
     for j in heaviest
 }
 if drawn := stored(corpus):
     study.figure(
-        portraits.gallery(drawn, run, titles),
+        portraits.gallery(drawn, titles),
         f"The four atoms that carry most of {first}'s activation, with their AUROC for it and for the "
         f"column that they follow most. {portraits.CAPTION}",
         "Four blurred average radiographs, each beside a map of what one atom changes.",
@@ -178,7 +178,8 @@ study.say(f"""
 # yours reaches the book.
 
 # %%
-public = study.variant(data="openi", ontology="chest", min_support=50)
+enough = max(study.preset.atoms, 64)  # anchoring needs an atom for each concept
+public = study.variant(data="openi", ontology="chest", min_support=50, atoms=enough)
 with TemporaryDirectory() as name:
     folder, saved = Path(name), {}
     for method in ("plain", "harp", "anchored"):

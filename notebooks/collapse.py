@@ -21,6 +21,8 @@
 # Our head $\pi$ starts small, so every atom starts near the origin, and may share one concept before
 # any training. That is our choice, not the paper's. So we also start the head large enough to scatter
 # the atoms over the ball.
+#
+# It matters because the collapse is the paper's reason to align whole codes instead of atoms.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -54,6 +56,10 @@ arms = [one for group in starts.values() for one in group]
 study.train(arms)
 assignments(study, "table-5-atoms", arms)
 study.score("table-5-atoms", [*arms, "harp"], "cfs")
+
+# %% [markdown]
+# **How to read it.** Compare the entropy before and after training. Only a fall to zero from a
+# scattered start shows that training caused the collapse.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -146,3 +152,9 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("table-5-atoms")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A collapsed head asks nothing of the dictionary, so an atom-level method can be a plain dictionary
+# under another name. That is why the tables show the plain dictionary beside the paper's baseline.

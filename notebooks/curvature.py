@@ -12,6 +12,8 @@
 # The paper finds that raising $c$ lowers both CFS and DW@10. It embeds the ontology once, yet the
 # ball's radius is $1/\sqrt c$, so the frozen points must somehow be moved. We rescale them, and
 # also embed afresh at each $c$.
+#
+# If so, one number would let a user choose between compact codes and good retrieval.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -47,6 +49,10 @@ others = [
 arms = [arm("atom-euclidean"), *sweep, *others]
 study.train(arms)
 study.score("table-5", arms, "cfs")
+
+# %% [markdown]
+# **How to read it.** The claim needs CFS to fall from each curvature to the next, by more than the
+# spread over seeds.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
@@ -126,3 +132,10 @@ study.say("\n".join(lines))
 # %% tags=["remove-input"]
 study.check("table-5", "rescaling")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Under rescaling, a sweep of the curvature is a sweep of the alignment weight, which [the
+# controls](controls.ipynb) make directly. A claim about curvature itself needs the embedding to be
+# made afresh, and should say how.

@@ -51,6 +51,10 @@ for corpus in corpora:
     for metric, value in figures.items():
         study.record("table-10", metric, value, dataset=corpus.title, split=split, count=len(rows))
 
+# %% [markdown]
+# **How to read it.** Look at the rows and the supported concepts: they set how small an effect can be
+# seen. Shaded columns, here and in every table, hold the paper's own figures.
+
 # %% tags=["hide-input"]
 study.table(
     "table-10",
@@ -136,3 +140,10 @@ study.figure(
     "Bar chart of rows and patients for each concept.",
 )
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A corpus of this size can show a change of a few percent in CFS, but it may be too small for a head
+# to learn the reports. [The positive controls](positive.ipynb) tell the two apart, and [your
+# downloads](../downloads.md) can replace it.

@@ -71,6 +71,11 @@ unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("ha
 study.train(arms)  # each at every seed
 study.score("table-1", arms, "cfs")
 
+# %% [markdown]
+# **How to read it.** Compare the methods down the first column, and then each CFS with the random
+# sets beside it. Shaded columns are the paper's, on other data: compare their ratios with ours, and
+# not their levels.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-1",
@@ -156,7 +161,7 @@ blind_lists(study, "table-1")
 study.table(
     "table-1",
     ["dw", "dw_own", "mse", "cfs_unit"],
-    "Table 1, the other columns. The last rescales every atom to unit norm before scoring CFS.",
+    "Table 1, the other columns. The CFS here is that of atoms rescaled to unit norm.",
     name="table-1-retrieval",
 )
 
@@ -288,3 +293,10 @@ study.figure(
 # %% tags=["remove-input"]
 study.check("length")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# This table gives the direction and the size of the paper's first claim. It cannot give the cause,
+# since any extra loss may lower CFS. For that, see [the controls](controls.ipynb); for the paper's
+# width, [SigLIP](siglip.ipynb).

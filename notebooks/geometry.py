@@ -97,6 +97,10 @@ for size in (1, 2, 3, 5, 10):
     mean = poincare.karcher_mean(far, membership([range(size)], 10), c)[0]
     study.record("means", "distance", poincare.distance(mean, 0 * mean, c).item(), item=size)
 
+# %% [markdown]
+# **How to read it.** Each line mixes more unrelated concepts. A mean that lies nearer to the origin
+# says less about any one of them.
+
 # %% tags=["hide-input"]
 study.table(
     "means",
@@ -161,3 +165,10 @@ study.say(f"""
 
 # %% tags=["remove-cell"]
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The ball gives a tree room, and its gradient is as the paper states. But a target is one point for a
+# whole report, so reports with several findings look alike to the loss. [The
+# factorial](factorial.ipynb) asks whether the ball does better than flat space in training.

@@ -102,6 +102,8 @@
 # book compares them with the published ones [within a tolerance](../checks.md). That could hide a
 # wrong alignment term. This page cannot: it runs the training code in float64 on one batch of real
 # rows, with small random weights and concept embeddings, and every digit must match.
+#
+# Every trained figure in the book rests on this loss, so a slip here would spoil them all.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -125,6 +127,10 @@ study = Study("objective", globals())
 arms = [arm(m) for m in ("plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp")]
 arms += [arm("supervised"), arm("harp", "HARP, c = 2", curvature=2.0)]
 exact_losses(study, "objective", [*arms, arm("harp", "HARP, summed error", reduction="sum")])
+
+# %% [markdown]
+# **How to read it.** Each line is one method's loss on the same batch. The values mean nothing by
+# themselves: they are there to be reproduced exactly.
 
 # %% tags=["hide-input"]
 study.table(
@@ -153,3 +159,9 @@ study.table(
     note="A check of the code, not a result.",
 )
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Each equation has one function, and a change to any of them shows in these digits. The methods
+# differ in one term, so a difference in [Table 1](fragmentation.ipynb) is owed to that term.

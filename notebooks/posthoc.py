@@ -80,6 +80,10 @@ arms = {  # each row's dictionary, and the way that it is read
 study.train(["plain", "supervised", "harp"])
 read_concepts(study, "table-6", arms)
 
+# %% [markdown]
+# **How to read it.** Higher is better in every column. Compare our methods with each other, and then
+# with the figure below, which takes away what a list earns without the image.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 geometry(study, "geometry")
 count = study.value("geometry", "concepts")
@@ -177,3 +181,10 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("above-chance", "readers")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The ranking depends on how a dictionary is read, and on definitions that are ours. So [the
+# verdict](claims.ipynb) on this claim is *untestable*, and this page is one reading that others can
+# improve.

@@ -55,6 +55,10 @@ for corpus in corpora:
     study.score("table-3", arms, "auroc", corpus=corpus)
     floor(study, "table-3", corpus=corpus)
 
+# %% [markdown]
+# **How to read it.** Find each method between the floor and the ceiling of its corpus. The paper's
+# claim needs only that HARP is no worse than the baseline.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-3",
@@ -177,3 +181,9 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("table-3-tests", "labels")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A probe uses every atom at once. So it shows whether a label survives in the code, and not whether a
+# person could find it there. [The audit](audit.ipynb) asks that.

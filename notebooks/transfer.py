@@ -14,6 +14,10 @@
 # different concepts, of different sizes, in each. Compare methods within a corpus, never across.
 # Kermany shows children, and the paper uses nothing like it, so [the verdicts](claims.ipynb) leave it
 # apart.
+#
+# A dictionary is trained once and then used to audit other hospitals' images. If HARP's compactness
+# were a fit to its training corpus, it would vanish on them. The paper reports that it carries over
+# to three other corpora.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -40,6 +44,11 @@ study.train(arms)  # on the first corpus alone
 corpora = [study.preset.data, *study.preset.external]
 for corpus in corpora:
     study.score("table-2", arms, "cfs", corpus=corpus)
+
+# %% [markdown]
+# **How to read it.** Each corpus has a block of three methods. Within a block, HARP should have the
+# lowest CFS without more unexplained variance. The second table gives that gap with its interval: one
+# that holds zero could be chance.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -95,3 +104,10 @@ study.say("\n".join(lines) or "This run has no external corpus.")
 # %% tags=["remove-input"]
 study.check("table-2", "table-2-reduction")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A drop that transfers belongs to the dictionary, and not to one test set. That does not make it the
+# reports' doing: a side effect of the loss would transfer just as well. [The verdicts](claims.ipynb)
+# therefore run shuffled targets on each corpus too.

@@ -86,7 +86,7 @@ def compare(**options: Any) -> None:
     A name that is repeated means seeds of one method.
     """
     from harp_tools.audit import compare
-    from harp_tools.audit.comparison_page import findings
+    from harp_tools.audit.comparison.page import findings
 
     found = compare(progress=progress, **options)
     for line in (*findings(found), *(f"Note: {warning}" for warning in found.warnings)):

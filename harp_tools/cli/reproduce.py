@@ -25,6 +25,7 @@ __all__: list[str] = []
 @pairs_option
 @click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
+@click.option("--published", is_flag=True, help="Build the committed book, and run no chapter.")
 @click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")
 @device_option
 @precision_option

@@ -55,8 +55,8 @@ def _longest(cells: Sequence[str]) -> int:
 
 
 def _wrapped(cell: str, width: int) -> list[str]:
-    options = {"break_long_words": False, "break_on_hyphens": False}
-    parts = (textwrap.TextWrapper(width, **options).wrap(line) for line in cell.split("\n"))  # type: ignore[arg-type]
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    parts = map(wrapper.wrap, cell.split("\n"))
     return [line for part in parts for line in part] or [""]
 
 

@@ -1,7 +1,5 @@
 """What a notebook talks to: its settings, its runs, its manifest and its page."""
 
-import base64
-import io
 import logging
 import os
 import shlex
@@ -31,7 +29,7 @@ from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
 from harp_tools.study.columns import column
-from harp_tools.study.display import tables
+from harp_tools.study.display import figures, tables
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select
 from harp_tools.study.namespace import given_parameters, own_parameters, resolved
@@ -83,7 +81,7 @@ class Study:
         self.manifest = Manifest(chapter, self._preset_name)
         self._folder = Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter
         check_folder(self._folder, "results")
-        self._files: dict[str, str | pd.DataFrame] = {}
+        self._files: dict[str, str | bytes | pd.DataFrame] = {}
 
     def variant(self, **changes: Any) -> "Study":
         """This study with other parameters, such as another `data`, ontology or embedding.
@@ -328,12 +326,16 @@ class Study:
         numbers = {name: pd.to_numeric(records[name]) for name in ("value", "spread")}
         return records.assign(**numbers, low=float("nan"), high=float("nan"), split="", seed="")
 
-    def figure(self, figure: Figure, caption: str, alt: str) -> None:
-        """Show a matplotlib figure, with the text that stands in for it."""
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
-        png = base64.b64encode(image.getvalue()).decode()
-        display({"text/html": tables.figure_html(png, caption, alt)}, raw=True)
+    def figure(self, figure: Figure, caption: str, alt: str, *, name: str | None = None) -> None:
+        """Show a matplotlib figure, with the text that stands in for it.
+
+        It is saved as `name`, or `figure-1` and so on, in SVG and PDF.
+        """
+        name = name or f"figure-{sum(file.endswith('.pdf') for file in self._files) + 1}"
+        link = f"../results/{self.chapter}/{name}"
+        page = figures.html(figure, name=name, caption=caption, alt=alt, link=link)
+        display({"text/html": page}, raw=True)
+        self._files |= {f"{name}.{form}": figures.saved(figure, form) for form in ("svg", "pdf")}
 
     def check(self, *tables: str) -> None:
         """Compare trained figures with the published ones. nbval reads the sentence shown.
@@ -378,5 +380,7 @@ class Study:
             for name, content in self._files.items():
                 if isinstance(content, str):
                     (folder / name).write_text(content, encoding="utf-8")
+                elif isinstance(content, bytes):
+                    (folder / name).write_bytes(content)
                 else:
                     write_table(content, folder / name)

@@ -88,7 +88,8 @@ def write_book(root: Path) -> Path:
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text, encoding="utf-8")
-    shutil.copyfile(bundled("_config.yml"), root / "_config.yml")
+    for name in ("_config.yml", "book/references.bib"):
+        shutil.copyfile(bundled(name), root / name)
     shutil.copytree(bundled("book", "_static"), root / "book" / "_static")
     return root
 

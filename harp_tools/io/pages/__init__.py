@@ -23,7 +23,7 @@ class Picture(NamedTuple):
 
 def _template(path: Path) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
+        loader=jinja2.FileSystemLoader([path.parent, path.parents[1], Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

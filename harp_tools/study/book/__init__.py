@@ -35,6 +35,7 @@ def reproduce(
     parameters: Mapping[str, object] | None = None,
     out: Path = Path("_build"),
     update: bool = False,
+    published: bool = False,
     jobs: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
@@ -47,10 +48,21 @@ def reproduce(
     once everything has succeeded. `update` also refreshes the published chapters in a checkout.
     Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
     Dask `scheduler` if its address is given. `parameters` are the preset's, which every chapter
-    gets, or a chapter's own, which only the chapters that declare them get.
+    gets, or a chapter's own, which only the chapters that declare them get. `published` runs no
+    chapter, and builds the book as it was published.
     """
     root = bundled()
     report = progress or silent
+    if published:
+        if chapters or parameters or update or preset != _DEFAULT_PRESET:
+            raise HarpError(
+                "--published runs nothing, so it takes no chapter, preset, parameter or --update. "
+                "Leave out either it or those."
+            )
+        with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
+            report("Building the published book")
+            build_site(root, draft, Path(scratch) / "site")
+        return user_path(out) / "html" / "index.html"
     sources = _sources(root, chapters)
     own = {name: value for name, value in (parameters or {}).items() if name not in shared()}
     common = {name: value for name, value in (parameters or {}).items() if name not in own}

@@ -21,13 +21,13 @@ _SECTION = """\
 ## Run this chapter
 
 ```console
-$ harp reproduce {name} -p NAME VALUE
+$ harp reproduce {name}
 ```
 
-{table}
-These matter most here. Every chapter also takes
-[every parameter of the preset](../running.md#parameters).
-"""
+Add `-p NAME VALUE` to change one of these parameters, or
+[any other of the preset's](../running.md#parameters).
+
+{table}"""
 
 
 class Parameter(NamedTuple):

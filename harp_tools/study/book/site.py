@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Collection
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import yaml
@@ -26,6 +27,7 @@ These are the published results, at the default settings. They do not reflect th
 preset or parameters, and are not in its manifest. `harp reproduce NAME` runs the chapter.
 ```
 """
+_MODULE = "# NAME\n\n```{eval-rst}\n.. automodule:: NAME\n```\n"
 _ABSENT = "The chapter `NAME` has not been run yet. `harp reproduce NAME` runs it.\n"
 
 
@@ -70,6 +72,8 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
         shutil.copyfile(root / "data" / "README.md", stage / "data" / "README.md")
 
     toc = yaml.safe_load((root / "_toc.yml").read_text(encoding="utf-8"))
+    _stage_api(book, toc)
+    ran_any = (out / "chapters").is_dir()  # only then can a published page be taken for a fresh one
     for name in chapter_names(root):
         page, results = book / "chapters" / f"{name}.ipynb", book / "results" / name
         fresh, published = out / "chapters" / page.name, root / "book" / "chapters" / page.name
@@ -78,7 +82,10 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
             _copy(out / "results" / name, results)
         elif published.is_file():
             _copy(root / "book" / "results" / name, results)
-            _stage_published(name, published, page, results / "summary.md")
+            notebook = _for_readers(published, name)
+            if ran_any:
+                _mark_published(name, notebook, results / "summary.md")
+            write_notebook(notebook, page)
         else:
             _stage_absent(name, page, results / "summary.md")
             for part in toc["parts"]:
@@ -87,22 +94,36 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
     (stage / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
 
 
+def api_modules(page: Path) -> list[str]:
+    """The modules that the API's page lists."""
+    return re.findall(r"(?m)^   (harp_[\w.]+)$", page.read_text(encoding="utf-8"))
+
+
+def _stage_api(book: Path, toc: dict[str, Any]) -> None:
+    """A page for each module, below the API's entry in the contents."""
+    for entry in (c for part in toc["parts"] for c in part["chapters"] if c["file"] == "book/api"):
+        (book / "api").mkdir()
+        modules = api_modules(book / "api.md")
+        for module in modules:
+            text = _MODULE.replace("NAME", module)
+            (book / "api" / f"{module}.md").write_text(text, encoding="utf-8")
+        entry["sections"] = [{"file": f"book/api/{module}.md"} for module in modules]
+
+
 def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
     notebook = read_notebook(executed)
     parameters.add_section(notebook, name)
     return notebook
 
 
-def _stage_published(name: str, published: Path, page: Path, summary: Path) -> None:
+def _mark_published(name: str, notebook: nbformat.NotebookNode, summary: Path) -> None:
     banner = _BANNER.replace("NAME", name)
-    notebook = _for_readers(published, name)
     for cell in notebook.cells:
         if cell.cell_type == "markdown" and (title := re.search(r"(?m)^# .*$", cell.source)):
             cell.source = f"{cell.source[: title.end()]}\n\n{banner}{cell.source[title.end() :]}"
             break
     else:
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(banner))
-    write_notebook(notebook, page)
     if summary.is_file():
         summary.write_text(f"{banner}\n{summary.read_text(encoding='utf-8')}", encoding="utf-8")
 

@@ -31,9 +31,13 @@ def point(share: float, degrees: float, c: float) -> Tensor:
     return torch.tensor([math.cos(angle), math.sin(angle)], dtype=torch.float64) * share / c**0.5
 
 
+def arc(start: Tensor, end: Tensor, c: float, points: int = 60) -> Tensor:
+    steps = torch.linspace(0, 1, points)[:, None] * poincare.logmap(start, end, c)
+    return poincare.expmap(start, steps, c)
+
+
 def geodesic(axes: Axes, start: Tensor, end: Tensor, c: float) -> None:
-    steps = torch.linspace(0, 1, 60)[:, None] * poincare.logmap(start, end, c)
-    path = poincare.expmap(start, steps, c)
+    path = arc(start, end, c)
     axes.plot(*path.T, color=plots.PALETTE[0], marker="o", markersize=4, markevery=[0, -1])
 
 

@@ -43,13 +43,14 @@ def style(method: str) -> dict[str, Any]:
 
 
 def canvas(
-    columns: int = 1, height: float = 3.4, rows: int = 1, **options: Any
+    columns: int = 1, height: float = 3.4, rows: int = 1, width: float = 7.4, **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure as wide as the page. It is not pyplot's, so it shows only when asked."""
-    sns.set_theme("notebook", "ticks", PALETTE, font="DejaVu Sans", font_scale=0.85)
+    """A figure, by default as wide as the page. It is not pyplot's, so it shows only when asked."""
+    sns.set_theme("notebook", "ticks", PALETTE, font="sans-serif", font_scale=0.85)
     sns.set_style("ticks", {"axes.spines.top": False, "axes.spines.right": False})
+    sns.mpl.rcParams["font.sans-serif"] = ["DejaVu Sans", "sans-serif"]  # an SVG names both
     sns.mpl.rcParams.update({"legend.frameon": False, "text.parse_math": False})
-    figure = Figure((7.4, height), layout="constrained")
+    figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
 
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from harp_tools.io.portraits import LABEL, Portraits
 from harp_tools.study.display import plots
+from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
 __all__: list[str] = []
@@ -17,10 +18,11 @@ CAPTION = (
 )
 
 
-def gallery(drawn: Portraits, run: Result, atoms: Mapping[str, int]) -> Figure:
-    """The portraits of a run's atoms, under their titles, two in a row."""
-    figure, panels = plots.grid(len(atoms), height=1.75, legend=0.2)
-    for axes, (title, atom) in zip(panels, atoms.items(), strict=True):
+def gallery(drawn: Portraits, atoms: Mapping[str, tuple[Result, int]]) -> Figure:
+    """The portraits of runs' atoms, under their titles, two in a row."""
+    figure, panels = plots.grid(len(atoms), height=1.4, legend=0.3)
+    figure.set_figwidth(NARROW)
+    for axes, (title, (run, atom)) in zip(panels, atoms.items(), strict=True):
         values = run.codes[:, [atom]].data
         step = np.sum(values) / max(len(values), 1) * run.dictionary.decoder[atom].numpy()
         axes.imshow(drawn.draw(step), interpolation="bicubic")

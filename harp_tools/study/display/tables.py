@@ -1,6 +1,5 @@
 """A table of manifest records as HTML, LaTeX and CSV, with the paper's values set apart."""
 
-import html
 import re
 import textwrap
 from collections.abc import Sequence
@@ -191,10 +190,3 @@ class Table:
 
 def _title(column: _Column) -> str:
     return ", ".join(filter(None, (column.group, column.heading)))
-
-
-def figure_html(png: str, caption: str, alt: str) -> str:
-    """A figure from its PNG in base64."""
-    image = f'<img alt="{html.escape(alt)}" src="data:image/png;base64,{png}">'
-    text = f"<figcaption>{html.escape(caption)}</figcaption>"
-    return f'<figure class="harp-figure">{image}{text}</figure>'

@@ -14,7 +14,7 @@ from harp_tools.study.display import plots
 __all__: list[str] = []
 
 RIGHT, WRONG, MISSED = "#cfe6f5", "#f9d9bf", "white"
-LABEL: dict[str, Any] = {"va": "center", "fontsize": 7.5, "clip_on": False, "in_layout": False}
+LABEL: dict[str, Any] = {"va": "center", "fontsize": 8, "clip_on": False, "in_layout": False}
 
 
 def draw(

@@ -1,17 +1,15 @@
 """A comparison's files: its page, its tables and its LaTeX."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from harp_tools.audit.comparison.tables import Comparison
 from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io import latex, pages
 from harp_tools.io.files import whole_folder, write_json
 from harp_tools.io.tables import write_table
-
-if TYPE_CHECKING:
-    from harp_tools.audit.comparison import Comparison
 
 __all__: list[str] = []
 
@@ -40,21 +38,15 @@ def _cell(value: float, low: float, high: float, form: str) -> tuple[str, str]:
     return pages.number(value, form, "–"), span
 
 
-def _rows(found: "Comparison") -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
-    ends = ("", "_low", "_high")
-    return [
-        (
-            row,
-            [
-                _cell(*(row.get(m + end, np.nan) for end in ends), c.form)
-                for m, c in COLUMNS.items()
-            ],
-        )  # type: ignore[call-arg]
-        for row in found.table.to_dict("records")
-    ]
+def _rows(found: Comparison) -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
+    def cell(row: dict[Any, Any], metric: str) -> tuple[str, str]:
+        value, low, high = (row.get(metric + end, np.nan) for end in ("", "_low", "_high"))
+        return _cell(value, low, high, COLUMNS[metric].form)
+
+    return [(row, [cell(row, m) for m in COLUMNS]) for row in found.table.to_dict("records")]
 
 
-def findings(found: "Comparison") -> list[str]:
+def findings(found: Comparison) -> list[str]:
     """For each measure, who leads, and who cannot be told from the leader."""
     lines, table, gaps = [], found.table.set_index("name"), found.differences
     for metric, shown in COLUMNS.items():
@@ -72,7 +64,7 @@ def findings(found: "Comparison") -> list[str]:
     return lines
 
 
-def _plot(found: "Comparison") -> dict[str, Any]:
+def _plot(found: Comparison) -> dict[str, Any]:
     """Codes have no decoder, so they stand in a strip of their own at the right."""
     table = found.table
     fvu, bare = table["fvu"].dropna(), table["fvu"].isna()
@@ -92,7 +84,7 @@ def _plot(found: "Comparison") -> dict[str, Any]:
     }
 
 
-def render(found: "Comparison") -> str:
+def render(found: Comparison) -> str:
     pairs: dict[tuple[str, str], dict[str, Any]] = {}
     for row in found.differences.to_dict("records"):
         form = "+" + COLUMNS[row["metric"]].form.lstrip("+")
@@ -112,7 +104,7 @@ def render(found: "Comparison") -> str:
     )
 
 
-def write(found: "Comparison", out: str | Path) -> None:
+def write(found: Comparison, out: str | Path) -> None:
     head = ["Name", "Seeds", *(shown.heading for shown in COLUMNS.values())]
     body = [
         [row["name"], str(row["seeds"]), *("\n".join(filter(None, cell)) for cell in cells)]

@@ -1,0 +1,41 @@
+"""A matplotlib figure as HTML, and as the vector files that a reader downloads."""
+
+import base64
+import io
+
+from jinja2 import Environment
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+__all__: list[str] = []
+
+#: A figure keeps this many pixels to the inch, so that its labels stay legible. A phone scrolls it.
+LEGIBLE = 78
+#: The widest figure, in inches, that a phone shows whole.
+NARROW = 4.4
+_PAGE = Environment(autoescape=True).from_string("""\
+<figure class="harp-figure {{ kind }}" id="{{ name }}"><div class="harp-scroll" tabindex="0">\
+<img alt="{{ alt }}" style="min-width: {{ least }}px" src="data:image/png;base64,{{ png }}"></div>\
+<figcaption>{{ caption }} <span class="harp-source">Download \
+<a href="{{ link }}.svg" download>SVG</a> or <a href="{{ link }}.pdf" download>PDF</a>.</span>\
+</figcaption></figure>""")
+#: Without these, every build would write other bytes.
+_UNDATED = {
+    "png": {"Software": None},
+    "svg": {"Creator": None, "Date": None},
+    "pdf": {"Creator": None, "Producer": None, "CreationDate": None},
+}
+
+
+def saved(figure: Figure, form: str) -> bytes:
+    """Text stays text, which an editor can change and a publisher accepts."""
+    dpi = 130 if figure.get_figwidth() > NARROW else 200
+    with rc_context({"svg.hashsalt": "harp", "svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, metadata=_UNDATED[form])
+    return file.getvalue()
+
+
+def html(figure: Figure, **about: str) -> str:
+    width, png = figure.get_figwidth(), base64.b64encode(saved(figure, "png")).decode()
+    kind, least = ("wide", round(width * LEGIBLE)) if width > NARROW else ("narrow", 0)
+    return _PAGE.render(png=png, kind=kind, least=least, **about)
