@@ -111,6 +111,10 @@ anchored.selective_atoms(study, "all", arms, every)
 anchored.selective_atoms(study, "five", arms, five)
 study.score("cost", ["plain", "harp", ours, shuffled], "cfs")
 
+# %% [markdown]
+# **How to read it.** A dense probe is the ceiling. The nearer that one atom's AUROC comes to it, the
+# less a reviewer must inspect; the unexplained variance is the price.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 metrics = ["one_atom", "five_atoms", "within_one", "reached"]
 study.table(
@@ -259,3 +263,9 @@ if len(study.records("transfer")):
 # %% tags=["remove-input"]
 study.check("left-out", "transfer")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Anchoring buys a named atom for each concept that has labels, and it is no better than its
+# detectors. Our claims face [the papers' rules](claims.ipynb), with the same shuffled control.

@@ -67,6 +67,9 @@ result = audit(
 #
 # **Atoms to inspect** is the fewest selective atoms that reach 85% of the dense probe's margin over
 # chance; [the next chapter](anchored.ipynb) says more.
+#
+# **How to read it.** Each line is a finding. It is compact if its CFS is well below the random sets',
+# and inspectable if a few atoms reach an AUROC near the reference's.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 seeded = [
@@ -195,3 +198,10 @@ for name, page in pages.items():
     study.attach(f"{name}.html", page)
 study.check("audit", "whole")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The atoms that carry most of a finding's activation need not be about the finding. Check an atom's
+# selectivity, and what else it follows, before trusting its top images. [`harp
+# audit`](../auditing.md) does both for your dictionary.

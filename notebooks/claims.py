@@ -75,6 +75,9 @@ gather(wide, "siglip-evidence")
 
 # %% [markdown]
 # ## HARP
+#
+# **How to read it.** Read the three answers together. A direction that holds beside a cause that
+# fails is a real effect with another explanation. The last column gives the figures behind them.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 here = claims.Evidence(study, "evidence", study.data.title)
@@ -172,10 +175,14 @@ if not found["poster"]:
     blank = {"direction": verdicts.UNTESTABLE, "size": "", "cause": verdicts.Answer()}
     reason = "No set comes from a vision–language encoder."
     found["poster"] = [v._replace(**blank, evidence=reason) for v in found["poster-dinov2"]]
+theirs, added = (
+    [[v for v in each if v.paper == paper] for each in found.values()] for paper in ("HCEP", "Ours")
+)
 verdicts.publish(
     study,
-    verdicts.Group(f"HARP, on {study.data.title}", [*main, *ours], wide.data.title, beside),
-    verdicts.Group("HCEP", found["poster"], "DINOv2", found["poster-dinov2"]),
+    verdicts.Group(f"Claim, on {study.data.title}", main, wide.data.title, beside),
+    verdicts.Group("Claim, on photographs", theirs[0], "DINOv2", theirs[1]),
+    verdicts.Group("What we add", [*ours, *added[0]], "DINOv2", added[1]),
 )
 
 # %% tags=["remove-input"]
@@ -244,3 +251,9 @@ study.table(
     note="",
 )
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A verdict here is a reason to run a test, and not a ruling on a paper. With the papers' own data,
+# [the same commands](../downloads.md) compute the same tables.

@@ -55,6 +55,10 @@ trade_off(study, "whitened", fit, sparsities=(), whiten=True)
 dense_probe(study, "unwhitened")
 dense_probe(study, "whitened", whiten=True)
 
+# %% [markdown]
+# **How to read it.** Compare each method with itself before and after whitening, and then with
+# logistic regression, which explains nothing.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     ["unwhitened", "whitened"],
@@ -207,3 +211,9 @@ study.say("\n".join(lines) or "No Imagenette model shares its encoder with anoth
 # %% tags=["remove-input"]
 study.check("risk", "far")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Both additions serve the baselines too, so they are a case for the treatment more than for pursuit.
+# [`harp explain`](../explaining.md) applies them to your own folders of pictures.

@@ -18,6 +18,8 @@
 # | Shuffled targets | The targets themselves | Their link to the image: they are dealt out again, in a random order of patients |
 # | Constant target | The pull on the codes | All information: every study gets the commonest target |
 # | Rewired ontology | Which studies share concepts, and the graph's shape | The relations: concepts are dealt to the nodes at random |
+#
+# The paper's explanation needs the drop to vanish when the meaning does.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -50,6 +52,10 @@ controls = [
 study.train([baseline, harp, *controls])
 study.score("targets", [baseline, harp, *controls], "cfs")
 study.compare("targets", [harp, *controls], "cfs", against=baseline)
+
+# %% [markdown]
+# **How to read it.** Set each control's change in CFS against HARP's. What a control keeps is not
+# owed to what it removed.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -204,3 +210,10 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("thresholds", "sizes")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Where the controls keep the drop, it is a side effect of pulling on the codes. That may be HARP's
+# fault, or that of features which cannot predict the reports. [The next chapter](positive.ipynb)
+# separates the two.

@@ -9,9 +9,14 @@
 # %% [markdown]
 # # What is measured, and on which data?
 #
-# The paper trains on MIMIC-CXR with UMLS, and both need a licence. The `open` preset runs the same
+# The paper trains on MIMIC-CXR {cite:p}`johnson2019` with UMLS {cite:p}`bodenreider2004`, and both need
+# a licence. The `open` preset runs the same
 # study on data that anyone may download, so it is an *analogue* of the paper's study, not a
 # replication. The [data card](../data-card.md) gives the recipe, the credits and the terms.
+#
+# Its corpora are OpenI {cite:p}`demner2016`, NIH's ChestX-ray14 {cite:p}`wang2017` and Kermany's
+# {cite:p}`kermany2018`, encoded by DINOv2 {cite:p}`oquab2023`. The paper also tests on CheXpert
+# {cite:p}`irvin2019`.
 #
 # Dictionaries are trained on the training split of the first corpus, and scored on its test split.
 # The other corpora never reach training, so all their rows are scored. Rows whose concepts are

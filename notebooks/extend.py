@@ -12,8 +12,8 @@
 # This chapter adds a method, a metric and a parameter, and edits no file of the library. Copy it to
 # start your own; [Building on it](../extending.md) is the reference.
 #
-# The method is the **Matryoshka dictionary** of Bussmann, Nabeshima, Karvonen and Nanda
-# (arXiv:2503.17547). Each of some nested prefixes of the atoms must rebuild the input alone, so the
+# The method is the **Matryoshka dictionary** of {cite:t}`bussmann2025`.
+# Each of some nested prefixes of the atoms must rebuild the input alone, so the
 # first atoms have to be general, and later ones can refine them. It uses no labels:
 #
 # $$\mathcal L_\text{nested} = \sum_{p} \mathcal L_\text{rec}\big(x,\; D_{:p}\, z_{:p} + b_D\big),
@@ -88,6 +88,10 @@ study.train(arms)
 study.score("own", arms, "cfs", "best_atom", "first")
 study.compare("own-tests", ["harp", "matryoshka"], "cfs", "best_atom", against="plain")
 
+# %% [markdown]
+# **How to read it.** The new line stands among those of [Table 1](fragmentation.ipynb). Judge it as
+# we judge them: by its CFS against its own random sets, and by what it leaves unexplained.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "own",
@@ -129,3 +133,9 @@ dictionary, codes, targets = run.dictionary, run.codes, run.targets
 # %% tags=["remove-input"]
 study.check("own", "own-tests")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A method of your own costs one function, and gets the controls that the papers' methods get.
+# [Building on it](../extending.md) also covers targets, heads and your own training loop.

@@ -12,6 +12,8 @@
 # HARP differs from its baseline in two ways at once: it aligns samples rather than atoms, and it
 # measures Poincaré rather than Euclidean distance. The paper names the full two-by-two as its main
 # gap. Here are [all four cells](objective.ipynb), at the same weight $\lambda_s$.
+#
+# Without it, nobody can tell which of the two changes a new method should keep.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -39,6 +41,11 @@ study = Study("factorial", globals())
 cells = ["atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
 study.train(["plain", *cells])
 study.score("factorial", ["plain", *cells], "cfs", "dw")
+
+# %% [markdown]
+# **How to read it.** Each cell changes one factor from its neighbours. If only the granularity
+# mattered, the two sample-level lines would agree; if only the metric, the two Poincaré lines. The
+# second table turns the four cells into effects, where a negative value is a lower CFS.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -120,3 +127,11 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("factorial", "effects", "matched")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The paper argues for an interaction: the ball should help samples, and harm atoms. The interaction
+# line tests that at equal weights, and the matched line tests whether the ball's help is only a
+# stronger pull. Neither says that the reports are the cause, which is [the controls'](controls.ipynb)
+# question.

@@ -9,7 +9,11 @@
 # %% [markdown]
 # # Does HARP reduce fragmentation?
 #
-# A concept is *fragmented* when the images that show it spread their activation over many atoms.
+# A concept is *fragmented* when the images that show it spread their activation over many atoms. A
+# reviewer then has too many to inspect, and that is the problem that HARP {cite:p}`harp` sets out to solve.
+#
+# ## The score
+#
 # For concept $v$, sum the codes $z_i$ of its images $S_v$ and normalise them to a distribution $p_v$
 # over the atoms. The **Concept Fragmentation Score** is the effective number of atoms (equations 10
 # to 12):
@@ -31,7 +35,7 @@
 # ```
 #
 # It is averaged over the concepts with at least $\tau$ test rows. The paper's first result compares three
-# dictionaries: a plain one (its "Transcoder"), one whose atoms are pulled towards concepts by
+# dictionaries: a plain one (its "Transcoder", after {cite:t}`dunefsky2024`), one whose atoms are pulled towards concepts by
 # Euclidean distance (its baseline), and HARP.
 #
 # CFS can fall without any concept being learnt, for instance when atoms die. So every CFS in this
@@ -200,7 +204,8 @@ study.check("table-1", "views", "bounds")
 # ## Is the difference real?
 #
 # Each method is paired with the baseline at the same seed. The tests are the paper's: Wilcoxon's
-# signed-rank test, with Holm's correction, and the largest p over the seeds is shown. Concepts share
+# signed-rank test {cite:p}`wilcoxon1945`, with Holm's correction {cite:p}`holm1979`,
+# and the largest p over the seeds is shown. Concepts share
 # images, so the test over concepts overstates certainty. The interval, over patients and seeds, does not.
 
 # %%

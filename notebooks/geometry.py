@@ -10,8 +10,12 @@
 # # Why a Poincaré ball?
 #
 # A tree has exponentially many nodes at each depth, and flat space has no room for them. The
-# Poincaré ball has: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
-# $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length. The distance of the paper's equation 4 is
+# Poincaré ball has {cite:p}`nickel2017`: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
+# $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length.
+#
+# ## The distance
+#
+# The distance of the paper's equation 4 is
 #
 # $$d_c(u, v) = \frac{2}{\sqrt c}\operatorname{arsinh}
 # \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
@@ -71,7 +75,7 @@ study.figure(
 # %% [markdown]
 # ## Means of unrelated concepts are alike
 #
-# A study's target is the **Karcher mean** of its concepts: the point with the least sum of squared
+# A study's target is the **Karcher mean** {cite:p}`karcher1977` of its concepts: the point with the least sum of squared
 # distances to them (equations 5 and 6),
 #
 # $$\mu_i = \arg\min_u \sum_{v \in C_i} d_c(u, h_v)^2.$$

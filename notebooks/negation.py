@@ -10,7 +10,8 @@
 # # What if negation is ignored?
 #
 # A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
-# The paper takes its concepts from reports with QuickUMLS, which does not detect negation, and
+# The paper takes its concepts from reports with QuickUMLS {cite:p}`soldaini2016`,
+# which does not detect negation, and
 # names no other step. Read that way, a healthy chest carries the concept *pneumothorax*.
 #
 # `harp concepts` marks each mention as present, uncertain or negated. This chapter reads the same
@@ -49,6 +50,10 @@ readings = Readings(study)
 if readings.usable:
     readings.sizes("sets")
     readings.inflation("denied")
+
+# %% [markdown]
+# **How to read it.** The two lines read the same reports. The more concepts a row gains when negation
+# is ignored, the less they agree with the human coding.
 
 # %% tags=["hide-input"]
 if readings.usable:
@@ -228,3 +233,9 @@ else:
         "That needs OpenI's `codes` in `rows.csv` and a `mentions.csv`, as in the `open` preset."
     )
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A study that takes concepts from reports should say how it treats negation. CFS will not reveal a
+# mistake there, so check the concepts against a coded sample first.

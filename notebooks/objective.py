@@ -14,7 +14,8 @@
 #
 # ## The dictionary
 #
-# A row $x$ is coded by its $k$ largest activations, and rebuilt from their atoms (equation 1):
+# A row $x$ is coded by its $k$ largest activations, and rebuilt from their atoms
+# {cite:p}`gao2024`. This is equation 1:
 #
 # $$z = \mathrm{TopK}(\mathrm{ReLU}(Ex + b_E)),$$
 #
@@ -61,7 +62,8 @@
 #
 # ## HARP aligns samples
 #
-# A linear head $g$ and the exponential map put each code in the ball (equation 7):
+# A linear head $g$ and the exponential map put each code in the ball {cite:p}`ganea2018`. This is
+# equation 7:
 #
 # $$q_i = \exp_0(g(z_i)),$$
 #
@@ -86,6 +88,7 @@
 #
 # ## The sum
 #
+# AdamW {cite:p}`loshchilov2019` minimises the sum.
 # The methods differ in the last term of equation 9 alone, and [you can add one](extend.ipynb).
 #
 # $$\mathcal L = \mathcal L_\text{rec} + \lambda_\text{sp}\,\mathcal L_\text{sparse}

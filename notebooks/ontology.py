@@ -37,6 +37,10 @@ from harp_tools.study import Study
 
 study = Study("ontology", globals())
 
+# %% [markdown]
+# **How to read it.** The first table lists settings, beside the paper's. The result is the MAP
+# further down, which is 1 if every concept's ancestors are its nearest neighbours.
+
 # %% tags=["hide-input"]
 p, graph = study.preset, study.ontology
 relations = [edge.relation for edge in graph.edges]
@@ -143,3 +147,9 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("embedding")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# With a high MAP, a weak effect of HARP cannot be blamed on a broken embedding. [The
+# readings](readings.ipynb) also try the paper's recipe, which trains on edges alone.

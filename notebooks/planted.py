@@ -47,6 +47,9 @@ study = Study("planted", globals())
 worlds = [World(1), World(2), World(4), World(8)]  # by F
 planted.fragmentation(study, "planted", worlds)  # trains on each, and scores
 
+# %% [markdown]
+# **How to read it.** The measured CFS should follow the true one as $F$ grows.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 note = "SYNTHETIC: features made from a known dictionary."
 study.table(
@@ -212,3 +215,9 @@ study.table(
     note=note,
 )
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The pipeline can be trusted as far as it recovers these known answers. The score needs its guards:
+# live atoms, always-on atoms and a null stand beside every CFS in this book because of this page.

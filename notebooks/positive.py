@@ -64,6 +64,11 @@ photos.score("classes", [unaligned, *aligned])
 photos.compare("classes", aligned, against=unaligned)
 photos.compare("gain", harp, against=shuffled)
 
+# %% [markdown]
+# **How to read it.** Check first that target explained is above zero. Then HARP should lower CFS
+# where shuffled targets do not. If the rewired hierarchy does as well as the real one, the labels
+# matter and their relations do not.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 title = photos.data.title
 study.table(
@@ -166,7 +171,7 @@ study.say(f"""
 """)
 
 # %% [markdown]
-# ## If you hold MIMIC-CXR
+# ## What follows, if you hold MIMIC-CXR
 #
 # [`harp train`](../training.md) prints target explained for your dictionary. The curve is a **rough
 # guide** to what real targets may then gain over shuffled ones. It comes from one planted signal,

@@ -35,9 +35,9 @@
 # |---|---|
 # | Nearest neighbour | The concept whose centred mean reconstruction is closest to the atom, by cosine |
 # | Linear projection | The concept towards which the atom moves the ridge readout, by cosine |
-# | Spectral matching | One to one among the 256 most active atoms, by the leading eigenvector of pairwise agreement (Leordeanu and Hebert) |
+# | Spectral matching | One to one among the 256 most active atoms, by the leading eigenvector of pairwise agreement {cite:p}`leordeanu2005` |
 # | Graph matching | One to one among the 384 most active atoms, by quadratic assignment |
-# | AlignSAE-style | One atom is reserved for each candidate, and trained to predict it |
+# | AlignSAE-style | One atom is reserved for each candidate, and trained to predict it, after {cite:t}`yang2025` |
 #
 # The first four name the same plain dictionary from its training rows. Both matchings reward an
 # atom's correlation with its concept, and reward giving atoms that fire together to concepts that

@@ -146,7 +146,8 @@ study.table(
 
 # %% [markdown]
 # A mean can hide the loss of one rare finding, as the paper notes, so each label is also compared
-# by DeLong's test. Holm's correction runs over a corpus's labels within each seed, and the largest
+# by DeLong's test {cite:p}`delong1988`.
+# Holm's correction runs over a corpus's labels within each seed, and the largest
 # p over the seeds is shown. DeLong's test treats rows as independent, which one patient's images
 # are not. The interval makes no such assumption, but it is not corrected for the
 # number of labels, and it is rough where positives are few.

@@ -77,12 +77,18 @@ for name, changes in readings.items():
 # %% [markdown]
 # ## The specification curve
 #
+# Such a curve shows every analysis at once {cite:p}`simonsohn2020`.
 # The readings are ranked by HARP's CFS over the plain dictionary's on the *validation* rows. All
 # that is shown comes from the test rows.
 
 # %%
 val = study.records("ranking", metric="cfs").pivot(index="item", columns="method", values="value")
 ranked = (val["HARP"] / val["Plain"]).sort_values(kind="stable").index.tolist()
+
+# %% [markdown]
+# **How to read it.** The first figure has a line for each reading. A reading supports the paper's
+# account where the filled marker lies well left of 1 and the hollow one does not. The second shows
+# what that costs.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 paper = study.paper("table-2").pivot(index="dataset", columns="method", values="value")
@@ -173,3 +179,9 @@ for name in ends:
 
 # %% tags=["remove-input"]
 study.save()  # the ends are not checked: rounding can change which readings they are
+
+# %% [markdown]
+# ## What follows
+#
+# A ratio that moves this much with unstated settings cannot be compared between papers without them.
+# Whoever reports CFS should give the input's scale, the null and a shuffled control with it.

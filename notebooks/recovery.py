@@ -16,6 +16,8 @@
 #
 # Here a limit on the number of atoms, `sparsity`, takes the place of $\lambda$. We compare three
 # solvers, first on a tree built to suit them and then on photographs.
+#
+# An explanation with one wrong node misleads, so the solver's errors are the method's.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -41,7 +43,8 @@ study = Study("recovery", globals())
 # %% [markdown]
 # ## Three solvers
 #
-# Orthogonal matching pursuit (**OMP**) starts from the residual $r = x$. It repeatedly adds to its
+# Orthogonal matching pursuit {cite:p}`pati1993`, or **OMP**,
+# starts from the residual $r = x$. It repeatedly adds to its
 # support $S$ the atom most correlated with $r$, wherever that lies in the tree, and refits:
 #
 # $$j = \arg\max_j \frac{|d_j^\top r|}{\|d_j\|}, \qquad r = x - D_S D_S^{+} x.$$
@@ -104,6 +107,10 @@ for noise in noises:
     for name, solve in solvers.items():
         share, _ = pursuit.support_scores(solve(x, ideal).atoms, ideal.paths[leaves])
         study.record("recovery", "precision", share.mean(), method=name, **fields)
+
+# %% [markdown]
+# **How to read it.** A precision of 1 means that every chosen atom lies on the true path. Follow each
+# solver as the noise grows.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -211,3 +218,10 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("recovery", "proposition", "solvers")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Keeping to a path is one thing, and finding the best path another. Since the exact solver costs one
+# matrix product, a beam need not be tuned. Whether any pursuit beats a simpler classifier is [the
+# next question](tradeoff.ipynb).

@@ -9,12 +9,16 @@
 # %% [markdown]
 # # Does it hold at the paper's width, on a vision–language encoder?
 #
-# The paper reads a 3,072-wide layer of BiomedCLIP into 2,048 atoms. The other chapters use DINOv2,
-# which is a quarter as wide and has seen no text. Here the features are the same layer of SigLIP, a
+# The paper reads a 3,072-wide layer of BiomedCLIP {cite:p}`zhang2023`
+# into 2,048 atoms. The other chapters use DINOv2,
+# which is a quarter as wide and has seen no text. Here the features are the same layer of SigLIP
+# {cite:p}`zhai2023`, a
 # vision–language model with BiomedCLIP's architecture but **no medical training**, on OpenI's
 # frontal images. The dictionary has the paper's size, and so fewer atoms than features.
 #
 # This chapter always uses that bundled set and the chest ontology. The other settings are the preset's.
+#
+# If the book's small effect came from its narrow, text-blind encoder, it should grow here.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -46,6 +50,10 @@ wide.score("siglip-table-1", arms, "cfs", "dw", "auroc")
 wide.compare("siglip-tests", [unaligned, harp], "cfs", against=baseline)
 blind_lists(wide, "siglip-table-1")
 ceiling(wide, "siglip-table-1")
+
+# %% [markdown]
+# **How to read it.** It has the columns of [Table 1](fragmentation.ipynb). Look for a larger drop in
+# CFS, and then for whether the random sets drop with it.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 size = f"m = {wide.data.features.shape[1]:,} and d = {wide.preset.atoms:,}"
@@ -112,3 +120,10 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("siglip-controls")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# A larger drop is the reports' doing only if the controls lose it. Either way, SigLIP has seen no
+# radiology: this narrows the gap to the paper's encoder, and does not close it. [Your
+# downloads](../downloads.md) run BiomedCLIP itself.

@@ -9,14 +9,20 @@
 # %% [markdown]
 # # Do synsets have the geometry that HCEP needs?
 #
-# HCEP gives each node of a class hierarchy, or *synset*, an embedding, and explains an image by the
+# HCEP {cite:p}`hcep` gives each node of a class hierarchy, or *synset*, an embedding, and explains an image by the
 # steps from the root down to its class. For that to work, the poster asks two things of the
 # embeddings: descendants lie near their own synset and apart from its siblings, and each step is
 # orthogonal to the synset that it leaves.
 #
-# The poster's encoder is CLIP. Two of our sets have SigLIP, another vision–language model, and those
+# The poster's encoder is CLIP {cite:p}`radford2021`. Our sets are CIFAR-100 {cite:p}`krizhevsky2009`,
+# Imagenette {cite:p}`howard2019` and Tiny ImageNet {cite:p}`le2015`. The last two come from ImageNet
+# {cite:p}`deng2009`, and take their trees from WordNet {cite:p}`miller1995`.
+# Two of our sets have SigLIP, another vision–language model, and those
 # decide [the verdicts](claims.ipynb). Three have DINOv2, which has seen no text. The
 # `photographs` parameter points these chapters at other features.
+#
+# If real embeddings lack that shape, the poster's guarantees do not reach real images, however well
+# its solver does.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -115,6 +121,10 @@ for task in tasks(study):
     shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
     synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
 
+# %% [markdown]
+# **How to read it.** Each set has a line for its real tree and one for the shuffled control. Higher
+# is better, except for the cosine, which the poster wants at zero.
+
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "conditions",
@@ -163,3 +173,9 @@ study.say("\n".join(lines))
 # %% tags=["remove-input"]
 study.check("conditions")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The conditions are sufficient, and not necessary: where they hold only roughly, pursuit has no
+# guarantee, but may still work. [The next chapter](recovery.ipynb) measures how often it does.

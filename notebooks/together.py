@@ -20,6 +20,8 @@
 # ```{literalinclude} ../../harp_tools/study/experiments/together.py
 # :pyobject: several_paths
 # ```
+#
+# If building atoms did as well as learning them, an audit would need no training at all.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -45,6 +47,11 @@ arms = [arm("plain"), arm("harp")]
 study.train(arms)
 study.score("together", arms, "cfs", "best_atom", "auroc")
 chest_pursuit(study, "together", counts=(1, 2, 4))
+
+# %% [markdown]
+# **How to read it.** Read across a line, since no column is fair alone. Pursuit has far fewer atoms,
+# which lowers its CFS and its null alike. The best atom's AUROC says how much one atom tells, and the
+# unexplained variance what that costs.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -84,3 +91,9 @@ study.say(f"""
 # %% tags=["remove-input"]
 study.check("together")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# Named atoms are easy to inspect, and learnt atoms rebuild the image. [Our anchored
+# dictionary](anchored.ipynb) tries for both, by reserving a few atoms of an ordinary dictionary.

@@ -15,7 +15,7 @@
 # | Method | Its code |
 # |---|---|
 # | OMP | The atoms that pursuit chooses, anywhere in the tree |
-# | Concept bottleneck | The synsets that a logistic probe for each finds likeliest |
+# | Concept bottleneck | The synsets that a logistic probe for each finds likeliest, after {cite:t}`koh2020` |
 # | Hierarchical neighbour | The path that always steps to the nearest child |
 # | Nearest class mean | The path to the nearest leaf. This baseline is ours. |
 # | HB-OMP | The poster's [beam pursuit](recovery.ipynb) |
@@ -80,6 +80,10 @@ fit = partial(fit_all, beam_width=study.preset.beam_width)
 # %%
 trade_off(study, "trade-off", fit)
 dense_probe(study, "trade-off")
+
+# %% [markdown]
+# **How to read it.** A method is better only if it gains on accuracy or precision without losing the
+# other. A high precision beside a low accuracy means that it names little.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -229,3 +233,10 @@ for i in dict.fromkeys((right.argmax(), right.argmin())):
 # %% tags=["remove-input"]
 study.check("trade-off", "few-shot")
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The poster's claim is judged against its own kinds of baseline, and ours is reported beside them in
+# [the verdicts](claims.ipynb). A user who wants the best path should also try
+# [whitening](classifier.ipynb).

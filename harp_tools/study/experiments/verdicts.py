@@ -20,6 +20,25 @@ KEPT = 0.5
 #: that when its mean lies this many standard deviations over seeds from 0.
 SAFE = 3
 LEGEND = f"{FRAGILE} Rounding on another processor could change this answer."
+#: The table that shows each claim's effect, and its cause where that is in another.
+TABLES = {
+    "H1": "fragmentation/table-1 controls/targets",
+    "H2": "transfer/table-2-reduction claims/table-7",
+    "H3": "probes/table-3",
+    "H4": "collapse/table-5-atoms",
+    "Post-hoc": "posthoc/table-6",
+    "A1": "anchored/cost claims/ours",
+    "A2": "anchored/rates",
+    "Clustering": "synsets/conditions",
+    "Orthogonality": "synsets/conditions",
+    "Proposition": "recovery/proposition",
+    "Trade-off": "tradeoff/trade-off",
+    "Few-shot": "tradeoff/few-shot",
+    "Exact": "tradeoff/trade-off",
+    "Whitening": "classifier/whitening",
+    "Risk": "classifier/risk",
+}
+_IN_BOOK, _IN_REPOSITORY = "chapters/{}.ipynb#{}", "book/results/{}/{}.csv"
 
 #: Conditions that must all be met. Each is an (S,) margin, above 0 at the seeds that meet it.
 Test = Sequence[np.ndarray]
@@ -92,8 +111,8 @@ class Group(NamedTuple):
 
     title: str
     verdicts: Sequence[Verdict]
-    other: str
-    beside: Sequence[Verdict]
+    other: str = ""
+    beside: Sequence[Verdict] = ()
 
 
 def publish(study: Study, *groups: Group) -> None:
@@ -101,9 +120,9 @@ def publish(study: Study, *groups: Group) -> None:
     ours, beside = ([v for g in groups for v in getattr(g, n)] for n in ("verdicts", "beside"))
     study.attach("verdicts.csv", frame(ours))
     study.attach("verdicts-beside.csv", frame(beside))
-    tables = "\n".join(markdown(group) for group in groups if group.verdicts)
-    study.summarise(tables := tables + f"\n{LEGEND}\n" * _any_fragile([*ours, *beside]))
-    study.attach("readme.md", tables)
+    legend = f"\n{LEGEND}\n" * _any_fragile([*ours, *beside])
+    for file, link in (("summary.md", _IN_BOOK), ("readme.md", _IN_REPOSITORY)):
+        study.attach(file, "\n".join(markdown(g, link) for g in groups if g.verdicts) + legend)
 
 
 def _any_fragile(verdicts: Sequence[Verdict]) -> bool:
@@ -121,14 +140,17 @@ def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["paper", "claim", "direction", "size", "cause", "evidence"])
 
 
-def markdown(group: Group) -> str:
+def markdown(group: Group, link: str = _IN_BOOK) -> str:
     others = {v.claim: v for v in group.beside}
     heads = [plain(group.title), "Direction", "Size", "Cause"]
     heads += [f"On {plain(group.other)}"] * bool(others)
     rows = [heads, ["---"] * len(heads)]
     for v in group.verdicts:
-        name = f"{'Ours, ' * (v.paper == 'Ours')}{v.claim}: {v.statement}"
-        row = [name, f"**{v.direction}**", plain(v.size), f"**{v.cause}**" * bool(v.cause.word)]
+        claim, _, rule = v.claim.partition(", ")
+        effect, *control = (link.format(*table.split("/")) for table in TABLES[claim].split())
+        name = f"{v.paper}: [{v.statement}]({effect})" + f", with {rule}" * bool(rule)
+        cause = f"[**{v.cause}**]({[effect, *control][-1]})" * bool(v.cause.word)
+        row = [name, f"**{v.direction}**", plain(v.size), cause]
         rows.append(row + [_brief(others.get(v.claim))] * bool(others))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -136,5 +158,5 @@ def markdown(group: Group) -> str:
 def _brief(v: Verdict | None) -> str:
     if v is None or v.direction == UNTESTABLE:
         return "" if v is None else str(v.direction)
-    cause = f"; cause **{v.cause}**" * bool(v.cause.word)
-    return f"**{v.direction}**; {plain(v.size.partition('; ')[0])}{cause}"
+    size = f"; {plain(v.size.partition('; ')[0])}" * (v.paper == "HARP")
+    return f"**{v.direction}**{size}" + f"; cause **{v.cause}**" * bool(v.cause.word)
