@@ -90,9 +90,8 @@ study.figure(
 # to the centre it falls.
 
 # %% tags=["hide-input"]
-common = five(openi)
-counts = run.labels.sum(axis=1)
-row = np.flatnonzero((counts == 3) & (run.labels[:, common].sum(axis=1) == 3))[0]
+pair = [openi.ontology.find(name) for name in ("cardiomegaly", "pleural effusion")]
+row = np.flatnonzero((run.labels.sum(axis=1) == 3) & (run.labels[:, pair].sum(axis=1) == 2))[0]
 study.figure(
     diagrams.ball(openi.ontology, run.labels[[row]].indices.tolist()),
     "The chest ontology, with the concepts of one OpenI study. For this picture the concepts are placed by "
@@ -108,6 +107,7 @@ study.figure(
 # some atoms than on others, so they stand beside each finding as its null.
 
 # %%
+common = five(openi)
 findings = list(dict.fromkeys([*common, *supported(openi)]))
 methods = ["plain", "atom-euclidean", "harp", "anchored"]
 arms = [*map(arm, methods), arm("harp", control="shuffled"), arm("anchored", control="shuffled")]
@@ -153,19 +153,22 @@ study.figure(
 # ## HCEP's path
 #
 # HCEP builds an atom for each step down a hierarchy. Pursuit looks for the path whose atoms leave the
-# least of an image's features unexplained. Here is the first test photograph of Imagenette.
+# least of an image's features unexplained. Here is Imagenette's first test photograph
+# of a class at the tree's full depth.
 
 # %%
 task = Labelled.load("imagenette-siglip")
 tree = task.fit(task.rows("train"))
-photo, leaf = (part[:1] for part in task.held_out(tree))
+photos, leaves = task.held_out(tree)
+first = (tree.paths[leaves] >= 0).sum(axis=1).argmax()
+photo = photos[[first]]
 code = pursuit.beam(photo, tree)
 steps = np.linalg.qr(tree.atoms[code.atoms[code.atoms >= 0]].T).Q  # orthogonal, in the path's order
 left = 1 - np.cumsum([0, *(photo[0] @ steps) ** 2])  # of ‖x‖², which is 1
 
 # %% tags=["hide-input"]
 study.figure(
-    diagrams.descent(tree, task.hierarchy.names, leaf[0], code, left),
+    diagrams.descent(tree, task.hierarchy.names, leaves[first], code, left),
     "Measured: the path that HB-OMP chose, with each atom's weight, and the share of the squared "
     "features that is left after each step. Ticks mark the true path.",
     "A tree of ten classes with one path marked, and bars that shorten at each step of the path.",

@@ -7,20 +7,24 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 import yaml
 from book.sources import map_rows, numbers
+from models import write_tiny_model
 from scipy import sparse
 from synthetic import write_photographs
 
 from harp_tools.cli import harp
 from harp_tools.io.files import bundled
+from harp_tools.study.book.site import api_modules
 from harp_tools.study.book.source_links import locate
 
 BOOK = bundled("book")
 PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
 (MANUAL,) = [part["chapters"] for part in PARTS if part["caption"] == "Manual"]
 PAGES = [bundled(f"{entry['file']}.md") for entry in MANUAL]
+TUTORIAL = BOOK / "tutorial.md"
 #: Run elsewhere: the downloads by test_route.py, and the cluster by its own tests.
 ELSEWHERE = re.compile(r"downloads/|harp-data/|--preset paper|dask_jobqueue")
 
@@ -48,6 +52,8 @@ def test_every_command_shown_is_accepted(page):
 
 def shortened(words):
     """The command with little training, and one chapter in place of all."""
+    if "--published" in words:
+        return words
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
         words = [*words, "objective"]
     if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):
@@ -67,7 +73,8 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     (tmp_path / "reports.csv").write_text("id,text\n1,FINDINGS: Cardiomegaly. No effusion.\n")
 
     done = []
-    for kind, block in (b for page in PAGES for b in blocks(page) if not ELSEWHERE.search(b[1])):
+    examples = (block for page in PAGES if page != TUTORIAL for block in blocks(page))
+    for kind, block in (b for b in examples if not ELSEWHERE.search(b[1])):
         if kind == "yaml":
             (tmp_path / re.match(r"# (\S+)", block)[1]).write_text(block)
         elif kind == "python":
@@ -85,6 +92,35 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
     assert [name for name in made if not (tmp_path / name).is_file()] == []
     assert "cardiomegaly" in text(tmp_path / "concepts.csv")
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_from_a_folder_to_an_audit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    encoder = ["--encoder", str(write_tiny_model(tmp_path / "model"))]  # so nothing is downloaded
+    for kind, block in blocks(TUTORIAL):
+        if kind == "python":
+            exec(block, {})
+        for _, *words in commands(block):
+            harp.main(words + encoder * (words[0] == "encode"), standalone_mode=False)
+    concepts = pd.read_csv("digit-audit/concepts.csv")
+    assert len(concepts) == 10 and (concepts["cfs"] < concepts["cfs_null"]).mean() > 0.5
+    assert "A computed picture" in text(tmp_path / "digit-audit" / "index.html")
+    assert len(pd.read_csv("digit-comparison/comparison.csv")) == 2
+
+
+def test_no_command_has_a_comment_or_a_placeholder():
+    """zsh takes a pasted comment for arguments."""
+    pages = [*BOOK.glob("*.md"), bundled("README.md")]
+    lines = [line for page in pages for line in re.findall(r"(?m)^\$ .*", text(page))]
+    assert len(lines) > 40
+    assert [line for line in lines if re.search(r" #|(?<!\$)\b(URL|NAME|VALUE|DIR)\b", line)] == []
+
+
+def test_the_readmes_links_lead_to_files():
+    links = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', text(bundled("README.md")))
+    assert len(links) > 30
+    assert [link for link in links if not bundled(link).is_file()] == []
 
 
 def test_the_commands_page_has_every_option_and_no_other():
@@ -110,7 +146,7 @@ def test_the_api_page_has_every_public_name_once():
             if re.search(r'^__all__ = \[\s*"', text(file), re.M) and "cli" not in file.parts:
                 parts = file.relative_to(bundled()).with_suffix("").parts
                 modules.add(".".join(parts).removesuffix(".__init__"))
-    listed = re.findall(r"automodule:: (\S+)", text(BOOK / "api.md"))
+    listed = api_modules(BOOK / "api.md")
     assert set(listed) <= modules
     places = list(definitions(listed).values())
     counts = {name: places.count(place) for name, place in definitions(modules).items()}

@@ -130,3 +130,9 @@ def test_no_variable_or_import_takes_a_parameters_name(name):
     symbols = symtable.symtable(code, source.name, "exec").get_symbols()
     bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
     assert "study" in bound and not bound & {"preset", *PARAMETERS}
+
+
+@each_source
+def test_it_says_how_to_read_it_and_what_follows(name):
+    prose = "\n".join(c.source for c in read(SOURCES[name]).cells if c.cell_type == "markdown")
+    assert "**How to read it.**" in prose and "\n## What follows" in prose

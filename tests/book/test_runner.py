@@ -83,6 +83,24 @@ def test_a_mistake_is_refused_before_anything_runs(unpublished, tmp_path, argume
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [{"chapters": ["one"]}, {"parameters": {"k": 2}}, {"update": True}, {"preset": "paper"}],
+)
+def test_the_published_book_takes_no_settings(unpublished, tmp_path, arguments):
+    with pytest.raises(HarpError, match="--published runs nothing"):
+        reproduce(root=unpublished, out=tmp_path / "out", published=True, **arguments)
+
+
+@pytest.mark.slow
+def test_the_published_book_runs_no_chapter_and_has_no_banner(copy):
+    source, out = copy
+    append_cell(source, "one", "raise ValueError")
+    reproduce(root=source, out=out, published=True)
+    assert "The <strong>curvature</strong>" in page(out, "chapters/one")
+    assert BANNER not in page(out, "chapters/one") + page(out, "index")
+
+
 def test_someone_elses_folder_is_refused(unpublished, tmp_path):
     out, steps = tmp_path / "thesis", []
     out.mkdir()

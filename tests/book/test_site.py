@@ -7,16 +7,20 @@ from functools import cache
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import pandas as pd
 import pytest
 from book.sources import map_rows
 from browser import chromium, visit
 from bs4 import BeautifulSoup
 
 from harp_tools.io.files import bundled
-from harp_tools.study.book.site import build_site, chapter_names
+from harp_tools.study.book import reproduce
+from harp_tools.study.book.site import api_modules, chapter_names
+from harp_tools.study.manifest import read_manifest
 
 pytestmark = pytest.mark.slow
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+LONGEST = ("harp_tools.study", "harp_tools.study.experiments.tradeoff_baselines")
 SURVEY = """async () => {
   await window.MathJax?.startup?.promise;
   const all = selector => [...document.querySelectorAll(selector)];
@@ -30,6 +34,7 @@ SURVEY = """async () => {
     tables: all("figure.harp-table").map(table => table.innerHTML),
     raw: all("table.dataframe, .output.stream, .output.stderr, .output.text_plain").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
+    least: Math.min(...all(".harp-figure.wide img").map(image => image.clientWidth), 9999),
     text: document.querySelector("article").innerText,
   };
 }"""
@@ -37,9 +42,7 @@ SURVEY = """async () => {
 
 @pytest.fixture(scope="module")
 def html(tmp_path_factory):
-    out = tmp_path_factory.mktemp("book")
-    build_site(bundled(), out, out / "stage")
-    return out / "html"
+    return reproduce(published=True, out=tmp_path_factory.mktemp("book") / "out").parent
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +57,8 @@ def pages(browser, html):
     # The source pages share one layout, so the one with the longest name stands for all.
     source = max(html.glob("_modules/**/*.html"), key=lambda path: len(str(path)))
     with visit(browser, source, **PHONE) as seen:  # one tab, since a new one costs a process
-        for path in [source, *html.glob("book/*.html"), *html.glob("book/chapters/*.html")]:
+        modules = [html / "book" / "api" / f"{name}.html" for name in LONGEST]
+        for path in [source, *modules, *html.glob("book/*.html"), *html.glob("book/chapters/*.html")]:
             seen.tab.goto(path.as_uri())
             found[path] = seen.tab.evaluate(SURVEY) | {"faults": seen.outside + seen.errors}
             seen.outside.clear()
@@ -133,10 +137,14 @@ def check_link(html, href, name):
 
 
 def test_every_object_of_the_api_links_to_its_definition(html):
-    signatures = parsed(html / "book" / "api.html").select("dt.sig[id]")
+    modules = api_modules(bundled("book", "api.md"))
+    assert len(parsed(html / "book" / "api.html").select("table.autosummary a")) == len(modules)
+    pages = (parsed(html / "book" / "api" / f"{module}.html") for module in modules)
+    signatures = [signature for page in pages for signature in page.select("dt.sig[id]")]
     assert len(signatures) > 200
     for signature in signatures:
-        check_link(html, signature.select_one("a:has(.viewcode-link)")["href"], signature["id"])
+        href = signature.select_one("a:has(.viewcode-link)")["href"]
+        check_link(html, href.removeprefix("../"), signature["id"])
 
 
 def test_every_function_of_the_map_links_to_its_definition(html):
@@ -156,12 +164,91 @@ def test_a_link_to_source_brings_its_line_into_view(browser, html):
         seen.tab.wait_for_function(f"{top} > 0 && {top} < innerHeight")
 
 
-def test_search_finds_cfs(browser, html):
+@pytest.mark.parametrize(
+    ("term", "page"),
+    [("CFS", "fragmentation"), ("synset", "synsets"), ("target explained", "positive")],
+)
+def test_search_finds_a_terms_own_chapter_first(browser, html, term, page):
     with visit(browser, html / "index.html") as seen:
         seen.tab.wait_for_url("**/book/index.html")
         seen.tab.locator(".search-button__button:visible").first.click()
-        seen.tab.keyboard.type("CFS")
+        seen.tab.keyboard.type(term)
         seen.tab.keyboard.press("Enter")
-        seen.tab.wait_for_url("**/search.html?q=CFS")
-        seen.tab.locator("ul.search a[href*='chapters/fragmentation.html']").first.wait_for()
-        assert seen.outside == []
+        seen.tab.wait_for_url("**/search.html?q=*")
+        first = seen.tab.locator("ul.search a").first.get_attribute("href")
+        assert f"chapters/{page}.html" in first and seen.outside == []
+
+
+def test_search_neither_finds_nor_quotes_hidden_code(browser, html):
+    page = (html / "book" / "chapters" / "fragmentation.html").read_text(encoding="utf-8")
+    assert "axline" in page and "axlin" not in (html / "searchindex.js").read_text("utf-8")
+    with visit(browser, html / "search.html") as seen:
+        quoted = seen.tab.evaluate("page => Search.htmlToText(page)", page)
+    assert "effective number" in quoted and "axline" not in quoted
+
+
+def test_every_verdict_names_its_paper_and_links_to_a_table(html):
+    rows = parsed(html / "book" / "index.html").select(".harp-verdicts tbody tr")
+    assert len(rows) == len(pd.read_csv(bundled("book", "results", "claims", "verdicts.csv")))
+    for row in rows:
+        assert re.match("(HARP|HCEP|Ours): ", row.td.text) and row.td.select("a:not(.harp-term)")
+        for link in row.select("a:not(.harp-term)"):
+            page, anchor = link["href"].split("#")
+            assert parsed(html / "book" / page).select_one(f"figure.harp-table#{anchor}")
+
+
+def test_the_papers_verdicts_end_within_two_screens(browser, html):
+    screen = {"width": 1280, "height": 800}
+    with visit(browser, html / "book" / "index.html", viewport=screen) as seen:
+        box = seen.tab.locator(".harp-verdicts table").nth(1).bounding_box()
+    assert box["y"] + box["height"] < 2 * screen["height"]
+
+
+def test_no_line_of_the_map_lands_on_the_top_of_a_page(html):
+    links = parsed(html / "book" / "map.html").select(".harp-map td:nth-child(2) a")
+    assert len(links) > 50 and [a["href"] for a in links if "#" not in a["href"]] == []
+
+
+def test_a_terms_first_use_links_to_the_glossary(html):
+    links = parsed(html / "book" / "chapters" / "transfer.html").select("article a.harp-term")
+    anchors = [link["href"].partition("glossary.html#")[2] for link in links]
+    assert "term-CFS" in anchors and len(set(anchors)) == len(anchors)
+
+
+def test_every_reference_is_cited(html):
+    entries = bundled("book", "references.bib").read_text(encoding="utf-8").count("\n  title")
+    assert len(parsed(html / "book" / "references.html").select(".citation")) == entries
+
+
+def test_a_copied_command_has_no_prompt(browser, html):
+    with visit(browser, html / "book" / "quickstart.html") as seen:
+        seen.tab.evaluate("addEventListener('copy', e => window.copied = e.target.value)")
+        seen.tab.locator(".highlight-console .copybtn").nth(1).click()
+        lines = seen.tab.evaluate("window.copied").splitlines()
+    assert [line.split()[0] for line in lines] == ["harp", "harp"]
+
+
+def test_on_a_phone_figures_stay_legible_and_rows_keep_their_names(pages, browser, html):
+    assert 550 < min(page["least"] for page in pages.values()) < 9999
+    with visit(browser, html / "book" / "chapters" / "transfer.html", **PHONE) as seen:
+        table = seen.tab.locator("#table-2 .harp-scroll")
+        assert table.evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 100
+        name = table.locator("tbody th.name").first
+        assert name.inner_text().split() == ["Plain", "OpenI"] and name.bounding_box()["x"] >= 0
+
+
+def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
+    page = html / "book" / "chapters" / "pictures.html"
+    table = read_manifest(bundled("book", "results", "fragmentation", "manifest.csv"))
+    own = table.query("table == 'concepts' and metric == 'cfs' and method == 'HARP' and seed == '0'")
+    with visit(browser, page, **PHONE) as seen:
+        before = seen.tab.locator("#explorer svg").inner_html()
+        seen.tab.get_by_label("Finding").first.select_option("opacity")
+        seen.tab.get_by_label("Method").select_option("HARP")
+        cfs = own.set_index("item")["value"]["opacity"]
+        assert f"CFS is {cfs:.0f}," in seen.tab.locator("#explorer figcaption").inner_text()
+        assert seen.tab.locator("#explorer svg").inner_html() != before
+        assert not seen.tab.locator("#mass").is_visible()
+    with visit(browser, page, java_script_enabled=False) as seen:
+        assert seen.tab.locator("#mass img").is_visible()
+        assert not seen.tab.locator("#explorer").is_visible()

@@ -62,7 +62,7 @@ def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarra
         return _bare(page.inset_axes((box[0], box[1], box[2], box[3]), transform=page.transData))
 
     def arrow(start: tuple[float, float], end: tuple[float, float], **style: Any) -> None:
-        drawn: dict[str, Any] = {"arrowstyle": "->", "color": plots.INK} | style
+        drawn: dict[str, Any] = {"arrowstyle": "->", "color": plots.INK, "zorder": 9} | style
         page.add_patch(FancyArrowPatch(start, end, mutation_scale=9, linewidth=1, **drawn))
 
     panel("Image", 0, 21, 8, 8).imshow(image, cmap="gray", interpolation="bicubic")
@@ -88,7 +88,7 @@ def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarra
     ball.annotate("", target, code, arrowprops={"arrowstyle": "->", "color": ORANGE, "shrinkB": 6})
     ball.text(*(target + torch.tensor([0.15, -0.25])), "target μ")
     page.text(26.5, 0.2, "Poincaré ball", ha="center", weight="bold")
-    arrow((26.5, 20.6), (28.2, 13.8))
+    arrow((26.5, 20.6), (28.3, 13.4))
     page.text(28, 18, "head g")
     page.text(34.5, 9.5, "The loss\npulls the\ncode to\nthe target", va="center", color=ORANGE)
     page.text(5.5, 12.8, "Report", ha="center", weight="bold")

@@ -29,7 +29,7 @@ _UNDATED = {
 
 def saved(figure: Figure, form: str) -> bytes:
     """Text stays text, which an editor can change and a publisher accepts."""
-    dpi = 130 if figure.get_figwidth() > NARROW else 200
+    dpi = 200 if form == "png" and figure.get_figwidth() <= NARROW else 130
     with rc_context({"svg.hashsalt": "harp", "svg.fonttype": "none", "pdf.fonttype": 42}):
         figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, metadata=_UNDATED[form])
     return file.getvalue()

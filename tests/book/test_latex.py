@@ -1,0 +1,41 @@
+"""Every published table compiles with a real TeX, and fits an article's page."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harp_tools.io import latex
+from harp_tools.io.files import bundled
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("pdflatex"), reason="cannot find pdflatex"),
+]
+START = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+
+
+def complaints(folder, tables):
+    body = "".join(f"{table}\\clearpage\n" for table in tables)
+    (folder / "all.tex").write_text(f"{START}\n{body}\\end{{document}}\n", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "all.tex"]
+    log = subprocess.run(command, cwd=folder, capture_output=True, errors="replace").stdout
+    return re.findall(r"(?m)^(?:!|Overfull|.*Float too large).*", log)
+
+
+def test_the_published_tables(tmp_path):
+    tables = [path.read_text("utf-8") for path in bundled("book", "results").glob("*/*.tex")]
+    assert len(tables) > 60 and not any(r"\caption{Table" in table for table in tables)
+    assert complaints(tmp_path, tables) == []
+
+
+def test_a_large_table_of_awkward_text(tmp_path):
+    head = ["Name", *(f"Column {n} ↓" for n in range(20))]
+    body = [[rf"[{n}] \input{{x}} 5% & a_b", *["−0.123\n0.1 to 0.2"] * 20] for n in range(70)]
+    assert complaints(tmp_path, [latex.table(head, body, "λ_s ≤ 1 #")]) == []
+
+
+def test_the_check_can_fail(tmp_path):
+    wide = r"\begin{tabular}{l}" + "word " * 60 + r"\end{tabular}"
+    assert [line[:8] for line in complaints(tmp_path, [wide, "φ"])] == ["Overfull", "! LaTeX "]
