@@ -195,18 +195,18 @@ study.table(
     across="method",
     note=provenance(study),
 )
-far = study.records("far", method=WHITE)
+far = study.records("far").pivot(index=["item", "dataset"], columns="method", values="value")
 lines = [
-    f"- The whitened model of {plain(row.item)} flags **{row.value:.0%}** of the rows of {plain(row.dataset)}."
-    for row in far[
-        (far["item"] != far["dataset"]) & far["item"].str.startswith("Imagenette")
-    ].itertuples()
+    f"- The model of {plain(model)} flags **{share[WHITE]:.0%}** of the rows of {plain(rows)} when "
+    f"whitened, and {share.drop(WHITE).iloc[0]:.0%} when not."
+    for (model, rows), share in far.iterrows()
+    if model != rows and model.startswith("Imagenette")
 ]
 study.say("\n".join(lines) or "No Imagenette model shares its encoder with another set.")
 
 # %% [markdown]
 # The flag is a warning, and its absence proves little. CIFAR-100's images are tiny, which by itself
-# sets them apart from Imagenette's. Sets with many classes overlap, and flag each other far less.
+# sets them apart from Imagenette's. Whitening helps some pairs of sets, and harms others.
 
 # %% tags=["remove-input"]
 study.check("risk", "far")

@@ -38,6 +38,8 @@ jobs:
         run: |
           chromium --version
           echo "HARP_CHROMIUM=$(command -v chromium)" >> "$GITHUB_ENV"
+      - name: Install TeX, without which the LaTeX test is skipped
+        run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-recommended
       - run: make test
       - run: make verify
       # Pages serves an artifact as it is, without Jekyll, so _static needs no .nojekyll.

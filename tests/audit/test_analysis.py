@@ -98,7 +98,7 @@ def test_warnings_name_the_cause(case):
     def said(z):
         return " ".join(audit(z, labels, NAMES, probes=False).warnings)
 
-    assert "1 of 2 concepts (noise)" in said(codes)
+    assert "For noise, CFS is not clearly below" in said(codes)
     assert "dead" not in said(codes)
     assert "Always-on" not in said(codes)
     assert "76 of 100 atoms are dead" in said(np.c_[codes, np.zeros((N, 76))])

@@ -44,9 +44,9 @@ def test_bare_codes_need_no_features(folder, name):
     words = [folder, "--codes", folder / name, "--out", folder / "out", "--by", "sex"]
     result = CliRunner().invoke(audit, list(map(str, words)), catch_exceptions=False)
     assert result.exit_code == 0
-    table = pd.read_csv(folder / "out/concepts.csv")
+    table = pd.read_csv(folder / "out/concepts.csv", dtype={"inspect_atoms": str})
     assert table.columns.tolist() == CONCEPTS
-    assert str(table.inspect_atoms[0]) == "0" and table.ontology_id.str.contains(":").all()
+    assert table.inspect_atoms[0] == "0" and table.ontology_id.str.contains(":").all()
     np.testing.assert_allclose(table.cfs, metrics.cfs(CODES, LABELS))
     assert table.atoms_to_inspect[0] == 1
     assert pd.read_csv(folder / "out/subgroups.csv")["size"].tolist() == [50] * 4

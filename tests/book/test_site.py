@@ -58,7 +58,12 @@ def pages(browser, html):
     source = max(html.glob("_modules/**/*.html"), key=lambda path: len(str(path)))
     with visit(browser, source, **PHONE) as seen:  # one tab, since a new one costs a process
         modules = [html / "book" / "api" / f"{name}.html" for name in LONGEST]
-        for path in [source, *modules, *html.glob("book/*.html"), *html.glob("book/chapters/*.html")]:
+        for path in [
+            source,
+            *modules,
+            *html.glob("book/*.html"),
+            *html.glob("book/chapters/*.html"),
+        ]:
             seen.tab.goto(path.as_uri())
             found[path] = seen.tab.evaluate(SURVEY) | {"faults": seen.outside + seen.errors}
             seen.outside.clear()
@@ -240,7 +245,9 @@ def test_on_a_phone_figures_stay_legible_and_rows_keep_their_names(pages, browse
 def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
     page = html / "book" / "chapters" / "pictures.html"
     table = read_manifest(bundled("book", "results", "fragmentation", "manifest.csv"))
-    own = table.query("table == 'concepts' and metric == 'cfs' and method == 'HARP' and seed == '0'")
+    own = table.query(
+        "table == 'concepts' and metric == 'cfs' and method == 'HARP' and seed == '0'"
+    )
     with visit(browser, page, **PHONE) as seen:
         before = seen.tab.locator("#explorer svg").inner_html()
         seen.tab.get_by_label("Finding").first.select_option("opacity")

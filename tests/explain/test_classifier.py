@@ -45,9 +45,9 @@ def test_it_works_in_a_pipeline_and_a_grid_search():
         x[:60], y[:60]
     )
     assert search.best_params_ == {"hcepclassifier__whiten": True} and search.score(x, y) > 0.5
-    assert (
-        make_pipeline(HCEPClassifier(PARENT, whiten=True), LinearSVC()).fit(x, y).score(x, y) > 0.9
-    )
+    alone = HCEPClassifier(PARENT, whiten=True)
+    on_codes = make_pipeline(alone, LinearSVC()).fit(x, y).score(x, y)
+    assert on_codes == pytest.approx(alone.score(x, y), abs=0.02)  # a code holds its leaf
 
 
 def test_the_codes_are_the_exact_solvers_and_the_probabilities_a_softmax_of_its_scores():

@@ -118,7 +118,7 @@ def test_the_published_headline_cannot_lose_half_of_its_effect(chapter):
         return len(departures(fresh, published)[1])
 
     (effect,) = published["value"][at]
-    assert [departs(change) for change in (-0.055, -0.064, -0.067)] == [0, 0, 0]  # three processors
+    assert [departs(effect * factor) for factor in (0.8, 1.25)] == [0, 0]  # as between processors
     assert [departs(effect * factor) for factor in (0.5, 1.5, 0)] == [1, 1, 1]
 
 
