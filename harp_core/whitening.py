@@ -1,7 +1,7 @@
 """Our addition to HCEP: evening out how the rows vary within their classes."""
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,7 +15,8 @@ __all__ = ["Whitening", "fit_whitening"]
 STRIPS = 6
 
 
-class Whitening(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Whitening:
     """Call it on (n, m) unit rows: it centres them, whitens them and makes them unit again."""
 
     mean: np.ndarray  #: (m,) of the training rows.

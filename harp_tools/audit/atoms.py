@@ -46,11 +46,9 @@ def covariates(columns: Mapping[str, np.ndarray]) -> dict[str, tuple[list[str], 
         text = pd.Series(column).fillna("").astype(str).str.strip()
         numbers, blank = pd.to_numeric(text, errors="coerce"), (text == "").to_numpy()
         if numbers.nunique() > 2 and numbers.notna().sum() >= 0.9 * (~blank).sum():
-            cut, blank = (
-                min(numbers.median(), numbers[numbers < numbers.max()].max()),
-                numbers.isna(),
-            )
-            text = pd.Series(np.where(numbers > cut, f"above {cut:g}", f"{cut:g} or below"))
+            cut = min(numbers.median(), numbers[numbers < numbers.max()].max())
+            blank = numbers.isna().to_numpy()
+            text = (numbers > cut).map({True: f"above {cut:g}", False: f"{cut:g} or below"})
         first: dict[str, str] = {}
         text = text.map({cell: first.setdefault(fold(cell), cell) for cell in text.unique()})
         counts = text[~blank].value_counts()

@@ -49,7 +49,7 @@ def sentences(audit: Audit) -> list[str]:
         "fewer atoms than in studies picked at random."
     )
     if len(ratios) > 1 and ratios["cfs"].min() < 1:
-        first = ratios["cfs"].idxmin()
+        first = ratios.index[int(ratios["cfs"].argmin())]
         level = int((~(ratios["cfs_low"] > ratios["cfs_high"][first])).sum()) - 1
         lines[-1] += (
             f" The furthest below random is {concepts['concept'][first]}, by "

@@ -112,9 +112,9 @@ def probe(
             continue
         found = inspection.inspect(z[0], y[0][:, j], z[1], y[1][:, j], float(reference_val[j]))
         table.loc[v, "inspect_status"] = found.status
-        table.loc[v, "tried"] = "|".join(map(str, found.atoms[: found.count or TRIED]))
+        table.loc[v, "tried"] = atoms = "|".join(map(str, found.atoms[: found.count or TRIED]))
         if found.count is not None:
-            table.loc[v, "inspect_atoms"] = table.loc[v, "tried"]
+            table.loc[v, "inspect_atoms"] = atoms
             table.loc[v, "atoms_to_inspect"] = found.count
             scores = found.scores(z[2], found.count)
             table.loc[v, "inspect_auroc"] = float(probes.auroc(scores, y[2][:, j]))

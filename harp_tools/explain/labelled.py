@@ -122,7 +122,7 @@ class Labelled:
 
         :meta private:
         """
-        white = self.whitening and hashlib.sha256(self.whitening.matrix).hexdigest()
+        white = self.whitening and hashlib.sha256(self.whitening.matrix.tobytes()).hexdigest()
         graph = self.hierarchy.concepts, self.hierarchy.edges
         return digest([self.data.fingerprint, graph, self.classes.tolist(), white])
 

@@ -90,7 +90,7 @@ class Model:
         some = sample(classes, options.seed)
         x, y = unit_rows(features[some]), classes[some]
 
-        def fitted(features: np.ndarray, classes: np.ndarray, sampled: Any) -> Self:
+        def fitted(features: np.ndarray, classes: np.ndarray, sampled: Any) -> Any:
             white = fit_whitening(x[sampled], y[sampled]) if options.whiten else None
             tree = make_tree(hierarchy, _means(features, classes, white, len(hierarchy)))
             return cls(

@@ -189,7 +189,7 @@ def _figures(model: Model, found: Found, table: pd.DataFrame, classes: np.ndarra
     precision, recall = pursuit.support_scores(kept, true)
     said = (kept >= 0).any(axis=1)  # an empty path is neither precise nor wrong
     ids = [model.hierarchy.concepts[v].id for v in classes[scored]]
-    figures = {
+    figures: dict[str, Any] = {
         "accuracy": table["predicted"][scored] == ids,
         "support_precision": precision[said],
         "support_recall": recall,

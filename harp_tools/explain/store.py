@@ -76,7 +76,7 @@ def write_model(
 ) -> None:
     tree, graph = model.tree, model.hierarchy
     arrays = {"parent": tree.parent, "embeddings": tree.embeddings, "concepts": tree.concepts}
-    arrays |= {"wrong": model.wrong} | (model.whitening._asdict() if model.whitening else {})
+    arrays |= {"wrong": model.wrong} | (vars(model.whitening) if model.whitening else {})
     if model.readout:
         code, classes, penalty = model.readout
         arrays |= code._asdict() | {"classes": classes, "penalty": np.array([penalty])}

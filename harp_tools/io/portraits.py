@@ -55,9 +55,7 @@ def stored(data: Data) -> Portraits | None:
         return None
     names = Portraits._fields[:4]
     tensors = read_tensors(path, *names)
-    mean, image, basis, weights = parts = [
-        tensors[name].to(torch.float32).numpy() for name in names
-    ]
+    mean, image, basis, weights = [tensors[name].to(torch.float32).numpy() for name in names]
     fits = weights.shape == (data.features.shape[1], len(basis)) and mean.shape == weights.shape[:1]
     if not (fits and image.ndim == 2 and basis.shape[1:] == image.shape):
         raise HarpError(f"{path} does not fit the features beside it. Delete it.")
@@ -66,12 +64,13 @@ def stored(data: Data) -> Portraits | None:
         if (about := path.with_name("features.json")).exists()
         else None
     )
-    return Portraits(*parts, explained if isinstance(explained, float) else np.nan)
+    share = explained if isinstance(explained, float) else np.nan
+    return Portraits(mean, image, basis, weights, share)
 
 
 def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) -> Portraits | None:
     """From these rows' images, less a fifth of the patients. None if too few can be read."""
-    cells = data.rows["image"].to_numpy()
+    cells = data.rows["image"].tolist()
     rows = np.random.default_rng(seed).permutation(rows)
     # A study's features are the mean over its images, so only rows of one image will do.
     files = {

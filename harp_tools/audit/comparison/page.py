@@ -53,7 +53,7 @@ def findings(found: Comparison) -> list[str]:
         if not shown.word or len(values := table[metric].dropna()) < 2:
             continue
         lower = shown.heading.endswith("↓")
-        best = values.idxmin() if lower else values.idxmax()
+        best = str(values.idxmin() if lower else values.idxmax())
         own = gaps[(gaps["metric"] == metric) & ((gaps["name"] == best) | (gaps["other"] == best))]
         level = [a if b == best else b for a, b in own[~own["clear"]][["name", "other"]].to_numpy()]
         rest = f"but cannot be told from {', '.join(level)}" if level else "by more than the noise"

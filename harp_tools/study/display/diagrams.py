@@ -42,7 +42,7 @@ def fragments(image: np.ndarray, codes: Mapping[str, np.ndarray]) -> Figure:
         panels[:, 1:].T, codes.items(), (ORANGE, BLUE), strict=True
     ):
         rows, atoms = z.nonzero()
-        _bare(top).scatter(*np.indices(z.shape)[::-1], s=1, color="#cccccc", linewidths=0)
+        _bare(top).plot(*np.indices(z.shape).reshape(2, -1)[::-1], ".", color="#ccc", ms=1)
         top.scatter(atoms, rows, s=14 * z[rows, atoms], color=colour, linewidths=0)
         top.set(title=name, xlim=(-1, z.shape[1]), ylabel="images")
         _bare(bottom).bar(range(z.shape[1]), z.sum(axis=0), color=colour, linewidth=0)
@@ -70,9 +70,9 @@ def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarra
         shown = values[:16, None]
         panel(title, left, 21, 2, 8).imshow(shown, cmap="cividis", aspect="auto")
     panel("Code z", 21, 21, 11, 8).vlines(np.arange(len(z))[z > 0], 0, z[z > 0], BLUE, linewidth=1)
-    for start, end, name in ((8.2, 13.3, "frozen\nencoder"), (16, 21, "TopK"), (32, 37.6, "atoms")):
-        arrow((start, 25), (end, 25))
-        page.text((start + end) / 2, 20.6 if "\n" in name else 24, name, ha="center", va="top")
+    for tail, tip, name in ((8.2, 13.3, "frozen\nencoder"), (16, 21, "TopK"), (32, 37.6, "atoms")):
+        arrow((tail, 25), (tip, 25))
+        page.text((tail + tip) / 2, 20.6 if "\n" in name else 24, name, ha="center", va="top")
 
     ball = panel("", 19.5, 2.5, 14, 14)
     ball.set(xlim=(-1.03, 1.03), ylim=(-1.03, 1.03), aspect="equal")
@@ -85,8 +85,9 @@ def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarra
     ball.plot(*concepts.T, "s", color=GREEN, markersize=5)
     ball.plot(*target, "*", color=ORANGE, markersize=11)
     ball.plot(*code, "o", color=BLUE)
-    ball.annotate("", target, code, arrowprops={"arrowstyle": "->", "color": ORANGE, "shrinkB": 6})
-    ball.text(*(target + torch.tensor([0.15, -0.25])), "target μ")
+    end, start = ((float(a), float(b)) for a, b in (target, code))
+    ball.annotate("", end, start, arrowprops={"arrowstyle": "->", "color": ORANGE, "shrinkB": 6})
+    ball.text(end[0] + 0.15, end[1] - 0.25, "target μ")
     page.text(26.5, 0.2, "Poincaré ball", ha="center", weight="bold")
     arrow((26.5, 20.6), (28.3, 13.4))
     page.text(28, 18, "head g")
