@@ -79,10 +79,15 @@ def views(
     atoms, others = np.unique(named["atom"]).astype(int), covariates(columns)
     parts = np.split(atoms, np.flatnonzero(np.diff(firing[atoms].cumsum() // ENTRIES)) + 1)
     marks, tables = labels.astype(np.int8).tocsc(), []
+    numbers = {name: v for v, name in enumerate(names)}
     for part in metered(parts, progress, "Atoms described") if len(parts) > 1 else parts:
         ranked = Ranked(codes.columns(part))
         found = _detections(ranked, part, named, labels, marks, patients)
-        main = found.drop_duplicates("j").set_index("j")["v"].sort_index().to_numpy()
+        clearest = found.drop_duplicates("j").set_index("j")["v"].sort_index()
+        # An anchored atom's examples are held against the concept that it is named after.
+        main = np.array(
+            [numbers.get(atom_names.get(part[j], ""), v) for j, v in clearest.items()], int
+        )
         mean = np.bincount(
             ranges(ranked.starts[:-1], ranked.starts[1:])[1], ranked.values, len(part)
         )

@@ -52,7 +52,10 @@ def render(
                 "id": rows.ids[i] if rows.data else Path(rows.ids[i]).name,
                 "pictures": [pages.picture(file, SIDE) for file in rows.images[i]],
                 "steps": nodes,
-                "answer": next((name for name, *_, kept in nodes[::-1] if kept), None),
+                "answer": next(
+                    (n if p >= 0.5 else f"Perhaps {n}" for n, _, p, kept in nodes[::-1] if kept),
+                    None,
+                ),
                 "others": [(named[model.leaves[v]], chances[i, v]) for v in others[:RUNNERS_UP]],
                 "label": names[rows.classes[i]] if rows.classes[i] >= 0 else None,
                 "far": model.far(found)[i],

@@ -114,6 +114,12 @@ def test_examples_span_the_range_and_a_miss_has_the_concept(case):
     assert labels[rows, 0].all() and shown["has_concept"].all() and rows.min() >= 400
 
 
+def test_a_named_atoms_examples_are_held_against_its_own_concept(case):
+    shown = audited(case, atom_names={0: "noise"}).samples.query("atom == 0")
+    assert set(shown["concept"]) == {"noise"}
+    np.testing.assert_array_equal(shown["has_concept"], case[1][shown["id"].astype(int), 1])
+
+
 def test_an_atom_that_follows_another_column_is_named_with_it(case):
     found, (codes, _, columns) = audited(case), case
     best = found.tracks.drop_duplicates("atom").set_index("atom")
