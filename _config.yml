@@ -55,7 +55,10 @@ sphinx:
       footer_content_items: []
       use_fullscreen_button: false
     autodoc_member_order: bysource
-    autodoc_default_options: {members: true}
+    autodoc_default_options:
+      members: true
+      # scikit-learn adds these to an estimator.
+      exclude-members: set_fit_request, set_score_request, set_predict_request, set_transform_request
     default_role: literal # as `backticks` mean in Markdown
     add_module_names: false
     toc_object_entries: false
