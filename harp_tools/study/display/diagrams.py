@@ -21,7 +21,6 @@ from harp_tools.study.display.figures import NARROW
 __all__: list[str] = []
 
 BLUE, ORANGE, GREEN = plots.PALETTE[:3]
-_BOX = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
 
 
 def _bare(axes: Axes) -> Axes:
@@ -124,7 +123,7 @@ def ball(ontology: Ontology, concepts: Sequence[int]) -> Figure:
     """The ontology in the disc, with these concepts and their Karcher mean."""
     points, parent = layout(ontology)
     target = poincare.karcher_mean(points, membership([concepts], len(points)))[0]
-    figure, axes = plots.canvas(1, 4.2, width=NARROW)
+    figure, axes = plots.canvas(1, 4.6, width=NARROW)
     _bare(axes).add_patch(Circle((0, 0), 1, facecolor="#f4f4f4", edgecolor=plots.INK))
     axes.set(aspect="equal", xlim=(-1.03, 1.03), ylim=(-1.03, 1.03))
     edges = [disc.arc(points[v], points[p], 1, 12) for v, p in enumerate(parent) if p >= 0]
@@ -132,18 +131,11 @@ def ball(ontology: Ontology, concepts: Sequence[int]) -> Figure:
     joined = torch.cat([part for edge in edges for part in (edge, gap)])
     axes.plot(*joined.T, color=plots.GREY, linewidth=0.5)
 
-    def label(at: Tensor, text: str, colour: str) -> None:
-        side = "right" if at[0] > 0 else "left"
-        inward = -7 if at[0] > 0 else 7, -11 if at[1] > 0 else 7
-        style: dict[str, Any] = {"ha": side, "color": colour, "bbox": _BOX}
-        axes.annotate(text, at.tolist(), inward, textcoords="offset points", **style)
-
-    for v in concepts:
+    for v, marker in zip(concepts, cycle("soD^v"), strict=False):
         axes.plot(*disc.arc(points[v], target, 1).T, color=BLUE)
-        axes.plot(*points[v], "s", color=BLUE)
-        label(points[v], ontology.names[v], BLUE)
-    axes.plot(*target, "*", color=ORANGE, markersize=15)
-    label(target, "the study's target", ORANGE)
+        axes.plot(*points[v], marker, color=BLUE, markersize=8, label=ontology.names[v])
+    axes.plot(*target, "*", color=ORANGE, markersize=15, label="the study's target")
+    plots.shared_legend(figure, 2)  # a study's concepts lie too close for labels beside them
     return figure
 
 

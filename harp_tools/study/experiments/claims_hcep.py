@@ -198,7 +198,7 @@ def our_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
         Verdict(
             "Ours",
             "Whitening",
-            "It makes the path more often right",
+            "Whitening makes the path more often right",
             _on_each(gain[EXACT]),
             f"accuracy {_span(gain[EXACT], '+.3f')}; the nearest class mean's "
             f"{_span(gain[MEAN], '+.3f')}",
