@@ -140,7 +140,8 @@ study.say(f"""
     {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's. {excuse}
 
     From the widest start, the Poincaré variant ends at **{entropy("entropy", "Atom Poincaré, start 3")}**
-    and the Euclidean one at **{entropy("entropy", "Atom Euclidean, start 3")}**. The starts that show the
+    and the Euclidean one at **{entropy("entropy", "Atom Euclidean, start 3")}**; before training they stood at
+    {entropy("entropy_start", "Atom Poincaré, start 3")} and {entropy("entropy_start", "Atom Euclidean, start 3")}. The starts that show the
     paper's contrast, in which only the Poincaré variant collapses: {listed(contrast)}.
 """)
 

@@ -162,8 +162,8 @@ study.say("\n".join(lines))
 learnt, clear = gains["explained"] > 0, gains["high"] < 0
 study.say(f"""
     Counting {plain(title)}, real targets clearly beat shuffled ones in **{(clear & learnt).sum()} of the
-    {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of the other
-    {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
+    {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of
+    the other {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
     {-gains["value"].min():.1%}, and along the planted strengths it
     {"grows" if planted["value"].is_monotonic_decreasing else "does not grow steadily"} with target
     explained. So that measure tells whether HARP can have an effect of its own, and says little about

@@ -16,7 +16,8 @@
 # vision–language model with BiomedCLIP's architecture but **no medical training**, on OpenI's
 # frontal images. The dictionary has the paper's size, and so fewer atoms than features.
 #
-# This chapter always uses that bundled set and the chest ontology. The other settings are the preset's.
+# This chapter always uses that bundled set and the chest ontology, and 2,048 atoms unless you give `atoms`.
+# The other settings are the preset's.
 #
 # If the book's small effect came from its narrow, text-blind encoder, it should grow here.
 

@@ -40,7 +40,7 @@ def _resolved(app: Sphinx, doctree: nodes.document, page: str) -> None:
     # Search ranks a main index entry above every other match.
     own = [("single", term, at, "main", None) for term, (doc, at) in homes.items() if doc == page]
     doctree += addnodes.index(entries=own)
-    if page != GLOSSARY and not page.startswith("book/api/"):
+    if page not in (GLOSSARY, "book/references") and not page.startswith("book/api/"):
         for term in sorted(homes, key=len, reverse=True):  # "live atom" before "atom"
             _link_first_use(app, doctree, page, term)
 
