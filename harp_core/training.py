@@ -100,7 +100,8 @@ class Trainer:
         self.anchors = self.targets if isinstance(self.targets, Anchors) else None
         shift, size = standardisation(features, self.rows, settings.centre)
         self.shift, self.scale = shift.to(self.device), size / settings.input_scale
-        self._noise = torch.Generator(self.device).manual_seed(settings.seed)
+        if settings.noise:
+            self._noise = torch.Generator(self.device).manual_seed(settings.seed)
         shaped: Any = targets.prototypes if isinstance(targets, Targets) else targets
         dimensions = shaped.shape[1] if settings.aligns else 0
         products = product_type(self.device, settings.precision)

@@ -119,7 +119,8 @@ if len(silent):
 
 # %%
 for view in views(study):
-    study.score("views", [one._replace(item=view) for one in arms], "cfs", view=view)
+    within = [arm(method, item=view) for method in ("plain", "atom-euclidean", "harp")]
+    study.score("views", within, "cfs", view=view)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 excess = [f"{study.text('table-1', 'cfs_excess', method='HARP')} on all rows"]

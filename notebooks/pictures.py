@@ -30,7 +30,7 @@ seed: Optional[int] = None
 # %%
 import numpy as np
 
-from harp_core import metrics, pursuit
+from harp_core import pursuit
 from harp_tools.explain.labelled import Labelled
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.anchored import five, supported
@@ -136,7 +136,8 @@ mass.explorer(spreads, names, replaces="mass")
 # [our anchored dictionary](anchored.ipynb) reserves for two findings.
 
 # %%
-heaviest = np.argsort(-metrics.activation_mass(run.codes, run.labels[:, common[:1]])[0])[:2]
+with_finding = run.labels[:, common[:1]].nonzero()[0]
+heaviest = np.argsort(-run.codes[with_finding].sum(axis=0))[:2]
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 reserved = openi.lab.source.findings.names

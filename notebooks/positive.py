@@ -109,7 +109,8 @@ study.check("classes")
 # %%
 for strength in (0, *strengths):
     corpus = with_signal(study, strength) if strength else study
-    arms = [one._replace(item=f"{strength:g}") for one in (unaligned, harp, shuffled)]
+    item = f"{strength:g}"
+    arms = [arm("plain", item=item), *(arm("harp", control=c, item=item) for c in ("", "shuffled"))]
     corpus.score("signal", arms)
     corpus.compare("signal", arms[1:], against=arms[0])
     corpus.compare("gain", arms[1], against=arms[2])

@@ -101,9 +101,9 @@ solvers = {
 }
 
 ideal, noises = ideal_tree(), (0, 0.01, 0.03, 0.1, 0.3, 1)
-for noise in noises:
-    x, leaves = noisy_leaves(ideal, noise=noise)
-    fields = {"dataset": "Synthetic", "item": f"{noise:g}", "count": len(x)}
+for level in noises:
+    x, leaves = noisy_leaves(ideal, noise=level)
+    fields = {"dataset": "Synthetic", "item": f"{level:g}", "count": len(x)}
     for name, solve in solvers.items():
         share, _ = pursuit.support_scores(solve(x, ideal).atoms, ideal.paths[leaves])
         study.record("recovery", "precision", share.mean(), method=name, **fields)

@@ -121,11 +121,10 @@ def test_long_chapters_start_first_and_the_verdicts_last(tmp_path, monkeypatch):
     started = []
     monkeypatch.setattr(book, "execute", lambda sources, *a, **k: started.extend(sources))
     # The manifests are still joined in the book's order, so its first chapter is missed first.
-    with pytest.raises(HarpError, match="Chapter geometry ran but wrote no manifest"):
+    with pytest.raises(HarpError, match="Chapter pictures ran but wrote no manifest"):
         reproduce(out=tmp_path / "out")
-    ends = ["anchored", "tradeoff", "claims"]
-    assert {*started[:2]} == {*ends[:2]} and started[-1] == ends[-1]
-    assert started[2:-1] == [name for name in chapter_names(bundled()) if name not in ends]
+    rest = [name for name in chapter_names(bundled()) if name not in (*book.FIRST, "claims")]
+    assert started == [*book.FIRST, *rest, "claims"] and started[0] == "readings"
 
 
 def test_cell_ids_survive_an_added_cell(unpublished):

@@ -143,7 +143,9 @@ def check_link(html, href, name):
 
 def test_every_object_of_the_api_links_to_its_definition(html):
     modules = api_modules(bundled("book", "api.md"))
-    assert len(parsed(html / "book" / "api.html").select("table.autosummary a")) == len(modules)
+    assert len(
+        parsed(html / "book" / "api.html").select("table.autosummary td:first-child a")
+    ) == len(modules)
     pages = (parsed(html / "book" / "api" / f"{module}.html") for module in modules)
     signatures = [signature for page in pages for signature in page.select("dt.sig[id]")]
     assert len(signatures) > 200

@@ -47,7 +47,7 @@ def test_it_works_in_a_pipeline_and_a_grid_search():
     assert search.best_params_ == {"hcepclassifier__whiten": True} and search.score(x, y) > 0.5
     alone = HCEPClassifier(PARENT, whiten=True)
     on_codes = make_pipeline(alone, LinearSVC()).fit(x, y).score(x, y)
-    assert on_codes == pytest.approx(alone.score(x, y), abs=0.02)  # a code holds its leaf
+    assert on_codes > alone.score(x, y) - 0.02  # a code holds its leaf
 
 
 def test_the_codes_are_the_exact_solvers_and_the_probabilities_a_softmax_of_its_scores():

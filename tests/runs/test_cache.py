@@ -39,7 +39,8 @@ def test_every_setting_changes_the_key(tiny):
         embedding
     ):
         old = getattr(base, name)
-        new = "sum" if name == "reduction" else not old if isinstance(old, bool) else old + 1
+        words = {"reduction": "sum", "init": "torch", "head_init": "torch"}
+        new = words.get(name) or (not old if isinstance(old, bool) else old + 1)
         keys.append(key(tiny | {name: new}, "supervised" if name == "lambda_c" else "harp"))
     keys += [key(tiny, "supervised"), key(tiny | {"min_support": 40}, "supervised")]
     keys.append(key(tiny | {"precision": "bfloat16"}))

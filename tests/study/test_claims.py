@@ -1,5 +1,7 @@
 """Each rule, on a planted success and on planted failures."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,6 +159,10 @@ def test_the_readme_and_the_front_page_give_the_published_verdicts():
     folder = bundled("book", "results", "claims")
     table = (folder / "readme.md").read_text("utf-8")
     assert table in bundled("README.md").read_text("utf-8"), "run `make update`"
-    assert table == (folder / "summary.md").read_text("utf-8")
-    for line in pd.read_csv(folder / "verdicts.csv").itertuples():
-        assert f"{line.claim} | **{line.direction}" in table
+    front, link = (folder / "summary.md").read_text("utf-8"), re.compile(r"\]\((.*?)\)")
+    assert link.sub("", table) == link.sub("", front)
+    assert all(bundled(path).is_file() for path in link.findall(table))
+    rows = [row.split(" | ") for row in table.splitlines() if re.match(r"\| \w+: ", row)]
+    shown = [(row[0].split()[1], row[1].strip("*† "), row[2].replace("\\", "")) for row in rows]
+    lines = pd.read_csv(folder / "verdicts.csv").itertuples()
+    assert sorted(shown) == sorted((f"{v.paper}:", v.direction, v.size) for v in lines)

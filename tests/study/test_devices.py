@@ -81,7 +81,8 @@ def test_every_solver_gets_the_device(solver, gpu, asked, data_folder, tmp_path)
     lines = [f"r{n},{'ab'[n % 2]},{'train' if n < 150 else 'test'}\n" for n in range(200)]
     (data_folder / "rows.csv").write_text("id,label,split\n" + "".join(lines))
     (tmp_path / "h.csv").write_text("child,parent\na,r\nb,r\n")
+    asked(pursuit, "path_scores")
     devices = asked(pursuit, solver)
     gpu(True)
-    explain(data_folder, tmp_path / "h.csv", tmp_path / "out", solver=solver)
+    explain(data_folder, tmp_path / "h.csv", tmp_path / "out", solver=solver, sparsity=1)
     assert set(devices) == {"cuda"}

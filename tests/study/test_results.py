@@ -3,6 +3,7 @@
 import csv
 import html
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from harp_tools.io.files import bundled
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm, chapter
 from harp_tools.study.chapter import Study
-from harp_tools.study.display import tables
+from harp_tools.study.display import plots
+from harp_tools.study.display.figures import html as figure_html
 from harp_tools.study.experiments import anchored_folds
 from harp_tools.study.experiments.fragmentation import by_concept
 from harp_tools.study.manifest import (
@@ -210,7 +212,8 @@ def show(study, text):
 def test_html_shows_users_text_as_text(shown, text):
     show(Study("trial", {}), text)
     assert shown[0].count(html.escape(text)) == 5
-    assert tables.figure_html("", text, text).count(html.escape(text)) == 2
+    page = figure_html(plots.canvas()[0], caption=text, alt=text, name="f", link="f")
+    assert page.count(html.escape(text)) == 2
 
 
 @pytest.mark.parametrize(
@@ -223,7 +226,8 @@ def test_html_shows_users_text_as_text(shown, text):
 )
 def test_latex_shows_users_text_as_text(shown, text, wanted):
     show(Study("trial", {}), text)
-    assert saved("t.tex").read_text("utf-8").count(wanted) == 5
+    unwrapped = re.sub(r"(?<=\S)\\\\(?=\S)", " ", saved("t.tex").read_text("utf-8"))  # headers
+    assert unwrapped.count(wanted) == 5
 
 
 @pytest.mark.parametrize("text", ["=1+1", "@home", 'a, "b"', "NA", "007", "épanchement"])
