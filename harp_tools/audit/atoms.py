@@ -85,9 +85,8 @@ def views(
         found = _detections(ranked, part, named, labels, marks, patients)
         clearest = found.drop_duplicates("j").set_index("j")["v"].sort_index()
         # An anchored atom's examples are held against the concept that it is named after.
-        main = np.array(
-            [numbers.get(atom_names.get(part[j], ""), v) for j, v in clearest.items()], int
-        )
+        titles = (atom_names.get(atom, "") for atom in part.tolist())
+        main = np.fromiter(map(numbers.get, titles, clearest), np.int64)
         mean = np.bincount(
             ranges(ranked.starts[:-1], ranked.starts[1:])[1], ranked.values, len(part)
         )
@@ -168,7 +167,9 @@ def _samples(ranked: Ranked, main: np.ndarray, marks: sparse.csc_array) -> pd.Da
     # Among this many of a concept's rows there are enough misses, if there are any.
     at, j = ranges(starts, np.minimum(marks.indptr[main + 1], starts + ranked.sizes + MISSES))
     rows = marks.indices[at]
-    silent = ~np.isin(j * count + rows, owner * count + ranked.rows, kind="sort")
+    silent = ~np.isin(
+        j * count + rows, owner * count + ranked.rows, assume_unique=True, kind="sort"
+    )
     missed = pd.DataFrame({"j": j, "kind": "miss", "row": rows, "activation": 0.0})[silent]
     found = pd.concat(
         [pd.DataFrame(fired).drop_duplicates(["j", "row"]), missed.groupby("j").head(MISSES)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from harp_core import sampling, stats
 from harp_core.ontology import membership
@@ -28,7 +28,8 @@ def effective_atoms(mass: sparse.csr_array) -> np.ndarray:
     """`metrics.effective_atoms` of (V, d) mass, from its stored values alone."""
     total = mass.sum(axis=1)
     total = np.where(total > 0, total, np.nan)
-    terms = special.entr(mass.data / total.repeat(np.diff(mass.indptr)))
+    shares = mass.data / total.repeat(np.diff(mass.indptr))
+    terms = -shares * np.log(shares + (shares == 0))  # several times faster than SciPy's `entr`
     return np.where(total > 0, np.exp(_with_values(mass, terms).sum(axis=1)), np.nan)
 
 
