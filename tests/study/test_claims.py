@@ -166,3 +166,10 @@ def test_the_readme_and_the_front_page_give_the_published_verdicts():
     shown = [(row[0].split()[1], row[1].strip("*† "), row[2].replace("\\", "")) for row in rows]
     lines = pd.read_csv(folder / "verdicts.csv").itertuples()
     assert sorted(shown) == sorted((f"{v.paper}:", v.direction, v.size) for v in lines)
+
+
+def test_the_readmes_headlines_are_published_figures():
+    top = bundled("README.md").read_text("utf-8").partition("\n## ")[0]
+    figures = set(re.findall(r"\d+\.\d+%?", top[top.index("\n- **") :]))
+    summaries = (path.read_text("utf-8") for path in bundled("book/results").glob("*/summary.md"))
+    assert figures and figures <= set(re.findall(r"\d+\.\d+%?", " ".join(summaries)))
