@@ -6,6 +6,7 @@ import io
 from jinja2 import Environment
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from PIL import Image
 
 __all__: list[str] = []
 
@@ -36,6 +37,9 @@ def saved(figure: Figure, form: str) -> bytes:
 
 
 def html(figure: Figure, **about: str) -> str:
-    width, png = figure.get_figwidth(), base64.b64encode(saved(figure, "png")).decode()
+    # With a palette, the published plots take a third of the space.
+    pixels = Image.open(io.BytesIO(saved(figure, "png"))).convert("RGB")
+    pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "png")
+    width, png = figure.get_figwidth(), base64.b64encode(file.getvalue()).decode()
     kind, least = ("wide", round(width * LEGIBLE)) if width > NARROW else ("narrow", 0)
     return _PAGE.render(png=png, kind=kind, least=least, **about)
