@@ -36,6 +36,12 @@ class Views(NamedTuple):
     nearest: pd.DataFrame
 
 
+def _numbers(text: pd.Series) -> pd.Series:
+    """NaN where a cell is no number. Commas are decimal, unless all of them could group digits."""
+    grouped = text[text.str.contains(",")].str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?").all()
+    return pd.to_numeric(text.str.replace(",", "" if grouped else "."), errors="coerce")
+
+
 def covariates(columns: Mapping[str, np.ndarray]) -> dict[str, tuple[list[str], sparse.csc_array]]:
     """For each column that varies, the values to try, and their (n, L) marks; -1 is a blank.
 
@@ -44,7 +50,7 @@ def covariates(columns: Mapping[str, np.ndarray]) -> dict[str, tuple[list[str], 
     found = {}
     for name, column in columns.items():
         text = pd.Series(column).fillna("").astype(str).str.strip()
-        numbers, blank = pd.to_numeric(text, errors="coerce"), (text == "").to_numpy()
+        numbers, blank = _numbers(text), (text == "").to_numpy()
         if numbers.nunique() > 2 and numbers.notna().sum() >= 0.9 * (~blank).sum():
             cut = min(numbers.median(), numbers[numbers < numbers.max()].max())
             blank = numbers.isna().to_numpy()

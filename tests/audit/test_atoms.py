@@ -167,3 +167,12 @@ def test_a_subgroups_interval_holds_its_score_and_narrows_with_its_size():
         return np.mean(high - low)
 
     assert width(1000) < width(100) / 3
+
+
+@pytest.mark.parametrize(
+    "write", ["{:.1f}".format, "{:,.1f}".format, lambda v: f"{v:.1f}".replace(".", ",")]
+)
+def test_a_column_of_numbers_is_split_alike_however_they_are_written(write):
+    doses = np.random.default_rng(0).permutation(41) * 100 + 0.5
+    values, marks = atoms.covariates({"dose": np.array([write(v) for v in doses])})["dose"]
+    assert np.array_equal(marks.toarray()[:, values.index("above 2000.5")], doses > 2000.5)
