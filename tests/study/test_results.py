@@ -250,3 +250,8 @@ def test_the_papers_values_stand_only_in_its_own_columns(shown):
     assert table.loc["HARP"].filter(like="This run").tolist() == pytest.approx([501.04, 1])
     assert 'class="num">501.0 ± 1.0<' in shown[0] and 'class="num paper">22.3<' in shown[0]
     assert 22.3 not in read_manifest(saved("manifest.csv"))["value"].tolist()
+
+
+def test_a_share_of_concepts_with_no_effect_behind_it_may_land_anywhere():
+    published, fresh = (figures("cfs_lower", Plain=[share] * 3) for share in (0.72, 0.15))
+    assert departures(fresh, published) == (1, [])
