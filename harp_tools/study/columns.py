@@ -16,6 +16,8 @@ class Column(NamedTuple):
     floor: float | None = 0.0
     #: Its noise does not grow with its size, as with a difference, a share or an AUROC.
     absolute: bool = False
+    #: A published figure of less than this size may move by any amount.
+    held_from: float = 0.0
 
     @property
     def heading(self) -> str:
@@ -36,7 +38,10 @@ COLUMNS: dict[str, Column] = {
     "dw": Column("DW@K", ".3f", "higher", 0.02),
     "dw_own": Column("DW@K, own head", ".3f", "higher", 0.02),
     "cfs_change": Column("Change in CFS", "+.1%", "lower", 0.05, absolute=True),
-    "cfs_lower": Column("Concepts with lower CFS", ".0%", "higher", 0.5, absolute=True),
+    # Concepts rise and fall together, so a middling share of them can land anywhere.
+    "cfs_lower": Column(
+        "Concepts with lower CFS", ".0%", "higher", 0.5, absolute=True, held_from=0.9
+    ),
     "cfs_p": Column("Holm p, CFS", ".2g", floor=None),
     "dw_change": Column("Change in DW@K", "+.3f", "higher", 0.025, absolute=True),
     "dw_p": Column("Holm p, DW@K", ".2g", floor=None),

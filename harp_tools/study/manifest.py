@@ -28,8 +28,6 @@ SPREADS = 4
 #: … but at least these shares of a trained figure, from several seeds and from one. A figure
 #: whose column is `absolute` has only the column's floor instead.
 SEVERAL_SEEDS, ONE_SEED = 0.03, 0.3
-#: Concepts rise and fall together, so a share of them below this can land anywhere.
-NEARLY_ALL = 0.9
 #: The headline, HARP's CFS against the baseline's, wherever it is shown. It may move by this share
 #: of itself: a looser check would pass with half of the effect gone.
 HEADLINE: dict[str, Any] = {"metric": "cfs_change", "method": "HARP", "split": "test"}
@@ -129,7 +127,7 @@ def tolerance(records: pd.DataFrame) -> pd.Series:
     floor = metric.map(lambda name: COLUMNS[name].floor) + 1e-6 * size
     bounds = [SPREADS * spread, SPREADS * typical, share * size, floor]
     allowed = pd.concat(bounds, axis=1).astype(float).max(axis=1)
-    allowed[(metric == "cfs_lower") & (size < NEARLY_ALL)] = 1.0
+    allowed[size < metric.map(lambda name: COLUMNS[name].held_from)] = np.inf
     headline = records.index.isin(select(records, table=HEADLINE_TABLES, **HEADLINE).index)
     return allowed.mask(headline, np.minimum(allowed, HEADLINE_SHARE * size))
 
