@@ -5,6 +5,10 @@ from unittest.mock import patch
 import pytest
 from synthetic import TINY, write_data, write_ontology
 
+from harp_core.methods import TABLE
+from harp_tools.study.columns import COLUMNS
+from harp_tools.study.measure import METRICS
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _session_cache(tmp_path_factory):
@@ -22,13 +26,9 @@ def _own_cache(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture
-def own_tables():
-    """Takes a test's methods and metrics out of the tables again."""
-    from harp_core.methods import TABLE
-    from harp_tools.study.columns import COLUMNS
-    from harp_tools.study.measure import METRICS
-
+@pytest.fixture(autouse=True)
+def _own_tables():
+    """Takes out the methods and metrics that a test added, or an example or chapter that it ran."""
     with patch.dict(TABLE), patch.dict(COLUMNS), patch.dict(METRICS):
         yield
 

@@ -21,8 +21,6 @@ from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study, arm
 
-pytestmark = pytest.mark.usefixtures("own_tables")
-
 ALIGNED = {"harp", "sample-euclidean", "atom-euclidean", "atom-poincare"}
 #: The methods that some edits to the files retrain, and the edits.
 EDITS = {

@@ -16,8 +16,6 @@ from harp_tools.io.checkpoints import load_dictionary, load_trained
 from harp_tools.study import Study, add_metric, arm
 from harp_tools.train import train_dictionary
 
-pytestmark = pytest.mark.usefixtures("own_tables")
-
 
 @pytest.fixture
 def study(tiny):

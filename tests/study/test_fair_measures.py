@@ -37,7 +37,7 @@ def test_only_real_targets_are_explained_and_only_by_a_head_on_the_codes(tiny):
     assert value == pytest.approx(wanted) and low < value < high
 
 
-def test_a_users_targets_for_the_training_rows_alone_still_score(tiny, own_tables):
+def test_a_users_targets_for_the_training_rows_alone_still_score(tiny):
     study = Study("trial", tiny)
     fixed = study.run("harp", split="train").targets
     methods.register("fixed", like="harp", targets=lambda source: fixed)
