@@ -24,7 +24,6 @@ sphinx:
       - sphinx_design
       - sphinx_book_theme
       - sphinx.ext.autodoc
-      - sphinx.ext.napoleon
       - sphinx.ext.autosummary
       - sphinxcontrib.bibtex
       - source_links

@@ -34,6 +34,7 @@ SURVEY = """async () => {
     tables: all("figure.harp-table").map(table => table.innerHTML),
     raw: all("table.dataframe, .output.stream, .output.stderr, .output.text_plain").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
+    clipped: all(".prev-next-area a").filter(a => a.scrollWidth > a.clientWidth).length,
     least: Math.min(...all(".harp-figure.wide img").map(image => image.clientWidth), 9999),
     text: document.querySelector("article").innerText,
   };
@@ -87,6 +88,10 @@ def test_equations_render(pages):
 
 def test_no_page_is_wider_than_a_phone_or_shows_raw_output(pages):
     assert failing(pages, "overflow") == failing(pages, "raw") == {}
+
+
+def test_a_phone_shows_the_whole_titles_of_the_previous_and_next_page(pages):
+    assert not failing(pages, "clipped")
 
 
 def test_every_image_loads_and_has_its_text(pages):
@@ -152,6 +157,12 @@ def test_every_object_of_the_api_links_to_its_definition(html):
     for signature in signatures:
         href = signature.select_one("a:has(.viewcode-link)")["href"]
         check_link(html, href.removeprefix("../"), signature["id"])
+
+
+def test_a_colon_does_not_split_the_description_of_an_attribute(html):
+    page = BeautifulSoup((html / "book/api/harp_tools.audit.html").read_bytes(), "html.parser")
+    about = page.find(id="harp_tools.audit.Audit.atoms").find_next_sibling("dd").get_text()
+    assert "dominant atoms: concept, atom" in " ".join(about.split())
 
 
 def test_every_function_of_the_map_links_to_its_definition(html):
