@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.PngImagePlugin import PngImageFile
 
 from harp_core import HarpError
 from harp_tools.io.dicom import is_dicom, read_dicom
@@ -15,6 +16,10 @@ SCALING = (
     "16-bit: by the bits in use; "
     "DICOM: by its first VOI LUT, at the bits in use, or its window, else by its range"
 )
+#: A drawing with nothing darker than this would vanish on a white ground.
+_PALE = 224
+#: Pillow brings these PNG depths to 8 bits, but not the colour that is marked as transparent.
+_KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
 class UnreadableImage(HarpError):
@@ -34,7 +39,7 @@ def read_image(path: str | Path) -> Image.Image:
         if not marked:
             try:
                 with Image.open(path) as image:
-                    return _eight_bit(ImageOps.exif_transpose(image)).convert("RGB")
+                    return _as_shown(image)
             except UnidentifiedImageError:
                 if Path(path).suffix.lower() not in (".dcm", ".dicom"):
                     raise
@@ -48,11 +53,33 @@ def read_image(path: str | Path) -> Image.Image:
     raise UnreadableImage(f"Cannot read {path}: {reason.rstrip('.')}.")
 
 
+def _as_shown(image: Image.Image) -> Image.Image:
+    """Upright, with what is transparent replaced by a plain ground, and without its metadata."""
+    scale = _KEY_SCALES.get(str(image.tile[0][3])) if isinstance(image, PngImageFile) else None
+    if scale and "transparency" in image.info:
+        key = (np.array(image.info["transparency"]) * scale).astype(int).tolist()
+        image.info["transparency"] = tuple(key) if image.mode == "RGB" else key
+    image = _eight_bit(ImageOps.exif_transpose(image))
+    if image.has_transparency_data:
+        drawing = image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", drawing.size, "white"), drawing)
+        if np.asarray(image).min() >= _PALE:
+            image = Image.alpha_composite(Image.new("RGBA", drawing.size, "black"), drawing)
+    shown = image.convert("RGB")
+    shown.info = {}  # Pillow would copy a comment or a profile into a thumbnail
+    return shown
+
+
 def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns a deep image white."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     pixels = np.asarray(image)
+    if "transparency" in image.info:
+        seen = pixels != image.info["transparency"]
+        grey = _eight_bit(Image.fromarray(np.where(seen, pixels, 0)))
+        grey.putalpha(Image.fromarray(seen))
+        return grey
     low, high = pixels.min(), pixels.max()
     if image.mode == "F":
         if not 0 <= low <= high <= 1:

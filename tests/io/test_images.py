@@ -1,6 +1,8 @@
 """One picture must come out the same, however it was stored."""
 
+import struct
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -84,3 +86,51 @@ def test_missing_extra_is_not_the_files_fault(tmp_path, monkeypatch):
     with pytest.raises(HarpError, match=r"pip install .*pydicom") as caught:
         read_image(path)
     assert not isinstance(caught.value, UnreadableImage)
+
+
+SEEN = np.tri(16, dtype=bool)
+
+
+@pytest.mark.parametrize(
+    "name", ["RGBA.png", "LA.png", "RGBA.webp", "RGBA.tif", "LA.tif", "PA.tif", "RGBA.jp2"]
+)
+def test_what_is_transparent_shows_the_ground(tmp_path, name):
+    image = Image.fromarray(np.rint(RAMP * 255).astype(np.uint8)).convert(name.split(".")[0])
+    alpha = np.where(SEEN, RAMP.T[::-1], 0)
+    image.putalpha(Image.fromarray(np.rint(alpha * 255).astype(np.uint8)))
+    image.save(tmp_path / name, lossless=True, exact=True)
+    assert error(tmp_path / name, alpha * RAMP + 1 - alpha) < 1.5
+
+
+@pytest.mark.parametrize("name", ["P.png", "P.gif", "L.png", "L.gif", "RGB.png", "1.png"])
+def test_a_colour_that_is_marked_transparent(tmp_path, name):
+    mode = name.split(".")[0]
+    image = Image.fromarray(SEEN).convert("L").convert(mode)  # white on an erased black
+    image.save(tmp_path / name, transparency=(0, 0, 0) if mode == "RGB" else 0)
+    assert error(tmp_path / name, SEEN) == 0  # a white drawing gets a black ground
+    erased = 255 if mode == "1" else 90
+    image = Image.fromarray(np.where(SEEN, 0, erased).astype(np.uint8)).convert(mode)
+    image.save(tmp_path / name, transparency=image.getpixel((15, 0)))
+    assert error(tmp_path / name, ~SEEN) == 0
+
+
+@pytest.mark.parametrize(("bits", "channels"), [(2, 1), (4, 1), (16, 1), (16, 3)])
+def test_a_transparent_colour_at_other_depths(tmp_path, bits, channels):
+    key = 2 ** (bits - 1)
+    values = np.where(SEEN, 0, key).repeat(channels, axis=1)
+    lines = np.packbits((values[..., None] >> np.arange(bits)[::-1] & 1).reshape(16, -1), axis=1)
+    chunks = [
+        b"IHDR" + struct.pack(">IIBB3x", 16, 16, bits, channels - 1),
+        b"tRNS" + struct.pack(">H", key) * channels,
+        b"IDAT" + zlib.compress(b"".join(b"\0" + line.tobytes() for line in lines)),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    assert error(tmp_path / "a.png", ~SEEN) == 0
+
+
+def test_a_files_comment_reaches_no_thumbnail(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", comment="Jane Invented")
+    read_image(tmp_path / "a.jpg").save(tmp_path / "b.jpg")
+    assert b"Jane" not in (tmp_path / "b.jpg").read_bytes()
