@@ -46,6 +46,11 @@ matcher_option = click.option(
     help="What finds concepts in reports: the ontology's names and synonyms, or QuickUMLS.",
 )
 index_option = click.option("--index", type=PATH, metavar="DIR", help="The index for QuickUMLS.")
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Write to --out though it holds an input, an edited file, or other inputs' results.",
+)
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster: tcp://HOST:PORT."
 )

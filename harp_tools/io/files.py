@@ -47,7 +47,7 @@ def user_path(path: str | Path) -> Path:
 def cache_folder() -> Path:
     """`HARP_CACHE`, else the user's cache folder. It may not exist yet."""
     chosen = _CACHE.get() or os.environ.get("HARP_CACHE")
-    return _real(chosen) if chosen else user_cache_path("harp-core", appauthor=False)
+    return real_path(chosen) if chosen else user_cache_path("harp-core", appauthor=False)
 
 
 @contextmanager
@@ -63,16 +63,16 @@ def using_cache(folder: Path) -> Iterator[None]:
 @contextmanager
 def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path to write; it becomes `path` if the block succeeds."""
-    target = _real(path)
+    target = real_path(path)
     # The suffix stays because numpy and matplotlib choose the format by it.
     draft = _new_draft(target.parent, target.suffix)
-    with _writing(path):
+    with writing(path):
         if target.exists() and not target.is_file():
             raise HarpError(f"{path} is a folder or a device. Give the name of a file to write.")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            _flush(draft)
+            flush(draft)
             draft.replace(target)
         finally:
             _remove(draft)
@@ -82,9 +82,9 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 def claimed_folder(path: str | Path, kind: str) -> Iterator[None]:
     """Check `path` for `whole_folder`, and keep every other run from it until the block ends."""
     check_folder(path, kind)
-    target = _real(path)
+    target = real_path(path)
     with ExitStack() as stack:
-        with _writing(path):
+        with writing(path):
             target.parent.mkdir(parents=True, exist_ok=True)
             free = stack.enter_context(locks.locked(_lock(target), _PATIENCE))
         if not free:
@@ -97,8 +97,8 @@ def claimed_folder(path: str | Path, kind: str) -> Iterator[None]:
 @contextmanager
 def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
     """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
-    target = _real(path)
-    with claimed_folder(path, kind), _writing(path):
+    target = real_path(path)
+    with claimed_folder(path, kind), writing(path):
         draft = _new_draft(target.parent)
         draft.mkdir(parents=True)
         try:
@@ -106,7 +106,7 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
             names = sorted(_contents(draft))
             for name in names:
                 if (draft / name).is_file():
-                    _flush(draft / name)
+                    flush(draft / name)
             write_json(draft / _MARKER, {"kind": kind, "names": names})
             check_folder(path, kind)  # the user may have saved something there meanwhile
             try:
@@ -119,11 +119,48 @@ def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
             _remove(draft)
 
 
+@contextmanager
+def claimed(path: str | Path) -> Iterator[None]:
+    """Keep every other run from writing `path` until the block ends."""
+    target = real_path(path)
+    _sweep(target.parent)  # even if there turns out to be nothing to write
+    with ExitStack() as stack:
+        with writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            free = stack.enter_context(locks.locked(_lock(target), _PATIENCE))
+        if not free:
+            raise HarpError(
+                f"Another run is at work on {path}. Wait for it to end, or choose another place."
+            )
+        yield
+
+
+@contextmanager
+def draft_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty, hidden folder beside `target`. What is left of it is then deleted."""
+    draft = _new_draft(target.parent)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+    finally:
+        _remove(draft)
+
+
+def swap_folder(draft: Path, target: Path) -> None:
+    """Put `draft` in the place of `target`. After a kill, `recover_folder` gives one of them."""
+    try:
+        if target.exists():
+            target.rename(_previous(target))
+        draft.rename(target)
+    finally:
+        recover_folder(target)
+
+
 def recover_folder(path: str | Path) -> None:
     """Tidy after a replacement: put the old folder back, or drop it if the new one arrived."""
-    target = _real(path)
+    target = real_path(path)
     previous = _previous(target)
-    with _writing(path):
+    with writing(path):
         if not previous.is_dir():
             return
         with locks.locked(_lock(target), _PATIENCE) as free:
@@ -140,9 +177,9 @@ def recover_folder(path: str | Path) -> None:
 def check_folder(path: str | Path, kind: str) -> None:
     """Refuse a folder that `whole_folder` could not replace, or not without the user's loss."""
     recover_folder(path)
-    target = _real(path)
+    target = real_path(path)
     _sweep(target.parent)  # even if there turns out to be nothing to write
-    with _writing(path):
+    with writing(path):
         above = next((parent for parent in target.parents if parent.exists()), target)
         if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
             raise HarpError(
@@ -168,7 +205,7 @@ def check_folder(path: str | Path, kind: str) -> None:
             f"{path} is not empty, and is not an earlier {kind} folder of ours. "
             "Give a new or empty folder."
         )
-    with _writing(path):
+    with writing(path):
         foreign = sorted(set(_contents(target)) - {_MARKER, *map(str, names)})
     if foreign:
         raise HarpError(
@@ -243,13 +280,13 @@ def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
                 yield from _contents(entry, f"{prefix}{entry.name}/")
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     """Outlast a power cut. Some file systems also report a full disk only here."""
     with suppress(PermissionError), path.open("rb+") as written:
         os.fsync(written.fileno())
 
 
-def _real(path: str | Path) -> Path:
+def real_path(path: str | Path) -> Path:
     """Links are followed, so that we replace what a link points to and keep the link."""
     return Path(os.path.realpath(user_path(path)))
 
@@ -264,7 +301,8 @@ def _lock(target: Path) -> Path:
 
 
 @contextmanager
-def _writing(path: str | Path) -> Iterator[None]:
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn the system's failure to write `path` into a plain message."""
     try:
         yield
     except OSError as error:
