@@ -154,7 +154,7 @@ def audit(
         subgroups = fragmentation.subgroups(z, y, names, who, group, seed, progress)
         if subgroups["size"].isna().any():
             warnings.append(
-                f"A subgroup with fewer than {fragmentation.LEAST_IN_GROUP} rows of a concept "
+                f"A subgroup with fewer than {fragmentation.LEAST} patients of a concept "
                 "is left out of that concept's comparison."
             )
     return Audit(

@@ -29,6 +29,10 @@ class Codes:
     def __getitem__(self, rows: np.ndarray) -> "Codes":
         return replace(self, rows=self.rows[rows])
 
+    def raw(self) -> "Codes":
+        """The activations as they were given."""
+        return replace(self, weights=np.ones(len(self.weights)))
+
     def blocks(self) -> Iterator[tuple[slice, Matrix]]:
         """The rows in order, without the weights."""
         dense = isinstance(self.matrix, np.ndarray)

@@ -1,15 +1,16 @@
 """AUROCs of single atoms, with intervals over patients, at a cost that follows the activations."""
 
 import numpy as np
-from scipy import sparse
-from scipy import stats as distributions
+from scipy import sparse, special
 
 from harp_core import stats
+from harp_core.ontology import membership
+from harp_tools.audit.patients import LEAST
 
 __all__: list[str] = []
 
 #: Activations, and labels of rows, that are handled at a time.
-ENTRIES, MARKS = 2**21, 2**25
+ENTRIES, MARKS = 2**21, 2**23
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,27 +45,42 @@ class Ranked:
         return largest(wins, most)[:2]
 
     def aurocs(
-        self, atoms: np.ndarray, columns: np.ndarray, marks: sparse.csc_array, patients: np.ndarray
+        self,
+        atoms: np.ndarray,
+        columns: np.ndarray,
+        marks: sparse.csc_array,
+        patients: np.ndarray,
+        tries: np.ndarray | float = 1,
     ) -> np.ndarray:
         """(5, P) AUROC, its 95% limits, and the firing rates with and without, for P pairs.
 
-        `marks` is (n, V): 1 where a row has the label, and -1 where that is unknown.
+        `marks` is (n, V): 1 where a row has the label, and -1 where that is unknown. The limits
+        of a pair that was picked as the best of several `tries` are widened to allow for that.
         """
-        many = len(np.unique(patients)) > 1
-        group = (~stats.jackknife_masks(patients)[1:]).argmax(axis=0) if many else 0 * patients
-        found, step = np.full((5, len(atoms)), np.nan), max(1, MARKS // self.count)
+        people = np.unique(patients, return_inverse=True)[1]
+        group = (~stats.jackknife_masks(people)[1:]).argmax(axis=0) if people.any() else people
+        by_group, by_patient = (membership(g[:, None], g.max() + 1).T for g in (group, people))
+        tail = np.broadcast_to((1 - stats.LEVEL) / 2 / tries, len(atoms))
+        found = np.full((5, len(atoms)), np.nan)
+        step = max(1, MARKS // self.count)
         for first in range(0, marks.shape[1], step):
             some = marks[:, first : first + step]
             state = some.T.astype(np.int8).toarray()
-            members = sparse.csr_array((np.ones(self.count), (group, np.arange(self.count))))
-            ones, unknown = ((members @ (some == s).astype(float)).toarray().T for s in (1, -1))
-            totals = np.stack([np.bincount(group) - ones - unknown, ones])
+            totals = np.stack(_class_sizes(by_group, some))
+            sizes = _class_sizes(by_patient, some)
+            enough = np.all([np.count_nonzero(own, axis=1) >= LEAST for own in sizes], axis=0)
+            effective = np.stack([_effective(own) for own in sizes])
+            effective[:, ~enough] = np.nan
             pairs = np.flatnonzero((columns >= first) & (columns < first + step))
             cuts = np.flatnonzero(np.diff(self.sizes[atoms[pairs]].cumsum() // ENTRIES)) + 1
             for part in np.split(pairs, cuts):
                 own = columns[part] - first
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    found[:, part] = self._delong(atoms[part], own, state, group, totals[:, own])
+                    auroc, variances, rates = self._delong(
+                        atoms[part], own, state, group, totals[:, own]
+                    )
+                    limits = _limits(auroc, variances, rates, effective[:, own], tail[part])
+                found[:, part] = [auroc, *limits, rates[1], rates[0]]
         return found
 
     def _delong(
@@ -74,10 +90,11 @@ class Ranked:
         state: np.ndarray,
         group: np.ndarray,
         totals: np.ndarray,
-    ) -> list[np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """DeLong's placements, summed within groups of patients, as Obuchowski does for clusters.
 
-        `totals` is (2, P, G): the rows without and with the label, in each group.
+        `totals` is (2, P, G): the rows without and with the label, in each group. Gives the
+        (P,) AUROC, and for those two classes their (2, P) parts of its variance and firing rates.
         """
         at, pair = ranges(self.starts[atoms], self.starts[atoms + 1])
         rows, new, groups = self.rows[at], self._new[at], totals.shape[2]
@@ -92,12 +109,58 @@ class Ranked:
             fired = np.bincount(cell, below * (y == s), totals[0].size).reshape(-1, groups)
             sums.append((fired + silent[s] * quiet[:, None] / 2) / sizes[1 - s])
         auroc = sums[1].sum(axis=1, keepdims=True) / sizes[1]
-        influence = (sums[1] - auroc * totals[1]) / sizes[1]
-        influence -= (sums[0] - (1 - auroc) * totals[0]) / sizes[0]
-        error = np.sqrt(np.square(influence).sum(axis=1) * groups / np.float64(groups - 1))
-        half = distributions.t.ppf((1 + stats.LEVEL) / 2, groups - 1) * error
-        rates, auroc = 1 - silent.sum(axis=2) / sizes[..., 0], auroc[:, 0]
-        return [auroc, (auroc - half).clip(0), (auroc + half).clip(max=1), rates[1], rates[0]]
+        without = ((1 - auroc) * totals[0] - sums[0]) / sizes[0]
+        within = (sums[1] - auroc * totals[1]) / sizes[1]
+        variances = np.square([without, within]).sum(axis=2)
+        # A patient can have rows in both classes, so the parts are scaled to the joint variance.
+        joint = np.square(without + within).sum(axis=1) * groups / np.float64(groups - 1)
+        variances *= joint / variances.sum(axis=0).clip(1e-300)
+        return auroc[:, 0], variances, 1 - silent.sum(axis=2) / sizes[..., 0]
+
+
+def _class_sizes(members: sparse.sparray, marks: sparse.csc_array) -> list[np.ndarray]:
+    """The (V, G) rows without and with each label, in each of (G, n) sets of rows."""
+    ones, unknown = ((members @ (marks == s).astype(np.float32)).toarray().T for s in (1, -1))
+    return [members.sum(axis=1).astype(np.float32) - ones - unknown, ones]
+
+
+def _effective(sizes: np.ndarray) -> np.ndarray:
+    """Kish's effective number of patients, from (V, G) rows of each."""
+    return sizes.sum(axis=1, dtype=float) ** 2 / np.square(sizes).sum(axis=1).clip(1)
+
+
+def _limits(
+    auroc: np.ndarray,
+    variances: np.ndarray,
+    rates: np.ndarray,
+    patients: np.ndarray,
+    tail: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Korn and Graubard's limits for each class's mean placement, joined in quadrature.
+
+    A sparse atom may fire on few of a class, or none, where AUROC ± t × error is far too narrow.
+    All arrays but `auroc` and `tail` are (2, P), for the rows without and with the label.
+    """
+    # A row does no worse than to tie with the other class's silent rows.
+    floor = (1 - rates[::-1]) / 2
+    span = 1 - floor
+    share = ((np.stack([1 - auroc, auroc]) - floor) / span).clip(0, 1)
+    # One more patient's worth of variance, so that a class without spread is not taken as certain.
+    size = (share * (1 - share) + 1 / patients) / (variances / span**2 + 1 / patients**2)
+    size *= (special.ndtri(tail) / special.stdtrit(stats.GROUPS - 1, tail)) ** 2
+    hits, misses = share * size, (1 - share) * size
+    down = span * (share - special.betaincinv(hits.clip(1e-9), misses + 1, tail))
+    up = span * (1 - share - special.betaincinv(misses.clip(1e-9), hits + 1, tail))
+    low, high = auroc - np.hypot(down[1], up[0]), auroc + np.hypot(up[1], down[0])
+    return low.clip(0, 1), high.clip(0, 1)
+
+
+def auroc_interval(scores: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """The AUROC of (n,) scores and its 95% limits, which are NaN with too few patients."""
+    levels = np.unique(scores, return_inverse=True)[1].astype(float)
+    ranked, first = Ranked(sparse.csc_array(levels[:, None])), np.zeros(1, int)
+    marks = sparse.csc_array(labels[:, None].astype(np.int8))
+    return ranked.aurocs(first, first, marks, patients)[:3, 0]
 
 
 def largest(matrix: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

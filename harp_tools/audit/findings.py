@@ -7,6 +7,8 @@ from harp_tools.audit.result import Audit
 
 __all__: list[str] = []
 
+MOST_NAMED = 30
+
 
 def concentrated(concepts: pd.DataFrame) -> pd.Series:
     """Whether a concept's CFS is clearly below that of random sets."""
@@ -70,5 +72,7 @@ def sentences(audit: Audit) -> list[str]:
 
 
 def these(names: pd.Series, chosen: np.ndarray | pd.Series) -> str:
-    """A few concepts by name; of more, their number, since the table shows which."""
-    return ", ".join(names[chosen]) if chosen.sum() <= 5 else f"{chosen.sum():,} concepts"
+    """The chosen concepts by name, up to a paragraph's worth."""
+    own = names[chosen].tolist()
+    rest = f" and {len(own) - MOST_NAMED:,} more" if len(own) > MOST_NAMED else ""
+    return ", ".join(own[:MOST_NAMED]) + rest

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
 from harp_core import sampling, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import largest
 from harp_tools.audit.findings import concentrated, these
+from harp_tools.audit.patients import LEAST, count
 from harp_tools.audit.result import SUBGROUPS
 from harp_tools.io.progress import Progress, metered, silent
 
 __all__: list[str] = []
 
 DRAWS = 20
-#: An atom that fires on this share of the rows says next to nothing by firing.
-ALWAYS_ON = 0.9
-#: A group with fewer rows of a concept would shrink the samples of all the others.
-LEAST_IN_GROUP = 10
+#: An atom that fires on more than this share of the rows is always on, as in the book.
+ALWAYS_ON = 0.5
 
 
 def effective_atoms(mass: sparse.csr_array) -> np.ndarray:
@@ -33,9 +32,9 @@ def effective_atoms(mass: sparse.csr_array) -> np.ndarray:
     return np.where(total > 0, np.exp(_with_values(mass, terms).sum(axis=1)), np.nan)
 
 
-def dominant(mass: sparse.csr_array, count: int) -> list[np.ndarray]:
+def dominant(mass: sparse.csr_array, most: int) -> list[np.ndarray]:
     """Each concept's heaviest atoms, the lower number first among equals."""
-    concepts, atoms, _ = largest(mass.sorted_indices(), count)
+    concepts, atoms, _ = largest(mass.sorted_indices().astype(np.float32), most)
     return np.split(atoms, concepts.searchsorted(np.arange(1, mass.shape[0])))
 
 
@@ -57,6 +56,21 @@ def replicates(
     return np.stack(found)
 
 
+def interval(
+    replicates: np.ndarray, most: int, patients: np.ndarray | float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """95% limits of CFS from its (1 + G, ...) replicates, between 1 and the `most` atoms.
+
+    The jackknife cannot see an atom that none of the `patients` happened to fire. So the upper
+    limit also allows for one patient's share of the activation going to a new atom.
+    """
+    entropy, share = np.log(replicates[0]), 1 / np.maximum(patients, 1)
+    low, high = stats.interval(np.log(replicates))
+    unseen = special.entr(share) + special.entr(1 - share) - share * entropy
+    high = entropy + np.hypot(high - entropy, np.maximum(unseen, 0))
+    return np.exp(low).clip(1, most), np.exp(high).clip(1, most)
+
+
 def limits(
     codes: Codes,
     labels: sparse.csr_array,
@@ -65,12 +79,12 @@ def limits(
     seed: int,
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(V,) 95% limits of CFS."""
-    if len(np.unique(patients)) < 2:
+    """(V,) 95% limits of CFS; NaN for a concept with too few patients."""
+    sizes = count(labels, patients)
+    if not (enough := sizes >= LEAST).any():
         return np.full(mass.shape[0], np.nan), np.full(mass.shape[0], np.nan)
-    masks = stats.jackknife_masks(patients, seed=seed)
-    low, high = stats.interval(replicates(codes, labels, mass, masks, progress))
-    return np.maximum(low, 1), high
+    found = replicates(codes, labels, mass, stats.jackknife_masks(patients, seed=seed), progress)
+    return interval(np.where(enough, found, np.nan), mass.shape[1], sizes)
 
 
 def null(
@@ -107,15 +121,27 @@ def subgroups(
     for v, name in enumerate(metered(names, progress, "Concepts in subgroups")):
         members = columns.indices[slice(*columns.indptr[v : v + 2])]
         own = {group: members[groups[members] == group] for group in orders}
-        size = min((len(rows) for rows in own.values() if len(rows) >= LEAST_IN_GROUP), default=0)
+        # A smaller group would shrink the samples of all the others.
+        large = [group for group, rows in own.items() if len(set(patients[rows])) >= LEAST]
+        size = min((len(own[group]) for group in large), default=0)
         for group, rows in own.items():
             found: list[Any] = [np.nan] * 5
-            if len(rows) >= LEAST_IN_GROUP:
+            if group in large:
                 drawn = orders[group][np.isin(orders[group], rows)].reshape(DRAWS, -1)[:, :size]
                 cfs, *span = _drawn_cfs(codes, drawn, patients, seed)
                 found = [size, cfs, _drawn_cfs(codes, orders[group][:, :size])[0], *span]
             records.append((name, group, len(rows), *map(float, found)))
     return pd.DataFrame(records, columns=SUBGROUPS)
+
+
+def left_out(subgroups: pd.DataFrame) -> list[str]:
+    """For each subgroup, the concepts for which it is too small to be compared."""
+    return [
+        f"The subgroup {group!r} has fewer than {LEAST} patients with "
+        f"{these(own['concept'], own['size'].isna())}, and is left out of the comparison there."
+        for group, own in subgroups.groupby("group", sort=False)
+        if own["size"].isna().any()
+    ]
 
 
 def _drawn_cfs(
@@ -125,12 +151,12 @@ def _drawn_cfs(
     used, sets = np.unique(drawn, return_inverse=True)
     marks = membership(sets.reshape(len(drawn), -1), len(used)).T.tocsr()
     mass = codes[used].mass(marks)
-    if patients is None or len(np.unique(patients[used])) < 2:
+    size = 0 if patients is None else count(marks, patients[used]).mean()
+    if patients is None or size < LEAST:
         return _mean(effective_atoms(mass)), np.nan, np.nan
     masks = stats.jackknife_masks(patients[used], seed=seed)
     means = _mean(replicates(codes[used], marks, mass, masks, silent).T)
-    low, high = stats.interval(means)
-    return means[0], np.maximum(low, 1), high
+    return means[0], *interval(means, mass.shape[1], size)
 
 
 def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) -> list[str]:
@@ -143,10 +169,10 @@ def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) 
             f"CFS cannot exceed the {len(rates) - dead:,} that are left, so it can be low "
             "without any atom standing for a concept."
         )
-    always = rates >= ALWAYS_ON
+    always = rates > ALWAYS_ON
     if (swamped := mass @ always > 0.1 * mass.sum(axis=1)).any():
         found.append(
-            f"Always-on atoms ({always.sum():,}, each firing on at least {ALWAYS_ON:.0%} of the "
+            f"Always-on atoms ({always.sum():,}, each firing on over {ALWAYS_ON:.0%} of the "
             f"rows) carry over a tenth of the activation of {these(names, swamped)}. They can "
             "make CFS low, though they fire whether or not the concept is there."
         )
@@ -176,5 +202,5 @@ def _places(matrix: sparse.csr_array) -> np.ndarray:
 
 def _mean(draws: np.ndarray) -> np.ndarray:
     """Over the draws that are defined; NaN, and no warning, where none is."""
-    count = np.isfinite(draws).sum(axis=0)
-    return np.nansum(draws, axis=0) / np.where(count, count, np.nan)
+    defined = np.isfinite(draws).sum(axis=0)
+    return np.nansum(draws, axis=0) / np.where(defined, defined, np.nan)

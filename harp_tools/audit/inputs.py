@@ -1,5 +1,6 @@
 """What an audit reads besides DATA, and a dictionary's codes and errors on its rows."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -140,6 +141,12 @@ def unchanged(data: Data, codes: str | Path | None) -> Iterator[None]:
         check()
         raise
     check()
+
+
+def shareable_notes(data: Data) -> list[str]:
+    """The reader's notes, less any that quotes more than a column's name: that may be a cell."""
+    headings = "|".join(re.escape(repr(name)) for name in ("patient", *data.rows.columns))
+    return [note for note in data.notes if not re.search("['\"]", re.sub(headings, "", note))]
 
 
 def group_column(data: Data, name: str) -> np.ndarray:

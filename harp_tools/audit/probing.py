@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, inspection, probes, stats
+from harp_core import HarpError, inspection, probes
 from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
+from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.result import CONCEPTS
 from harp_tools.io.progress import Meter, Progress, metered
-from harp_tools.runs.scored_rows import mean_auroc
 
 __all__: list[str] = []
 
@@ -43,12 +43,28 @@ def elsewhere(on: str, *, drawn: bool) -> str:
 def fit(
     x: Matrix, y: np.ndarray, x_val: Matrix, y_val: np.ndarray, what: str, progress: Progress
 ) -> probes.Linear:
-    if not isinstance(x, np.ndarray) and x.nnz >= DENSE * np.prod(x.shape):
-        x = x.toarray()
+    """A probe on dense features, or on sparse codes, whose atoms' scales then have no effect."""
+    weights = np.ones(x.shape[1])
+    if not isinstance(x, np.ndarray):
+        weights = _standardising(x)
+        x, x_val = (sparse.csr_array(part @ sparse.diags_array(weights)) for part in (x, x_val))
+        if x.nnz >= DENSE * np.prod(x.shape):
+            x = x.toarray()
     # The search ends as soon as a weaker penalty does worse, so this is the most it can take.
     meter = Meter(progress, f"Fits on {what}, at most", len(probes.PENALTIES) * y.shape[1])
     large = isinstance(x, np.ndarray) and x.size >= LARGE
-    return probes.logistic(x, y, x_val, y_val, together=large, on_fit=meter.advance)
+    found = probes.logistic(x, y, x_val, y_val, together=large, on_fit=meter.advance)
+    return probes.Linear(found.weight * weights[:, None], found.bias)
+
+
+def _standardising(codes: sparse.csr_array) -> np.ndarray:
+    """(d,) weights that make each atom's variance its firing rate; 0 for a constant atom.
+
+    A variance of 1 would blow up the rare atoms, which are most of a dictionary.
+    """
+    square = codes.power(2).mean(axis=0)
+    variance = square - codes.mean(axis=0) ** 2
+    return np.sqrt((codes > 0).mean(axis=0) / np.where(variance > 1e-12 * square, variance, np.inf))
 
 
 def probe_rows(
@@ -100,8 +116,6 @@ def probe(
     reference_val = probes.auroc(reference(x[1]), y[1])
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
     table.loc[fitted, "reference_val_auroc"] = reference_val
-    tested = patients[parts[2]]
-    masks = stats.jackknife_masks(tested, seed=seed) if len(np.unique(tested)) > 1 else None
     table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
 
     for j, v in enumerate(metered(fitted, progress, "Concepts inspected")):
@@ -117,11 +131,8 @@ def probe(
             table.loc[v, "inspect_atoms"] = atoms
             table.loc[v, "atoms_to_inspect"] = found.count
             scores = found.scores(z[2], found.count)
-            table.loc[v, "inspect_auroc"] = float(probes.auroc(scores, y[2][:, j]))
-            if masks is not None:
-                each = np.array([[probes.auroc(scores[keep], y[2][keep, j])] for keep in masks])
-                span = np.clip(stats.interval(mean_auroc(each)), 0, 1)
-                table.loc[v, ["inspect_auroc_low", "inspect_auroc_high"]] = span
+            figures = auroc_interval(scores, y[2][:, j], patients[parts[2]])
+            table.loc[v, ["inspect_auroc", "inspect_auroc_low", "inspect_auroc_high"]] = figures
     return table
 
 

@@ -29,7 +29,7 @@ def _template(path: Path) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, unplaced=_last_part)
+    environment.filters.update(number=number, unplaced=encoder_name)
     environment.tests["known"] = known
     return environment.get_template(path.name)
 
@@ -56,7 +56,8 @@ def unplaced(message: str, path: str | Path) -> str:
     return message.replace(str(path), Path(path).name).replace(sys.executable, "python")
 
 
-def _last_part(encoder: str) -> str:
+def encoder_name(encoder: str) -> str:
+    """Without the folders of an encoder that was read from disk."""
     return re.sub(r"^[/~.].*/", "", encoder)
 
 

@@ -1,0 +1,65 @@
+"""What enough patients share to be named in a report, or to get an interval."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from harp_core import HarpError, sampling
+from harp_core.ontology import membership
+
+#: What fewer patients share could identify them, and an interval over them would not hold.
+LEAST = 10
+MOST_GROUPS = 20
+
+
+def count(marks: sparse.sparray, patients: np.ndarray) -> np.ndarray:
+    """(V,) the patients who have each column of (n, V) marks."""
+    people = membership(np.unique(patients, return_inverse=True)[1][:, None], len(patients))
+    return np.diff(sparse.csr_array(marks.T @ people).indptr)
+
+
+def by_value(values: np.ndarray | pd.Series, patients: np.ndarray) -> pd.Series:
+    """For each of a column's values, the patients who share it. The commonest comes first."""
+    return (
+        pd.Series(patients)
+        .groupby(np.asarray(values))
+        .nunique()
+        .sort_values(ascending=False, kind="stable")
+    )
+
+
+def nameable(
+    labels: sparse.csr_array,
+    patients: np.ndarray,
+    known: np.ndarray,
+    rows: np.ndarray,
+    min_support: int,
+) -> tuple[np.ndarray, list[str]]:
+    """The concepts with enough scored `rows` and enough `known` patients; and a note of others."""
+    supported = sampling.supported(labels[rows], min_support)
+    shared = count(labels[known][:, supported], patients[known]) >= LEAST
+    if not shared.any():
+        raise HarpError(
+            f"No concept with {min_support} rows is shared by {LEAST} patients, so a report "
+            "could identify them. Give data with more patients."
+        )
+    note = f"Concepts left out, as fewer than {LEAST} patients have them: {(~shared).sum():,}."
+    return supported[shared], [] if shared.all() else [note]
+
+
+def checked_groups(values: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each row's subgroup, or "" where it has none or a small one; and a note of the small."""
+    groups = np.where(pd.isna(values), "", values.astype(str))
+    sizes = by_value(groups, patients).drop("", errors="ignore")
+    small = sizes.index[sizes < LEAST].to_numpy(str)
+    if (kept := len(sizes) - len(small)) > MOST_GROUPS or (len(small) > MOST_GROUPS and not kept):
+        raise HarpError(
+            f"There are {len(sizes):,} subgroups, and at most {MOST_GROUPS} can be compared. "
+            "Merge them into bands, such as decades of age."
+        )
+    hidden = np.isin(groups, small)
+    note = (
+        f"Subgroups left out, and not named, as each has fewer than {LEAST} patients: "
+        f"{len(small):,} of {len(sizes):,}, with {hidden.sum():,} rows."
+    )
+    return np.where(hidden, "", groups), [note] if len(small) else []
