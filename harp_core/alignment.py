@@ -46,15 +46,7 @@ class HarpLoss(nn.Module):
         """Equation 5 for (n, V) labels of 0 and 1. Make them once, and `take` each batch's."""
         if isinstance(labels, Tensor):
             labels = labels.to_dense().float().numpy(force=True)
-        if np.ndim(labels) != 2 or np.shape(labels)[1] != len(self._bits):
-            raise HarpError(
-                f"The labels have shape {np.shape(labels)}. Give a column for each of the "
-                f"{len(self._bits)} prototypes."
-            )
-        marks = sparse.csr_array(labels if sparse.issparse(labels) else np.asarray(labels, float))
-        if not np.isin(marks.data, (0, 1)).all():
-            raise HarpError("Labels must be 0 or 1. Give a row with unknown labels all zeros.")
-        return make_targets(self.prototypes.cpu(), marks != 0, self.curvature)
+        return make_targets(self.prototypes.cpu(), labels, self.curvature)
 
     def points(self, codes: Tensor) -> Tensor:
         """Equation 7: (n, d) codes → (n, r) points in the ball."""

@@ -36,7 +36,13 @@ def fit_anchors(
     Each fires on at most `rate` of the rows without its concept.
     A label between 0 and 1 marks a row that lacks the concept, but resembles those that have it.
     """
+    if np.ndim(labels) != 2:
+        raise HarpError(f"The labels have shape {np.shape(labels)}. Give rows × concepts.")
     rows, labels = row_numbers(features, rows), sparse.csr_array(labels)
+    if not ((labels.data >= 0) & (labels.data <= 1)).all():
+        raise HarpError(
+            "Labels must be from 0 to 1. Decide what -1 and NaN mean, as with `y == 1`."
+        )
     if labels.shape[0] != len(rows):
         raise HarpError(f"There are {labels.shape[0]} rows of labels for {len(rows)} of features.")
     present = sparse.csc_array(labels == 1)

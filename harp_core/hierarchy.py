@@ -10,6 +10,7 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core._blocks import CHUNK, require_finite
+from harp_core._labels import label_matrix
 from harp_core.ontology import Ontology
 
 __all__ = ["Tree", "class_means", "make_tree", "unit_rows"]
@@ -139,15 +140,21 @@ def unit_rows(x: np.ndarray) -> np.ndarray:
 
 def class_means(
     x: np.ndarray,
-    labels: sparse.csr_array,
+    labels: np.ndarray | sparse.csr_array,
     *,
     unit: bool = True,
     then: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[int, np.ndarray]:
     """For (n, V) labels, the mean of each concept's (n, m) rows, first made `unit` length.
 
-    `then` is a further change to the rows, such as a whitening.
+    The labels may also be (n,) class numbers. `then` is a further change to the rows, such as a
+    whitening.
     """
+    if np.ndim(labels) == 1 and (classes := np.asarray(labels)).dtype.kind in "iu":
+        if (classes < 0).any():
+            raise HarpError("Class numbers must be 0 or more. Leave out the unlabelled rows.")
+        labels = sparse.csr_array((np.ones(len(classes), bool), (np.arange(len(classes)), classes)))
+    labels = label_matrix(labels, len(x))
     used = np.unique(labels.nonzero()[1])
     members, sums = labels[:, used].astype(float), np.zeros((len(used), x.shape[1]))
     for start in range(0, len(x), CHUNK):  # x may be memory-mapped

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from harp_core import HarpError
+from harp_core._labels import booleans
 from harp_core.metrics import checked_codes
 from harp_core.probes import Linear, auroc
 
@@ -48,7 +50,9 @@ def choose_atoms(codes: sparse.csr_array, labels: np.ndarray, *, most: int = MOS
 
     The atom whose AUROC is farthest from 0.5 comes first; each next one most lowers the ridge loss.
     """
-    codes, labels = checked_codes(codes), np.asarray(labels, bool)
+    codes, labels = checked_codes(codes), booleans(labels)
+    if labels.shape != codes.shape[:1]:
+        raise HarpError(f"The labels have shape {labels.shape}. Give one for each row of codes.")
     if labels.all() or not labels.any():
         return Inspection(np.zeros(0, int), [], status="the training rows lack a class")
     fires = (codes > 0).astype(float)

@@ -1,15 +1,13 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
-from itertools import pairwise
-
 import numpy as np
 import torch
 from scipy import sparse, special
-from scipy.stats import rankdata
 from torch import Tensor
 
 from harp_core import HarpError, losses, poincare
 from harp_core._blocks import CHUNK, Matrix, chunks, require_finite, row_numbers
+from harp_core._labels import label_matrix
 from harp_core.dictionary import Dictionary
 from harp_core.model import Targets
 from harp_core.ontology import membership
@@ -39,8 +37,7 @@ def checked_codes(codes: Matrix) -> sparse.csr_array:
 
 def activation_mass(codes: Matrix, labels: Matrix) -> np.ndarray:
     """(V, d) sum of the (n, d) codes over each concept's rows: equation 10's numerator."""
-    if codes.shape[0] != labels.shape[0]:
-        raise HarpError(f"There are {codes.shape[0]} codes but {labels.shape[0]} rows of labels.")
+    labels = label_matrix(labels, codes.shape[0])
     return (sparse.csr_array(labels.T, dtype=np.float64) @ checked_codes(codes)).toarray()
 
 
@@ -54,7 +51,7 @@ def effective_atoms(mass: np.ndarray) -> np.ndarray:
 
 
 def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
-    """(V,) CFS_v of (n, d) codes and (n, V) labels, equation 12. NaN means undefined."""
+    """(V,) CFS_v of (n, d) codes and (n, V) labels of 0 and 1, equation 12. NaN means undefined."""
     return effective_atoms(activation_mass(codes, labels))
 
 
@@ -71,7 +68,7 @@ def cfs_null(
 
     With (n,) `views`, each set also has the concept's number of rows of each view.
     """
-    rng, labels, codes = np.random.default_rng(seed), sparse.csr_array(labels), checked_codes(codes)
+    rng, labels, codes = np.random.default_rng(seed), label_matrix(labels), checked_codes(codes)
     patients = np.arange(labels.shape[0]) if patients is None else patients
     dealt = (labels[permute_patients(patients, rng, views)] for _ in range(draws))
     return np.stack([cfs(codes, sets) for sets in dealt])
@@ -90,7 +87,7 @@ def cfs_at_size(
 
     CFS rises with the rows that it pools, so sets of unequal size compare fairly only this way.
     """
-    rng, codes = np.random.default_rng(seed), checked_codes(codes)
+    rng, labels, codes = np.random.default_rng(seed), label_matrix(labels), checked_codes(codes)
     members, patients = sparse.lil_array(labels.T).rows, np.unique(patients, return_inverse=True)[1]
     scores = []
     for _ in range(draws):
@@ -110,15 +107,26 @@ def firing_rates(codes: Matrix) -> np.ndarray:
 def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
     """(V, d) AUROC of each atom alone for each concept; NaN where a class is missing."""
     ranks, count = checked_codes(codes).tocsc(copy=True), codes.shape[0]
+    labels = label_matrix(labels, count)
     ranks.eliminate_zeros()
     silent = count - np.diff(ranks.indptr)
     # Ranks above that which the zeros share, so that the matrix stays sparse.
-    for j, (start, stop) in enumerate(pairwise(ranks.indptr)):
-        ranks.data[start:stop] = rankdata(ranks.data[start:stop]) + (silent[j] - 1) / 2
+    atom = np.repeat(np.arange(len(silent)), count - silent)
+    ranks.data = _midranks(ranks.data, atom) - ranks.indptr[atom] + (silent[atom] - 1) / 2
     positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
     wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
     pairs = positives * (count - positives)
     return wins / np.where(pairs, pairs, np.nan)
+
+
+def _midranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Ranks from 1 by sorted group and then by value. Ties within a group share their mean."""
+    order = np.lexsort((values, groups))
+    starts = (np.diff(values[order], prepend=-1) != 0) | (np.diff(groups, prepend=-1) != 0)
+    first = np.flatnonzero(starts)
+    ties, ranks = np.diff(first, append=len(values)), np.empty(len(values))
+    ranks[order] = np.repeat(first + (ties + 1) / 2, ties)
+    return ranks
 
 
 def squared_errors(
@@ -168,16 +176,17 @@ def row_means(rows: np.ndarray, credit: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(rows, credit, count) / np.where(sizes > 0, sizes, np.nan)
 
 
-def recall(retrieved: np.ndarray, labels: sparse.csr_array) -> np.ndarray:
+def recall(retrieved: np.ndarray, labels: Matrix) -> np.ndarray:
     """(n,) share of a row's concepts among its (n, K) retrieved ones; NaN if it has none."""
-    rows, concepts = labels.nonzero()
-    return row_means(rows, (retrieved[rows] == concepts[:, None]).any(axis=1), labels.shape[0])
+    rows, concepts = label_matrix(labels, len(retrieved)).nonzero()
+    return row_means(rows, (retrieved[rows] == concepts[:, None]).any(axis=1), len(retrieved))
 
 
 def distance_weighted_recall(
-    retrieved: np.ndarray, labels: sparse.csr_array, points: Tensor, *, curvature: float = 1.0
+    retrieved: np.ndarray, labels: Matrix, points: Tensor, *, curvature: float = 1.0
 ) -> np.ndarray:
     """(n,) DW@K of equation 13 for (n, K) retrieved concepts; NaN for a row with no concept."""
+    labels = label_matrix(labels, len(retrieved))
     rows, true = labels.nonzero()  # each pair of a row and one of its concepts
     closeness = _closeness(points, true, retrieved[rows], curvature)  # exp(-d), (pairs, K)
     return row_means(rows, closeness.max(axis=1), labels.shape[0])

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
 from harp_core import HarpError, losses, poincare
+from harp_core._blocks import Matrix
+from harp_core._labels import booleans, label_matrix
 from harp_core._sparse import DenseCode, SparseCode
 from harp_core.settings import Settings
 
@@ -35,11 +36,17 @@ class Targets(NamedTuple):
         return self._replace(means=self.means[rows], mask=self.mask[rows])
 
 
-def make_targets(prototypes: Tensor, labels: sparse.csr_array, curvature: float | None) -> Targets:
+def make_targets(prototypes: Tensor, labels: Matrix, curvature: float | None) -> Targets:
     """Equation 5 for (n, V) labels: the Karcher mean, or the plain mean for a curvature of None.
 
     Give `Settings.geometry` as the curvature.
     """
+    prototypes, labels = torch.as_tensor(prototypes), label_matrix(labels)
+    if labels.shape[1] != len(prototypes):
+        raise HarpError(
+            f"The labels have shape {labels.shape}. Give a column for each of the "
+            f"{len(prototypes)} prototypes."
+        )
     sizes = torch.from_numpy(labels.sum(axis=1))
     if curvature is None:
         mu = torch.from_numpy(labels @ prototypes.numpy()) / sizes.clamp(min=1)[:, None]
@@ -68,9 +75,10 @@ class Supervision(NamedTuple):
         return self.mask[:, None] / (2 * share.clamp(min=1e-9))
 
 
-def make_supervision(labels: sparse.csr_array, known: np.ndarray) -> Supervision:
+def make_supervision(labels: Matrix, known: np.ndarray) -> Supervision:
     """From (n, C) labels, and the (n,) rows where they are known."""
-    present, mask = labels > 0, torch.from_numpy(known)
+    known = booleans(known)
+    present, mask = label_matrix(labels, len(known)), torch.from_numpy(known)
     counts = torch.from_numpy(present[known].sum(axis=0))
     return Supervision(torch.from_numpy(present.toarray()), mask, counts / mask.sum())
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._hyperboloid import Means, each_set
+from harp_core._labels import label_matrix
 
 __all__ = [
     "EPSILON",
@@ -159,6 +160,7 @@ def karcher_mean(points: Tensor, sets: sparse.csr_array, c: float = 1.0) -> Tens
     Each mean is within 1e-8/√c of the true one. An empty set gets the origin: mask it.
     """
     check_inside(points, c)
+    sets = label_matrix(sets)
     if sets.shape[1] != len(points):
         raise HarpError(
             f"The sets range over {sets.shape[1]} concepts but there are {len(points)} points. "

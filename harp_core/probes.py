@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from harp_core import HarpError, _logits
 from harp_core._blocks import Matrix
+from harp_core._labels import booleans, label_matrix
 
 __all__ = ["Linear", "auroc", "logistic"]
 
@@ -42,6 +43,7 @@ def logistic(
     `together` solves for all labels at once, which is faster on a large dense x. `on_fit` is told
     the number of fits just made, each of one label at one penalty.
     """
+    y, y_val = label_matrix(y, x.shape[0]).toarray(), label_matrix(y_val, x_val.shape[0]).toarray()
     if not (y.any(axis=0) & ~y.all(axis=0)).all():
         raise HarpError("A probe needs training rows with and without each label.")
     x = x.astype(np.float64)  # our own copy, changed in place below
@@ -81,7 +83,9 @@ def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     A tie counts a half. A value below 0.5 is never flipped: it is how misaligned rows show.
     """
-    labels = np.asarray(labels, bool)
+    labels = booleans(labels)
+    if labels.ndim != np.ndim(scores) or len(labels) != len(scores):
+        raise HarpError(f"The scores have shape {np.shape(scores)}, and the labels {labels.shape}.")
     positives = labels.sum(axis=0)
     pairs = positives * (len(labels) - positives)
     wins = (rankdata(scores, axis=0) * labels).sum(axis=0) - positives * (positives + 1) / 2

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
+from harp_core._labels import label_matrix
 
 __all__ = ["supported"]
 
 
 def supported(labels: np.ndarray | sparse.csr_array, min_support: int) -> np.ndarray:
     """V_τ: the columns of (n, V) labels that hold at least τ rows."""
-    support = np.asarray(labels.sum(axis=0)).ravel()
+    support = label_matrix(labels).sum(axis=0)
     if not (support >= min_support).any():
         raise HarpError(
             f"No concept has {min_support} rows; the most frequent has "

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from harp_core import HarpError
+from harp_core._labels import booleans
 
 __all__ = ["holm", "interval", "interval_over_seeds", "jackknife_masks", "wilcoxon"]
 
@@ -28,7 +29,9 @@ def delong(a: np.ndarray, b: np.ndarray, labels: np.ndarray) -> float:
 
     NaN with fewer than two rows in a class. Midranks give the placements in O(n log n).
     """
-    labels = np.asarray(labels, bool)
+    labels = booleans(labels)
+    if not labels.shape == np.shape(a) == np.shape(b):
+        raise HarpError("The labels and both sets of scores must have one value for each row.")
     if min(labels.sum(), (~labels).sum()) < 2:
         return np.nan
     ranks = stats.rankdata(a) - stats.rankdata(b)

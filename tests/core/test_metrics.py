@@ -68,7 +68,8 @@ def test_a_concept_that_never_fires_is_undefined_rather_than_perfect():
 
 
 @pytest.mark.parametrize(
-    ("codes", "message"), [([[-1.0]], "negative"), ([[np.nan]], "NaN"), ([[1.0], [1.0]], "2 codes")]
+    ("codes", "message"),
+    [([[-1.0]], "negative"), ([[np.nan]], "NaN"), ([[1.0], [1.0]], "labels, not 2")],
 )
 def test_codes_that_make_no_sense_are_refused(codes, message):
     with pytest.raises(HarpError, match=message):
