@@ -17,7 +17,8 @@ from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.checkpoints import roster
-from harp_tools.io.files import claimed_folder, read_json, user_path
+from harp_tools.io.files import read_json, user_path
+from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit
 from harp_tools.runs.cache import digest
@@ -43,21 +44,26 @@ def train_dictionary(
     preset: str = "open",
     parameters: Mapping[str, object] | None = None,
     device: str = "auto",
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Trained:
     """Train on DATA's `train` rows. If `out` holds an earlier part of this run, continue it.
 
-    The earlier part may have run on another device, or at another precision. For a method
-    with a head on its codes, `progress` is also told the held-out CFS and target explained.
+    The earlier part may have run on another device, or at another precision. With `overwrite`, a
+    run that cannot be continued is replaced. For a method with a head on its codes, `progress` is
+    also told the held-out CFS and target explained.
     """
     say = progress or silent
     chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
     choose_device(device)  # refuses an absent GPU before any work
     lab, out = Lab(replace(chosen, method=method), device, progress=say), user_path(out)
-    with claimed_folder(out, checkpoints.KIND):
+    # `_train` checks that a dictionary found there is of this run, before it writes anything.
+    continues, reads = (out / checkpoints.ABOUT).exists(), [data, chosen.ontology, preset]
+    output = Output(out, checkpoints.KIND, reads=reads, overwrite=overwrite, continues=continues)
+    with output.claimed():
         loaded = lab.data
         try:
-            _train(lab, out, device, say)
+            _train(lab, output, device, say)
         except Exception:
             loaded.check_unchanged()  # the likelier cause, and the one to mend
             raise
@@ -106,12 +112,17 @@ class _Watched(Trainer):
         return super().step(batch)
 
 
-def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
+def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
     chosen, data, recipe = lab.preset, lab.data, fit.Recipe(lab.preset)
-    inputs = run_inputs(lab, recipe)
-    resumed = (out / checkpoints.ABOUT).exists()
-    if resumed:
-        _check_same_run(out, asdict(chosen.settings) | inputs)
+    out, inputs = Path(output.path), run_inputs(lab, recipe)
+    output, resumed = replace(output, origin=inputs), False
+    if (out / checkpoints.ABOUT).exists():
+        try:
+            _check_same_run(out, asdict(chosen.settings) | inputs)
+            resumed = True
+        except HarpError:
+            if not output.overwrite:
+                raise
     for note in data.notes:
         say(note)
     if "ontology" in inputs and (unmapped := data.labels(lab.ontology).unmapped):
@@ -121,14 +132,22 @@ def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
     rows, targets = lab.source.rows, fit.targets(lab.source)
     trainer = _Watched(data.features, chosen.settings, targets=targets, rows=rows, device=device)
     if resumed:
-        trainer.restore(checkpoints.read_state(out, trainer))
-        if trainer.epochs_done > chosen.epochs:
-            raise HarpError(
-                f"{out} has had {trainer.epochs_done} epochs, more than the {chosen.epochs} asked "
-                "for. Choose another folder."
-            )
-        say(f"{out} has had {trainer.epochs_done} of {chosen.epochs} epochs.")
+        try:
+            trainer.restore(checkpoints.read_state(out, trainer))
+            say(f"{out} has had {trainer.epochs_done} of {chosen.epochs} epochs.")
+        except HarpError:
+            if not output.overwrite:
+                raise
+            resumed = False
     record, steps = roster.take(data, say), math.ceil(len(rows) / chosen.batch_size)
+
+    def save(trained: Trained) -> None:
+        data.check_unchanged()
+        with output.folder() as draft:
+            checkpoints.write_trained(draft, trained, inputs, trainer.state(), record)
+
+    if resumed and not checkpoints.is_publishable(out):  # even if no epoch is left
+        save(checkpoints.load_trained(out))
     meter = Meter(say, "Steps", steps * chosen.epochs, steps * trainer.epochs_done)
 
     def before_step() -> None:
@@ -141,16 +160,15 @@ def _train(lab: Lab, out: Path, device: str, say: Progress) -> None:
             trainer.epoch()
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
-            data.check_unchanged()
             so_far = replace(chosen.settings, epochs=trainer.epochs_done)
-            result = replace(trainer.result(), settings=so_far)
-            checkpoints.save_trained(out, result, inputs=inputs, state=trainer.state(), rows=record)
+            save(replace(trainer.result(), settings=so_far))
             saved = time.monotonic()
 
 
 def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
     """What a run depends on besides its settings. No code of ours: a later release resumes it."""
-    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
+    encoder = checkpoints.portable(lab.data.encoder)
+    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": encoder}
     options = set(recipe.values) - {field.name for field in fields(Settings)}
     if "findings" in recipe.reads:
         inputs["reserved concepts"] = lab.source.findings.names
@@ -171,6 +189,7 @@ def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored = {"edges_only": False} | asdict(checkpoints.load_trained(out).settings)  # format 1's
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
+    stored["encoder"] = checkpoints.portable(str(stored.get("encoder")))
     for name, value in wanted.items():
         if name not in FREE and stored.get(name) != value:
             detail = (
@@ -180,5 +199,10 @@ def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
             )
             raise HarpError(
                 f"{out} holds a run that differs in its {name}{detail}, so it cannot be "
-                "continued. Choose another folder, or delete that one."
+                "continued. Choose another folder, or give --overwrite."
             )
+    if stored["epochs"] > wanted["epochs"]:
+        raise HarpError(
+            f"{out} has had {stored['epochs']} epochs, more than the {wanted['epochs']} asked "
+            "for. Choose another folder, or give --overwrite."
+        )

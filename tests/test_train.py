@@ -25,11 +25,16 @@ from harp_tools.train import train_dictionary
 
 @pytest.fixture
 def run(tiny, tmp_path):
-    def run(method="harp", out="out", progress=None, **changes):
+    def run(method="harp", out="out", progress=None, overwrite=False, **changes):
         parameters = tiny | changes
         data = parameters.pop("data")
         return train_dictionary(
-            data, method, tmp_path / out, parameters=parameters, progress=progress
+            data,
+            method,
+            tmp_path / out,
+            parameters=parameters,
+            progress=progress,
+            overwrite=overwrite,
         )
 
     return run
@@ -130,8 +135,11 @@ def test_a_truncated_checkpoint_is_not_resumed(run, tmp_path, name):
     run()
     path = tmp_path / "out" / f"{name}.safetensors"
     path.write_bytes(path.read_bytes()[:-8])
-    with pytest.raises(HarpError, match=f"{path.name} is cut short"):
+    with pytest.raises(HarpError, match=path.name):
         run(epochs=4)
+    run(epochs=4, overwrite=True)
+    run(out="straight", epochs=4)
+    assert files(tmp_path / "out") == files(tmp_path / "straight")
 
 
 @pytest.mark.parametrize("name", ["ontology", "data", "method", "seed", "dimensions", "epochs"])
@@ -149,6 +157,9 @@ def test_another_run_is_not_resumed_and_the_folder_is_kept(run, tmp_path, name):
     with pytest.raises(HarpError, match=f"(its|2) {name}"):
         run(**{"epochs": 4, name: others[name]})
     assert files(tmp_path / "out") == before
+    run(**{"epochs": 4, name: others[name]}, overwrite=True)
+    run(**{"epochs": 4, name: others[name]}, out="straight")
+    assert files(tmp_path / "out") == files(tmp_path / "straight")
 
 
 def test_moved_inputs_still_resume(run, tiny, tmp_path):
@@ -249,8 +260,8 @@ TRAIN = ("train", "data", "--method", "harp", "--out", "out")
     ("words", "named"),
     [
         (("train", "nowhere", *TRAIN[2:]), "nowhere"),
-        ((*TRAIN[:4], "--out", "data"), "not empty"),
-        ((*TRAIN[:4], "--out", "data/rows.csv"), "is a file"),
+        ((*TRAIN[:4], "--out", "data"), "an input"),
+        ((*TRAIN[:4], "--out", "data/rows.csv"), "data/rows.csv is "),
         ((*TRAIN, "-p", "lamda_s", "0"), "Did you mean lambda_s?"),
         ((*TRAIN, "-p", "k", "many"), "k cannot be"),
         ((*TRAIN, "-p", "k", "5000"), "Lower k"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harp_core import HarpError
-from harp_tools.io.checkpoints import ABOUT, roster
+from harp_tools.io.checkpoints import ABOUT, portable, roster
 from harp_tools.io.data import Data
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.files import read_json, user_path
@@ -43,7 +43,8 @@ def trace(dictionary: str | Path | None, data: Data, *, other: bool, progress: P
     encoder = str(inputs.get("encoder") or Data.encoder)
     same = same_encoder(encoder, data.encoder)
     both = (
-        f"was trained on features from {encoder}, and those of {data.title} are from {data.encoder}"
+        f"was trained on features from {portable(encoder)}, and those of {data.title} are from "
+        f"{portable(data.encoder)}"
     )
     if same is False and not other:
         raise HarpError(
@@ -72,13 +73,12 @@ def _parts(
 ) -> tuple[np.ndarray | None, list[str]]:
     """The split that each row had in training, with "" for a new one; None if unknown."""
     if (folder / roster.FILE).is_file():
-        parts, namesakes = roster.find(roster.read(folder), data, progress)
+        parts, absent = roster.find(roster.read(folder), data, progress)
         note = (
-            f"{namesakes:,} rows share an id or a patient's name with the dictionary's training "
-            "rows, but their features do not bear it out, so they count as held out. If they are "
-            "the same images or patients, the figures may flatter it."
+            f"{absent:,} of the dictionary's training rows were not found here. It keeps no names, "
+            "so any other images of their patients count as held out, and may flatter it."
         )
-        return parts, [note] if namesakes else []
+        return parts, [note] if absent and (parts == "").any() else []
     if not fingerprint or type(seed) is not int or seed < 0:
         return None, [f"The dictionary does not say which rows trained it. {RISK}"]
     then = data if data.has_split else replace(data, split=drawn_split(data.patients, seed))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harp_tools.cli.common import PATH, choice
+from harp_tools.cli.common import PATH, choice, overwrite_option
 
 __all__: list[str] = []
 
@@ -19,9 +19,10 @@ __all__: list[str] = []
     help="The library that will load it.",
 )
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
-def export(dictionary: Path, out: Path) -> None:
+@overwrite_option
+def export(dictionary: Path, out: Path, overwrite: bool) -> None:
     """Write the folder DICTIONARY for another library. SAELens loads ours as it is."""
     from harp_tools.io.checkpoints import export_sparsify, load_dictionary
 
-    export_sparsify(load_dictionary(dictionary), out)
+    export_sparsify(load_dictionary(dictionary), out, overwrite=overwrite, reads=[dictionary])
     click.echo(out)

@@ -11,6 +11,7 @@ from harp_tools.cli.common import (
     Pairs,
     choice,
     device_option,
+    overwrite_option,
     pairs_option,
     parameters,
     precision_option,
@@ -27,12 +28,20 @@ __all__: list[str] = []
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The dictionary's folder.")
 @click.option("--ontology", metavar="FILE", help="Default: the bundled chest ontology.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
+@overwrite_option
 @preset_option
 @pairs_option
 @device_option
 @precision_option
 def train(
-    data: str, method: str, out: Path, preset: str, pairs: Pairs, device: str, **flags: Any
+    data: str,
+    method: str,
+    out: Path,
+    preset: str,
+    pairs: Pairs,
+    device: str,
+    overwrite: bool,
+    **flags: Any,
 ) -> None:
     """Train one dictionary on DATA's train rows. Run it again to resume.
 
@@ -42,6 +51,13 @@ def train(
 
     chosen = parameters(pairs, **flags)
     train_dictionary(
-        data, method, out, preset=preset, parameters=chosen, device=device, progress=progress
+        data,
+        method,
+        out,
+        preset=preset,
+        parameters=chosen,
+        device=device,
+        overwrite=overwrite,
+        progress=progress,
     )
     click.echo(out)

@@ -12,9 +12,11 @@ from synthetic import TINY, write_data
 
 from harp_core import HarpError, metrics
 from harp_tools.audit import audit_folder, probing
+from harp_tools.audit.origin import trace
 from harp_tools.cli.audit import audit
 from harp_tools.io.checkpoints import load_dictionary
 from harp_tools.io.data import load_data
+from harp_tools.io.progress import silent
 from harp_tools.train import train_dictionary
 
 SEED = 7
@@ -91,20 +93,37 @@ def test_the_training_runs_test_rows_are_scored_at_any_seed(source, model, chang
 def test_added_rows_are_held_out_unless_their_patient_trained(source, tmp_path):
     _, rows, x, split = source
     new, y = (part[:40] for part in read(write_data(tmp_path / "new", seed=1)))
-    absent = rows["patient"][split == "train"].iloc[0]  # known by name alone
-    present = rows["patient"][split == "train"].iloc[-1]
-    names = [absent, present, *(f"new{n}" for n in range(38))]
+    absent, present = rows["patient"][split == "train"].iloc[[0, -1]]
+    names = [present, *(f"new{n}" for n in range(39))]
     new, kept = new.assign(id="new" + new["id"], patient=names), rows["patient"] != absent
     rows, x = pd.concat([new, rows[kept]]), np.r_[y, x[kept]]
-    scored = np.r_[np.arange(40) >= 2, split[kept] == "test"]
-    assert_scored(audited(rows, x), rows[scored], x[scored])
+    scored = np.r_[np.arange(40) >= 1, split[kept] == "test"]
+    assert_scored(found := audited(rows, x), rows[scored], x[scored])
+    assert "2 of the dictionary's training rows were not found" in said(found)
+
+
+@pytest.mark.parametrize("known", [10, 200])
+def test_rows_encoded_again_are_found_among_strangers_under_any_id(source, tmp_path, known):
+    _, _, x, split = source
+    rng = np.random.default_rng(1)
+    x = np.r_[x[:known] + rng.normal(0, 0.02, (known, 12)), rng.normal(size=(300, 12))]
+    write(Path("data"), pd.DataFrame({"id": range(len(x))}), x)
+    found = trace("model", load_data("data"), other=False, progress=silent).trained
+    assert found.tolist() == [*(split[:known] == "train"), *[False] * 300]
+
+
+def test_a_copy_of_a_training_row_counts_as_trained(source):
+    _, _, x, split = source
+    write(Path("data"), pd.DataFrame({"id": range(400)}), np.r_[x, x])
+    found = trace("model", load_data("data"), other=False, progress=silent).trained
+    assert found.tolist() == 2 * (split == "train").tolist()
 
 
 def test_another_corpus_with_the_same_ids_is_not_the_same_rows(tmp_path):
     rows, x = read(write_data(tmp_path / "other", seed=1))
     found = audited(rows, x)
     assert_scored(found, rows, x)
-    assert "120 rows share an id" in said(found)
+    assert "120 of the dictionary's training rows were not found" in said(found)
 
 
 @pytest.mark.parametrize("case", ["drawn", "few", "given", "asked"])
@@ -165,10 +184,22 @@ def test_what_cannot_be_checked_is_said(source, model):
     assert found.summary["rows"] == 200
 
 
-def test_no_id_is_stored_and_a_damaged_record_is_named(source, model):
+def test_the_files_do_not_depend_on_ids_names_or_places(source, model):
+    """So no guess can be tested. The one fingerprint in harp.json needs all of the features."""
     _, rows, x, _ = source
-    stored = (model / "rows.safetensors").read_bytes() + (model / "harp.json").read_bytes()
-    assert not [name for name in rows["id"][100:] if name.encode() in stored]
+    renamed = rows.assign(id="MRN" + rows["id"], patient="Jane " + rows["patient"])
+    write(Path("renamed"), renamed, x, "/home/jane/models/one")
+    train_dictionary("renamed", "plain", "again", parameters=TINY | {"seed": SEED})
+    for path in model.glob("*.safetensors"):
+        assert path.read_bytes() == Path("again", path.name).read_bytes()
+    ours, theirs = (json.loads(Path(f, "harp.json").read_text()) for f in (model, "again"))
+    assert theirs["inputs"].pop("encoder") == "./one"
+    del ours["inputs"]["encoder"], ours["inputs"]["data"], theirs["inputs"]["data"]
+    assert ours == theirs
+
+
+def test_a_damaged_record_is_named(source, model):
+    _, rows, x, _ = source
     shutil.copy(model / "head.safetensors", model / "rows.safetensors")
     with pytest.raises(HarpError, match=r"rows\.safetensors"):
         audited(rows, x)

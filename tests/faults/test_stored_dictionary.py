@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from harp_tools.audit.origin import trace
 from harp_tools.io.checkpoints import load_dictionary
@@ -46,3 +47,14 @@ def test_the_codes_and_the_training_rows():
 def test_training_resumes():
     np.testing.assert_allclose(train(3).history[-3:, :2], EXPECTED["resumed"], rtol=1e-3)
     assert_knows_its_rows()
+
+
+@pytest.mark.parametrize("epochs", [2, 3])
+def test_resuming_removes_the_hashes_of_ids_and_the_path_even_with_no_epoch_left(epochs):
+    train(epochs)
+    assert load_file("model/rows.safetensors").keys() == {"features", "sketches", "parts"}
+    assert not [path for path in Path("model").iterdir() if b"/home/" in path.read_bytes()]
+    assert_knows_its_rows()
+    if epochs == 2:
+        test_the_codes_and_the_training_rows()
+        test_training_resumes()

@@ -1,6 +1,7 @@
 """A dictionary folder holds the whole dictionary, and a damaged one is refused by name."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,13 @@ from safetensors.numpy import load_file, save_file
 from harp_core import HarpError
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.io.checkpoints import load_dictionary, load_trained, save_trained
+from harp_tools.io.checkpoints import (
+    export_sparsify,
+    load_dictionary,
+    load_trained,
+    portable,
+    save_trained,
+)
 
 X = np.random.default_rng(0).normal(100, 20, (40, 6)).astype("f4")
 WEIGHTS = "sae_weights.safetensors"
@@ -76,3 +83,42 @@ def test_weights_that_do_not_fit_are_refused(folder, b_enc):
     save_file(weights | {"b_enc": b_enc}, folder / WEIGHTS)
     with pytest.raises(HarpError, match=WEIGHTS):
         load_dictionary(folder)
+
+
+@pytest.mark.parametrize("export", [False, True])
+def test_another_dictionary_is_replaced_only_with_overwrite(tmp_path, trained, export):
+    def save(own, **options):
+        if export:
+            export_sparsify(own.dictionary, tmp_path / "out", **options)
+        else:
+            save_trained(tmp_path / "out", own, **options)
+
+    other = replace(trained, dictionary=replace(trained.dictionary, k=2))
+    save(trained)
+    save(trained)
+    with pytest.raises(HarpError, match="--overwrite"):
+        save(other)
+    assert load_dictionary(tmp_path / "out").k == 3
+    save(other, overwrite=True)
+    assert load_dictionary(tmp_path / "out").k == 2
+
+
+def test_saving_what_was_loaded_does_not_drop_the_runs_own_files(tmp_path, trained):
+    save_trained(tmp_path / "out", trained, state={"epochs": torch.tensor(3)})
+    with pytest.raises(HarpError, match="--overwrite"):
+        save_trained(tmp_path / "out", load_trained(tmp_path / "out"))
+    assert (tmp_path / "out" / "trainer.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("encoder", "wanted"),
+    [
+        ("facebook/dinov2-small", "facebook/dinov2-small"),
+        ("/home/jo/vit (embedding, weights 1f)", "./vit (embedding, weights 1f)"),
+        ("timm:/home/jo/vit", "timm:./vit"),
+        ("~/models/vit/", "./vit/"),
+        (r"C:\Users\jo\vit", "./vit"),
+    ],
+)
+def test_an_encoder_is_named_without_its_place(encoder, wanted):
+    assert portable(encoder) == portable(wanted) == wanted

@@ -3,6 +3,7 @@
 Other libraries' own are read too, with their options folded into the weights.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -19,20 +20,25 @@ from harp_core.training import Trained, Trainer
 from harp_tools.io.checkpoints import dictionary_learning, foreign, roster, saelens, sparsify
 from harp_tools.io.checkpoints.saelens import WEIGHTS
 from harp_tools.io.checkpoints.sparsify import export_sparsify
-from harp_tools.io.checkpoints.tensors import CONFIG, misfit, read_tensors, write_tensors
-from harp_tools.io.files import (
-    blaming,
-    read_json,
-    recover_folder,
-    user_path,
-    whole_folder,
-    write_json,
+from harp_tools.io.checkpoints.tensors import (
+    CONFIG,
+    misfit,
+    read_tensors,
+    weights_digest,
+    write_tensors,
 )
+from harp_tools.io.files import blaming, read_json, recover_folder, user_path, write_json
+from harp_tools.io.outputs import Output
 
 __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
 KIND = "dictionary"
 ABOUT, HEAD, STATE = "harp.json", "head.safetensors", "trainer.safetensors"
+
+
+def portable(encoder: str) -> str:
+    """An encoder's name without the folders above it. `./` still marks it as a local folder."""
+    return re.sub(r"^(timm:)?(?:[/\\~.]|[A-Za-z]:).*[/\\](?=[^ ])", r"\1./", encoder)
 
 
 def save_trained(
@@ -42,12 +48,26 @@ def save_trained(
     inputs: Mapping[str, Any] | None = None,
     state: Mapping[str, Tensor] | None = None,
     rows: roster.Roster | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write a dictionary's folder whole, in place of an earlier one of ours.
+    """Write a dictionary's folder whole. One that holds another dictionary needs ``overwrite``.
 
     ``inputs`` is any JSON that says what it was trained on. ``state`` is the trainer's, to resume.
     ``rows`` is the record by which an audit knows the training rows, as ``harp train`` makes it.
     """
+    origin = [weights_digest(trained.dictionary), dict(inputs or {}), state is None, rows is None]
+    with Output(folder, KIND, origin=origin, overwrite=overwrite).folder() as draft:
+        write_trained(draft, trained, inputs, state, rows)
+
+
+def write_trained(
+    folder: Path,
+    trained: Trained,
+    inputs: Mapping[str, Any] | None,
+    state: Mapping[str, Tensor] | None,
+    rows: roster.Roster | None,
+) -> None:
+    """Fill an empty folder with the files of `save_trained`."""
     dictionary = trained.dictionary
     config = {
         "architecture": "topk",
@@ -74,15 +94,14 @@ def save_trained(
         "inputs": dict(inputs or {}),
     }
     head = {"weight": trained.head, "bias": trained.head_bias, "history": trained.history}
-    with whole_folder(folder, KIND) as staged:
-        write_json(staged / CONFIG, config)
-        write_json(staged / ABOUT, about)
-        write_tensors(staged / WEIGHTS, weights)
-        write_tensors(staged / HEAD, head)
-        if state is not None:
-            write_tensors(staged / STATE, state)
-        if rows is not None:
-            roster.write(staged, rows)
+    write_json(folder / CONFIG, config)
+    write_json(folder / ABOUT, about)
+    write_tensors(folder / WEIGHTS, weights)
+    write_tensors(folder / HEAD, head)
+    if state is not None:
+        write_tensors(folder / STATE, state)
+    if rows is not None:
+        roster.write(folder, rows)
 
 
 def load_dictionary(folder: str | Path) -> Dictionary:
@@ -129,6 +148,13 @@ def load_trained(folder: str | Path) -> Trained:
     if settings.aligns and head["weight"].shape != (inputs, *head["bias"].shape):
         raise misfit(folder / HEAD)
     return Trained(dictionary, settings, scale, head["weight"], head["bias"], head["history"])
+
+
+def is_publishable(folder: Path) -> bool:
+    """False if an earlier release left hashes of ids, or the encoder's path, in the folder."""
+    encoder = str(read_json(folder / ABOUT).get("inputs", {}).get("encoder"))
+    has_ids = (folder / roster.FILE).is_file() and "ids" in read_tensors(folder / roster.FILE)
+    return encoder == portable(encoder) and not has_ids
 
 
 def read_state(folder: Path, trainer: Trainer) -> dict[str, Tensor]:

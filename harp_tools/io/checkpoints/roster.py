@@ -1,4 +1,7 @@
-"""The rows that a dictionary was trained with, kept as hashes, and found again in any DATA."""
+"""The rows that a dictionary was trained with, found again in any DATA by their features.
+
+Nothing here is made from an id or a patient's name, so no guess at one can be tested.
+"""
 
 from collections.abc import Iterable
 from hashlib import sha256
@@ -8,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy.spatial import KDTree
 
 from harp_core._blocks import chunks
 from harp_tools.io.checkpoints.tensors import misfit, read_tensors, write_tensors
@@ -19,15 +23,15 @@ __all__: list[str] = []
 FILE = "rows.safetensors"
 # Users' folders hold what these decide, so they cannot change.
 PARTS, DIRECTIONS = ("train", "val", "test"), 8
-#: A row encoded twice lies within this share of the usual distance between two rows.
+#: A row encoded twice lies within this share of the usual distance between two rows …
 NEAR = 0.3
+#: … and within this share of its distance to the next row: where many rows do, and where few do.
+AMONG_MANY, AMONG_FEW = 1 / 3, 1 / 5
 
 
 class Roster(NamedTuple):
     """Something of each of n rows, from which no id or image can be read."""
 
-    ids: np.ndarray  #: (n,) hashes.
-    patients: np.ndarray  #: (n,) hashes of their names; 0 for none.
     features: np.ndarray  #: (n,) hashes.
     sketches: np.ndarray  #: (n, 8) sums of the features, which rounding hardly moves.
     parts: np.ndarray  #: (n,) places in `PARTS`.
@@ -35,7 +39,7 @@ class Roster(NamedTuple):
 
 class Found(NamedTuple):
     parts: np.ndarray  #: (n,) the split that each row's patient had in training, or "".
-    namesakes: int  #: Rows that have only an id or a patient's name in common with training rows.
+    absent: int  #: Training rows that were not found, so that their patients are unknown.
 
 
 def take(data: Data, progress: Progress) -> Roster:
@@ -48,10 +52,7 @@ def take(data: Data, progress: Progress) -> Roster:
         exact.append(_hashes(row.tobytes() for row in np.asarray(block.numpy(), "<f4")))
         sketches.append((block.double() @ torch.from_numpy(signs)).float().numpy())
         meter.advance(len(block))
-    names = data.rows["patient"].to_numpy()[rows] if "patient" in data.rows else [""] * len(rows)
     return Roster(
-        ids=_hashes(str(name).encode() for name in data.rows["id"].to_numpy()[rows]),
-        patients=_hashes(str(name).encode() for name in names) * (np.asarray(names) != ""),
         features=np.concatenate(exact),
         sketches=np.concatenate(sketches),
         parts=pd.Index(PARTS).get_indexer(pd.Index(data.split[rows])).astype(np.int8),
@@ -64,55 +65,49 @@ def write(folder: Path, roster: Roster) -> None:
 
 def read(folder: Path) -> Roster:
     tensors = read_tensors(folder / FILE, *Roster._fields)
-    rows = (tensors["ids"].numel(),)
-    wanted = [(torch.int64, rows)] * 3 + [(torch.float32, (*rows, DIRECTIONS)), (torch.int8, rows)]
+    rows = (tensors["features"].numel(),)
+    wanted = [(torch.int64, rows), (torch.float32, (*rows, DIRECTIONS)), (torch.int8, rows)]
     if [(tensors[name].dtype, tensors[name].shape) for name in Roster._fields] != wanted:
         raise misfit(folder / FILE)
     roster = Roster(*(tensors[name].numpy() for name in Roster._fields))
-    if not rows[0] or not np.isin(roster.parts, range(len(PARTS))).all():
+    sound = np.isin(roster.parts, range(len(PARTS))).all() and np.isfinite(roster.sketches).all()
+    if not (rows[0] and sound):
         raise misfit(folder / FILE)
     return roster
 
 
 def find(then: Roster, data: Data, progress: Progress) -> Found:
-    """A row is known by its features, and a patient by a known row or by name.
-
-    Ids and names alone prove nothing, since many a corpus numbers them from 0.
-    """
-    now, rows, unseen = take(data, progress), data.select("all"), len(PARTS)
-    twin = _twins(then, now)
-    parts = np.where(twin >= 0, then.parts[twin], unseen)
-    named = np.full(len(rows), unseen)
-    for part in reversed(range(len(PARTS))):
-        named[np.isin(now.patients, then.patients[then.parts == part]) & (now.patients != 0)] = part
-    # Names count where the known rows show that they have kept their meaning.
-    kept = (then.patients[twin] == now.patients)[(twin >= 0) & (now.patients != 0)]
-    if kept.sum() > len(kept) / 2:
-        parts = np.minimum(parts, named)
-    earliest = np.full(data.patients.max() + 1, unseen)
-    np.minimum.at(earliest, data.patients[rows], parts)
-    parts = earliest[data.patients]
-    alike = (named == 0) | np.isin(now.ids, then.ids[then.parts == 0])
-    return Found(np.array([*PARTS, ""])[parts], int((alike & (parts[rows] == unseen)).sum()))
+    """A row is known by its features, and a patient by any known row."""
+    rows, twin = data.select("all"), _twins(then, take(data, progress))
+    known, earliest = twin >= 0, np.full(data.patients.max() + 1, len(PARTS))
+    np.minimum.at(earliest, data.patients[rows[known]], then.parts[twin[known]])
+    absent = (then.parts == 0) & ~np.isin(then.features, then.features[twin[known]])
+    return Found(np.array([*PARTS, ""])[earliest[data.patients]], int(absent.sum()))
 
 
 def _twins(then: Roster, now: Roster) -> np.ndarray:
     """For each row of `now`, the same row in `then`, or -1."""
-    by_id = _places(then.ids, now.ids)
-    exact = (by_id >= 0) & (then.features[by_id] == now.features)
-    # Encoded again, as on another device. A few near rows among many far ones are chance.
-    rest = (by_id >= 0) & ~exact
-    distance = np.square(then.sketches[by_id] - now.sketches, dtype=float).sum(axis=1)
-    near = rest & (distance <= NEAR**2 * 2 * then.sketches.var(axis=0, dtype=float).sum())
-    same = exact | (near & (near.sum() > rest.sum() / 4))
-    return np.where(same, by_id, _places(then.features, now.features))
+    if np.array_equal(then.features, now.features):
+        return np.arange(len(now.features))
+    # Of rows with equal features, as blank images have, one that trained stands for them all.
+    order = np.argsort(then.parts, kind="stable")
+    hashes, first = np.unique(then.features[order], return_index=True)
+    distinct, twin = order[first], pd.Index(hashes).get_indexer(pd.Index(now.features))
+    rest = np.flatnonzero((twin < 0) & np.isfinite(now.sketches).all(axis=1))
+    if len(rest) and not np.isin(hashes, now.features).all():
+        twin[rest] = _encoded_again(then.sketches[distinct], now.sketches[rest])
+    return np.where(twin >= 0, distinct[twin], -1)
 
 
-def _places(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Where each wanted hash lies; -1 if nowhere, or in several places, as a blank image's may."""
-    values, first, counts = np.unique(known, return_index=True, return_counts=True)
-    at = np.searchsorted(values, wanted).clip(max=len(values) - 1)
-    return np.where((values[at] == wanted) & (counts[at] == 1), first[at], -1)
+def _encoded_again(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted sketch, the known one that it equals but for rounding, or -1."""
+    distances, places = KDTree(known).query(wanted, k=2)
+    nearest, second = distances.T
+    near = nearest <= NEAR * np.sqrt(2 * known.var(axis=0, dtype=float).sum())
+    same = near & (nearest <= AMONG_MANY * second)
+    if same.mean() <= 1 / 4:  # a few such rows among many far ones may be chance
+        same = near & (nearest <= AMONG_FEW * second)
+    return np.where(same, places[:, 0], -1)
 
 
 def _hashes(contents: Iterable[bytes]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """sparsify's folders, read and written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from harp_tools.io.checkpoints.tensors import (
     checked_weights,
     read_tensors,
     unsupported,
+    weights_digest,
     write_tensors,
 )
-from harp_tools.io.files import whole_folder, write_json
+from harp_tools.io.files import write_json
+from harp_tools.io.outputs import Output
 
 __all__: list[str] = []
 
@@ -40,8 +42,17 @@ def read(folder: Path, config: Mapping[str, Any]) -> Dictionary:
     )
 
 
-def export_sparsify(dictionary: Dictionary, folder: str | Path) -> None:
-    """Write a folder from which sparsify's ``Sae.load_from_disk`` gives the same codes."""
+def export_sparsify(
+    dictionary: Dictionary,
+    folder: str | Path,
+    *,
+    overwrite: bool = False,
+    reads: Sequence[str | Path] = (),
+) -> None:
+    """Write a folder from which sparsify's ``Sae.load_from_disk`` gives the same codes.
+
+    Without ``overwrite``, it replaces only an export of this dictionary, and no path in ``reads``.
+    """
     if dictionary.threshold is not None:
         raise HarpError("sparsify has no JumpReLU thresholds. Export a TopK dictionary.")
     atoms, width = dictionary.encoder.shape
@@ -61,6 +72,8 @@ def export_sparsify(dictionary: Dictionary, folder: str | Path) -> None:
         "W_dec": dictionary.decoder.clone(),  # safetensors refuses tied weights
         "b_dec": dictionary.decoder_bias,
     }
-    with whole_folder(folder, "sparsify") as staged:
+    origin = weights_digest(dictionary)
+    output = Output(folder, "sparsify", origin=origin, reads=reads, overwrite=overwrite)
+    with output.folder() as staged:
         write_json(staged / CONFIG, config)
         write_tensors(staged / WEIGHTS, weights)

@@ -1,6 +1,7 @@
 """Files of tensors, and the checks that every library's weights must pass."""
 
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -9,6 +10,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from harp_core import HarpError
+from harp_core.dictionary import Dictionary
 from harp_tools.io.files import reading
 
 __all__: list[str] = []
@@ -32,6 +34,15 @@ def read_tensors(path: Path, *names: str) -> dict[str, Tensor]:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     path.write_bytes(save({name: value.contiguous() for name, value in tensors.items()}))
+
+
+def weights_digest(dictionary: Dictionary) -> str:
+    """A hash of all that decides a dictionary's codes and reconstructions."""
+    found = sha256(str(dictionary.k).encode())
+    for value in vars(dictionary).values():
+        if isinstance(value, Tensor):
+            found.update(value.float().numpy(force=True).tobytes())
+    return found.hexdigest()
 
 
 def checked_weights(
