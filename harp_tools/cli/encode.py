@@ -50,7 +50,9 @@ __all__: list[str] = []
 @precision_option
 @scheduler_option
 @click.option(
-    "--overwrite", is_flag=True, help="Replace features, or an interrupted run with other settings."
+    "--overwrite",
+    is_flag=True,
+    help="Replace features, or an interrupted run, that had other rows or settings.",
 )
 def encode(**options: Any) -> None:
     """Write features.npy for the images in DATA's rows.csv.

@@ -50,6 +50,10 @@ __all__: list[str] = []
 @click.option("--table", type=PATH, metavar="FILE", help="A folder's table. Default: its one CSV.")
 @common.matcher_option
 @common.index_option
+@click.option(
+    "--restricted", is_flag=True, help="Mark the data, so that no page shows a picture or an id."
+)
+@common.overwrite_option
 def prepare(**options: Any) -> None:
     """Check the download in SOURCE, and write DATA/rows.csv.
 

@@ -27,8 +27,8 @@ def is_dicom(start: bytes) -> bool:
     return b"DICM" in (start[128:132], start[:4]) or start[:2] in (b"\2\0", b"\x08\0", b"\0\x08")
 
 
-def read_dicom(path: str | Path) -> tuple[np.ndarray, float, float]:
-    """The pixels, their black and their white."""
+def read_dicom(path: str | Path, *, windowed: bool = True) -> tuple[np.ndarray, float, float]:
+    """The pixels, their black and their white. Unless `windowed`, those are their extremes."""
     pydicom = require("pydicom", "encode")
     tools = pydicom.pixels
     with Path(path).open("rb") as file:
@@ -58,9 +58,9 @@ def read_dicom(path: str | Path) -> tuple[np.ndarray, float, float]:
     elif header.get("RescaleSlope") is not None:
         slope, intercept = float(header.RescaleSlope), float(header.get("RescaleIntercept") or 0)
         pixels, signed = pixels * slope + intercept, signed or min(slope, intercept) < 0
-    if header.get("VOILUTSequence"):
+    if windowed and header.get("VOILUTSequence"):
         black, (pixels, white) = 0, _look_up(pixels, header, "VOILUTSequence", signed)
-    elif _has_window(header):
+    elif windowed and _has_window(header):
         pixels = tools.apply_windowing(pixels, header)
         with np.errstate(over="ignore"):  # the window's own black and white
             black, white = tools.apply_windowing(np.array([-1e12, 1e12]), header)

@@ -16,6 +16,7 @@ SCALING = (
     "16-bit: by the bits in use; "
     "DICOM: by its first VOI LUT, at the bits in use, or its window, else by its range"
 )
+UNWINDOWED = "16-bit: by the bits in use; DICOM: by its range"
 #: A drawing with nothing darker than this would vanish on a white ground.
 _PALE = 224
 #: Pillow brings these PNG depths to 8 bits, but not the colour that is marked as transparent.
@@ -31,8 +32,11 @@ def image_paths(cell: str, folder: str | Path) -> list[Path]:
     return [Path(folder) / part.strip() for part in cell.split("|") if part.strip()]
 
 
-def read_image(path: str | Path) -> Image.Image:
-    """The picture in 8-bit RGB, as a viewer shows it. The content decides, not the suffix."""
+def read_image(path: str | Path, *, windowed: bool = True) -> Image.Image:
+    """The picture in 8-bit RGB, as a viewer shows it. The content decides, not the suffix.
+
+    Unless `windowed`, a grey DICOM image is scaled from its minimum to its maximum.
+    """
     try:
         with Path(path).open("rb") as file:
             marked = is_dicom(file.read(132))
@@ -43,7 +47,7 @@ def read_image(path: str | Path) -> Image.Image:
             except UnidentifiedImageError:
                 if Path(path).suffix.lower() not in (".dcm", ".dicom"):
                     raise
-        return _scaled(*read_dicom(path)).convert("RGB")
+        return _scaled(*read_dicom(path, windowed=windowed)).convert("RGB")
     except (HarpError, MemoryError):
         raise
     except UnidentifiedImageError:

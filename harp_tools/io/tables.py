@@ -4,9 +4,10 @@ import csv
 import gzip
 import io
 import math
+import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -138,6 +139,13 @@ def check_keys(
             f"{path}, line {line}: the {keys.name} {keys[line]!r} is also on line "
             f"{(keys == keys[line]).idxmax()}. {remedy}"
         )
+
+
+def check_names(paths: Iterable[str]) -> None:
+    """Our tables are UTF-8, so they could not name a file whose name is not."""
+    for path in paths:
+        if (shown := os.fsencode(path).decode(errors="backslashreplace")) != path:
+            raise HarpError(f"The name {shown} is not UTF-8. Rename the file or its folder.")
 
 
 def legible(names: pd.Series, path: str | Path, *, lines: bool = True) -> pd.Series:

@@ -170,3 +170,23 @@ def test_features_that_change_are_noticed(make, event):
         other.replace(path)
     with pytest.raises(HarpError, match=r"features\.npy .* during the run"):
         data.check_unchanged()
+
+
+@pytest.mark.parametrize("name", ["cohort.json", "Cohort.json.txt", "features.json"])
+@pytest.mark.parametrize("value", ["true", '"ture"', "null", 'true, "restricted": false', "false"])
+def test_only_false_means_open(make, name, value):
+    (make() / name).write_text(f'{{"restricted": {value}}}')
+    assert load_data(make()).restricted == (value != "false")
+
+
+@pytest.mark.parametrize("text", ['{"Restriced": true}', '{"restricted": True}', "", "[true]"])
+def test_a_damaged_mark_is_refused(make, text):
+    (make() / "cohort.json").write_text(text)
+    with pytest.raises(HarpError, match=r"cohort\.json"):
+        load_data(make())
+
+
+def test_a_view_has_one_spelling(make):
+    data = load_data(make("id,view\na,PA\nb,PA.\nc,\uff30\uff21\nd,p.a.\ne,AP\n"))
+    assert data.rows["view"].tolist() == ["PA"] * 4 + ["AP"]
+    assert data.views.tolist() == ["pa"] * 4 + ["ap"]

@@ -59,9 +59,13 @@ def test_command_stores_its_settings_and_guards_the_features(data, model):
     assert "site mlp, layer 0, pooling mean, in float32" in result.stderr
     about = json.loads((data / "features.json").read_text())
     assert [about[key] for key in ("layer", "site", "pooling")] == [0, "mlp", "mean"]
-    with pytest.raises(HarpError, match="--overwrite"):
+    with pytest.raises(HarpError, match=r"other inputs.*--overwrite"):
         encode(data, encoder=model)
-    assert load_data(data).features.shape == (7, 64)
+    assert encode(data, encoder=model, layer=0, site="mlp").shape == (7, 64)
+    np.save(data / "features.npy", np.ones((7, 3)))
+    with pytest.raises(HarpError, match=r"edited.*--overwrite"):
+        encode(data, encoder=model, layer=0, site="mlp")
+    assert load_data(data).features.shape == (7, 3)
 
 
 def test_study_is_the_mean_of_its_images(data, model, expected):

@@ -86,7 +86,7 @@ def test_missing_views_reports_and_files_add_up(tmp_path, out):
         "view not given": 1,
         "view not frontal": 2,
         "no report": 1,
-        "no usable section in the report": 1,
+        "no usable English section in the report": 1,
     }
     assert adds_up(cohort) and len(rows(out)) == 7
     assert rows(out)["image"]["70000011"].count("|") == 1

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from harp_core import HarpError
 from harp_tools.cli.prepare import prepare as command
 from harp_tools.io.corpora import prepare
+from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import read_table
 
@@ -82,3 +83,36 @@ def test_the_command_prints_the_cohort(source, tmp_path):
     (source / "list.csv").write_text("image,view\na,PA\nb,LL\n")
     result = CliRunner().invoke(command, ["folder", str(source), "--out", str(tmp_path / "out")])
     assert result.exit_code == 0 and "view not frontal" in result.output
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "mentions.csv", "cohort.json"])
+def test_an_edit_is_replaced_only_with_overwrite(source, tmp_path, name):
+    run(source, "image,report\na,Edema.\n")
+    table = "image,report\na,Edema.\nb,No edema.\n"
+    assert len(run(source, table)[1]) == 2  # the download has grown
+    edited = (path := tmp_path / "out" / name).read_text() + "\n"
+    path.write_text(edited)
+    with pytest.raises(HarpError, match=f"{name} was edited.*--overwrite"):
+        run(source, table)
+    assert path.read_text() == edited
+    run(source, table, overwrite=True)
+    assert path.read_text() != edited
+
+
+def test_another_source_needs_overwrite(source, tmp_path):
+    run(source, "image\na\n")
+    other = source.rename(tmp_path / "other")
+    with pytest.raises(HarpError, match="other inputs"):
+        run(other, "image\nb\n")
+    assert run(other, "image\nb\n", overwrite=True)[1]["id"].tolist() == ["b"]
+
+
+@pytest.mark.parametrize("how", ["option", "out", "ward"])
+def test_the_mark_outlasts_preparing_again(source, tmp_path, how):
+    if how != "option":
+        (tmp_path / how).mkdir(exist_ok=True)
+        (tmp_path / how / "cohort.json").write_text('{"restricted": true}')
+    run(source, "image\na\n", restricted=how == "option")
+    assert run(source, "image\nb\n", overwrite=True)[0].restricted
+    assert load_data(tmp_path / "out", features=False).restricted
+    assert str(tmp_path) not in (tmp_path / "out/cohort.json").read_text()

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import transformers
-from models import write_images, write_tiny_model
+from models import write_biomedclip, write_dicom, write_images, write_tiny_model
 from PIL import Image
 
 from harp_tools.io.encode import encode
@@ -71,3 +71,29 @@ def test_timms_crop_modes(mode, resized, corner):
         expected[:4] = expected[-4:] = 0
     found = of_timm(PLAIN | {"crop_pct": 0.8, "crop_mode": mode})(IMAGE)
     np.testing.assert_allclose(found.permute(1, 2, 0), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("mode", "height"), [("squash", 224), ("longest", 133)])
+def test_an_open_clip_folder_has_its_own_preprocessing(tmp_path, mode, height):
+    about = {"mean": [0.5] * 3, "std": [0.2] * 3, "interpolation": "bilinear", "resize_mode": mode}
+    model = {"vision_cfg": {"timm_model_name": "vit_base_patch16_224"}}
+    config = write_biomedclip(tmp_path) / "open_clip_config.json"
+    config.write_text(json.dumps({"model_cfg": model, "preprocess_cfg": about}))
+    expected, top = np.zeros((224, 224, 3)), (224 - height) // 2
+    expected[top : top + height] = IMAGE.resize((224, height), Image.Resampling.BILINEAR)
+    found = load_encoder(tmp_path).tower.recipe(IMAGE).permute(1, 2, 0)
+    np.testing.assert_allclose(found, (expected / 255 - 0.5) / 0.2, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "mean", "twin"), [("rad-dino", 0.5, 1), ("ours", 0.5307, 1), ("ours", 0.5, 2)]
+)
+def test_only_rad_dino_takes_a_dicoms_whole_range(tmp_path, name, mean, twin):
+    about = {"size": 32, "crop_size": 32, "image_mean": [mean] * 3, "image_std": [0.25] * 3}
+    model = with_processor(write_tiny_model(tmp_path / name), **about)
+    data, ramp = write_images(tmp_path / "data", 3), np.arange(256).reshape(16, 16)
+    write_dicom(data / "0.png", (1000 + ramp).astype("u2"), WindowCenter=1064, WindowWidth=2)
+    Image.fromarray(ramp.astype("u1")).save(data / "1.png")
+    Image.fromarray(ramp >= 64).save(data / "2.png")
+    features = np.load(encode(data, encoder=model).path)
+    np.testing.assert_allclose(features[0], features[twin], atol=1e-4)

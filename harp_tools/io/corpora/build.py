@@ -8,10 +8,19 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_tools.io.corpora import chexpert, folder, mimic, nih, openi, output
-from harp_tools.io.corpora.cohort import Cohort, Funnel, assign_split, check_split, make_rows
+from harp_tools.io.corpora.cohort import (
+    Cohort,
+    Funnel,
+    assign_split,
+    check_split,
+    make_rows,
+    whole_patients,
+)
 from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
+from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.data.rows import SPLITS, lasting_rng
+from harp_tools.io.data.writing import DataFile
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, metered, silent
@@ -47,6 +56,8 @@ def prepare(
     table: str | Path | None = None,
     matcher: str = "patterns",
     index: str | Path | None = None,
+    restricted: bool = False,
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Cohort:
     """Check a download, and write ``rows.csv`` and ``cohort.json`` in ``out``.
@@ -57,7 +68,9 @@ def prepare(
     A choice left as None follows the download: frontal views if it names views, the official split
     if it has one, and study rows (image rows for ``nih`` and ``folder``). ``uncertain`` is
     "absent", "present", or "drop" to exclude the images that have an uncertain finding. Concepts
-    that come from reports also give ``mentions.csv``.
+    that come from reports also give ``mentions.csv``. The data are ``restricted`` also if the
+    corpus is, or if the ``cohort.json`` in ``source`` or ``out`` says so. ``overwrite`` replaces
+    tables that were edited, or that came from another source.
     """
     progress = progress or silent
     _choose("The corpus", corpus, list(_CORPORA))
@@ -74,9 +87,15 @@ def prepare(
             raise HarpError(f"{option} is for `harp prepare {owner}` only. Leave it out.")
     paths = {"images": images, "reports": reports, "table": table}
     given = {name: _existing(path) for name, path in paths.items() if path is not None}
-    request = Request(_existing(source), concepts_from, progress=progress, **given)
+    request = Request(
+        _existing(source), concepts_from, random=split == "random", progress=progress, **given
+    )
     out = user_path(out)
-    output.check_out(out)
+    # Which download it is, and not what it holds, so that it may grow.
+    origin = [corpus, str(request.root), request.table and str(request.table)]
+    reads = [source, ontology, labels, table]
+    target = DataFile(out / "rows.csv", "prepare", origin=origin, reads=reads, overwrite=overwrite)
+    output.check_out(target)
     graph = load_ontology(ontology, progress=progress)
     translator = Translator(graph, None if labels is None else _existing(labels))
 
@@ -100,12 +119,15 @@ def prepare(
     _concepts(funnel, found, uncertain, translator)
 
     kept = funnel.images
+    kept["patient"] = whole_patients(kept, split == "official")
     kept["split"] = assign_split(kept, split == "official", rng, found.notes)
     if found.review:
         found.notes += found.review(kept)
     unit = unit or found.unit
     named = ["view"] if (kept["view"] != "unknown").any() else []
     rows = make_rows(kept, unit, named + found.subgroups)
+    if found.names_healthy and not rows["concepts"].str.contains("|", regex=False).any():
+        rows["label"] = rows["concepts"].replace("", "No Finding")
     mentions = None
     if found.report is not None:
         keys = kept.drop_duplicates("study") if unit == "study" else kept
@@ -124,7 +146,7 @@ def prepare(
         layout=found.layout,
         unit=unit,
         concept_source=found.concept_source,
-        restricted=found.restricted,
+        restricted=restricted or found.restricted or any(map(is_restricted, (request.root, out))),
         choices=choices,
         listed=funnel.listed,
         excluded=funnel.excluded,
@@ -133,7 +155,7 @@ def prepare(
         unmapped=dict(translator.unmapped.most_common()),
         notes=found.notes,
     )
-    output.write(out, rows, mentions, cohort, found.hierarchy)
+    output.write(target, rows, mentions, cohort, found.hierarchy)
     return cohort
 
 
@@ -205,7 +227,9 @@ def _match(
             cells[study] = [join([ontology.concepts[v].id for v in kind]) for kind in kinds]
     remedy = "Check that the reports belong to these images."
     funnel.drop("no report", funnel.images["study"].isin(absent), remedy)
-    funnel.drop("no usable section in the report", ~funnel.images["study"].isin(cells), remedy)
+    funnel.drop(
+        "no usable English section in the report", ~funnel.images["study"].isin(cells), remedy
+    )
     table = pd.DataFrame(list(cells.values()), list(cells), _MENTIONS)
     funnel.images = funnel.images.drop(columns=_MENTIONS, errors="ignore").join(table, on="study")
 

@@ -7,12 +7,14 @@ import pandas as pd
 from numpy.random import RandomState
 
 from harp_core import HarpError
+from harp_tools.io.corpora.download import GROUP
 from harp_tools.io.corpora.labels import join
 from harp_tools.io.data.rows import SPLITS
 
 __all__: list[str] = []
 
 VAL_SHARE, TEST_SHARE = 0.1, 0.2
+PATHS = ("source", "ontology", "labels", "index", "images", "reports", "table")
 
 
 class Step(NamedTuple):
@@ -45,6 +47,9 @@ class Cohort:
         content = asdict(self)
         for name in ("listed", "excluded", "kept", "splits"):
             del content[name]
+        if self.restricted:  # a note can quote a cell, and a path can name a person
+            content["notes"] = []
+            content["choices"] |= dict.fromkeys(PATHS)
         content["counts"] = {
             "listed": self.listed._asdict(),
             "excluded": [step._asdict() for step in self.excluded],
@@ -103,6 +108,14 @@ def check_split(images: pd.DataFrame) -> None:
         raise HarpError(
             f"The patient {patient!r} is in {both}. Mend the table, or use --split random."
         )
+
+
+def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
+    """Each group under the first of its patients' names. An official split still parts them."""
+    if GROUP not in images:
+        return images["patient"]
+    groups = images.sort_values("patient").groupby([GROUP, "split"] if official else GROUP)
+    return groups["patient"].transform("first")
 
 
 def assign_split(

@@ -13,6 +13,7 @@ from harp_core import HarpError
 from harp_tools.io.data.flags import UNCERTAIN, UNKNOWN, YES, flag
 from harp_tools.io.data.rows import view_name
 from harp_tools.io.progress import EVERY, Progress, metered, silent
+from harp_tools.io.tables import check_names
 
 __all__: list[str] = []
 
@@ -20,6 +21,8 @@ __all__: list[str] = []
 SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
 _SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"p\d+|patient\d+")
+#: A working column, under a name that no table of a user has.
+GROUP = " group"
 CHEXPERT_LABELS = (
     "Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum",
     "Fracture", "Lung Lesion", "Lung Opacity", "Pleural Effusion", "Pleural Other", "Pneumonia",
@@ -34,6 +37,7 @@ class Request:
     images: Path | None = None
     reports: Path | None = None
     table: Path | None = None
+    random: bool = False  #: The split is to be drawn, whatever the download says.
     progress: Progress = silent
 
     @property
@@ -48,6 +52,7 @@ class Download:
     `images` has a line for each image: `id, study, patient, view, image` (blank if the file is
     absent), and where known `split`, `present` and `uncertain` (labels joined by `|`; missing
     for an image that the label table lacks). A study with no image has one line with a blank id.
+    Lines that share a `GROUP`, if there is that column, may be one patient's.
     """
 
     title: str
@@ -63,6 +68,8 @@ class Download:
     notes: list[str] = field(default_factory=list)
     #: Notes on the images that were kept, once they have their `split`.
     review: Callable[[pd.DataFrame], list[str]] | None = None
+    #: Whether the labels name `No Finding`, which is no concept but may be a class.
+    names_healthy: bool = False
     #: The classes' edges, or a file of them.
     hierarchy: pd.DataFrame | Path | None = None
 
@@ -130,7 +137,9 @@ def locate(
         notes.append(f"{copies:,} images are there twice. Choose a copy with --images.")
     if unlisted := len(index.keys() - set(ids)):
         notes.append(f"{unlisted:,} image files are in no table, and were left out.")
-    return [index.get(name, "") if name else "" for name in ids]
+    found = [index.get(name, "") if name else "" for name in ids]
+    check_names(found)
+    return found
 
 
 def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFrame:

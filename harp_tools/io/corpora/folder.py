@@ -1,20 +1,23 @@
 """A user's own folder of images, with one table that lists them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.io.corpora import classes
+from harp_core.ontology import fold
+from harp_tools.io.corpora import classes, metadata
 from harp_tools.io.corpora import download as dl
-from harp_tools.io.data.cells import is_finding
+from harp_tools.io.corpora.layout import folder_splits
+from harp_tools.io.data.cells import NO_FINDING, is_finding
 from harp_tools.io.data.columns import candidates, is_ticked, key
 from harp_tools.io.data.flags import is_worded
 from harp_tools.io.data.listing import Listing, read_listing
 from harp_tools.io.data.patients import leak_notes
 from harp_tools.io.data.rows import VIEWS
 from harp_tools.io.progress import Progress, metered
-from harp_tools.io.tables import check_keys
+from harp_tools.io.tables import check_keys, check_names
 
 __all__: list[str] = []
 
@@ -26,9 +29,14 @@ _SUBGROUP_CHARACTERS = 60
 
 
 def read(request: dl.Request) -> dl.Download:
-    if (path := request.table or _only_table(request.source)) is None:
-        return classes.read(request)
-    listing = read_listing(path, "image", reports=True)
+    root = request.images or request.root
+    files = list(dl.walk(root, request.progress))
+    if path := request.table or metadata.only_table(request.source):
+        listing = read_listing(path, "image", reports=True)
+    elif inner := metadata.inner_tables(root, files):
+        listing, path = inner
+    else:
+        return classes.read(replace(request, source=root), files)
     table, roles = listing.table, listing.roles
     images = _identify(listing, path)
     found = dl.Download(
@@ -37,18 +45,22 @@ def read(request: dl.Request) -> dl.Download:
     )  # fmt: skip
     if (tree := request.root / classes.HIERARCHY).is_file() and tree != path:
         found.hierarchy = tree
-    if listing.patients is None:
+    if table.empty:
+        return found
+    images[dl.GROUP] = listing.groups(path, found.notes)
+    if listing.patients is None and images[dl.GROUP].is_unique:
         found.notes.append(
             "With no 'patient' column, each study counts as one patient. "
             "If studies share patients, add it, or they may leak across splits."
         )
-    elif blank := int((listing.patients == "").sum()):
+    elif listing.patients is not None and (blank := int((listing.patients == "").sum())):
         found.notes.append(f"Images with no patient, whose studies count as one each: {blank:,}.")
     images["view"] = _views(table[roles["view"]], found.notes) if "view" in roles else "unknown"
+    images["image"] = _locate(table[roles["image"]], root, files, path, request.progress)
     if listing.splits is not None:
         images["split"] = listing.splits
-    root = request.images or request.root
-    images["image"] = _locate(table[roles["image"]], root, path, request.progress)
+    elif not request.random:
+        images["split"] = _splits(images["image"], root, found.notes)
     texts = [name for name in candidates(table, "text") if not is_ticked(table[name])]
     unused = _concepts(found, listing, texts, request.concepts_from, path)
     if roles.get("view", "view").casefold() != "view":
@@ -96,24 +108,28 @@ def _views(column: pd.Series, notes: list[str]) -> pd.Series:
     return views
 
 
-def _only_table(source: Path) -> Path | None:
-    if source.is_file():
-        return source
-    patterns = ("[!.]*.[ct]sv", "[!.]*.[CT]SV", "[!.]*.[ct]sv.gz")
-    tables = sorted({path for pattern in patterns for path in source.glob(pattern)})
-    tables = [path for path in tables if path.name != classes.HIERARCHY]
-    if len(tables) > 1:
-        found = ", ".join(path.name for path in tables[:5])
-        raise HarpError(f"{source} holds {found}. Name the table of images with --table.")
-    return tables[0] if tables else None
+def _splits(files: pd.Series, root: Path, notes: list[str]) -> list[str]:
+    """The split that each file's folders give, or blanks if they give fewer than two."""
+    inside = [Path(file) if Path(file).is_relative_to(root) else root for file in files]
+    places = [file.relative_to(root).parent.parts for file in inside]
+    try:
+        splits = folder_splits(set(places))[1]
+    except HarpError as error:
+        raise HarpError(f"{error} Or add a 'split' column, or use --split random.") from None
+    if len(set(splits.values())) < 2:
+        return [""] * len(files)
+    notes.append("With no 'split' column, the images' folders give the split.")
+    return [splits.get(place, "") for place in places]
 
 
-def _locate(files: pd.Series, root: Path, table: Path, progress: Progress) -> list[str]:
-    """Each file at its path below `root`; a bare name may lie in any folder there."""
+def _locate(
+    files: pd.Series, root: Path, paths: list[str], table: Path, progress: Progress
+) -> list[str]:
+    """Each file at its path below `root`; a bare name may lie in any of the `paths` there."""
     by_name: dict[str, list[str]] = {}
-    for path in dl.walk(root, progress):
-        name = Path(path).name.casefold()
-        for form in {name, dl.stem(name)}:
+    for path in paths:
+        name, folder = Path(path).name.casefold(), Path(path).parent.relative_to(root)
+        for form in {name, dl.stem(name), (folder / dl.stem(name)).as_posix().casefold()}:
             by_name.setdefault(form, []).append(path)
     found = []
     for line, name in metered(list(files.items()), progress, "Checking images"):
@@ -125,6 +141,7 @@ def _locate(files: pd.Series, root: Path, table: Path, progress: Progress) -> li
                 "Give its folder and suffix too."
             )
         found.append(matches[0] if matches and Path(matches[0]).stat().st_size else "")
+    check_names(found)
     return found
 
 
@@ -168,6 +185,8 @@ def _concepts(
         return []
     found.notes += findings.notes
     images["present"] = ["?" if row is None else "|".join(row) for row in findings.present]
+    cells = table[findings.column].unique() if findings.column else findings.flags
+    found.names_healthy = any(fold(cell) in NO_FINDING for cell in cells)
     if findings.uncertain is not None:
         images["uncertain"] = ["|".join(row) for row in findings.uncertain]
     return []

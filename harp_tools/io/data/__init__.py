@@ -19,6 +19,7 @@ from harp_core.ontology import Ontology, fold, membership
 from harp_tools.io import files
 from harp_tools.io.data.listing import read_listing
 from harp_tools.io.data.loaded import named_rows, patients_and_split, row_concepts
+from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.data.rows import SPLIT_NAMES, Concepts
 from harp_tools.io.tables import check_keys, read_table
 
@@ -206,7 +207,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         encoder=str(about.get("encoder") or Data.encoder),
         unit=str(about.get("unit") or Data.unit),
         concept_source=str(about.get("concept_source") or Data.concept_source),
-        restricted=bool(cohort.get("restricted")),
+        restricted=is_restricted(folder),
         unreadable=left_out,
         covariates=tuple(name for name in described if name not in ("codes", "label", "text")),
         _stamp=stamp,

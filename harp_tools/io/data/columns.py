@@ -48,6 +48,11 @@ def key(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def words(name: str) -> list[str]:
+    """`caseID` and `case_id` are `case` and `id`. Digits are no words."""
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def is_known(name: str) -> bool:
     # With a separator in it, it is a header that was cut at another one: `patient;id`.
     return not re.search("[,;\\t|]", name) and bool(_ANY.fullmatch(key(name)))

@@ -1,8 +1,10 @@
 """The one reader of a user's table of rows, for `rows.csv` and for `harp prepare folder`."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
@@ -10,8 +12,10 @@ from harp_core.ontology import fold
 from harp_tools.io.data.cells import NO_FINDING, Names
 from harp_tools.io.data.columns import candidates, is_known, is_ticked, key
 from harp_tools.io.data.findings import Findings, read_answers, read_findings
+from harp_tools.io.data.groups import find_groups
 from harp_tools.io.data.patients import find_patients, patient_column
 from harp_tools.io.data.rows import read_splits, split_name, view_name
+from harp_tools.io.files import reading
 from harp_tools.io.tables import check_keys, read_table
 
 __all__: list[str] = []
@@ -40,15 +44,49 @@ class Listing:
             used |= {self.findings.column or "", *self.findings.flags}
         return [n for n in self.table.columns if n not in used and not n.startswith("Unnamed: ")]
 
+    def groups(self, path: Path, notes: list[str]) -> np.ndarray:
+        """(n,) a number for each row, shared by the rows that may be one patient's."""
+        present = self.findings.present if self.findings else [None] * len(self.table)
+        labels = pd.Series(map(str, present), self.table.index)
+        table = self.table[list(dict.fromkeys([*self.roles.values(), *self.others]))]
+        return find_groups(table, self.roles, self.patients, labels, path, notes)
 
-def read_listing(path: Path, by: str, *, reports: bool = False) -> Listing:
-    """Lines that agree in the role `by`, which is `id` or `image`, become one row."""
+
+def read_lines(path: Path) -> pd.DataFrame:
+    """The table as text, indexed by its lines in the file."""
+    if path.suffix.lower() == ".jsonl":
+        return _json_lines(path)
     table = read_table(path, optional=_OURS, hint=is_known)
     if len(table.columns) > 1:  # files that were joined repeat their header
         again = table
         for name in table.columns:
             again = again[again[name].str.casefold() == name.casefold()]
         table = table.drop(again.index)
+    return table
+
+
+def _json_lines(path: Path) -> pd.DataFrame:
+    with reading(path):
+        lines = path.read_bytes().splitlines()
+    rows = {}
+    for number, line in enumerate(lines, 1):
+        try:
+            pairs = json.loads(line).items() if line.strip() else ()
+        except (ValueError, AttributeError):
+            raise HarpError(f"{path}, line {number} is not a JSON object. Mend it.") from None
+        if cells := {name: str(value).strip() for name, value in pairs if value is not None}:
+            rows[number] = cells
+    return pd.DataFrame(list(rows.values()), list(rows), dtype=str).fillna("")
+
+
+def read_listing(
+    path: Path, by: str, *, reports: bool = False, table: pd.DataFrame | None = None
+) -> Listing:
+    """Lines that agree in the role `by`, which is `id` or `image`, become one row.
+
+    `table` is the file's lines, if they have been read already.
+    """
+    table = read_lines(path) if table is None else table
     roles = _roles(table, by, path)
     if table.empty:
         return Listing(table, roles, None, None, None, table[roles["id"]], [], [])

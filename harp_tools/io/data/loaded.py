@@ -5,9 +5,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from harp_core.ontology import fold
+from harp_tools.io.data.cells import NO_FINDING
+from harp_tools.io.data.columns import candidates
 from harp_tools.io.data.listing import Listing
 from harp_tools.io.data.patients import leak_notes
-from harp_tools.io.data.rows import Concepts, drawn_split, given_split, patient_codes
+from harp_tools.io.data.rows import (
+    Concepts,
+    drawn_split,
+    given_split,
+    one_spelling,
+    patient_codes,
+    view_name,
+)
 
 __all__: list[str] = []
 
@@ -17,6 +27,9 @@ _FILE = r"\.[A-Za-z]{3,5}$"
 def named_rows(listing: Listing) -> pd.DataFrame:
     """The table, with the columns that the commands ask for also under our names."""
     rows, roles, findings = listing.table.copy(), listing.roles, listing.findings
+    for name in candidates(rows, "view"):
+        if any(map(view_name, rows[name].unique())):
+            rows[name] = one_spelling(rows[name])
     for role, name in roles.items():
         # A `dicom_id` names an image, but gives no file to open.
         if role != "image" or rows[name].str.contains(_FILE).any():
@@ -25,6 +38,8 @@ def named_rows(listing: Listing) -> pd.DataFrame:
         rows["split"] = listing.splits
     if findings and findings.column not in (None, "concepts", "label"):
         rows["label"] = ["?" if row is None else "|".join(row) for row in findings.present]
+        healthy = rows[findings.column].map(fold).isin(NO_FINDING)  # no concept, but a class
+        rows["label"] = rows["label"].mask(healthy, "No Finding")
     return rows.reset_index(drop=True)
 
 
@@ -51,15 +66,20 @@ def patients_and_split(
     groups = names is not None and (names.name == "patient" or not names[names != ""].is_unique)
     patients = patient_codes(names if groups else None, listing.table[listing.roles["id"]])
     if listing.splits is None:
+        # A group goes by its lowest code, so the order of the rows still does not matter.
+        lowest = pd.Series(patients).groupby(listing.groups(table, notes)).transform("min")
+        patients = np.unique(lowest, return_inverse=True)[1]
         split = drawn_split(patients, seed)
     else:
         split = given_split(listing.splits, names, patients, table)
-    if names is None and (drawn or listing.others):
+    if names is None and patients.max() + 1 == len(patients) and (drawn or listing.others):
         notes.append(
             "With no 'patient' column, each row counts as one patient. "
             "If rows share patients, add it, or they may leak across splits."
         )
     elif names is not None and drawn and (blank := int((names == "").sum())):
-        notes.append(f"Rows with no patient, which count as one patient each: {blank:,}.")
+        notes.append(
+            f"Rows with no patient, which count as one each unless they share an id: {blank:,}."
+        )
     notes += leak_notes(listing.table, names, split, listing.others)
     return patients, split

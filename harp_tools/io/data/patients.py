@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from harp_tools.io.data.columns import ABOUT, candidates, is_ticked, key
-from harp_tools.io.tables import legible, some
+from harp_tools.io.data.groups import spelling
+from harp_tools.io.tables import legible
 
 __all__: list[str] = []
 
@@ -45,7 +46,7 @@ def find_patients(
         for pattern in _IN_PATH:
             if re.search(pattern, table[name].iloc[0]):
                 found = table[name].str.extract(pattern)[0].fillna("").rename(name)
-                notes.append(f"The patients are read from {name!r}, such as {found.iloc[0]!r}.")
+                notes.append(f"The patients are read from the file names in {name!r}.")
                 return found
     # A `study` of many rows is a trial or a source, and no examination.
     if "study" in roles and len(table) <= _ROWS_PER_STUDY * table[roles["study"]].nunique():
@@ -65,13 +66,11 @@ def leak_notes(
     suspects = [name for name in candidates(table, "patient") if name in others]
     if patients is None or patients.is_unique:
         suspects += [n for n in others if n not in suspects and _may_name_people(table[n])]
-    if patients is not None:  # a spreadsheet drops leading zeros, and pandas adds `.0`
-        plain = patients.str.casefold().str.replace(r"^0+(?=\d)|(?<=\d)\.0+$", "", regex=True)
-        if len(shared := _shared(plain, split)):
-            spelt = some([repr(name) for name in patients[plain == shared[0]].unique()])
-            notes.append(
-                f"The patients {spelt} are in different splits. If they are one, spell them alike."
-            )
+    if patients is not None and len(shared := _shared(patients.map(spelling), split)):
+        notes.append(
+            f"Patients in different splits under two spellings, such as 007 and 7: "
+            f"{len(shared):,}. If they are one, spell them alike."
+        )
     for name in suspects:
         if len(shared := _shared(table[name], split)):
             notes.append(

@@ -37,6 +37,16 @@ def view_name(text: str) -> str | None:
     return VIEWS.get(_POSTURE.sub("", normalize("NFKC", text).casefold()))
 
 
+def one_spelling(views: pd.Series) -> pd.Series:
+    """`PA.`, `pa` and a full-width `PA` all become the commonest of their plain spellings."""
+    commonest: dict[str, str] = {}
+    spelt = {}
+    for cell in views.value_counts().index:
+        plain = normalize("NFKC", cell).replace(".", "").strip(" ,;:*")
+        spelt[cell] = commonest.setdefault(re.sub(r"[\W_]", "", plain.casefold()), plain)
+    return views.map(spelt)
+
+
 def read_splits(column: pd.Series, path: Path, notes: list[str]) -> pd.Series:
     """train, val, test or a blank for each line."""
     names = {text: split_name(text) if text else "" for text in column.unique()}

@@ -13,19 +13,21 @@ from filelock import FileLock, Timeout
 from harp_core import HarpError
 from harp_tools.io.cluster import connect
 from harp_tools.io.data import load_data
+from harp_tools.io.data.writing import DataFile
 from harp_tools.io.encode import shards
 from harp_tools.io.encode.encoder import load_encoder
 from harp_tools.io.extras import require
 from harp_tools.io.files import digest, discard, read_json, whole_file, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.progress import Progress, announce_device, silent
-from harp_tools.io.tables import write_table
+from harp_tools.io.tables import check_names, write_table
 
 __all__ = ["Encoded", "encode"]
 
 #: The most work that a kill can lose.
 SHARD_ROWS = 256
 _WORK = ".encoding"
+_USERS_KEYS = ("title", "unit", "concept_source", "restricted")
 _LIBRARIES = ("pillow", "pydicom", "transformers")
 
 
@@ -62,7 +64,8 @@ def encode(
     to 32 on a GPU, and two images for each thread on a CPU.
 
     A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
-    replaces earlier features, and drops an interrupted run that had other settings or rows.
+    replaces features that are not ours, or that had other settings or rows, and likewise an
+    interrupted run.
     With the address of a Dask ``scheduler``, its workers do the encoding.
     """
     progress = progress or silent
@@ -75,8 +78,7 @@ def encode(
     target, work = folder / "features.npy", folder / _WORK
     rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
     with _lock(folder), ExitStack() as stack:
-        if target.exists() and not overwrite:
-            raise HarpError(f"{target} exists. Give --overwrite to replace it.")
+        check_names([str(folder), str(encoder)])
         if not any(path.is_file() for row in rows for path in row):
             raise HarpError(
                 f"None of the images in {folder / 'rows.csv'} exists; the first is "
@@ -100,6 +102,10 @@ def encode(
         )
         settings = model.settings()
         listed = digest([table["id"].tolist(), table["image"].tolist()])
+        # Other settings give other features, on which no dictionary of these would work.
+        origin = [listed, shards.identity(settings)]
+        output = DataFile(target, "encode", origin=origin, overwrite=overwrite)
+        output.check()
         shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
         progress(
             f"Encoding {len(rows):,} rows with {model.name}"
@@ -115,7 +121,7 @@ def encode(
             source = shards.Source(name, *reading, device, model.precision, wanted)
             run = partial(shards.on_workers, cluster, source, batch_size)
         files = shards.encode_shards(run, rows, SHARD_ROWS, work, progress)
-        result = _publish(folder, table, files, settings)
+        result = _publish(output, table, files, settings)
         discard(work)
     for note in result.notes:
         progress(note)
@@ -132,12 +138,13 @@ def _lock(folder: Path) -> AbstractContextManager[object]:
 
 
 def _publish(
-    folder: Path, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
+    output: DataFile, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
 ) -> Encoded:
-    target, listing = folder / "features.npy", folder / "unreadable.csv"
-    described = folder / "features.json"
+    target = Path(output.path)
+    folder = target.parent
+    listing, described = folder / "unreadable.csv", folder / "features.json"
     earlier = read_json(described) if described.exists() else {}
-    kept = {key: earlier[key] for key in ("title", "unit", "concept_source") if key in earlier}
+    kept = {key: earlier[key] for key in _USERS_KEYS if key in earlier}
     shape = (len(table), shards.read_shard(files[0]).features.shape[1])
     problems: list[str] = []
     low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
@@ -159,6 +166,7 @@ def _publish(
         write_json(beside.enter_context(whole_file(described)), kept | settings)
         if len(failed):
             write_table(failed, beside.enter_context(whole_file(listing)))
+        output.record(draft)
         # Only renames remain, so a full disk has cost nothing. Old features go first and new
         # ones come last, so none lie beside the wrong settings.
         target.resolve().unlink(missing_ok=True)
@@ -167,7 +175,7 @@ def _publish(
     if len(failed):
         notes.append(
             f"{len(failed):,} of {len(table):,} rows could not be read, and will be left out of "
-            f"every split. {listing} says why. Mend them and give --overwrite to have them back."
+            f"every split. {listing} says why. Mend them and encode again to have them back."
         )
     # Batches of different sizes round differently, so equal images are only nearly equal.
     rounding = 1e-4 if settings["precision"] == "float32" else 1e-2

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_tools.io.encode.models import NAMES, Tower, load_tower
-from harp_tools.io.images import SCALING
+from harp_tools.io.images import SCALING, UNWINDOWED
 from harp_tools.io.provenance import Origin, parse_encoder
 
 __all__: list[str] = []
@@ -61,12 +62,20 @@ class Encoder:
         parts = {"cls": tokens[:, 0], "mean": tokens[:, self.tower.prefix :].mean(1)}
         return torch.cat([parts[part] for part in self.pooling.split("+")], 1).cpu().numpy()
 
+    @cached_property
+    def windowed(self) -> bool:
+        """False for RAD-DINO, which by its card saw DICOMs scaled from minimum to maximum."""
+        # A folder may have any name, but keeps the model's own mean pixel.
+        mean = self.tower.recipe.settings().get("image_mean")
+        return not (re.search("rad[-_]?dino", Path(self.name).name.lower()) or mean == [0.5307] * 3)
+
     def settings(self) -> dict[str, Any]:
         """All that decides the features, for `features.json`."""
         local = Path(self.name.removeprefix("timm:")).is_dir()
         origin = Origin(
             self.name, self.layer, self.site, self.pooling, self.weights if local else None
         )
+        scaling = SCALING if self.windowed else UNWINDOWED
         return {
             "encoder": str(origin),
             "model": self.name,
@@ -74,7 +83,7 @@ class Encoder:
             "site": self.site,
             "pooling": self.pooling,
             "precision": self.precision,
-            "preprocessing": self.tower.recipe.settings() | {"scaling": SCALING},
+            "preprocessing": self.tower.recipe.settings() | {"scaling": scaling},
             "weights": self.weights,
         }
 

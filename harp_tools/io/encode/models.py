@@ -145,8 +145,11 @@ def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
 def _biomedclip(file: Path, embedding: bool) -> Tower:
     """The image tower is timm's ViT-B/16, which transformers runs without torchvision."""
     library = require("transformers", "encode")
+    recipe = recipes.OPEN_CLIP
     if (described := file.with_name("open_clip_config.json")).exists():
-        vision = read_json(described).get("model_cfg", {}).get("vision_cfg", {})
+        about = read_json(described)
+        recipe = recipes.of_open_clip(about.get("preprocess_cfg") or {})
+        vision = about.get("model_cfg", {}).get("vision_cfg", {})
         if vision.get("timm_model_name") != "vit_base_patch16_224":
             raise HarpError(f"{described} describes another model than BiomedCLIP's ViT-B/16.")
     safe = file.suffix == ".safetensors"
@@ -177,7 +180,7 @@ def _biomedclip(file: Path, embedding: bool) -> Tower:
     )
     options = {"config": config, "state_dict": weights, "add_pooling_layer": False}
     model = _pretrained(library.ViTModel, None, str(file), **options)
-    recipe, norm = recipes.OPEN_CLIP, model.layernorm
+    norm = model.layernorm
     if not embedding:
         return Tower(model, recipe, lambda x: model(x).last_hidden_state, norm, 1, "mlp")
     head = {k.removeprefix(_PROJECTION): v for k, v in saved.items() if k.startswith(_PROJECTION)}

@@ -1,7 +1,7 @@
 """From a picture to a model's input, as the model's own library does it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Recipe:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     resample: int = Image.Resampling.BICUBIC.value
+    fill: int | None = None  #: the grey of a border; None for the mean
 
     def __call__(self, image: Image.Image) -> Tensor:
         (height, width), (down, across) = self.size, self.scale
@@ -39,13 +40,14 @@ class Recipe:
             round(spare / 2) if spare > 0 else -(-spare // 2)
             for spare in (across - width, down - height)
         )
-        canvas = Image.new("RGB", (width, height), tuple(round(255 * part) for part in self.mean))
+        fill = [round(255 * part) for part in self.mean] if self.fill is None else [self.fill] * 3
+        canvas = Image.new("RGB", (width, height), tuple(fill))
         canvas.paste(image.resize((across, down), self.resample), (-left, -top))
         pixels = (np.asarray(canvas) / 255 - self.mean) / self.std
         return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1)
 
     def settings(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,21 @@ def of_transformers(name: str) -> Recipe | Processor:
     # Some releases hide the top-level name when torchvision is absent.
     auto = require("transformers.models.auto.image_processing_auto", "encode").AutoImageProcessor
     return Processor(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
+
+
+def of_open_clip(about: dict[str, Any]) -> Recipe:
+    """From a `preprocess_cfg`, with open_clip's defaults. The model decides the size."""
+    modes = {"shortest": "center", "longest": "border", "squash": "squash"}
+    about = {key: value for key, value in about.items() if value is not None}
+    bilinear = about.get("interpolation") == "bilinear"
+    return replace(
+        OPEN_CLIP,
+        mode=modes[about.get("resize_mode", "shortest")],
+        mean=tuple(np.broadcast_to(about.get("mean", OPEN_CLIP.mean), 3).tolist()),
+        std=tuple(np.broadcast_to(about.get("std", OPEN_CLIP.std), 3).tolist()),
+        resample=Image.Resampling.BILINEAR.value if bilinear else OPEN_CLIP.resample,
+        fill=about.get("fill_color", 0) if about.get("resize_mode") == "longest" else None,
+    )
 
 
 def of_timm(about: dict[str, Any]) -> Recipe:

@@ -61,7 +61,7 @@ def encode_shard(
 
     def read(job: tuple[int, Path]) -> tuple[int, torch.Tensor | str]:
         try:
-            return job[0], encoder.tower.recipe(read_image(job[1]))
+            return job[0], encoder.tower.recipe(read_image(job[1], windowed=encoder.windowed))
         except UnreadableImage as error:
             return job[0], str(error)
 

@@ -1,0 +1,164 @@
+"""What the folders above an image say: its split, and its class."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import takewhile
+
+from harp_core import HarpError
+from harp_core.ontology import fold
+from harp_tools.io.data.columns import words
+from harp_tools.io.data.groups import PERSON_IN_NAME
+from harp_tools.io.data.rows import SPLIT_NAMES, split_name
+from harp_tools.io.tables import some
+
+#: The folders from the source down to an image.
+Place = tuple[str, ...]
+_IMAGES = ("image", "images", "img", "imgs")
+_MASKS = re.compile(r"(.* )?(masks|annotations?|segmentations?|ground ?truths?|gt|labels)")
+
+
+def folder_splits(places: set[Place]) -> tuple[int | None, dict[Place, str]]:
+    """The depth of the folders that give the split, and the split of each place within one."""
+    levels = [
+        {place: split for place in places if place[depth:] and (split := _split(place[depth]))}
+        for depth in range(max(map(len, places), default=0))
+    ]
+    for depth, splits in enumerate(levels):
+        if len(set(splits.values())) > 1:
+            names: dict[str, str] = {}
+            for place, split in sorted(splits.items()):
+                if fold(first := names.setdefault(split, place[depth])) != fold(place[depth]):
+                    raise HarpError(
+                        f"The folders {first!r} and {place[depth]!r} both look like the {split} "
+                        "split. Join them, or move or rename the one that is not."
+                    )
+            return depth, splits
+    # One such name alone is a split if it holds everything, and a class if it holds only images.
+    for depth, splits in enumerate(levels):
+        if splits and splits.keys() >= places - {()}:
+            if split_name(min(splits)[depth]):
+                return depth, splits
+        elif doubtful := [place for place in splits if place[depth + 1 :]]:
+            raise HarpError(
+                f"The folder {min(doubtful)[depth]!r} looks like a split, but those beside it do "
+                "not. Name them all train, val and test, or rename it, or give it as the source."
+            )
+    return None, {}
+
+
+def _split(name: str) -> str | None:
+    """`train`, and also `seg_train`, `train2017` or `Training Data`."""
+    found = {SPLIT_NAMES.get(word) for word in words(name) if word.startswith(("tr", "te", "va"))}
+    found.discard(None)
+    return split_name(name) or (found.pop() if len(found) == 1 else None)
+
+
+def folder_classes(places: set[Place], notes: list[str]) -> dict[Place, tuple[str, Place]]:
+    """Each place's split, and its classes from the top down. Some places are left out."""
+    depth, splits = folder_splits(places)
+    if strays := [p for p in places if p and depth is not None and p not in splits]:
+        names = sorted({"/".join(place[: (depth or 0) + 1]) for place in strays})
+        notes.append(f"Folders in no split, which are left out: {some(names)}.")
+    kept = _without_masks(places.difference(strays), notes)
+    spellings: dict[str, str] = {}
+    paths: dict[Place, Place] = {}
+    for place in sorted(kept, key=lambda place: (splits.get(place) != "train", place)):
+        names = [n for at, n in enumerate(place) if at != depth and not PERSON_IN_NAME.match(n)]
+        # train/Dog and test/dog are one class, and so is dog/dog.
+        names = [spellings.setdefault(fold(name), name.strip()) for name in names]
+        paths[place] = tuple(dict.fromkeys(names))
+    paths = _without_fillers(paths)
+    taught = {path for place, path in paths.items() if splits.get(place) == "train"}
+    for split in ("val", "test"):
+        own = {place: path for place, path in paths.items() if splits.get(place) == split}
+        if taught and taught.isdisjoint(own.values()):
+            paths |= _as_in_training(own, taught)
+    wrappers = _wrappers(paths.values())
+    paths = _told_apart({place: path[wrappers:] for place, path in paths.items()})
+    return {place: (splits.get(place, ""), path) for place, path in paths.items()}
+
+
+def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
+    """What lies beside a folder called `images` is something else."""
+    parents = {p[:at] for p in places for at, name in enumerate(p) if fold(name) in _IMAGES}
+    beside = {
+        place: name
+        for place in places
+        for at, name in enumerate(place)
+        if place[:at] in parents and fold(name) not in _IMAGES
+    }
+    if beside:
+        names = some(sorted(set(beside.values())))
+        notes.append(f"Folders beside one called 'images', which are left out: {names}.")
+    for place in sorted(kept := places - beside.keys()):
+        # A single `mask` may be a class, as beside `no_mask`.
+        if place and (_MASKS.fullmatch(fold(place[-1])) or _is_mask_of(place, kept)):
+            raise HarpError(
+                f"The folder {'/'.join(place)!r} may hold masks, and not a class. "
+                "Move it out, or rename it if it is a class."
+            )
+    return kept
+
+
+def _is_mask_of(place: Place, places: set[Place]) -> bool:
+    return fold(place[-1]) == "mask" and len(place) > 1 and place[:-1] in places
+
+
+def _parents(paths: Iterable[Place]) -> dict[str, set[Place]]:
+    """Where each folder's name occurs."""
+    parents = defaultdict(set)
+    for path in paths:
+        for at, name in enumerate(path):
+            parents[name].add(path[:at])
+    return parents
+
+
+def _wrappers(paths: Iterable[Place]) -> int:
+    """How many folders hold every class."""
+    levels = zip(*(path[:-1] for path in paths if path), strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _without_fillers(paths: dict[Place, Place]) -> dict[Place, Place]:
+    """A name that recurs, always as its folder's only subfolder, tells nothing: `cat/images`."""
+    parents = _parents(paths.values())
+    children = Counter(parent for found in parents.values() for parent in found)
+    fillers = {
+        name
+        for name, found in parents.items()
+        if len(inner := found - {()}) > 1 and all(children[parent] == 1 for parent in inner)
+    }
+    return {
+        place: path[:1] + tuple(name for name in path[1:] if name not in fillers)
+        for place, path in paths.items()
+    }
+
+
+def _as_in_training(paths: dict[Place, Place], taught: set[Place]) -> dict[Place, Place]:
+    """For a split with none of training's paths: it is wrapped otherwise, or is not sorted."""
+    wrappers = _wrappers(taught)
+    is_sorted = len(set(paths.values())) > 1
+    return {
+        place: next(
+            (t for t in sorted(taught) if t and path[-len(t[wrappers:]) :] == t[wrappers:]),
+            path if is_sorted else (),
+        )
+        for place, path in paths.items()
+    }
+
+
+def _told_apart(paths: dict[Place, Place]) -> dict[Place, Place]:
+    """A name under several parents goes by its whole path: `pear/healthy`, `plum/healthy`."""
+    repeated = {name: found for name, found in _parents(paths.values()).items() if len(found) > 1}
+    for name, found in repeated.items():
+        if all(parent and re.search(r"\d", parent[-1]) for parent in found):
+            raise HarpError(
+                f"{name!r} lies in numbered folders, such as {min(found)[-1]!r}, which may be "
+                "patients or batches, and not classes. Put the classes' folders outermost, or list "
+                "the images in a table with 'image', 'label' and 'patient'."
+            )
+    return {
+        place: tuple("/".join(path[: at + 1]) if n in repeated else n for at, n in enumerate(path))
+        for place, path in paths.items()
+    }
