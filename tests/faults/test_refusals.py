@@ -87,7 +87,7 @@ def test_someone_elses_cohort_file():
     write_nih("nih", patients=3)
     Path("mine").mkdir()
     Path("mine/cohort.json").write_text('{"patients": 12}')
-    refused("prepare nih nih --out mine", "cohort.json that does not come from")
+    refused("prepare nih nih --out mine", "cohort.json is not empty")
 
 
 def fill(path):

@@ -71,6 +71,7 @@ def test_patients_stay_whole(load, columns):
     [
         {"site_id": WHO, "age": WHO, "patient_position": WHO, "visit_no": np.arange(80) % 3},
         {"label": spelt("n{}"), "species_name": WHO, "image": spelt("n{}_{n}.png")},
+        {"label": spelt("pT{}"), "image": spelt("pT{}/{n}.png")},
         {"patient": np.arange(80), "lesion_id": WHO},
     ],
     ids=" ".join,

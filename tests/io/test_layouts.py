@@ -75,6 +75,7 @@ def test_a_given_split_is_kept(photos, patterns, labels, count, note):
         ("{bus,train}", "bus train", 2),
         ("{valid,invalid}", "invalid valid", 2),
         ("{mask,no_mask}", "mask no_mask", 2),
+        ("{pT1,pT2}", "pT1 pT2", 2),
         ("cat/cat dog/dog", "cat dog", 2),
         ("{cat,dog}/scans", "cat dog", 2),
         ("{cat,dog}/{images,masks}", "cat dog", 2),

@@ -21,13 +21,19 @@ _MASK_ENDING = re.compile(r"[ _-](mask|seg|segmentation|gt)([ _-]?\d+)?$", re.IG
 
 
 def is_image(path: str) -> bool:
-    """By a usual suffix, so that `encode` reports a damaged file; or else by its content."""
+    """By a usual suffix, so that `encode` reports a damaged file; or else by its content.
+
+    Refuses an image whose name no table could hold.
+    """
     if "__MACOSX" in Path(path).parts:
         return False
-    try:
-        return path.lower().endswith(SUFFIXES) or bool(read_image(path))
-    except UnreadableImage:
-        return False
+    if not path.lower().endswith(SUFFIXES):
+        try:
+            read_image(path)
+        except UnreadableImage:
+            return False
+    check_names([path])
+    return True
 
 
 def read(request: dl.Request, paths: list[str]) -> dl.Download:
@@ -49,7 +55,6 @@ def read(request: dl.Request, paths: list[str]) -> dl.Download:
     if barred := [name for name in edges["child"] if "|" in name]:
         raise HarpError(f"The folder {barred[0]!r} has a '|', which joins labels. Rename it.")
     ids = [file.as_posix() for file in files]
-    check_names(str(root / file) for file in files)
     labels = [place[-1] if place else "?" for place in places]
     notes.append(
         f"The folders are the classes: {some(sorted(set(labels) - {'?'}))}. `harp explain` needs "

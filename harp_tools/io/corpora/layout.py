@@ -63,8 +63,10 @@ def folder_classes(places: set[Place], notes: list[str]) -> dict[Place, tuple[st
     kept = _without_masks(places.difference(strays), notes)
     spellings: dict[str, str] = {}
     paths: dict[Place, Place] = {}
-    for place in sorted(kept, key=lambda place: (splits.get(place) != "train", place)):
-        names = [n for at, n in enumerate(place) if at != depth and not PERSON_IN_NAME.match(n)]
+    for place in sorted(kept):
+        names = [name for at, name in enumerate(place) if at != depth]
+        # A patient's folder is no class, unless there is no other: `pT1` is a tumour's stage.
+        names = [name for name in names if not PERSON_IN_NAME.match(name)] or names
         # train/Dog and test/dog are one class, and so is dog/dog.
         names = [spellings.setdefault(fold(name), name.strip()) for name in names]
         paths[place] = tuple(dict.fromkeys(names))

@@ -78,7 +78,7 @@ class Data:
             if marked.any():
                 raise HarpError(
                     f"Every {split!r} row is listed in {self.folder / 'unreadable.csv'}. "
-                    "Mend the images, and run `harp encode --overwrite`."
+                    "Mend the images, and run `harp encode` again."
                 )
             table = self.folder / "rows.csv"
             raise HarpError(f"{table} has no {split!r} rows. Mark some in a 'split' column.")

@@ -55,9 +55,9 @@ def find_groups(
     that names a person does; without that, any other id that rows share.
     """
     given = _spelt(pd.Series("", table.index) if patients is None else patients)
-    ties = {"the patient, however it is spelt": given}
+    ties = {"their patient (in any spelling)": given}
     named = (given != "") & ("patient" in roles)
-    people, others = _signs(table, roles)
+    people, others = _signs(table, roles, labels)
     # A patient column in which nobody comes twice may only number the rows.
     unnamed = ~named | given.is_unique
     for name, values in people.items():
@@ -91,7 +91,7 @@ def find_groups(
 
 
 def _signs(
-    table: pd.DataFrame, roles: dict[str, str]
+    table: pd.DataFrame, roles: dict[str, str], labels: pd.Series
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
     """What names a person, and what is some other id: each row's value, under its description."""
     people, others = {}, {}
@@ -113,6 +113,7 @@ def _signs(
         while (top := paths.iloc[0].partition("/"))[1] and paths.str.startswith(top[0] + "/").all():
             paths = paths.str[len(top[0]) + 1 :]  # a folder that holds them all is nobody's
         found = _spelt(paths.map(lambda path: m[0] if (m := PERSON_IN_NAME.search(path)) else ""))
+        found = found.mask(found == _spelt(labels), "")  # such as the tumour stage `pT1`
         if found[found != ""].nunique() > 1:
             people[f"the person named in {name!r}"] = found
         others[f"the number that opens {name!r}"] = paths.str.extract(_LEADING_NUMBER)[0].fillna("")
