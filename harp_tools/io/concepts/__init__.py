@@ -6,6 +6,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
+from harp_tools.io.concepts.language import vocabulary
 from harp_tools.io.concepts.matcher import make_matcher
 from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.ontologies import load_ontology
@@ -28,8 +29,8 @@ def extract_concepts(
 ) -> pd.DataFrame:
     """Read ``id, text``; write and return ``id, concepts``, with names joined by ``|``.
 
-    A report with no usable section gets ``?``: unknown, not healthy. Doubted mentions count when
-    ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
+    A report with no usable section in English gets ``?``: unknown, not healthy. Doubted mentions
+    count when ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
     ``patterns``, or ``quickumls`` with the folder of its ``index``.
     """
     progress = progress or silent
@@ -43,9 +44,10 @@ def extract_concepts(
     check_keys(table["id"], reports)
     graph = load_ontology(ontology, progress=progress)
     match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
+    terms = vocabulary(graph)
     cells: list[str] = []
     for report in metered(table["text"].tolist(), progress, "Reading reports"):
-        if (text := findings_text(report)) is None:
+        if (text := findings_text(report, terms)) is None:
             cells.append("?")
         else:
             found = match(text).concepts(uncertain=uncertain == "present", negation=negation)
@@ -54,7 +56,7 @@ def extract_concepts(
     write_table(result, out)
     progress(
         f"{len(cells):,} reports: {cells.count(''):,} with no concept, and {cells.count('?'):,} "
-        f"with no usable section, marked '?'. Uncertain mentions count as {uncertain}, "
+        f"with no usable section in English, marked '?'. Uncertain mentions count as {uncertain}, "
         f"negated ones as {'absent' if negation else 'present'}."
     )
     return result

@@ -11,7 +11,7 @@ from harp_tools.io.concepts.words import NOUN_ENDING, spell_out, tokens
 __all__: list[str] = []
 
 _SENTENCE = re.compile(
-    r"\.(?<!\bvs\.)(?<!\be\.g\.)(?<!\be\.)(?<!\bdr\.)(?<!\bapprox\.)(?<!\.\.)"
+    r"\.(?<!\bvs\.)(?<!\be\.g\.)(?<!\be\.)(?<!\bdr\.)(?<!\bapprox\.)(?!(?<=\bneg\.) for)(?<!\.\.)"
     r"(?!\.|(?<=\d\.)\d|(?<=\b[ap]\.)m\b| no\.(?! ?\d))|;(?! no\.?$)|[!•]"
     r"| (?<![:=-] )\(?\d{1,2}[.)](?= [a-z])",
     re.IGNORECASE,

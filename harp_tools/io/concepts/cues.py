@@ -20,14 +20,27 @@ _PHRASES: dict[Rule, str] = {
     ("negated", "ahead"): "nor|neither|negative for|free of|free from|clear of|absence of|lack of"
     "|rather than|instead of|excludes|rules out|nothing to suggest|nothing to indicate|none of"
     "|fails to show|failed to show|fails to demonstrate|failed to demonstrate|fails to reveal"
-    "|nil|denies|devoid of|inconsistent with|not positive for",
+    "|nil|denies|devoid of|inconsistent with|not positive for"
+    # What only looks like a finding, or has not happened, is not on the image.
+    "|mimic|mimics|mimicking|simulate|simulates|simulating|imitates|imitating|masquerading as"
+    "|masquerades as|mistaken for|confused with|misread as|misinterpreted as|false impression of"
+    "|false appearance of|risk for|risk of|risks of|risk factor for|risk factors for|danger of"
+    "|risks include|prone to|susceptible to|vulnerable to|predisposes|predisposed|pseudo"
+    "|predispose the patient|predisposes the patient|predisposing"
+    "|predispose|predisposition|potential for|prevent|prevents|preventing|prevention of"
+    "|avoid|prophylaxis for|prophylaxis against|vaccinated against|family history|opposed to",
+    ("negated", "subject"): "risk|precautions|prophylaxis|prevention|vaccine|vaccination"
+    "|mimicked by|simulated by|is mimicked by|is simulated by",
     ("negated", "behind"): "none|not a feature",
     ("uncertain", "ahead"): "possible|possibly|may|might|could|questionable|question|questioned"
     "|suspicious for|suspicion|concerning for|concern for|worrisome for|suspect|equivocal"
     "|evaluate for|evaluation for|evaluation of|correlate for|correlate clinically for"
     "|differential|if|whether|perhaps|either|history of|possibility of|query"
     "|suggestive of|suggesting|suggest|suggests|assess for|look for|check for|uncertain for"
-    "|indeterminate for|inconclusive for|low probability of|low likelihood of|doubt",
+    "|indeterminate for|inconclusive for|low probability of|low likelihood of|doubt"
+    "|resembles|resembling|resemble|monitor for|monitored for|monitoring for|watch for|observe for"
+    "|screen for|screening for|surveillance for|in case of|in the event of|chance of"
+    "|should a|should an|should there be",
     ("uncertain", "behind"): "is possible|are possible|also possible|remains possible"
     "|may be present|might be present|could be present|unlikely|not likely"
     "|less likely|a consideration"
@@ -65,8 +78,16 @@ _VERDICTS: dict[str, Status] = {
     **dict.fromkeys(("absent", "denied", "undetectable", "undetected"), "negated"),
     **dict.fromkeys(("suspected", "doubtful"), "uncertain"),
 }
+_RELATIVES = word_set(
+    "mother father mom mum dad parent parents brother brothers sister sisters sibling siblings son"
+    " daughter twin uncle aunt cousin grandmother grandfather grandparent wife husband spouse"
+    " partner relative relatives family maternal paternal"
+)
+_HAD = word_set("had has have with died diagnosed treated suffered suffers developed history hx")
+_AFTER_A_RELATIVE = word_set("was were is also both who been once previously recently member s")
+_WHOSE = word_set("the his her their a patient s")
 _FIRST = {cue[0] for cue in _RULES}.union(
-    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, ("negative",)
+    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, _RELATIVES, ("negative",)
 )
 _WINDOW = 9
 
@@ -90,11 +111,15 @@ def cues(words: Sequence[str], starts: Container[int]) -> Iterator[Cue]:
 def _read(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, Rule] | None:
     if _neither_excluded(words, at):
         return at + 1, ("uncertain", "ahead")
+    if words[at] in ("mimic", "mimics") and at + 1 == len(words):  # "pneumothorax mimic"
+        return at + 1, ("negated", "subject")
     for end in range(min(at + _LONGEST, len(words)), at, -1):
         if rule := _RULES.get(tuple(words[at:end])):
             there = rule[1] == "behind" and _word(words, at - 1) == "there"
             return end, (rule[0], "ahead") if there else rule  # "there is possible edema"
     word, after = words[at], _word(words, at + 1)
+    if word in _RELATIVES:
+        return _of_a_relative(words, at)
     if word in _NEGATORS or word in _UNABLE:
         return _denied(words, at, starts)
     before = _modifiers(words, at)
@@ -131,6 +156,19 @@ def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[in
     if after in ("", ",", "and", "with", "bilaterally", "today") and (
         noun in starts or noun - 1 in starts
     ):
+        return at + 1, ("negated", "behind")
+    return None
+
+
+def _of_a_relative(words: Sequence[str], at: int) -> tuple[int, Rule] | None:
+    """Another person's finding: "mother was treated for pneumonia", "asthma in his father"."""
+    end = at + 1
+    while end < at + _WINDOW and _word(words, end) in _HAD | _AFTER_A_RELATIVE:
+        end += 1
+    if _HAD.intersection(words[at:end]) or _word(words, end) == ":":
+        return end, ("negated", "ahead")
+    before = [word for word in words[max(at - 4, 0) : at] if word not in _WHOSE]
+    if before[-1:] == ["in"] and _word(words, at + 1) not in ("s", "to"):
         return at + 1, ("negated", "behind")
     return None
 

@@ -26,6 +26,12 @@ _OPENERS = SIZES | word_set(
     "a an new increased increasing worsening improving continued possible possibly probable likely"
     " questionable placement insertion development interval just only"
 )
+# So do these, anywhere before the next: "removal of the tube and left residual pneumothorax".
+_STILL_THERE = word_set(
+    "residual remaining recurrent recurring recurrence ongoing continuing persisting persistence"
+    " lingering reaccumulating reaccumulated reaccumulation enlarging developing progressive"
+    " worsened improved decreased decreasing subsequent resultant resulting remnant leftover"
+)
 _AFTER_COMMA = _OPENERS | SIDES | {"with", "the"}
 _PREDICATES = VERBS | word_set("present absent unchanged stable again place situ show demonstrate")
 _GOVERNS = word_set("of for or any no that think believe suggest indicate if whether")
@@ -64,6 +70,7 @@ class _Clause:
         self.joints, self.predicates = self._at({",", "and"}), self._at(_PREDICATES)
         ahead = (cue for cue in found if cue.reach in ("ahead", "object"))
         self.denials = [cue.start for cue in ahead if cue.status == "negated"]
+        self.gone = [cue.end - 1 for cue in found if cue.reach == "object"]
         self.statements = sorted(
             {cue.start for cue in found if cue.status == "present"}
             | {n for n in self._at(_STATEMENTS | {"there"}) if words[n - 1] not in _GOVERNS}
@@ -119,7 +126,7 @@ class _Clause:
             return True
         if joint < self._next(self.denials, -1):  # "edema and a small effusion have resolved"
             return False
-        if words[joint + 1] in _OPENERS:
+        if words[joint + 1] in _OPENERS or self._outlasts(joint, end):
             return True
         if (verb := self._next(self.predicates, joint)) >= end:
             return False
@@ -129,6 +136,11 @@ class _Clause:
         if comma and joint == self.commas[0] and not is_modifier(words[joint - 1]):
             shared = shared and "present" not in predicate and joint >= self.ends[0]
         return not shared or words[joint + 1] == "the" or _last(self.predicates, joint) > 0
+
+    def _outlasts(self, joint: int, end: int) -> bool:
+        """Whether it says what is left after something went. "No edema, residual mass" may list."""
+        stated = self.words[joint + 1 : min(end, self._next(self.ends, joint))]
+        return joint > self._next(self.gone, -1) and not _STILL_THERE.isdisjoint(stated)
 
     def _joined(self, end: int) -> bool:
         word = self.words[end] if end < len(self.words) else ""

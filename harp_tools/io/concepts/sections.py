@@ -1,12 +1,13 @@
 """The part of a radiology report that says what the image shows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from harp_tools.io.concepts.clauses import clauses
 from harp_tools.io.concepts.headers import Kind, pieces
 from harp_tools.io.concepts.items import items, plain_lines
+from harp_tools.io.concepts.language import is_readable
 from harp_tools.io.concepts.wraps import LABEL, UNFINISHED
 
 __all__: list[str] = []
@@ -35,17 +36,19 @@ class _Section(NamedTuple):
     lines: list[str]
 
 
-def findings_text(text: str) -> str | None:
+def findings_text(text: str, terms: Container[str] = ()) -> str | None:
     """What the final report says of the image, unwrapped, with a blank line between items.
 
     That is its findings, its impression and what stands under a view's or an organ's name. Text
-    with no header of its own counts too, unless findings follow it. None if nothing is usable.
+    with no header of its own counts too, unless findings follow it. None if nothing is usable,
+    or if it is not English. `terms` is the `vocabulary` of an ontology other than ours.
     """
     if text.strip(" .\r\n").lower() in ("none", "nil"):  # under a header it means "no finding"
         return None
     sections = list(_sections(text))
     final = next((n for n, section in enumerate(sections) if section.kind == "final"), 0)
-    return _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
+    found = _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
+    return found if found and is_readable(found, terms) else None
 
 
 def _signs_off(sections: list[_Section], final: int) -> bool:

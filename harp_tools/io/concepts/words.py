@@ -10,11 +10,16 @@ _SHORT = {
     "cannot": "can not", "can't": "can not", "cant": "can not", "won't": "will not",
     "w/o": "without", "w/": "with", "r/o": "rule out", "s/p": "after", "h/o": "history of",
     "c/w": "consistent with", "there's": "there is", "neg": "negative", "&": "and",
-    "-ve": "negative", "+ve": "positive", "ø": "no",
+    "-ve": "negative", "–ve": "negative", "−ve": "negative", "+ve": "positive", "ø": "no",
+    "∅": "no", "zero": "no", "nought": "no", "fhx": "family history", "f/h": "family history",
 }  # fmt: skip
 _SHORTENED = re.compile(
     rf"(?<![\w/])(?:({'|'.join(map(re.escape, _SHORT))})"
     r"|(is|are|was|were|do|does|did|has|have|had|could|would|should)n'?t)(?![\w/])"
+)
+# A count of none: not a part of a number, a measure, or a grade.
+_ZERO = re.compile(
+    r"(?<![^\s(])(?<!day )(?<!pod )(?<!grade )(?<!stage )0(?= (?![cm]m\b|to\b)[a-z]{2}|$)"
 )
 
 
@@ -60,4 +65,5 @@ def tokens(text: str) -> list[str]:
 def spell_out(text: str) -> str:
     """In lower case, with contractions and shorthand in full: "isn't" gives "is not"."""
     lower = text.lower().replace("’", "'").replace("ʼ", "'").replace("´", "'").replace("`", "'")
+    lower = _ZERO.sub("no", lower)
     return _SHORTENED.sub(lambda m: _SHORT[m[1]] if m[1] else f"{m[2]} not", lower)
