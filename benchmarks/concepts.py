@@ -41,6 +41,8 @@ SHAPES = {
     "many answers on a line": " Nodule {}: no",
     "many boxes": " [ ] nodule {}",
     "many brackets and dashes": " nodule (a{}) - b ?",
+    "many shared nouns": " pleural and pericardial effusions of the {} rib or",
+    "many relatives and risks": " mother had risk of nodule {} and residual",
     "white space": " \n \t ",
 }
 
@@ -76,7 +78,8 @@ def growth(chest: Ontology, sizes: tuple[int, int] = (67_000, 271_000)) -> None:
         for size in sizes:
             text = "".join(part.format(size + n) for n in range(size // len(part.format(size))))
             match, start = make_matcher(chest), time.process_time()
-            match(findings_text(f"FINDINGS: No edema{text} effusion") or "")
+            report = f"FINDINGS: No edema{text} effusion"
+            match(findings_text(report) or report)  # time the matcher even if it is unreadable
             seconds.append(time.process_time() - start)
         print(f"{shape:26}", *(f"{s:7.2f}" for s in seconds), f"{seconds[1] / seconds[0]:6.1f}")
 

@@ -28,6 +28,7 @@ __all__: list[str] = []
 )
 @common.matcher_option
 @common.index_option
+@common.overwrite_option
 def concepts(**options: Any) -> None:
     """Find the concepts in a table of reports with the columns id and text."""
     from harp_tools.io.concepts import extract_concepts

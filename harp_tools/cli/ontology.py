@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import PATH, progress
+from harp_tools.cli.common import PATH, overwrite_option, progress
 
 __all__: list[str] = []
 
@@ -37,6 +37,7 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     help="UMLS types such as T047, or all. Default: findings, diseases, anatomy and devices.",
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Splits rows that have no split.")
+@overwrite_option
 def ontology(**options: Any) -> None:
     """Clean, convert or prune SOURCE: a UMLS folder, an OBO file or a table of edges."""
     from harp_tools.io.subgraph import build_ontology

@@ -12,10 +12,11 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import blaming, user_path, whole_file
+from harp_tools.io.files import blaming, user_path
 from harp_tools.io.ontologies import load_graph, root_notes
 from harp_tools.io.ontologies.obo import Graph, format_obo
 from harp_tools.io.ontologies.umls import read_umls
+from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import some, write_table
 
@@ -43,12 +44,14 @@ def build_ontology(
     sources: Collection[str] | None = None,
     semantic_types: Collection[str] | None = None,
     seed: int = 0,
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Built:
     """Write a UMLS folder, OBO file or edge table as an acyclic ``.obo`` or ``.csv``.
 
     With ``support``, a DATA folder, keep the concepts of at least ``min_support`` (50) training
     rows and their immediate parents. ``sources`` and ``semantic_types`` choose within UMLS.
+    Without ``overwrite``, ``out`` replaces only an unedited file that came from the same inputs.
     """
     progress = progress or silent
     target = user_path(out)
@@ -60,7 +63,10 @@ def build_ontology(
         raise HarpError(f"--min-support is {least}. Give 1 or more.")
     data = None if support is None else load_data(support, seed=seed, features=False)
 
-    with whole_file(target) as draft:  # opened first: a bad place must not cost a long read
+    rows = None if data is None else file_digest(data.folder / "rows.csv")
+    origin = [_source_digests(source), rows]
+    output = Output(out, "ontology", origin=origin, reads=[source, support], overwrite=overwrite)
+    with output.file() as draft:  # opened first: a bad place must not cost a long read
         graph = _read(source, sources, semantic_types, progress)
         progress(f"Checking {len(graph.concepts):,} concepts and {len(graph.edges):,} edges")
         with blaming(source):
@@ -134,6 +140,16 @@ def prune(ontology: Ontology, frequent: Iterable[int]) -> Ontology:
     concepts = [ontology.concepts[v] for v in kept]
     ids = {concept.id for concept in concepts}
     return Ontology(concepts, (e for e in ontology.edges if e.child in ids and e.parent in ids))
+
+
+def _source_digests(source: str | Path) -> list[str]:
+    """Of a file, or of the three tables that we read in a UMLS release, which holds far more."""
+    if source == "chest" or not (path := user_path(source)).exists():
+        return []
+    if not path.is_dir():
+        return [file_digest(path)]
+    tables = ("MRCONSO.*", "MRREL.*", "MRSTY.*")
+    return [file_digest(piece) for table in tables for piece in sorted(path.rglob(table))]
 
 
 def _read(

@@ -82,7 +82,7 @@ def ontologies(source, scratch):
 
     def read():
         for path in source.iterdir():
-            built = build_ontology(path, scratch / "out.obo")
+            built = build_ontology(path, scratch / "out.obo", overwrite=True)
             try:
                 assert len(load_ontology(scratch / "out.obo")) == len(built.ontology)
             except HarpError as error:
@@ -95,7 +95,7 @@ def ontologies(source, scratch):
 @reader
 def umls(source, scratch):
     write_umls(source)
-    return lambda: build_ontology(source, scratch / "out.obo")
+    return lambda: build_ontology(source, scratch / "out.obo", overwrite=True)
 
 
 @reader
@@ -105,7 +105,9 @@ def reports(source, scratch):
         '\nIMPRESSION:\n1) Catheter not seen."\n2,"CHEST, TWO VIEWS: Mass has resolved."\n'
     )
     ontology = write_ontology(source / "t.obo")
-    return lambda: extract_concepts(source / "reports.csv", scratch / "c.csv", ontology=ontology)
+    return lambda: extract_concepts(
+        source / "reports.csv", scratch / "c.csv", ontology=ontology, overwrite=True
+    )
 
 
 def preparing(corpus, source, scratch, *choices):

@@ -112,7 +112,7 @@ def test_command(tmp_path, flags, expected):
         ("id,text\n1,a\n1,b", "c.csv", {}, "line 3: the id '1' is also on line 2"),
         ("id,text\n,a", "c.csv", {}, "line 2: the id is blank"),
         ("id,text\n", "c.csv", {}, "no reports"),
-        ("id,text\n1,a", "r.csv", {}, "would replace the reports"),
+        ("id,text\n1,a", "r.csv", {}, "an input of this command"),
         ("id,text\n1,a", "c.csv", {"index": "x"}, "Only the quickumls matcher"),
         ("id,text\n1,a", "c.csv", {"matcher": "quickumls"}, "pip install .*quickumls"),
     ],
@@ -123,6 +123,23 @@ def test_mistakes_write_nothing(tmp_path, monkeypatch, content, out, options, me
     with pytest.raises(HarpError, match=message):
         extract_concepts(tmp_path / "r.csv", tmp_path / out, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == [content]
+
+
+def test_out_replaces_only_its_own_unedited_table(tmp_path):
+    source, out = tmp_path / "r.csv", tmp_path / "c.csv"
+    source.write_text("id,text\n1,Possible goiter.\n")
+    extract_concepts(source, out)
+    extract_concepts(source, out, uncertain="present")
+    (tmp_path / "rows.csv").write_text("mine")
+    with pytest.raises(HarpError, match="not an earlier"):
+        extract_concepts(source, tmp_path / "rows.csv")
+    source.write_text("id,text\n2,Asthma.\n")
+    with pytest.raises(HarpError, match="other inputs"):
+        extract_concepts(source, out)
+    assert out.read_text() == "id,concepts\n1,goiter\n"
+    arguments = [str(source), "--out", str(out), "--overwrite"]
+    CliRunner().invoke(concepts, arguments, catch_exceptions=False)
+    assert out.read_text() == "id,concepts\n2,asthma\n"
 
 
 def test_mentions_survive_a_round_trip_and_a_pruned_ontology(tmp_path):

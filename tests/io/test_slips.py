@@ -35,7 +35,7 @@ def test_accents_match_however_they_are_typed(write, tmp_path):
     write("rows.csv", f"id,concepts\na,{COMPOSED}\nb,{DECOMPOSED.upper()}\n")
     data = load_data(tmp_path, features=False)
     assert data.labels().matrix.shape == (2, 1) and not data.labels(ontology).unmapped
-    reports = write("r.csv", f"id,text\na,Un {DECOMPOSED}.\n")
+    reports = write("r.csv", f"id,text\na,An {DECOMPOSED}.\n")
     found = extract_concepts(reports, tmp_path / "c.csv", ontology=path)
     assert found["concepts"].tolist() == [COMPOSED]
 

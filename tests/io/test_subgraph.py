@@ -52,7 +52,7 @@ def test_a_long_cycle_loses_the_edge_that_points_down_from_the_root():
 
 
 def test_support_keeps_frequent_training_concepts_and_their_parents(full, data):
-    built = build_ontology(full, full, support=data)
+    built = build_ontology(full, full, support=data, overwrite=True)
     ontology = load_ontology(full)
     kept = ["pleural effusion", "heart finding", "thorax", "pleural finding", "chest finding"]
     effusion, heart, thorax, pleural, chest = (CUI[name] for name in kept)
@@ -84,7 +84,7 @@ def test_a_table_out_keeps_isolated_concepts(full, data, tmp_path):
 )
 def test_the_command_reports_what_it_drops(tmp_path, name, text):
     (path := tmp_path / name).write_text(text)
-    result = CliRunner().invoke(command, [str(path), "--out", str(path)])
+    result = CliRunner().invoke(command, [str(path), "--out", str(path), "--overwrite"])
     assert load_ontology(path).edges == (Edge("b", "a"),)
     for line in ("self-loops: 1", "duplicate edges: 1", "closed a cycle: 1", "a -> b"):
         assert line in result.stderr
@@ -108,5 +108,19 @@ def test_a_mistake_leaves_the_source_as_it_was(full, data):
         ({"source": data}, "no MRCONSO"),
     ]:
         with pytest.raises(HarpError, match=cause):
-            build_ontology(**{"source": full, "out": full, **options})
+            build_ontology(**{"source": full, "out": full, **options}, overwrite=True)
         assert (full.read_bytes(), sorted(full.parent.iterdir())) == before
+
+
+def test_out_spares_its_source_and_another_sources_result(tmp_path):
+    source, out = tmp_path / "edges.csv", tmp_path / "out.csv"
+    source.write_text("child,parent\na,b\n")
+    with pytest.raises(HarpError, match="an input of this command"):
+        build_ontology(source, source)
+    assert source.read_text() == "child,parent\na,b\n"
+    build_ontology(source, out)
+    build_ontology(source, out)
+    with pytest.raises(HarpError, match="other inputs"):
+        build_ontology("chest", out)
+    build_ontology("chest", out, overwrite=True)
+    assert "CXR:0001" in out.read_text()

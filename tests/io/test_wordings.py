@@ -43,6 +43,7 @@ Normal. | Cardiomegaly. | NAD | WNL | Negative. | Unremarkable. | Clear. | No ch
 Normal chest. | Nil acute. | No acute disease. | Lungs clear. | Normal CXR. | COPD. | CHF | OK
 Situs inversus. | Dextrocardia. | Pectus excavatum. | Bibasilar atelectasis. | Tiny apical PTX.
 Loculated hydropneumothorax. | Spiculated mass. | Hiatus hernia. | No acute process. | T7 fracture.
+Cavitating pneumonia. | No overt edema.
 Widespread metastases. | Satisfactory position. | Negative exam. | No interval change.
 Nodule seen en face. | Nodule of 500 μm. | The effusion was drained by Dr. Müller. | Non-acute.
 """
@@ -56,6 +57,8 @@ At risk for pneumothorax. | High risk of developing a pneumothorax. | Pneumothor
 Bullae predispose to pneumothorax. | Prone to pneumothorax. | Monitor for pneumothorax.
 A drain was placed to prevent pneumothorax. | Return in case of pneumothorax.
 Risks include bleeding and pneumothorax. | Should a pneumothorax develop, repeat the film.
+Mother, who had a pneumothorax, is well. | Father is known to have a pneumothorax.
+-ive for pneumothorax | Skin fold that looks like a pneumothorax.
 Bullae predispose the patient to pneumothorax.
 Mother had a pneumothorax. | His father was diagnosed with pneumothorax. | FHx pneumothorax.
 Sister with pneumothorax. | Family history of pneumothorax. | Pneumothorax in her brother.
@@ -80,11 +83,18 @@ Removal of the chest tube and recurrent pneumothorax. | Resolved edema and ongoi
 Resolution of the effusion and right apical remaining pneumothorax.
 Clearing of the edema, lingering pneumothorax. | Chest tube removed and residual pneumothorax.
 Removal of the drain and recurrence of the pneumothorax.
+Removal of the tube and residual pneumothorax or effusion.
 Residual pneumothorax and removal of the chest tube.
 """
 # A report, then what it states, and after a minus sign what it does not.
 STATED = """
 There is left lower lobe collapse.: lobar collapse, left lower lobe
+Left lower lobe consolidation and collapse.: lobar collapse, consolidation
+Risk of pneumothorax due to bullae.: bulla, -pneumothorax
+Rib and clavicle fracture.: rib fracture, clavicle fracture
+Raised right dome of diaphragm.: elevated diaphragm
+Raised left hemi-diaphragm.: elevated diaphragm
+Endotracheal as well as enteric tubes.: endotracheal tube
 Known right lung cancer.: lung cancer
 Complete left lung collapse.: atelectasis
 Right lung abscess.: lung abscess

@@ -10,6 +10,7 @@ from harp_tools.io.concepts.language import vocabulary
 from harp_tools.io.concepts.matcher import make_matcher
 from harp_tools.io.concepts.sections import findings_text
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, metered, silent
 from harp_tools.io.tables import check_keys, read_table, write_table
 
@@ -25,24 +26,27 @@ def extract_concepts(
     negation: bool = True,
     matcher: str = "patterns",
     index: str | Path | None = None,
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Read ``id, text``; write and return ``id, concepts``, with names joined by ``|``.
 
     A report with no usable section in English gets ``?``: unknown, not healthy. Doubted mentions
     count when ``uncertain`` is "present", and denied ones when ``negation`` is off. ``matcher`` is
-    ``patterns``, or ``quickumls`` with the folder of its ``index``.
+    ``patterns``, or ``quickumls`` with the folder of its ``index``. Without ``overwrite``, ``out``
+    replaces only an unedited table that came from the same reports and ontology.
     """
     progress = progress or silent
     if uncertain not in ("absent", "present"):
         raise HarpError(f"uncertain is {uncertain!r}. Choose absent or present.")
-    if Path(out).resolve() == Path(reports).resolve():
-        raise HarpError(f"Writing to {out} would replace the reports. Choose another file.")
     table = read_table(reports, ["id", "text"])
     if table.empty:
         raise HarpError(f"{reports} has no reports. Add a line for each, below the header.")
     check_keys(table["id"], reports)
     graph = load_ontology(ontology, progress=progress)
+    origin = [file_digest(reports), graph.concepts]
+    output = Output(out, "concepts", origin=origin, reads=[reports, ontology], overwrite=overwrite)
+    output.check()
     match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
     terms = vocabulary(graph)
     cells: list[str] = []
@@ -53,7 +57,8 @@ def extract_concepts(
             found = match(text).concepts(uncertain=uncertain == "present", negation=negation)
             cells.append("|".join(sorted(names[v] for v in found)))
     result = pd.DataFrame({"id": table["id"].tolist(), "concepts": cells})
-    write_table(result, out)
+    with output.file() as draft:
+        write_table(result, draft)
     progress(
         f"{len(cells):,} reports: {cells.count(''):,} with no concept, and {cells.count('?'):,} "
         f"with no usable section in English, marked '?'. Uncertain mentions count as {uncertain}, "

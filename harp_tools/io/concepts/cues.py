@@ -21,14 +21,19 @@ _PHRASES: dict[Rule, str] = {
     "|rather than|instead of|excludes|rules out|nothing to suggest|nothing to indicate|none of"
     "|fails to show|failed to show|fails to demonstrate|failed to demonstrate|fails to reveal"
     "|nil|denies|devoid of|inconsistent with|not positive for"
+    "|family history|opposed to",
     # What only looks like a finding, or has not happened, is not on the image.
-    "|mimic|mimics|mimicking|simulate|simulates|simulating|imitates|imitating|masquerading as"
+    (
+        "negated",
+        "object",
+    ): "mimic|mimics|mimicking|simulate|simulates|simulating|imitates|imitating|masquerading as"
     "|masquerades as|mistaken for|confused with|misread as|misinterpreted as|false impression of"
     "|false appearance of|risk for|risk of|risks of|risk factor for|risk factors for|danger of"
     "|risks include|prone to|susceptible to|vulnerable to|predisposes|predisposed|pseudo"
     "|predispose the patient|predisposes the patient|predisposing"
     "|predispose|predisposition|potential for|prevent|prevents|preventing|prevention of"
-    "|avoid|prophylaxis for|prophylaxis against|vaccinated against|family history|opposed to",
+    "|avoid|prophylaxis for|prophylaxis against|vaccinated against|exposure to|exposed to"
+    "|contact with",
     ("negated", "subject"): "risk|precautions|prophylaxis|prevention|vaccine|vaccination"
     "|mimicked by|simulated by|is mimicked by|is simulated by",
     ("negated", "behind"): "none|not a feature",
@@ -40,7 +45,8 @@ _PHRASES: dict[Rule, str] = {
     "|indeterminate for|inconclusive for|low probability of|low likelihood of|doubt"
     "|resembles|resembling|resemble|monitor for|monitored for|monitoring for|watch for|observe for"
     "|screen for|screening for|surveillance for|in case of|in the event of|chance of"
-    "|should a|should an|should there be",
+    "|should a|should an|should there be|worried about|counseled about|counselled about"
+    "|warned about|looks like|gives the appearance of|giving the appearance of",
     ("uncertain", "behind"): "is possible|are possible|also possible|remains possible"
     "|may be present|might be present|could be present|unlikely|not likely"
     "|less likely|a consideration"
@@ -81,10 +87,12 @@ _VERDICTS: dict[str, Status] = {
 _RELATIVES = word_set(
     "mother father mom mum dad parent parents brother brothers sister sisters sibling siblings son"
     " daughter twin uncle aunt cousin grandmother grandfather grandparent wife husband spouse"
-    " partner relative relatives family maternal paternal"
+    " grandma grandpa partner relative relatives family maternal paternal"
 )
 _HAD = word_set("had has have with died diagnosed treated suffered suffers developed history hx")
-_AFTER_A_RELATIVE = word_set("was were is also both who been once previously recently member s")
+_AFTER_A_RELATIVE = word_set(
+    "was were is also both who been once previously recently member s known to"
+)
 _WHOSE = word_set("the his her their a patient s")
 _FIRST = {cue[0] for cue in _RULES}.union(
     _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, _RELATIVES, ("negative",)
@@ -162,7 +170,7 @@ def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[in
 
 def _of_a_relative(words: Sequence[str], at: int) -> tuple[int, Rule] | None:
     """Another person's finding: "mother was treated for pneumonia", "asthma in his father"."""
-    end = at + 1
+    end = at + 1 + (words[at + 1 : at + 3] == [",", "who"])
     while end < at + _WINDOW and _word(words, end) in _HAD | _AFTER_A_RELATIVE:
         end += 1
     if _HAD.intersection(words[at:end]) or _word(words, end) == ":":

@@ -13,7 +13,7 @@ from harp_tools.io.concepts.wraps import CELL, LABEL, is_wrap
 __all__: list[str] = []
 
 _MARKER = re.compile(
-    r"(?:[-*+–—](?: |(?![vV][eE]\b)(?=[^\W\d_]))|[•·●○◦▪■‣►→] ?|o (?=[A-Z])"
+    r"(?:[-*+–—](?: |(?!(?i:i?ve)\b)(?=[^\W\d_]))|[•·●○◦▪■‣►→] ?|o (?=[A-Z])"
     r"|[(#]?\d{1,3}(?:\.?\)|\.(?!\d)|:(?= )| ?-(?= )) ?|\(?(?:[a-zA-Z]|[ivx]{2,4})[.)] )"
 )
 _BOX = re.compile(r"(\[ ?[xX✓✔+_-]? ?\]|\( \)|\([xX+-]\)|[☐□☑☒✓✔✅✗✘❌])")

@@ -13,7 +13,9 @@ from harp_tools.io.ontologies import load_ontology
 
 _LISTS = tomllib.loads(files(__package__).joinpath("language.toml").read_text(encoding="utf-8"))
 _ENGLISH, _SHARED, _FOREIGN = (word_set(_LISTS[name]) for name in ("english", "shared", "foreign"))
-_ENGLISH_ENDING = re.compile(r"[a-z]{3,}(?:ed|ly|ic|ous|ness|less|ity|ary|ory|ery|omy|phy|thy)")
+_ENGLISH_ENDING = re.compile(
+    r"[a-z]{3,}(?:ed|ly|ic|ous|[nl]ess|ity|[aeo]ry|omy|[pt]hy|(?:at|i[sz])ing)"
+)
 # A letter of another script, or the marks left by a wrong decoding. A lone Greek letter is a unit.
 _OTHER_SCRIPT = re.compile(r"(?=[^\W\d_])[\u0400-\u1dff\u2e80-\ufaff]|[\u0370-\u03ff\ufffd]{2}")
 

@@ -31,6 +31,7 @@ _STILL_THERE = word_set(
     "residual remaining recurrent recurring recurrence ongoing continuing persisting persistence"
     " lingering reaccumulating reaccumulated reaccumulation enlarging developing progressive"
     " worsened improved decreased decreasing subsequent resultant resulting remnant leftover"
+    " some now return chronic"
 )
 _AFTER_COMMA = _OPENERS | SIDES | {"with", "the"}
 _PREDICATES = VERBS | word_set("present absent unchanged stable again place situ show demonstrate")
@@ -120,13 +121,15 @@ class _Clause:
     def _stands_alone(self, joint: int, end: int) -> bool:
         """Whether the words from a comma or "and" to the next make a statement, not a list."""
         words, comma = self.words, self.words[joint] == ","
+        if self._outlasts(joint, end):
+            return True
         if joint + 1 == end or self._next(self.ors, joint) < self._next(self.denials, joint):
             return False
         if comma and words[joint + 1] in _AFTER_COMMA:
             return True
         if joint < self._next(self.denials, -1):  # "edema and a small effusion have resolved"
             return False
-        if words[joint + 1] in _OPENERS or self._outlasts(joint, end):
+        if words[joint + 1] in _OPENERS:
             return True
         if (verb := self._next(self.predicates, joint)) >= end:
             return False

@@ -16,7 +16,7 @@ _FILLERS = {
     *("the", "is", "are", "was", "were", "be", "been", "has", "have", "appear", "appears"),
     *("remain", "remains", "again", "still", "now", "also", "not", "may", "size", "stable"),
     *("mildly", "moderately", "markedly", "severely", "slightly", "minimally", "significantly"),
-    *("partially", "partly", "completely"),
+    *("partially", "partly", "completely", "partial", "complete"),
     "xxxx",  # OpenI's mark for a removed word
     *(":", "does", "do", "seem", "seems", "no", "longer"),
 }
@@ -25,7 +25,7 @@ _STATES = frozenset(("prominent", "tortuous", "borderline", "irregular", "ectati
 # What picks out one side, lobe or rib.
 _WHICH = re.compile(
     r"the|both|left|right|bilateral|sided|upper|middle|lower|entire|anterior|posterior|lateral"
-    r"|several|multiple|first|second|third|[a-z]{3,}th|\d\w*"
+    r"|dome|of|several|multiple|first|second|third|[a-z]{3,}th|\d\w*"
 )
 _JOINTS = word_set("and or nor / ,")
 _PLACES = word_set("in on at over overlying within along into to")
@@ -63,6 +63,12 @@ class Patterns:
                 found.update(self._reversed(words, stems, start))
             if key in self.prefixes:
                 found.update(self._before_shared_noun(words, stems, start))
+            # "Lower lobe consolidation and collapse", where "collapse" alone is no term.
+            if words[start + 2 : start + 3] in (["and"], ["or"], ["/"]) and start + 3 < len(words):
+                term = f"{key} {stems[start + 3]}"
+                bare = not (longest[start + 3] or _is_state(words[start + 3]))
+                if bare and longest[start + 1] and term in self.terms:
+                    found.add((start, start + 4, self.terms[term]))
         return sorted(found)
 
     def _longest(self, words: Sequence[str], stems: list[str], start: int) -> Span | None:
@@ -121,7 +127,8 @@ class Patterns:
         for n in range(joint + 1, min(joint + _MOST_SKIPPED, len(words))):
             if (term := f"{key} {stems[n]}") in self.terms:
                 links = _JOINTS.intersection(words[joint:n]) - {","}
-                shared = not noun or words[n][-1] == "s" or links != {"and"}
+                alike = not noun or stems[n - 1] in self.terms
+                shared = alike or words[n][-1] == "s" or links != {"and"}
                 if links and shared and words[n - 1] not in _JOINTS | SIDES:
                     yield start, n + 1, self.terms[term]
                 return

@@ -9,7 +9,7 @@ from harp_tools.io.concepts.words import SIDES, word_set
 #: Shorthand and everyday wordings, for any ontology that has a concept of the name. They are not
 #: in chest.obo, because stored runs hold a digest of its synonyms.
 WORDINGS = {
-    "enteric tube": "ngt|ogt|njt|og tube|nj tube|ng catheter|gastric tube|nasoenteric tube"
+    "enteric tube": "ngt|ngts|ogt|njt|og tube|nj tube|ng catheter|gastric tube|nasoenteric tube"
     "|nasojejunal tube|nasoduodenal tube|esophagogastric tube|ryles tube|ryle's tube|dobbhoff",
     "central venous catheter": "cvc|cvcs|cvl|cv line|cvp line|cv catheter|central catheter|ij line"
     "|ij catheter|jugular catheter|jugular venous catheter|subclavian catheter|hickman",
@@ -22,18 +22,18 @@ WORDINGS = {
     "pacemaker": "ppm",
     "ground-glass opacity": "ggo|ggos|ground glass|groundglass|groundglass opacity",
     "airspace disease": "airspace shadowing|air space shadowing",
+    "cardiomegaly": "cardiomegally",
     "pneumothorax": "ptx",
     "pneumonia": "pna",
     "heart failure": "ccf",
     "lobar collapse": "rul collapse|rml collapse|rll collapse|lul collapse|lll collapse"
     "|lingula collapse|lingular collapse",
-    "elevated diaphragm": "elevated hemi-diaphragm|diaphragm elevation|high hemidiaphragm"
-    "|high-riding hemidiaphragm",
+    "elevated diaphragm": "diaphragm elevation|high hemidiaphragm|high-riding hemidiaphragm",
     "pulmonary hemorrhage": "lung hemorrhage",
 }
 _SAME = {"opacification": "opacity", "raised": "elevated", "drain": "tube", "collapsed": "collapse"}
 _BRITISH = re.compile(
-    r"(?<=[hnpcl])a(?=e[dmc])|o(?=e(?:dem|soph))|(?<=[mlv]o)u(?=r)|(?<=[lrt]i)s(?=ed$|ation)"
+    r"(?<=[hnpcl])a(?=e[dmn])|o(?=e(?:dem|soph))|(?<=[mlv]o)u(?=r)|(?<=[lrt]i)s(?=ed$|ation)"
 )
 
 # Alone, these are findings of the lungs or pleura. Beside another site they are not.
@@ -43,9 +43,10 @@ _SITES = word_set(
     " subcutaneous breast axilla axillary muscle marrow brain cerebral subdural nasal sinus larynx"
     " laryngeal glottic subglottic thyroid adrenal liver hepatic spleen splenic renal bowel"
     " abdominal peritoneal retroperitoneal mesenteric pericardial pericardium myocardial fatty"
+    " mastoid ear eyelid orbital periorbital vocal cord facet scrotal hand foot feet"
 )
 # A nodule can be "of soft tissue", or lie in a cavity's wall, and be the lung's.
-_BODY_WALL = _SITES | word_set("tissue wall mucosal")
+_BODY_WALL = _SITES | word_set("tissue wall mucosal airway peripheral")
 _ELSEWHERE = {
     **dict.fromkeys(("effusion", "edema", "emphysema", "infiltration"), _BODY_WALL),
     **dict.fromkeys(("nodule", "nodularity", "granuloma", "fibrosis", "congestion"), _SITES),
@@ -68,13 +69,13 @@ def stem(word: str) -> str:
 def in_other_sense(words: Sequence[str], start: int, end: int) -> bool:
     """Whether the words around a match change its sense: "mass effect", "joint effusion"."""
     after = [stem(word) for word in words[end : end + 6]]
-    if words[end - 1] == "mass" and after[:1] == ["effect"]:
+    if words[end - 1] == "mass" and after[:1] in (["effect"], ["like"]):
         return True
     if end - start > 1 or not (sites := _ELSEWHERE.get(stem(words[start]))):
         return False
     before = [stem(word) for word in reversed(words[max(start - 3, 0) : start])]
-    if before[:1] not in (["and"], ["or"]) or "swelling" in before:
-        if next((word for word in before if word not in _AFTER_A_SITE), "") in sites:
-            return True
+    apart = before[:1] in (["and"], ["or"]) and "swelling" not in before
+    if not apart and next((word for word in before if word not in _AFTER_A_SITE), "") in sites:
+        return True
     site = next((word for word in after[1:] if word not in _BEFORE_A_SITE), "")
     return site in sites and after[0] in _PLACES

@@ -11,6 +11,8 @@ _SHORT = {
     "w/o": "without", "w/": "with", "r/o": "rule out", "s/p": "after", "h/o": "history of",
     "c/w": "consistent with", "there's": "there is", "neg": "negative", "&": "and",
     "-ve": "negative", "–ve": "negative", "−ve": "negative", "+ve": "positive", "ø": "no",
+    "-ive": "negative", "tb": "tuberculosis", "as well as": "and",
+    "hemi-diaphragm": "hemidiaphragm", "hemi-diaphragms": "hemidiaphragms",
     "∅": "no", "zero": "no", "nought": "no", "fhx": "family history", "f/h": "family history",
 }  # fmt: skip
 _SHORTENED = re.compile(
