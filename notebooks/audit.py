@@ -18,8 +18,10 @@
 # anchored dictionary, or <a href="../results/audit/comparison.html">a comparison</a> of three methods.
 
 # %% tags=["remove-cell"]
+from dataclasses import replace
 from typing import Optional
 
+from harp_tools.audit.page import render
 from harp_tools.io.portraits import stored
 from harp_tools.study.display import plots, portraits
 from harp_tools.study.display.prose import plain
@@ -34,6 +36,8 @@ seed: Optional[int] = None
 # %%
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from harp_tools.audit import audit, audit_folder, compare
 from harp_tools.study import Study, arm
@@ -59,6 +63,7 @@ result = audit(
     views=corpus.views[rows],
     columns={name: corpus.rows[name][rows] for name in corpus.covariates},
     features=corpus.features[rows],
+    norms=np.ones(len(run.dictionary.norms)),  # the paper's CFS, on the activations as they are
     min_support=study.preset.min_support,
 )
 
@@ -91,8 +96,8 @@ live, fvu, explained = (study.text("whole", metric) for metric in CFS[2:])
 study.table(
     "audit",
     ["cfs", "cfs_null", "to_inspect", "inspect_auroc", "reference_auroc"],
-    f"Each finding's fragmentation. The dictionary has {live} live atoms, an unexplained variance of "
-    f"{fvu}, and a target explained of {explained}.",
+    f"Each finding's fragmentation, on the activations as they are. The dictionary has {live} live "
+    f"atoms, an unexplained variance of {fvu}, and a target explained of {explained}.",
     rows={"item": "Finding"},
 )
 
@@ -146,8 +151,8 @@ if drawn := stored(corpus):
         "Four blurred average radiographs, each beside a map of what one atom changes.",
     )
 study.say(f"""
-    For {(result.concepts["follows"] != "").sum()} of the {len(result.concepts)} findings, one of the atoms
-    follows another column, such as the view, better than it tells the finding.
+    For {(result.concepts["follows"] != "").sum()} of the {len(result.concepts)} findings, an atom that
+    seems to tell the finding follows another column, such as the view, more closely.
 """)
 
 # %% [markdown]
@@ -178,7 +183,7 @@ study.say(f"""
 # ## The pages
 #
 # The two pages linked above come from these calls. They always use the bundled OpenI, so that no row of
-# yours reaches the book.
+# yours reaches the book. Unlike the tables above, they give CFS for unit-norm atoms.
 
 # %%
 enough = max(study.preset.atoms, 64)  # anchoring needs an atom for each concept
@@ -189,13 +194,13 @@ with TemporaryDirectory() as name:
         for number, one in enumerate(public.runs(method)):
             one.save(path := folder / f"{method}-{number}")
             saved.setdefault(arm(method).label, []).append(path)
-    audit_folder("openi", folder / "audit", dictionary=folder / "anchored-0", by="view")
+    whole = audit_folder("openi", folder / "audit", dictionary=folder / "anchored-0", by="view")
     compare("openi", folder / "comparison", dictionaries=saved)
-    pages = {n: (folder / n / "index.html").read_text("utf-8") for n in ("audit", "comparison")}
+    comparison = (folder / "comparison" / "index.html").read_text("utf-8")
 
 # %% tags=["remove-input"]
-for name, page in pages.items():
-    study.attach(f"{name}.html", page)
+study.attach("audit.html", render(replace(whole, samples=whole.samples[:0])))  # no examples folder
+study.attach("comparison.html", comparison)
 study.check("audit", "whole")
 study.save()
 

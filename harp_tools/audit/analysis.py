@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,22 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from harp_core import HarpError, sampling
+from harp_core import HarpError
 from harp_core._blocks import Matrix
 from harp_core.ontology import Ontology, membership
 from harp_tools.audit import atoms as described
 from harp_tools.audit import findings, fragmentation, probing
 from harp_tools.audit.codes import check_codes
-from harp_tools.audit.result import ATOMS, EXAMPLES, SUBGROUPS, Audit
+from harp_tools.audit.patients import LEAST, checked_groups, nameable
+from harp_tools.audit.patients import count as count_patients
+from harp_tools.audit.result import ATOMS, SUBGROUPS, Audit
 from harp_tools.audit.rows import choose_rows, splits
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.progress import Progress, silent
 
 __all__: list[str] = []
 
-DOMINANT, ILLUSTRATED, NEIGHBOURS, MOST_GROUPS = 5, 3, 5, 20
+DOMINANT, NEIGHBOURS = 5, 5
 Column = Sequence[object] | np.ndarray
 
 
@@ -40,6 +43,7 @@ def audit(
     groups: Column | None = None,
     views: Column | None = None,
     ids: Column | None = None,
+    pictured: Column | None = None,
     columns: Mapping[str, Column] | None = None,
     norms: np.ndarray | None = None,
     decoder: np.ndarray | None = None,
@@ -56,11 +60,12 @@ def audit(
     ``patients``, ``split`` (train, val or test), ``groups`` (to compare), ``ids`` and ``known``
     (false to leave a row out) have a value for each row. ``on`` names the split to score: by
     default test, or all where there is no ``split``. The reference probe reads the (n, m)
-    ``features``, or else all atoms. Activations are multiplied by the (d,) decoder ``norms``, if
-    those are given. The null keeps each concept's mix of the rows' ``views``.
+    ``features``, or else all atoms. The null keeps each concept's mix of the rows' ``views``.
+    Atoms are also scored against ``columns``, such as age. Examples prefer ``pictured`` rows.
 
-    Atoms are also scored against ``columns``, such as age. The (d, m) ``decoder`` finds each one's
-    nearest atoms, which without it are those that fire with it.
+    ``cfs`` is that of unit-norm atoms, given the (d, m) ``decoder`` or its (d,) ``norms``. With
+    neither, it is ``cfs_raw``, and atoms are chosen as if all had the same mean when they fire.
+    The ``decoder`` also finds each atom's nearest, which without it are those that fire with it.
 
     ``trained`` is true for the rows that trained the dictionary. They and their patients' other
     rows are scored only if ``on`` asks for them, and never test a probe.
@@ -82,32 +87,41 @@ def audit(
     if split is None:
         parts = np.where(seen, "train", parts)
     rows, on, warnings = choose_rows(parts, usable, seen, on, drawn=split is None)
-    group = checked_groups(_column(groups, "groups", np.full(count, ""))[rows])
+    who = people[rows]
+    group, group_notes = checked_groups(_column(groups, "groups", np.full(count, ""))[rows], who)
     view = _column(views, "views", np.full(count, "")).astype(str)[rows]
+    if decoder is not None:
+        if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != np.shape(codes)[1:]:
+            raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
+        norms = np.linalg.norm(decoder, axis=1) if norms is None else norms
     every = check_codes(codes, usable, norms)
     others = {n: _column(c, n, np.full(count, ""))[rows] for n, c in (columns or {}).items()}
-    if decoder is not None and (np.ndim(decoder) != 2 or len(decoder) != len(every.weights)):
-        raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
-    supported = sampling.supported(marks[rows], min_support)
+    supported, concept_notes = nameable(marks, people, usable, rows, min_support)
+    rare = set(np.array(names, object)[count_patients(marks[usable], people[usable]) < LEAST])
     marks, names = marks[:, supported], [str(names[v]) for v in supported]
-    z, y, who = every[rows], marks[rows], people[rows]
+    z, y = every[rows], marks[rows]
 
-    mass, support, members = z.mass(y), y.sum(axis=0), y.T.tocsr()
+    mass = z.mass(y)
     low, high = fragmentation.limits(z, y, mass, who, seed, progress)
     concepts = pd.DataFrame(
         {
             "concept": names,
-            "support": support,
-            "patients": np.diff((members @ membership(who[:, None], len(people))).indptr),
+            "support": y.sum(axis=0),
+            "patients": count_patients(y, who),
             "cfs": fragmentation.effective_atoms(mass),
             "cfs_low": low,
             "cfs_high": high,
             "cfs_null": fragmentation.null(z, y, who, view, seed, progress),
+            "cfs_raw": fragmentation.effective_atoms(z.raw().mass(y)),
         }
     )
     firing = z.firing()
-    rates, dominant = firing / len(rows), fragmentation.dominant(mass, DOMINANT)
-    warnings += fragmentation.cautions(concepts, mass, rates)
+    rates = firing / len(rows)
+    warnings += concept_notes + fragmentation.cautions(concepts, mass, rates)
+    if norms is None:  # bare codes have no scale that could be trusted
+        every = replace(every, weights=every[usable].levelled().weights)
+        mass = every[rows].mass(y)
+    dominant = fragmentation.dominant(mass, DOMINANT)
 
     probed = probing.unprobed(len(names), "not computed: probes were turned off")
     if probes:
@@ -122,46 +136,43 @@ def audit(
     heavy = _pairs(dominant, names)
     selective = _pairs([cell.split("|") if cell else [] for cell in probed.pop("tried")], names)
     selective["counted"] = probed["atoms_to_inspect"].notna().to_numpy()[selective["v"]]
+    concepts = concepts.join(probed)
+    # The dominant atoms are picked on the scored rows, and the selective ones on the other splits.
+    tries = max((firing > 0).sum() / DOMINANT, 1)
+    named = [
+        selective.assign(
+            tries=1 if on == "test" else tries,
+            counted=findings.confirmed(concepts).to_numpy()[selective["v"]],
+        ),
+        heavy.assign(tries=tries, counted=False),
+    ]
     found = described.views(
         z,
         y,
         names,
-        pd.concat([selective, heavy]),
+        pd.concat(named),
         firing=firing,
         patients=who,
         ids=row_ids[rows],
+        pictured=_column(pictured, "pictured", np.ones(count)).astype(bool)[rows],
         columns=others,
         decoder=decoder,
-        atom_names=atom_names or {},
+        atom_names={j: name for j, name in (atom_names or {}).items() if name not in rare},
         progress=progress,
     )
-    examples = _examples(heavy, found.samples, y)
-    del found.samples["row"]
-    rivals = described.confounded(found.detections, found.tracks)
-    follows = (
-        rivals.drop_duplicates(["concept", "column"]).groupby("concept")["column"].agg("|".join)
-    )
-    concepts = concepts.join(probed).assign(follows=follows.reindex(names, fill_value="").tolist())
+    rivals = found.confounders.drop_duplicates(["concept", "column"])
+    follows = rivals.groupby("concept")["column"].agg("|".join)
+    concepts["follows"] = follows.reindex(names, fill_value="").tolist()
     concepts["ontology_id"] = "" if ontology is None else concept_ids(ontology, names, given=True)
-    for column, own in rivals.groupby("column", sort=False):
-        marked = findings.these(concepts["concept"], concepts["concept"].isin(own["concept"]))
-        warnings.append(
-            f"For {marked}, a named atom follows the column {column!r} better than it tells the "
-            "concept. What it shows may be that column, and not the finding."
-        )
+    warnings += findings.cautions(concepts, rivals)
     subgroups = pd.DataFrame(columns=SUBGROUPS)
     if groups is not None:
         subgroups = fragmentation.subgroups(z, y, names, who, group, seed, progress)
-        if subgroups["size"].isna().any():
-            warnings.append(
-                f"A subgroup with fewer than {fragmentation.LEAST} patients of a concept "
-                "is left out of that concept's comparison."
-            )
+        warnings += group_notes + fragmentation.left_out(subgroups)
     return Audit(
         title=title,
         concepts=concepts,
         atoms=_with_shares(heavy, mass).merge(found.detections, "left", ["concept", "atom"])[ATOMS],
-        examples=examples,
         neighbours={} if ontology is None else neighbours(ontology, names),
         subgroups=subgroups,
         summary={
@@ -170,12 +181,13 @@ def audit(
             "split": on,
             "atoms": len(rates),
             "live": int((rates > 0).sum()),
-            "always_on": int((rates >= fragmentation.ALWAYS_ON).sum()),
+            "always_on": int((rates > fragmentation.ALWAYS_ON).sum()),
             **dict.fromkeys(("fvu", "encoder", "portraits_explained")),
             "nearest_by": "activations" if decoder is None else "decoder rows",
-            "scaling": "activations as given"
+            "unit_atoms": norms is not None,
+            "scaling": "activations as given, since there are no decoder norms"
             if norms is None
-            else "activations multiplied by their atoms' decoder norms",
+            else "unit-norm atoms: activations multiplied by their atoms' decoder norms",
         },
         warnings=warnings,
         selective=selective.drop(columns="v"),
@@ -193,14 +205,6 @@ def _pairs(atoms: Sequence[Any], names: Sequence[str]) -> pd.DataFrame:
 def _with_shares(pairs: pd.DataFrame, mass: sparse.csr_array) -> pd.DataFrame:
     v, atoms = pairs["v"].to_numpy(), pairs["atom"].to_numpy()
     return pairs.assign(share=mass[v, atoms] / mass.sum(axis=1)[v] if len(v) else 0.0)
-
-
-def _examples(pairs: pd.DataFrame, samples: pd.DataFrame, labels: sparse.csr_array) -> pd.DataFrame:
-    """The strongest rows of each concept's heaviest atoms."""
-    strong = samples.loc[samples["kind"] == "strong", ["atom", "id", "activation", "image", "row"]]
-    found = pairs.groupby("v").head(ILLUSTRATED).merge(strong, on="atom")
-    has = labels[found["row"].to_numpy(), found["v"].to_numpy()] if len(found) else False
-    return found.assign(has_concept=has)[EXAMPLES]
 
 
 def concept_ids(ontology: Ontology, names: Sequence[str], *, given: bool) -> list[str]:
@@ -252,13 +256,3 @@ def _column(values: Column | None, name: str, default: np.ndarray) -> np.ndarray
             "Give one value for each row."
         )
     return column
-
-
-def checked_groups(values: np.ndarray) -> np.ndarray:
-    groups = np.where(pd.isna(values), "", values.astype(str))
-    if (count := len(set(groups.tolist()) - {""})) > MOST_GROUPS:
-        raise HarpError(
-            f"There are {count:,} subgroups, and at most {MOST_GROUPS} can be compared. "
-            "Merge them into bands, such as decades of age."
-        )
-    return groups

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import Audit
 
 __all__: list[str] = []
@@ -13,7 +14,7 @@ MOST_NAMED = 30
 def concentrated(concepts: pd.DataFrame) -> pd.Series:
     """Whether a concept's CFS is clearly below that of random sets."""
     chance = concepts["cfs_null"]
-    return (concepts["cfs"] < 0.95 * chance) & ~(concepts["cfs_high"] >= chance)
+    return (concepts["cfs"] < 0.95 * chance) & (concepts["cfs_high"] < chance)
 
 
 def confirmed(concepts: pd.DataFrame) -> pd.Series:
@@ -23,9 +24,10 @@ def confirmed(concepts: pd.DataFrame) -> pd.Series:
 
 def sentences(audit: Audit) -> list[str]:
     concepts, lines = audit.concepts, []
+    marked = concepts["follows"] != ""
     total = f"the {len(concepts):,} concept{'s' * (len(concepts) > 1)}"
     if concepts["reference_auroc"].notna().any():
-        counts, good = concepts["atoms_to_inspect"], confirmed(concepts)
+        counts, good = concepts["atoms_to_inspect"], confirmed(concepts) & ~marked
         lines.append(
             f"Of {total}, {good.sum():,} can be recognised from a few atoms, and "
             f"{(good & (counts == 1)).sum():,} from one."
@@ -46,12 +48,14 @@ def sentences(audit: Audit) -> list[str]:
         .div(concepts["cfs_null"], axis=0)
         .dropna(subset="cfs")
     )
+    gathered = concentrated(concepts)
     lines.append(
-        f"For {concentrated(concepts).sum():,} of {total}, the activity is gathered into clearly "
+        f"For {gathered.sum():,} of {total}, the activity is gathered into clearly "
         "fewer atoms than in studies picked at random."
     )
-    if len(ratios) > 1 and ratios["cfs"].min() < 1:
-        first = ratios.index[int(ratios["cfs"].argmin())]
+    # Without decoder norms, the atoms' arbitrary scales would decide the order.
+    if audit.summary["unit_atoms"] and len(ratios) > 1 and gathered.any():
+        first = ratios["cfs"][gathered].idxmin()
         level = int((~(ratios["cfs_low"] > ratios["cfs_high"][first])).sum()) - 1
         lines[-1] += (
             f" The furthest below random is {concepts['concept'][first]}, by "
@@ -62,13 +66,31 @@ def sentences(audit: Audit) -> list[str]:
                 else "."
             )
         )
-    if (marked := concepts["follows"] != "").any():
+    if marked.any():
         columns = concepts["follows"][marked].str.split("|").explode().value_counts().index
         lines.append(
-            f"For {marked.sum():,} of {total}, an atom named here follows something else better "
-            f"than the concept: {', '.join(columns)}."
+            f"For {marked.sum():,} of {total}, an atom that seems to tell it follows something "
+            f"else more closely: {', '.join(columns)}. None of those counts as recognised."
         )
     return lines
+
+
+def cautions(concepts: pd.DataFrame, confounders: pd.DataFrame) -> list[str]:
+    """Which concepts may be confounded, and which have too few patients for an interval."""
+    names = concepts["concept"]
+    found = [
+        f"For {these(names, names.isin(own['concept']))}, an atom follows the column {column!r} "
+        "more closely than the concept. What it shows may be that column, and not the finding."
+        for column, own in confounders.groupby("column", sort=False)
+    ]
+    few = concepts["patients"] < LEAST
+    few |= concepts["atoms_to_inspect"].notna() & concepts["inspect_auroc_low"].isna()
+    if few.any():
+        found.append(
+            f"Intervals are missing for {few.sum():,} of {len(few):,} concepts, as fewer than "
+            f"{LEAST} scored or tested patients have them, or lack them: {these(names, few)}."
+        )
+    return found
 
 
 def these(names: pd.Series, chosen: np.ndarray | pd.Series) -> str:

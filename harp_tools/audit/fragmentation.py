@@ -177,7 +177,7 @@ def cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) 
             "make CFS low, though they fire whether or not the concept is there."
         )
     silent_here = concepts["cfs"].isna()
-    if (alike := ~concentrated(concepts) & ~silent_here).any():
+    if (alike := ~concentrated(concepts) & concepts["cfs_high"].notna()).any():
         found.append(
             f"For {these(names, alike)}, CFS is not clearly below its null, the score of as many "
             "rows picked at random. There it describes the dictionary as a whole, and is no sign "

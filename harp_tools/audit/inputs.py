@@ -14,7 +14,8 @@ from harp_core._blocks import CHUNK, Matrix, chunks, read_rows
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
 from harp_tools.io.data import Data
-from harp_tools.io.files import user_path
+from harp_tools.io.files import digest, user_path
+from harp_tools.io.outputs import file_digest
 from harp_tools.io.progress import Meter, Progress
 
 __all__: list[str] = []
@@ -141,6 +142,13 @@ def unchanged(data: Data, codes: str | Path | None) -> Iterator[None]:
         check()
         raise
     check()
+
+
+def content_digest(data: Data) -> str:
+    """Identifies the rows and features, whatever the seed, and also if some features are NaN."""
+    features = data.folder / "features.npy"
+    stored = file_digest(features) if data.features.shape[1] else None
+    return digest([data.rows.to_csv(index=False), stored])
 
 
 def shareable_notes(data: Data) -> list[str]:

@@ -18,22 +18,57 @@ headings.forEach((heading, column) => {
   });
 });
 
-const large = document.getElementById("large");
-document.addEventListener("click", (event) => {
-  const button = event.target.closest(".studies button");
-  if (!button) return;
-  large.querySelector("use").setAttribute("href", button.querySelector("use").getAttribute("href"));
-  large.querySelector("span").textContent = button.parentElement.textContent;
-  large.showModal();
-});
-
 const atoms = document.querySelector("#atoms[data-packed]");
-if (atoms) {
+async function unpack() {
   const bytes = Uint8Array.from(atob(atoms.dataset.packed), (letter) => letter.charCodeAt(0));
   const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  new Response(text).text().then((views) => {
-    atoms.insertAdjacentHTML("beforeend", views);
-    delete atoms.dataset.packed;
-    if (location.hash.startsWith("#atom-")) location.replace(location.hash);
-  });
+  atoms.insertAdjacentHTML("beforeend", await new Response(text).text());
+  delete atoms.dataset.packed;
+}
+const unpacked = atoms ? unpack().then(backToAtom) : null;
+
+// New content above the atom in the address would leave the reader somewhere else.
+function backToAtom() {
+  if (location.hash.startsWith("#atom-")) location.replace(location.hash);
+}
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const large = document.getElementById("large");
+addEventListener("hashchange", () => large.close());
+
+function example(study) {
+  const activation = study.kind === "miss" ? "" : `(${Number(study.activation.toPrecision(3))}) `;
+  const words = ` ${study.id} ${activation}${study.has_concept ? "✓" : "✗"}`;
+  const item = element("li", {}, element("b", {}, study.kind), words);
+  if (study.problem) item.prepend(element("i", {}, study.problem));
+  if (!study.image) return item;
+  const image = { loading: "lazy", src: `examples/${study.image}`, alt: `Study ${study.id}` };
+  function onclick() {
+    large.querySelector("div").replaceChildren(element("img", image));
+    large.querySelector("span").textContent = item.textContent;
+    large.showModal();
+  }
+  const ariaLabel = `Enlarge study ${study.id}`;
+  item.prepend(element("button", { ariaLabel, onclick }, element("img", image)));
+  return item;
+}
+
+// Called by examples/examples.js, if that folder is beside the page.
+async function showExamples(studies, notes) {
+  await unpacked;
+  const about = document.getElementById("about-examples");
+  about.hidden = document.getElementById("privacy").hidden = false;
+  about.after(...notes.map((note) => element("p", { className: "note" }, note)));
+  for (const [atom, own] of Object.entries(studies)) {
+    document.getElementById(`atom-${atom}`).append(
+      element("p", {}, `Examples; ✓ has ${own[0].concept}, and ✗ has not.`),
+      element("ul", { className: "studies" }, ...own.map(example)),
+    );
+  }
+  backToAtom();
 }

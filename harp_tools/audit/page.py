@@ -1,11 +1,10 @@
-"""An audit as one HTML page, which needs no other file and no network."""
+"""An audit as one HTML page, which needs no network and holds nothing of any one row."""
 
 import gzip
 from base64 import b64encode
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
@@ -13,7 +12,6 @@ from PIL import Image
 
 from harp_core.inspection import SELECTIVE
 from harp_tools.audit import findings
-from harp_tools.audit.atoms import confounded
 from harp_tools.audit.result import Audit
 from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io import pages
@@ -21,22 +19,11 @@ from harp_tools.io.portraits import LABEL
 
 __all__: list[str] = []
 
-#: Pixels along an image's longer side. It is stored once, and shown small until it is opened.
-SIDE = 768
-#: Decoding images is the slow part, and a radiograph adds about 40 kB to the page.
-MAX_IMAGES = 800
 #: Past this many atoms, their views are stored compressed, and the page's script unpacks them.
 UNPACKED = 600
 NAMED_POINTS = 8
 
 Row = dict[Any, Any]
-
-
-class Pictures(NamedTuple):
-    jpegs: list[str]  # base64
-    places: dict[str, int]  # a path's place in `jpegs`
-    problems: dict[str, str]  # why a path has none
-    notes: list[str]
 
 
 def render(audit: Audit) -> str:
@@ -47,11 +34,10 @@ def render(audit: Audit) -> str:
         # Anchors are positions, because a label can hold anything.
         anchor=[f"concept-{place + 1}" for place in range(len(audit.concepts))],
     )
-    concepts, pictures = table.to_dict("records"), _pictures(audit)
+    concepts = table.to_dict("records")
     shared = {
         "anchors": dict(zip(table["concept"], table["anchor"], strict=True)),
         "named": dict(zip(audit.profiles["atom"], audit.profiles["name"], strict=True)),
-        "pictures": pictures,
     }
     views = _views(audit, shared)
     packed = gzip.compress("".join(views[UNPACKED:]).encode(), 4, mtime=0)
@@ -66,7 +52,6 @@ def render(audit: Audit) -> str:
         plot=_plot(concepts),
         views=Markup("".join(views[:UNPACKED])),
         packed=b64encode(packed).decode() if views[UNPACKED:] else "",
-        side=SIDE,
         selective=SELECTIVE,
         **shared,
     )
@@ -88,7 +73,8 @@ def _texts(table: pd.DataFrame, form: str, *columns: str) -> list[str]:
 
 
 def _scored(table: pd.DataFrame) -> list[str]:
-    return _texts(table, "{:.2f} ({:.2f} to {:.2f})", "auroc", "low", "high")
+    texts = _texts(table, "{:.2f} ({:.2f} to {:.2f})", "auroc", "low", "high")
+    return [text.replace("– to –", "too few patients") for text in texts]
 
 
 def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
@@ -103,9 +89,11 @@ def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
     again = roles.duplicated(["concept", "atom"])
     roles = roles[~again].merge(roles[again], "left", ["concept", "atom"], suffixes=("", "_too"))
     roles["role"] += ("; " + roles["role_too"].astype(object)).fillna("")
-    rivals = confounded(audit.detections, audit.tracks).drop_duplicates(["concept", "atom"])
+    rivals = audit.confounders.drop_duplicates(["concept", "atom"])
     rivals = rivals[["concept", "atom"]].assign(
-        rival=_texts(rivals, "{:.2f}", "auroc"), column=rivals["column"], value=rivals["value"]
+        rival=_texts(rivals, "AUROC {:.2f}; {:.0%} of its firing", "auroc", "share"),
+        column=rivals["column"],
+        value=rivals["value"],
     )
     found = roles.merge(audit.detections, on=["concept", "atom"]).merge(
         rivals, "left", ["concept", "atom"]
@@ -122,23 +110,22 @@ def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
 
 def _views(audit: Audit, shared: dict[str, Any]) -> list[str]:
     """Each atom's part of the page."""
-    found, tracks, samples = audit.detections, audit.tracks, audit.samples
+    found, tracks = audit.detections, audit.tracks[audit.tracks["low"] > 0.5]
+    clear = found[(found["low"] > 0.5) | (found["high"] < 0.5)]
     parts = {
-        "detects": found[["atom", "concept"]].assign(
-            auroc=_scored(found), inverse=found["high"] < 0.5
+        "concepts": found.loc[found["named"], ["atom", "concept"]],
+        "detects": clear[["atom", "concept"]].assign(
+            auroc=_scored(clear), inverse=clear["high"] < 0.5
         ),
-        "tracks": tracks[["atom", "column", "value"]].assign(auroc=_scored(tracks)),
-        "samples": samples[["atom", "kind", "id", "concept", "has_concept", "image"]].assign(
-            activation=_texts(samples, "{:.3g}", "activation")
+        "tracks": tracks[["atom", "column", "value"]].assign(
+            auroc=_scored(tracks), share=_texts(tracks, "{:.0%}", "share")
         ),
         "nearest": audit.nearest[["atom", "other"]].assign(
             cosine=_texts(audit.nearest, "{:.2f}", "cosine")
         ),
     }
     grouped = [_by(table, "atom") for table in parts.values()]
-    view = pages.macros(
-        Path(__file__).with_name("atom.html.j2"), label=LABEL, side=SIDE, **shared
-    ).view
+    view = pages.macros(Path(__file__).with_name("atom.html.j2"), label=LABEL, **shared).view
     portraits = {
         atom: pages.jpeg(Image.fromarray(drawn)) for atom, drawn in audit.portraits.items()
     }
@@ -160,31 +147,3 @@ def _plot(concepts: list[Row]) -> dict[str, Any]:
     furthest = sorted(points, key=lambda point: -abs(point[2]["excess"]))[:NAMED_POINTS]
     names = labelled((across, up, row["concept"]) for across, up, row in furthest)
     return {"x": x, "y": y, "points": points, "names": names}
-
-
-def _pictures(audit: Audit) -> Pictures:
-    """One image for each file, however many atoms show it."""
-    shown = audit.samples[audit.samples["image"] != ""]
-    # Every atom's first study of each kind goes before any second, so that the limit falls evenly.
-    turn = shown.groupby(["atom", "kind"]).cumcount() + (shown["kind"] != "strong") / 2
-    paths = shown["image"].iloc[turn.to_numpy().argsort(kind="stable")].unique().tolist()
-    pictures = Pictures([], {}, {}, [])
-    with ThreadPoolExecutor(4) as pool:
-        read = pool.map(lambda path: pages.picture(path, SIDE), paths[:MAX_IMAGES])
-        for path, (jpeg, problem) in zip(paths, read, strict=False):
-            if problem:
-                pictures.problems[path] = problem
-            else:
-                pictures.places[path] = len(pictures.jpegs)
-                pictures.jpegs.append(jpeg)
-    if pictures.problems:
-        pictures.notes.append(
-            f"{len(pictures.problems):,} of {len(paths):,} images could not be read. "
-            "Their studies are listed with the reason."
-        )
-    if len(paths) > MAX_IMAGES:
-        pictures.notes.append(
-            f"To keep the page small, {len(paths) - MAX_IMAGES:,} of {len(paths):,} images are "
-            "left out, from the end of each atom's examples."
-        )
-    return pictures

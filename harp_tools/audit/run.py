@@ -1,31 +1,45 @@
 """The audit from files to files."""
 
+import os
+from contextlib import ExitStack
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from harp_core import HarpError, sampling
+from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import analysis, page
-from harp_tools.audit.atoms import Views
-from harp_tools.audit.inputs import encode, errors, group_column, load_codes, unchanged
+from harp_tools.audit import analysis, examples, page
+from harp_tools.audit.inputs import (
+    content_digest,
+    encode,
+    errors,
+    group_column,
+    load_codes,
+    shareable_notes,
+    unchanged,
+)
 from harp_tools.audit.origin import Origin, trace
+from harp_tools.audit.patients import nameable
 from harp_tools.audit.result import Audit
 from harp_tools.audit.rows import choose_rows
-from harp_tools.io import portraits
+from harp_tools.io import pages, portraits
 from harp_tools.io.checkpoints import ABOUT, load_dictionary
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import claimed_folder, read_json, user_path, whole_folder, write_json
+from harp_tools.io.files import read_json, user_path, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
 __all__: list[str] = []
 
 KIND = "audit"
+#: The tables that hold nothing of any one row.
+TABLES = ("atoms", "selective", "profiles", "detections", "tracks", "confounders", "nearest")
 #: Each adds about 4 kB to the page.
 MOST_PORTRAITS = 400
 
@@ -44,39 +58,49 @@ def audit_folder(
     unit_atoms: bool = False,
     allow_other_encoder: bool = False,
     seed: int = 0,
+    overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Audit:
     """Audit a dictionary, or its codes, on a DATA folder; write the page and tables to ``out``.
 
     Give either the folder of a ``dictionary`` or a file of ``codes``. ``split`` names the rows to
     score: by default the test rows, or all where there is no split, less any that are known to have
-    trained the dictionary. ``by`` is a column of subgroups to compare. ``unit_atoms`` multiplies
-    activations by the decoder's norms. Features from another encoder than the dictionary's are
-    refused, unless ``allow_other_encoder``.
+    trained the dictionary. ``by`` is a column of subgroups to compare. Features from another
+    encoder than the dictionary's are refused, unless ``allow_other_encoder``. Its atoms are
+    always taken at unit norm; ``unit_atoms`` only refuses codes, for which that is impossible.
+    ``overwrite`` replaces what ``out`` holds, even if it was edited or came from other inputs.
     """
     progress = progress or silent
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:
         raise HarpError("--unit-atoms needs the decoder, which codes lack. Give --dictionary.")
-    with claimed_folder(out, KIND):
-        loaded = load_data(data, seed=seed, features=dictionary is not None)
-        groups = None if by is None else group_column(loaded, by)
-        graph = load_ontology("chest" if ontology is None else ontology, progress=progress)
-        labels, count = loaded.labels(), len(loaded.rows)
-        known = labels.known & np.isin(np.arange(count), loaded.select("all"))
+    loaded = load_data(data, seed=seed, features=dictionary is not None)
+    groups = None if by is None else group_column(loaded, by)
+    graph = load_ontology("chest" if ontology is None else ontology, progress=progress)
+    labels, count = loaded.labels(), len(loaded.rows)
+    known = labels.known & np.isin(np.arange(count), loaded.select("all"))
+    with ExitStack() as stack:
         with unchanged(loaded, codes):
             model = None if dictionary is None else load_dictionary(dictionary)
+            matrix = load_codes(str(codes), count) if model is None else None
+            source = user_path(dictionary or str(codes))
+            output = Output(
+                out,
+                KIND,
+                origin=[content_digest(loaded), _digest(model) if model else file_digest(source)],
+                reads=[loaded.folder, source, ontology],
+                overwrite=overwrite,
+            )
+            stack.enter_context(output.claimed())
             origin = trace(dictionary, loaded, other=allow_other_encoder, progress=progress)
             scored, unknown = _scored(loaded, origin, known, split)
-            sampling.supported(labels.matrix[scored], min_support)  # now, not after the encoding
+            nameable(labels.matrix, loaded.patients, known, scored, min_support)  # before encoding
             progress(f"Auditing {len(scored):,} rows of {loaded.title}.")
-            if model is None:
-                matrix = load_codes(str(codes), count)
-            else:
-                matrix = encode(
-                    model, loaded, np.flatnonzero(known) if probes else scored, progress
-                )
+            if model is not None:
+                needed = np.flatnonzero(known) if probes else scored
+                matrix = encode(model, loaded, needed, progress)
+            images = _images(loaded, scored)
             found = analysis.audit(
                 matrix,
                 labels.matrix,
@@ -90,26 +114,26 @@ def audit_folder(
                 groups=groups,
                 views=loaded.views,
                 ids=loaded.rows["id"].to_numpy(),
-                norms=model.norms if model is not None and unit_atoms else None,
+                pictured=images.map(os.path.isfile).to_numpy(),
                 columns={name: loaded.rows[name].to_numpy() for name in loaded.covariates},
+                norms=None if model is None else model.norms,
                 decoder=None if model is None else model.decoder.numpy(),
                 atom_names=_atom_names(dictionary),
                 ontology=graph,
                 min_support=min_support,
                 probes=probes,
                 seed=seed,
-                title=f"Audit of {Path(dictionary or str(codes)).resolve().name} on {loaded.title}",
+                title=f"Audit of {source.resolve().name} on {loaded.title}",
                 progress=progress,
             )
             fvu = None
             if model is not None:
                 missed, spread = errors(model, loaded, scored, progress).sum(axis=1)
                 fvu = float(missed / spread) if spread else None
-                found = _portrayed(found, model, loaded, unit_atoms, seed, progress)
-        found.summary.update(
-            fvu=fvu, encoder=None if loaded.encoder == Data.encoder else loaded.encoder
-        )
-        notes = list(loaded.notes)
+                found = _portrayed(found, model, loaded, seed, progress)
+        encoder = None if loaded.encoder == Data.encoder else pages.encoder_name(loaded.encoder)
+        found.summary.update(fvu=fvu, encoder=encoder)
+        notes = shareable_notes(loaded)
         if fvu is not None and fvu > 1:
             notes.append(
                 "The dictionary reconstructs these features worse than their own mean does. It may "
@@ -127,13 +151,14 @@ def audit_folder(
         found.concepts["ontology_id"] = ids
         if not any(ids):
             found.neighbours.clear()
+        samples = found.samples.assign(image=found.samples["id"].map(images))
         if loaded.restricted:
-            notes.append("These data are restricted, so no example rows are shown.")
-        warnings = origin.notes + found.warnings + notes
-        examples, samples = (_shown(table, loaded) for table in (found.examples, found.samples))
-        found = replace(found, examples=examples, samples=samples, warnings=warnings)
-        _write(found, out)
-    return found
+            notes.append("These data are restricted, so there are no examples or portraits.")
+            samples = samples.iloc[:0]
+        found = replace(found, samples=samples, warnings=origin.notes + found.warnings + notes)
+        _write(found, output)
+    private = [note for note in loaded.notes if note not in notes]
+    return replace(found, warnings=found.warnings + private)
 
 
 def _scored(
@@ -148,6 +173,12 @@ def _scored(
     return choose_rows(parts, known, trained, split, drawn=drawn)[0], int((~known[asked]).sum())
 
 
+def _digest(model: Dictionary) -> str:
+    """Of its weights, since its folder may hold other things, even this audit."""
+    weights = model.encoder, model.encoder_bias, model.decoder, model.decoder_bias
+    return sha256(b"".join(part.numpy().tobytes() for part in weights)).hexdigest()
+
+
 def _atom_names(dictionary: str | Path | None) -> dict[int, str]:
     """An anchored or supervised dictionary reserves its first atoms."""
     about = user_path(dictionary or "") / ABOUT
@@ -159,19 +190,16 @@ def _atom_names(dictionary: str | Path | None) -> dict[int, str]:
     return dict(enumerate(map(str, names))) if isinstance(names, list) else {}
 
 
-def _shown(examples: pd.DataFrame, data: Data) -> pd.DataFrame:
-    if data.restricted:
-        return examples.iloc[:0]
-    if "image" not in data.rows:
-        return examples
-    cells = data.rows.set_index("id")["image"].loc[examples["id"]]
-    paths = [image_paths(cell, data.folder) for cell in cells.tolist()]
-    return examples.assign(image=[str(own[0]) if own else "" for own in paths])
+def _images(data: Data, rows: np.ndarray) -> pd.Series:
+    """By id, the path of the first image of each of these rows; blank for all others."""
+    paths = [""] * len(data.rows)
+    if "image" in data.rows and not data.restricted:
+        for row, cell in zip(rows.tolist(), data.rows["image"].iloc[rows], strict=True):
+            paths[row] = str(next(iter(image_paths(cell, data.folder)), ""))
+    return pd.Series(paths, data.rows["id"])
 
 
-def _portrayed(
-    found: Audit, model: Dictionary, data: Data, unit_atoms: bool, seed: int, progress: Progress
-) -> Audit:
+def _portrayed(found: Audit, model: Dictionary, data: Data, seed: int, progress: Progress) -> Audit:
     """With portraits, from the folder's own map or else from one fitted to its images."""
     drawn = portraits.stored(data)
     if drawn is None and "image" in data.rows and not data.restricted:
@@ -180,30 +208,32 @@ def _portrayed(
             why = (
                 "the features predict nothing of held-out images"
                 if drawn
-                else f"they need {portraits.LEAST} readable rows of one image"
+                else f"they need {portraits.LEAST} patients with a readable row of one image"
             )
             return replace(found, warnings=[*found.warnings, f"There are no portraits: {why}."])
     if drawn is None:
         return found
-    first = pd.concat([found.selective, found.atoms])["atom"].unique()[:MOST_PORTRAITS].astype(int)
-    typical = found.profiles.set_index("atom")["typical"][first].to_numpy()
-    sizes = typical / (model.norms[first].clip(1e-30) if unit_atoms else 1)
+    # An atom of a few patients could draw them. Such an atom has no typical activation.
+    named = pd.concat([found.selective, found.atoms])["atom"].unique().astype(int)
+    typical = found.profiles.set_index("atom")["typical"][named].dropna()[:MOST_PORTRAITS]
+    first = typical.index.to_numpy()
+    sizes = typical.to_numpy() / model.norms[first]
     steps = sizes[:, None] * model.decoder.numpy()[first]
     found.summary["portraits_explained"] = None if np.isnan(drawn.explained) else drawn.explained
     return replace(found, portraits=dict(zip(first.tolist(), map(drawn.draw, steps), strict=True)))
 
 
-def _write(found: Audit, out: str | Path) -> None:
+def _write(found: Audit, output: Output) -> None:
     pairs = [(name, other) for name, others in found.neighbours.items() for other in others]
     tables = {
-        "atoms": found.atoms,
-        "examples": found.examples,
         "neighbours": pd.DataFrame(pairs, columns=["concept", "neighbour"]),
         "subgroups": found.subgroups,
-        **{name: getattr(found, name) for name in ("selective", *Views._fields)},
+        **{name: getattr(found, name) for name in TABLES},
     }
-    with whole_folder(out, KIND) as staged:
+    with output.folder() as staged:
         (staged / "index.html").write_text(page.render(found), encoding="utf-8")
+        if len(found.samples):
+            examples.write(found.samples, staged)
         write_table(found.concepts, staged / "concepts.csv")
         for name, table in tables.items():
             if len(table):

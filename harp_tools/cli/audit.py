@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from harp_core import HarpError
-from harp_tools.cli.common import PATH, progress
+from harp_tools.cli.common import PATH, overwrite_option, progress
 
 __all__: list[str] = []
 
@@ -40,13 +40,14 @@ OPTIONS = (
     click.option(
         "--probes/--no-probes", default=True, help="Fit probes (the default), or save time."
     ),
-    click.option("--unit-atoms", is_flag=True, help="Multiply activations by decoder norms."),
+    click.option("--unit-atoms", is_flag=True, help="Insist on unit-norm atoms: refuse --codes."),
     click.option(
         "--allow-other-encoder",
         is_flag=True,
         help="Go on though another encoder made the features.",
     ),
     click.option("--seed", type=int, default=0, metavar="N", help="For nulls and drawn splits."),
+    overwrite_option,
 )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from PIL import Image
 from sklearn.linear_model import RidgeCV
@@ -22,8 +21,10 @@ from harp_tools.io.progress import Meter, Progress, silent
 __all__: list[str] = []
 
 FILE, SIDE, COMPONENTS = "portraits.safetensors", 96, 64
-#: With fewer images, a portrait could resemble one of them.
+#: Patients. With fewer, a portrait could resemble one of them.
 LEAST, MOST = 100, 2000
+#: A component that fewer patients make up, in effect, is a picture of them.
+LEAST_IN_COMPONENT = 10
 LABEL = "A computed picture, of no patient."
 #: The colours of a darker and a lighter pixel, which colour-blind readers can tell apart.
 DARKER, LIGHTER = np.array([0, 114, 178]), np.array([213, 94, 0])
@@ -50,8 +51,8 @@ class Portraits(NamedTuple):
 
 
 def stored(data: Data) -> Portraits | None:
-    """The map that came with a DATA folder."""
-    if not (path := data.folder / FILE).is_file():
+    """The map that came with a DATA folder, unless that is restricted."""
+    if data.restricted or not (path := data.folder / FILE).is_file():
         return None
     names = Portraits._fields[:4]
     tensors = read_tensors(path, *names)
@@ -69,34 +70,40 @@ def stored(data: Data) -> Portraits | None:
 
 
 def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) -> Portraits | None:
-    """From these rows' images, less a fifth of the patients. None if too few can be read."""
-    cells = data.rows["image"].tolist()
-    rows = np.random.default_rng(seed).permutation(rows)
-    # A study's features are the mean over its images, so only rows of one image will do.
-    files = {
-        row: paths[0]
-        for row in rows[: 2 * MOST]
-        if len(paths := image_paths(cells[row], data.folder)) == 1
-    }
-    chosen = list(files)[:MOST]
-    read = _pixels([files[row] for row in chosen], progress) if len(chosen) >= LEAST else []
-    rows = np.array(
-        [row for row, pixels in zip(chosen, read, strict=False) if pixels is not None], int
-    )
-    held = np.isin(data.patients[rows], pd.unique(data.patients[rows])[::5])
-    if len(rows) < LEAST or held.mean() > 0.5:
+    """From one image of each patient among these rows. None if too few can be read."""
+    cells, files = data.rows["image"].tolist(), {}
+    for row in np.random.default_rng(seed).permutation(rows).tolist():
+        if len(files) == MOST:
+            break
+        # A study's features are the mean over its images, so only rows of one image will do.
+        paths = [] if data.patients[row] in files else image_paths(cells[row], data.folder)
+        if len(paths) == 1 and np.isfinite(data.features[row]).all():
+            files[data.patients[row]] = row, paths[0]
+    if len(files) < LEAST:
         return None
-    pixels = np.stack([one for one in read if one is not None]).reshape(len(rows), -1)
-    x = np.asarray(data.features[rows], np.float32)
-    mean, average = x[~held].mean(axis=0), pixels[~held].mean(axis=0)
-    x, pixels = x - mean, pixels - average
-    basis = randomized_svd(pixels[~held], min(COMPONENTS, len(rows) // 10), random_state=seed)[2]
+    chosen, paths = map(list, zip(*files.values(), strict=True))
+    read = _pixels(paths, progress)
+    readable = [row for row, image in zip(chosen, read, strict=True) if image is not None]
+    if len(readable) < LEAST:
+        return None
+    images = np.stack([image for image in read if image is not None])
+    x, held = np.asarray(data.features[readable], np.float32), np.arange(len(images)) % 5 == 0
+    trial = _regression(x[~held], images[~held], seed)
+    change = images[held] - trial.mean_image
+    error = np.square(change - trial.change(x[held] - trial.mean_features)).sum()
+    explained = float(1 - error / np.square(change).sum()) if change.any() else 0.0
+    return _regression(x, images, seed)._replace(explained=explained)
+
+
+def _regression(x: np.ndarray, images: np.ndarray, seed: int) -> Portraits:
+    """A ridge from (n, m) features to the leading components of (n, s, s) images."""
+    mean, average = x.mean(axis=0), images.mean(axis=0)
+    x, pixels = x - mean, (images - average).reshape(len(x), -1)
+    loadings, _, basis = randomized_svd(pixels, min(COMPONENTS, len(x) // 10), random_state=seed)
+    basis[1 / (loadings**4).sum(axis=0) < LEAST_IN_COMPONENT] = 0
     penalties = max(np.square(x).sum() / x.shape[1], 1e-12) * np.logspace(-3, 2, 11)
-    ridge = RidgeCV(penalties, fit_intercept=False).fit(x[~held], pixels[~held] @ basis.T)
-    error = np.square(pixels[held] - ridge.predict(x[held]) @ basis).sum()
-    explained = float(1 - error / max(np.square(pixels[held]).sum(), 1e-12))
-    image = average.reshape(SIDE, SIDE)
-    return Portraits(mean, image, basis.reshape(-1, SIDE, SIDE), ridge.coef_.T, explained)
+    ridge = RidgeCV(penalties, fit_intercept=False).fit(x, pixels @ basis.T)
+    return Portraits(mean, average, basis.reshape(-1, SIDE, SIDE), ridge.coef_.T)
 
 
 def _pixels(files: Sequence[Path], progress: Progress) -> list[np.ndarray | None]:

@@ -46,12 +46,13 @@ def test_every_number_matches_a_slow_reference(case, form, monkeypatch):
     replicates = np.array([[naive_cfs(z[m & v]) for v in y.T] for m in stats.jackknife_masks(who)])
     expected = [
         replicates[0],
-        *stats.interval(replicates),
+        *np.exp(stats.interval(np.log(replicates))),
         metrics.cfs_null(z, y, patients=who).mean(0),
     ]
-    np.testing.assert_allclose(
-        found.concepts[["cfs", "cfs_low", "cfs_high", "cfs_null"]].T, expected
-    )
+    figures = found.concepts[["cfs", "cfs_low", "cfs_high", "cfs_null"]].to_numpy().T
+    np.testing.assert_allclose(np.delete(figures, 2, 0), np.delete(expected, 2, 0))
+    assert (expected[2] <= figures[2]).all() and (figures[2] < 1.05 * expected[2]).all()
+    np.testing.assert_allclose(found.concepts.cfs_raw, [naive_cfs(codes[400:][v]) for v in y.T])
     assert found.concepts.support.tolist() == y.sum(axis=0).tolist()
     assert found.concepts.patients.tolist() == [len(set(who[v])) for v in y.T]
     assert len(found.atoms) == 10
@@ -59,7 +60,7 @@ def test_every_number_matches_a_slow_reference(case, form, monkeypatch):
         own = y[:, NAMES.index(concept)]
         share, fires = z[own, atom].sum() / z[own].sum(), z[:, atom] > 0
         assert numbers == pytest.approx([share, fires[own].mean(), fires[~own].mean()])
-    top, shown = np.argsort(-z[:, 3])[:4], found.examples[:4]
+    top, shown = np.argsort(-z[:, 3])[:4], found.samples.query("atom == 3")[:4]
     assert shown.id.tolist() == [str(400 + i) for i in top]
     assert shown.activation.tolist() == pytest.approx(z[top, 3])
     assert shown.has_concept.all()
@@ -102,6 +103,8 @@ def test_warnings_name_the_cause(case):
     assert "dead" not in said(codes)
     assert "Always-on" not in said(codes)
     assert "76 of 100 atoms are dead" in said(np.c_[codes, np.zeros((N, 76))])
+    assert "Always-on atoms (1," in said(np.c_[codes, 50 * (np.arange(N) % 5 < 3)])
+    assert "Always-on" not in said(np.c_[codes, 50 * (np.arange(N) % 2)])
     assert "Always-on atoms (1," in said(np.c_[codes, np.full(N, 50)])
 
 
@@ -118,11 +121,22 @@ def test_a_silent_concept_is_undefined(case, everywhere):
 
 def test_subgroups_are_compared_at_one_size():
     # Each row has an atom of its own, so CFS is the number of rows pooled.
-    groups = np.repeat(["large", "small", "tiny", ""], [80, 20, 3, 5])
-    found = audit(np.eye(108), np.ones((108, 1)), ["all"], groups=groups, probes=False).subgroups
-    assert found.group.tolist() == ["large", "small", "tiny"]
+    groups = np.repeat(["large", "small", "Jane Doe", "", "thin"], [80, 20, 12, 5, 15])
+    patients = np.where(groups == "Jane Doe", -1, np.arange(132))
+    labels = np.arange(132)[:, None] < 120
+    found = audit(np.eye(132), labels, ["all"], groups=groups, patients=patients, probes=False)
+    assert found.subgroups.group.tolist() == ["large", "small", "thin"]
     expected = [[80, 20, 20, 20], [20, 20, 20, 20], [3, np.nan, np.nan, np.nan]]
-    np.testing.assert_allclose(found[["support", "size", "cfs", "cfs_null"]], expected)
+    np.testing.assert_allclose(found.subgroups[["support", "size", "cfs", "cfs_null"]], expected)
+    said = " ".join(found.warnings)
+    assert "1 of 4, with 12 rows" in said and "'thin' has fewer than 10 patients with all" in said
+    assert "Jane" not in said
+
+
+def test_a_warning_names_its_concepts():
+    rng, names = np.random.default_rng(0), list("abcdefg")
+    found = audit(rng.random((N, 9)), rng.random((N, 7)) < 0.3, names, probes=False)
+    assert any(warning.startswith("For a, b, c, d, e, f, g, CFS") for warning in found.warnings)
 
 
 def test_unknown_rows_do_not_count(case):

@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import cosine_similarity
 
-from harp_core import stats
-from harp_tools.audit import atoms, audit, detection, findings
+from harp_tools.audit import atoms, audit, confounders, detection, findings
 
 N = 600
 SPLIT = np.repeat(["train", "val", "test"], N // 3)
@@ -19,7 +17,7 @@ SPLIT = np.repeat(["train", "val", "test"], N // 3)
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(st.integers(0, 10**6), st.sampled_from([2, 5, 1000]), st.floats(0, 1), st.booleans())
-def test_aurocs_and_intervals_are_delongs_over_groups_of_patients(seed, levels, density, small):
+def test_aurocs_are_scikit_learns(seed, levels, density, small):
     rng, patients = np.random.default_rng(seed), np.arange(90) // 2
     codes = rng.integers(levels, size=(90, 4)) * (rng.random((90, 4)) < density) * 0.5
     marks = rng.permuted(np.tile([1, 0, 0, 0, -1], (3, 18)), axis=1).T
@@ -30,20 +28,17 @@ def test_aurocs_and_intervals_are_delongs_over_groups_of_patients(seed, levels, 
             patch.setattr(detection, "MARKS", 180)
         ranked = detection.Ranked(sparse.csc_array(codes))
         found = ranked.aurocs(j, v, sparse.csc_array(marks), patients)
-    groups = ~stats.jackknife_masks(patients)[1:]
-    for x, y, figures in zip(codes.T[j], marks.T[v], found.T, strict=True):
-        auroc, wins = (
-            roc_auc_score(y[y >= 0], x[y >= 0]),
-            np.sign(x[y == 1, None] - x[y == 0]) / 2 + 0.5,
-        )
-        influence = np.zeros(90)
-        influence[y == 1] = (wins.mean(axis=1) - auroc) / len(wins)
-        influence[y == 0] = (wins.mean(axis=0) - auroc) / wins.shape[1]
-        half = scipy.stats.t.ppf(0.975, 19) * np.sqrt(np.square(groups @ influence).sum() * 20 / 19)
-        rates = [(x[y == side] > 0).mean() for side in (1, 0)]
-        assert figures == pytest.approx(
-            [auroc, max(auroc - half, 0), min(auroc + half, 1), *rates], abs=1e-9
-        )
+    for x, y, (auroc, low, high, *rates) in zip(codes.T[j], marks.T[v], found.T, strict=True):
+        assert auroc == pytest.approx(roc_auc_score(y[y >= 0], x[y >= 0]))
+        assert rates == pytest.approx([(x[y == side] > 0).mean() for side in (1, 0)])
+        assert 0 <= low < auroc < high <= 1
+
+
+def test_a_large_samples_interval_is_hanley_and_mcneils():
+    scores, labels = np.random.default_rng(0).normal(size=(40, 4000)), np.arange(4000) < 1000
+    found = np.array([detection.auroc_interval(own, labels, np.arange(4000)) for own in scores])
+    error = np.sqrt(4001 / (12 * 1000 * 3000))
+    assert np.mean(found[:, 2] - found[:, 1]) == pytest.approx(2 * 2.09 * error, rel=0.1)
 
 
 @pytest.fixture
@@ -114,6 +109,15 @@ def test_examples_span_the_range_and_a_miss_has_the_concept(case):
     assert labels[rows, 0].all() and shown["has_concept"].all() and rows.min() >= 400
 
 
+def test_examples_prefer_rows_that_have_images(case):
+    shown = audited(case, pictured=np.arange(N) % 2 == 0).samples.query("atom == 0")
+    assert (shown["id"].astype(int) % 2 == 0).all()
+    assert set(shown["kind"]) == {"strong", "middling", "weak", "miss"}
+    pd.testing.assert_frame_equal(
+        audited(case, pictured=np.zeros(N)).samples, audited(case).samples
+    )
+
+
 def test_a_named_atoms_examples_are_held_against_its_own_concept(case):
     shown = audited(case, atom_names={0: "noise"}).samples.query("atom == 0")
     assert set(shown["concept"]) == {"noise"}
@@ -126,17 +130,11 @@ def test_an_atom_that_follows_another_column_is_named_with_it(case):
     assert best.loc[1, ["column", "value", "auroc"]].tolist() == ["view", "Lateral", 1]
     given = columns["age"][400:] != ""
     age = columns["age"][400:][given].astype(int)
-    assert best["value"][2] == f"above {np.median(age):g}" and "note" not in set(
-        found.tracks["column"]
-    )
+    assert best["value"][2] == "above the median" and "note" not in set(found.tracks["column"])
     assert best["auroc"][2] == pytest.approx(
         roc_auc_score(age > np.median(age), codes[400:, 2][given])
     )
-    assert set(found.concepts["follows"][0].split("|")) == {"view", "age"}
-    assert any("follows the column 'view' better" in warning for warning in found.warnings)
-    assert 0 not in set(
-        atoms.confounded(found.detections, found.tracks).query("concept == 'effusion'")["atom"]
-    )
+    assert found.confounders.empty, "effusion has an atom of its own, and noise has none"
 
 
 @pytest.mark.parametrize("by", ["decoder", "activations"])
@@ -174,5 +172,17 @@ def test_a_subgroups_interval_holds_its_score_and_narrows_with_its_size():
 )
 def test_a_column_of_numbers_is_split_alike_however_they_are_written(write):
     doses = np.random.default_rng(0).permutation(41) * 100 + 0.5
-    values, marks = atoms.covariates({"dose": np.array([write(v) for v in doses])})["dose"]
-    assert np.array_equal(marks.toarray()[:, values.index("above 2000.5")], doses > 2000.5)
+    cells = np.array([write(v) for v in doses])
+    values, marks = confounders.common_values({"dose": cells}, np.arange(41))
+    assert values[["value", "opposite"]].to_numpy().tolist() == [
+        ["the median or below", "above the median"]
+    ]
+    assert np.array_equal(marks.toarray()[:, 0], doses <= 2000.5)
+
+
+def test_a_value_is_named_only_if_ten_patients_share_it():
+    patients = np.arange(39).repeat(12)
+    columns = {"site": np.repeat(["a", "b", "c"], [20, 10, 9])[patients], "age": patients // 13}
+    columns["name"] = np.char.add("Doe", patients.astype(str))
+    values = confounders.common_values(columns, patients).table
+    assert values["value"].tolist() == ["a", "b", "1 or below"]

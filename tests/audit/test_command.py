@@ -1,6 +1,8 @@
 """`harp audit`, from files to files."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,10 +72,11 @@ def test_a_dictionary_is_scored_on_the_readable_test_rows(folder, monkeypatch, u
     (folder / "unreadable.csv").write_text(f"id\nr{N - 1}\n")
     options = {"min_support": 5, "unit_atoms": unit_atoms, "probes": unit_atoms}
     found = audit_folder(folder, folder / "out", dictionary="model", **options)
-    codes = CODES if unit_atoms else CODES / norms.numpy()
-    np.testing.assert_allclose(found.concepts.cfs, metrics.cfs(codes[200:-1], LABELS[200:-1]), 1e-5)
+    for name, codes in (("cfs", CODES), ("cfs_raw", CODES / norms.numpy())):
+        wanted = metrics.cfs(codes[200:-1], LABELS[200:-1])
+        np.testing.assert_allclose(found.concepts[name], wanted, 1e-5)
     assert found.summary["fvu"] == pytest.approx(0, abs=1e-9)
-    assert ("decoder norms" in found.summary["scaling"]) == unit_atoms
+    assert "CFS is that of unit-norm atoms" in (folder / "out/index.html").read_text("utf-8")
 
 
 def test_plain_labels_and_images(folder):
@@ -81,17 +84,44 @@ def test_plain_labels_and_images(folder):
     found = audit_folder(folder, folder / "out", codes=folder / "codes.npy", probes=False)
     assert found.summary["rows"] == 200
     assert found.neighbours == {}
-    assert found.examples.image.tolist() == [str(folder / f"{i}.png") for i in found.examples.id]
+    assert found.samples.image.tolist() == [str(folder / f"{i}.png") for i in found.samples.id]
     assert "\n'=cat," in (folder / "out/concepts.csv").read_text()
 
 
-def test_restricted_rows_are_not_shown(folder):
-    write_rows(folder, id=[f"secret{i}" for i in range(N)])
-    (folder / "cohort.json").write_text(json.dumps({"restricted": True}))
-    audit_folder(folder, folder / "out", codes=folder / "codes.npy", probes=False)
-    written = b"".join(path.read_bytes() for path in (folder / "out").iterdir())
-    assert b"opacity" in written
-    assert b"secret" not in written
+@pytest.mark.parametrize("restricted", [False, True])
+def test_only_the_examples_folder_holds_anything_of_one_patient(folder, restricted):
+    who = np.arange(N) // 12
+    write_rows(
+        folder,
+        id=[f"secret{i}" for i in range(N)],
+        image=[folder / f"patient77{p:03}/study1" / f"secret{i}.png" for i, p in enumerate(who)],
+        concepts=np.where(who == 0, "Mrs secret is well", ["cardiomegaly", "opacity"] * (N // 2)),
+        name=[f"secret{p}" for p in who],
+        born=770000 + who,
+        site=np.where(who == 1, "secret", np.where(who % 2, "north", "south")),
+    )
+    (folder / "cohort.json").write_text(json.dumps({"restricted": restricted}))
+    (folder / "features.json").write_text(json.dumps({"encoder": str(folder / "model")}))
+    options = {"codes": folder / "codes.npy", "by": "site", "min_support": 5, "probes": False}
+    found = audit_folder(folder, out := folder / "out", **options)
+    assert found.summary["patients"] == 25
+    assert (out / "examples").exists() != restricted
+    for path in filter(Path.is_file, out.rglob("*")):
+        text = path.read_text("utf-8")
+        assert str(folder) not in text
+        assert bool(re.search(r"secret|\b7700\d\d|patient77", text)) == (path.parent != out), path
+    assert "north" in (out / "subgroups.csv").read_text()
+
+
+def test_an_audit_of_other_inputs_is_replaced_only_when_asked(folder):
+    options = {"codes": folder / "codes.npy", "probes": False}
+    audit_folder(folder, folder / "out", **options)
+    audit_folder(folder, folder / "out", seed=1, **options)
+    np.save(folder / "codes.npy", CODES[:, :4])
+    with pytest.raises(HarpError, match="other inputs"):
+        audit_folder(folder, folder / "out", **options)
+    audit_folder(folder, folder / "out", overwrite=True, **options)
+    assert json.loads((folder / "out/summary.json").read_text())["atoms"] == 4
 
 
 @pytest.mark.parametrize(

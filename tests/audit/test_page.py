@@ -1,7 +1,7 @@
 """The audit's page, as text and in a real browser."""
 
 import re
-from base64 import b64decode
+import shutil
 from io import BytesIO
 
 import numpy as np
@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import sparse
 
 from harp_tools.audit import audit as run_audit
-from harp_tools.audit import page
+from harp_tools.audit import examples, page
 from harp_tools.audit.result import CONCEPTS, SUBGROUPS, Audit
 from harp_tools.io import pages
 
@@ -54,7 +54,7 @@ def audit(tmp_path):
             0.8,
             0.9,
             0.9,
-            "view",
+            "",
             "",
         ),
         (LONG, 30, 30, NAN, NAN, NAN, 50, NAN, "", *[NAN] * 5, "", *[NAN] * 3, "", ""),
@@ -95,13 +95,13 @@ def audit(tmp_path):
             0.3,
             0.52,
             0.7,
-            "",
+            "view",
             "",
         ),
     ]
     return Audit(
         title=f"Audit {HTML}",
-        concepts=table(CONCEPTS, concepts),
+        concepts=table([c for c in CONCEPTS if c != "cfs_raw"], concepts).assign(cfs_raw=44.0),
         atoms=table("concept atom share fires_with fires_without", [("effusion", 7, 0.4, 0.9, 0)]),
         selective=table(
             "concept atom counted",
@@ -118,7 +118,13 @@ def audit(tmp_path):
                 (2, FORMULA, True, 0.41, 0.3, 0.52, 0.3, 0.5),
             ],
         ),
-        tracks=table("atom column value auroc low high", [(2, "view", HTML, 0.97, 0.95, 0.99)]),
+        tracks=table(
+            "atom column value auroc low high share",
+            [(2, "view", HTML, 0.97, 0.95, 0.99, 0.9), (7, "ward", "chance", 0.6, 0.4, 0.8, 0.5)],
+        ),
+        confounders=table(
+            "atom concept column value auroc share", [(2, FORMULA, "view", HTML, 0.97, 0.9)]
+        ),
         samples=table(
             "atom kind id activation concept has_concept image",
             [
@@ -130,7 +136,6 @@ def audit(tmp_path):
             ],
         ),
         nearest=table("atom other cosine", [(7, 2, 0.5), (7, 99, 0.25)]),
-        examples=pd.DataFrame(),
         neighbours={"effusion": [HTML, "pleural disease"]},
         subgroups=table(
             SUBGROUPS,
@@ -138,7 +143,7 @@ def audit(tmp_path):
         ),
         summary={"rows": 5000, "patients": 4000, "split": "test", "atoms": 256, "live": 200}
         | {"always_on": 3, "fvu": None, "scaling": HTML, "encoder": "/srv/models/tiny (embedding)"}
-        | {"nearest_by": "activations"},
+        | {"nearest_by": "activations", "unit_atoms": True},
         warnings=[f"Most atoms are dead. {HTML}"],
     )
 
@@ -160,7 +165,8 @@ def test_the_page_says_what_was_found(audit):
         "0.69 on test rows, and 0.52 on validation rows",
         "(no concept)<td>to inspect<td>0.40 (0.35 to 0.45)<small>inverse",
         "to inspect; 40.0% of the activity",
-        "better (0.97)",
+        "more closely (AUROC 0.97; 90% of its firing)",
+        "On the raw activations it is 44.0",
         "not selective",
         "95.5 (90.0 to 99.0)",
         "too few to score",
@@ -168,31 +174,33 @@ def test_the_page_says_what_was_found(audit):
         "pleural disease",
     ):
         assert words in text
+    assert "ward" not in text
     assert set(re.findall('href="#([^"]+)"', text)) <= set(re.findall(' id="([^"]+)"', text))
 
 
-def test_each_image_is_decoded_and_stored_once(audit, monkeypatch):
+def test_each_image_is_decoded_and_stored_once(audit, monkeypatch, tmp_path):
     read, original = [], pages.read_image
     monkeypatch.setattr(pages, "read_image", lambda path: read.append(path) or original(path))
-    text = page.render(audit)
+    examples.write(audit.samples, tmp_path)
     assert len(read) == len(set(read)) == 4
-    jpegs = [b64decode(part.split('"')[0]) for part in text.split("base64,")[1:]]
-    assert [Image.open(BytesIO(jpeg)).size for jpeg in jpegs] == [(768, 576), (300, 400)]
-    assert b"Jane Doe" not in jpegs[0]
-    assert text.count("<use href") == 3
+    jpegs = [path.read_bytes() for path in (tmp_path / "examples").glob("*.jpg")]
+    assert sorted(Image.open(BytesIO(jpeg)).size for jpeg in jpegs) == [(300, 400), (768, 576)]
+    assert b"Jane Doe" not in b"".join(jpegs)
 
 
 def test_unreadable_images_become_notes_that_name_no_folder(audit, tmp_path):
-    text = page.render(audit)
+    examples.write(audit.samples, tmp_path)
+    text = (tmp_path / "examples/examples.js").read_text()
     assert "2 of 4 images could not be read" in text
     assert "Cannot read broken.png" in text and "Cannot read gone.png" in text
     assert str(tmp_path) not in text
 
 
-def test_the_limit_on_images_spares_each_atoms_first_study(audit, monkeypatch):
-    monkeypatch.setattr(page, "MAX_IMAGES", 2)
-    text = page.render(audit)
-    assert text.count("<use href") == 3 and "2 of 4 images are left out" in text
+def test_the_limit_on_images_spares_each_atoms_first_study(audit, monkeypatch, tmp_path):
+    monkeypatch.setattr(examples, "MAX_IMAGES", 2)
+    examples.write(audit.samples, tmp_path)
+    assert pd.read_csv(tmp_path / "examples/samples.csv").groupby("atom").image.first().count() == 2
+    assert "2 of 4 images are left out" in (tmp_path / "examples/examples.js").read_text()
 
 
 def test_an_audit_with_nothing_defined_still_reads():
@@ -202,7 +210,7 @@ def test_an_audit_with_nothing_defined_still_reads():
 
 @pytest.fixture(scope="module")
 def large():
-    """500 concepts over 65,536 atoms, of which they name nearly 2,500."""
+    """500 concepts over 65,536 atoms, of which they name over 1,500."""
     rng, count = np.random.default_rng(0), 5000
     where = np.arange(count).repeat(32), rng.integers(65_536, size=count * 32)
     codes = sparse.csr_array((rng.random(count * 32), where), (count, 65_536))
@@ -216,7 +224,7 @@ def large():
 def test_500_concepts_make_a_small_page(large):
     found, text = large
     assert text.count('class="concept"') == text.count("<circle") == 500
-    assert len(found.profiles) > 2000 and len(text.encode()) < 3_000_000
+    assert len(found.profiles) > 1500 and len(text.encode()) < 3_000_000
 
 
 @pytest.fixture(scope="module")
@@ -228,15 +236,29 @@ def browser():
 @pytest.fixture
 def file(audit, tmp_path):
     (tmp_path / "audit.html").write_text(page.render(audit), encoding="utf-8")
+    examples.write(audit.samples, tmp_path)
     return tmp_path / "audit.html"
+
+
+@pytest.mark.slow
+def test_the_page_shows_examples_only_while_their_folder_is_there(browser, file):
+    with visit(browser, file) as seen:
+        assert "miss s4" in seen.tab.locator("#atom-7 .studies").inner_text()
+        assert seen.tab.locator("#privacy").is_visible()
+    shutil.rmtree(file.with_name("examples"))
+    with visit(browser, file) as seen:
+        assert seen.tab.locator("img, .studies, #privacy:visible").count() == 0
+        assert seen.tab.locator(".atom").count() == 2
+        assert all("ERR_FILE_NOT_FOUND" in error for error in seen.errors)
 
 
 @pytest.mark.slow
 def test_every_atom_of_a_large_page_has_its_view(browser, large, tmp_path):
     found, text = large
     (tmp_path / "large.html").write_text(text, encoding="utf-8")
+    examples.write(found.samples, tmp_path)
     with visit(browser, tmp_path / "large.html") as seen:
-        seen.tab.locator(f"#atom-{found.profiles['atom'].iloc[-1]} h3").wait_for()
+        seen.tab.locator(f"#atom-{found.profiles['atom'].iloc[-1]} .studies").wait_for()
         assert seen.tab.locator(".atom").count() == len(found.profiles) and seen.errors == []
 
 
@@ -247,7 +269,7 @@ def test_on_a_phone_labels_stay_text_and_names_stay_in_view(browser, file, schem
         tab = seen.tab
         assert tab.title() == f"Audit {HTML}"
         assert tab.locator(".concept h2").all_inner_texts() == ["effusion", LONG, HTML, FORMULA]
-        assert (tab.locator("img").count(), tab.locator("script").count()) == (0, 1)
+        assert (tab.locator("img").count(), tab.locator("script").count()) == (3, 2)
         assert "nan" not in tab.inner_text("main").lower()
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         paper = tab.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -267,12 +289,12 @@ def test_the_keyboard_goes_from_a_concept_to_an_atom_its_image_and_back(browser,
         tab.locator("#concepts").get_by_role("link", name="7", exact=True).press("Enter")
         assert tab.locator(":target h3").inner_text() == f"Atom 7: {HTML}"
         tab.locator(":target button").first.press("Enter")
-        shot = Image.open(BytesIO(tab.locator("#large svg").screenshot()))
+        shot = Image.open(BytesIO(tab.locator("#large img").screenshot()))
         assert shot.width > 768 and shot.getpixel((400, 400))[:3] == pytest.approx(
             (200, 0, 0), abs=8
         )
         tab.keyboard.press("Escape")
-        tab.locator(":target").get_by_role("link", name="effusion").press("Enter")
+        tab.locator(":target").get_by_role("link", name="effusion").first.press("Enter")
         assert tab.locator(":target h2").inner_text() == "effusion" and seen.errors == []
 
 

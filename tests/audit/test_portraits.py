@@ -55,7 +55,7 @@ def test_an_atom_is_drawn_where_it_changes_the_users_images(folder, unit_atoms):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("few", "need 100 readable"), ("unrelated", "predict nothing")]
+    ("fault", "words"), [("few", "need 100 patients"), ("unrelated", "predict nothing")]
 )
 def test_there_are_none_where_the_map_cannot_be_trusted(folder, fault, words):
     if fault == "few":
@@ -65,6 +65,39 @@ def test_there_are_none_where_the_map_cannot_be_trusted(folder, fault, words):
         np.save(folder / "features.npy", np.random.default_rng(3).random((150, 4)))
     found = audited(folder)
     assert not found.portraits and any(words in warning for warning in found.warnings)
+
+
+def changed(folder, **columns):
+    rows = pd.read_csv(folder / "rows.csv", keep_default_na=False)
+    rows.assign(**columns).to_csv(folder / "rows.csv", index=False)
+
+
+def test_they_need_100_patients_and_not_100_rows(folder):
+    changed(folder, patient=np.arange(150) % 99)
+    assert not audited(folder).portraits
+
+
+def test_one_patients_burnt_in_name_is_not_drawn(folder):
+    """The patient has a third of the rows, and a feature of their own."""
+    x, own = np.load(folder / "features.npy"), np.arange(150) < 50
+    x[:, 3] = own
+    np.save(folder / "features.npy", x)
+    changed(folder, patient=np.where(own, 0, np.arange(150)))
+    for number, row in enumerate(x):
+        Image.fromarray((255 * np.tensordot(row, BANDS, 1)).astype("u1")).save(
+            folder / f"{number}.png"
+        )
+    drawn = portraits.fit(load_data(folder), np.arange(150), 0)
+    assert abs(drawn.mean_image + drawn.change(np.eye(4)[3]))[72:].max() < 0.1
+    assert set(audited(folder).portraits) == {0, 1, 2}
+
+
+def test_an_unlabelled_row_may_have_no_features(folder):
+    x = np.load(folder / "features.npy")
+    changed(folder, concepts=["?", *np.where(x[1:, 0] > 0.5, "top", "")])
+    x[0] = np.nan
+    np.save(folder / "features.npy", x)
+    assert audited(folder).summary["portraits_explained"] > 0.99
 
 
 def test_restricted_images_are_not_opened(folder):
