@@ -1,6 +1,6 @@
 """The ridge classifier that reads a class from a sparse code (HCEP's last step)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +19,6 @@ DENSE = 2**24
 BLOCK, TUNING_ROWS = 2**21, 1000
 
 
-#: A long job gives this its rows in all, and tells what that returns of each further number.
-Meter = Callable[[int], Callable[[int], object]]
-
-
 class Readout(NamedTuple):
     """It keeps its training codes, as those are sparse where its weights are not."""
 
@@ -31,7 +27,7 @@ class Readout(NamedTuple):
     penalty: float
 
     @classmethod
-    def fit(cls, code: Code, classes: np.ndarray, meter: Meter = lambda total: int) -> "Readout":
+    def fit(cls, code: Code, classes: np.ndarray) -> "Readout":
         """With the penalty that leave-one-out chooses."""
         (codes,), names = _used(code), np.unique(classes)
         if not codes.shape[1]:
@@ -41,21 +37,15 @@ class Readout(NamedTuple):
             return cls(code, classes, float(fitted.alpha_))
         z, y = _with_intercept(codes), names.searchsorted(classes)
         some = np.random.default_rng(0).permutation(len(y))[:TUNING_ROWS]
-        done, errors = meter(len(PENALTIES) * len(some)), []
-        for penalty in PENALTIES:
-            errors.append(_left_out_error(z, y, penalty, some))
-            done(len(some))
+        errors = [_left_out_error(z, y, penalty, some) for penalty in PENALTIES]
         return cls(code, classes, float(PENALTIES[np.argmin(errors)]))
 
-    def __call__(self, new: Code, meter: Meter = lambda total: int) -> np.ndarray:
+    def __call__(self, new: Code) -> np.ndarray:
         """(n,) the classes of new codes."""
         z, others = map(_with_intercept, _used(self.code, new))
         names, y = np.unique(self.classes, return_inverse=True)
-        done, found = meter(others.shape[0]), []
-        for scores, _ in _scores(z, y, self.penalty, others):
-            found.append(names[scores.argmax(axis=0)])
-            done(len(found[-1]))
-        return np.concatenate(found)
+        blocks = _scores(z, y, self.penalty, others)
+        return np.concatenate([names[scores.argmax(axis=0)] for scores, _ in blocks])
 
 
 def _used(*codes: Code) -> list[sparse.csr_array]:

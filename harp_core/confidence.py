@@ -24,7 +24,10 @@ def fit_temperature(scores: np.ndarray, true: np.ndarray) -> float:
         inverse = float(np.exp(-log))
         return np.log(np.exp(scores * inverse).sum(axis=1)).mean(dtype=float) - aim * inverse
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-9, 1), options={"xatol": 0.01}).x))
+    # The search follows the scores' spread, which is tiny where all the rows point one way.
+    spread = np.log(-float(scores.mean()) or 1)
+    best = optimize.minimize_scalar(loss, bounds=(spread - 9, spread + 5), options={"xatol": 0.01})
+    return float(np.exp(best.x))
 
 
 def node_probabilities(tree: Tree, scores: np.ndarray, temperature: float) -> np.ndarray:
@@ -53,19 +56,28 @@ def wrong_probabilities(atoms: np.ndarray, chances: np.ndarray, true: np.ndarray
     return np.where(wrong, chances, -1).max(axis=1)
 
 
-def risk_level(wrong: np.ndarray, risk: float) -> float:
+def risk_level(wrong: np.ndarray, risk: float, patients: int | None = None) -> float:
     """The lowest level above which at most `risk` of new paths hold a wrong node.
 
-    `wrong` is `wrong_probabilities` of n held-out rows. The share is Clopper and Pearson's upper
-    bound at 95%. Where n is too small for that, the level is 1, and no node is kept.
+    `wrong` is `wrong_probabilities` of n held-out rows. A patient's rows may all err together, so
+    they count as `patients` trials, by default n. The share is Clopper and Pearson's upper bound
+    at 95%. Where the patients are too few for that, the level is 1, and no node is kept.
     """
     check_risk(risk)
-    errors = np.arange(len(wrong))
-    allowed = np.count_nonzero(stats.binom.cdf(errors, len(wrong), risk) <= 1 - CONFIDENCE)
-    return float(np.sort(wrong)[-allowed]) if allowed else 1.0
+    trials = len(wrong) if patients is None else patients
+    errors = np.flatnonzero(stats.binom.cdf(np.arange(trials), trials, risk) <= 1 - CONFIDENCE)
+    if not len(errors):
+        return 1.0
+    return float(np.sort(wrong)[-1 - errors[-1] * len(wrong) // trials])
 
 
-def rows_needed(risk: float) -> int:
+def effective_patients(patients: np.ndarray) -> int:
+    """Kish's count of the (n,) rows' patients: fewer than there are, if some have more rows."""
+    sizes = np.unique(patients, return_counts=True)[1]
+    return len(patients) ** 2 // int(sizes @ sizes)
+
+
+def patients_needed(risk: float) -> int:
     return int(np.ceil(np.log(1 - CONFIDENCE) / np.log1p(-risk)))
 
 

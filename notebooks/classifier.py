@@ -11,7 +11,7 @@
 #
 # A user wants two things that the poster lacks: a path as accurate as a black box, and one that says
 # "some dog" when it cannot tell the breed. **Both additions on this page are ours**, and each baseline
-# gets the same treatment. [`harp explain`](../explaining.md) has them as `--whiten` and `--risk`.
+# gets the same treatment. [`harp explain`](../explaining.md) whitens by default, and stops paths with `--risk`.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -31,7 +31,7 @@ seed: Optional[int] = None
 from functools import partial
 
 from harp_tools.study import Study
-from harp_tools.study.experiments.classifier import far_rows, risks
+from harp_tools.study.experiments.classifier import far_rows, risks, unseen_siblings
 from harp_tools.study.experiments.tradeoff import dense_probe, fit_all, trade_off
 
 study = Study("classifier", globals())
@@ -99,7 +99,7 @@ study.check("unwhitened", "whitened")
 # A softmax over the leaves' path scores gives each class a probability, and a node's is the sum over
 # its leaves. A path keeps the nodes above some level. Five folds of the *training* rows give the
 # softmax's temperature, and the lowest level at which the share of paths with a wrong node is below the
-# promised risk with 95% confidence.
+# promised risk with 95% confidence. That margin counts patients, where a set has them.
 #
 # ```{literalinclude} ../../harp_core/confidence.py
 # :pyobject: risk_level
@@ -177,11 +177,18 @@ study.table(
 )
 
 # %% [markdown]
-# ## Images that are far from all the classes
+# ## No class for a stranger
 #
-# A softmax must choose some class, even for a picture of none of them. So a row is flagged as *far*
-# when its best path explains less of it than for all but 2% of the rows held out in the training folds.
-# Here each model meets the test rows of every set with the same encoder.
+# A softmax must choose some class, even for a picture of none of them. So we project each row on its
+# class's mean $a$, as $x^\top a / \|a\|^2$, which is about 1 for a typical member. A row is *far* when
+# that is lower than for all but 2.5% of the rows held out in the training folds. A whitened model tests
+# both before and after whitening, since the two catch different strangers. A far row loses its leaf, and
+# its path stops at the deepest node that passes the same test, or is empty. The figures above are without
+# this cut.
+#
+# A pilot that saw test rows suggested the test. We then chose its level on the training rows of the two
+# SigLIP sets, among seven readings from 2% to 5% in one space or both. Here each model meets the test
+# rows of every set with the same encoder.
 
 # %%
 far_rows(study, "far")
@@ -190,14 +197,14 @@ far_rows(study, "far")
 study.table(
     "far",
     ["far"],
-    "The share of rows that are flagged. On a model's own set it should be near 2%.",
+    "The share of rows that lose their leaf. On a model's own set it should be near 2.5%, and up to 5% when whitened.",
     rows={"item": "Model of", "dataset": "Rows of"},
     across="method",
     note=provenance(study),
 )
 far = study.records("far").pivot(index=["item", "dataset"], columns="method", values="value")
 lines = [
-    f"- The model of {plain(model)} flags **{share[WHITE]:.0%}** of the rows of {plain(rows)} when "
+    f"- The model of {plain(model)} gives no leaf to **{share[WHITE]:.0%}** of the rows of {plain(rows)} when "
     f"whitened, and {share.drop(WHITE).iloc[0]:.0%} when not."
     for (model, rows), share in far.iterrows()
     if model != rows and model.startswith("Imagenette")
@@ -205,11 +212,28 @@ lines = [
 study.say("\n".join(lines) or "No Imagenette model shares its encoder with another set.")
 
 # %% [markdown]
-# The flag is a warning, and its absence proves little. CIFAR-100's images are tiny, which by itself
-# sets them apart from Imagenette's. Whitening helps some pairs of sets, and harms others.
+# CIFAR-100's images are tiny, which by itself sets them apart from Imagenette's. A harder stranger comes
+# from the same set, and is a sibling of a known class. So we fit again without one class of each family.
+
+# %%
+unseen_siblings(study, "siblings")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if len(siblings := study.records("siblings", metric="far")):
+    study.table(
+        "siblings",
+        ["far", "under_parent"],
+        "The test rows of classes that were left out of training, under the default model.",
+        rows={"dataset": "Set"},
+        note=provenance(study),
+    )
+    study.say(f"""
+        Between {siblings["value"].min():.0%} and {siblings["value"].max():.0%} of these rows lose their leaf.
+        The others get a wrong class, so **a leaf does not prove that the class is a known one**.
+    """)
 
 # %% tags=["remove-input"]
-study.check("risk", "far")
+study.check("risk", "far", "siblings")
 study.save()
 
 # %% [markdown]

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from harp_core import HarpError
-from harp_tools.cli.common import PATH, choice, device_option, progress
+from harp_tools.cli.common import PATH, choice, device_option, overwrite_option, progress
 
 __all__: list[str] = []
 
@@ -19,9 +19,15 @@ FITTING = ("hierarchy", "solver", "beam_width", "sparsity", "positive", "whiten"
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="Where the results go.")
 @click.option("--model", type=PATH, metavar="DIR", help="Use this model, and fit none.")
 @click.option(
-    "--hierarchy", metavar="FILE", help="A CSV with child, parent. Default: DATA's hierarchy.csv."
+    "--hierarchy",
+    metavar="FILE",
+    help="A CSV with child, parent, or with a column for each rank. Default: DATA's hierarchy.csv.",
 )
-@click.option("--whiten", is_flag=True, help="Even out the spread within classes first.")
+@click.option(
+    "--whiten/--no-whiten",
+    default=True,
+    help="Even out the spread within classes first (the default), or do not.",
+)
 @click.option(
     "--risk", type=float, metavar="R", help="Cut the paths, so that at most R hold a wrong node."
 )
@@ -44,6 +50,7 @@ FITTING = ("hierarchy", "solver", "beam_width", "sparsity", "positive", "whiten"
 @click.option("--seed", type=int, default=0, metavar="N", help="Draws splits and folds.")
 @click.option("--encoder", metavar="NAME_OR_DIR", help="Where the model's encoder is, if it moved.")
 @device_option
+@overwrite_option
 def explain(inputs: tuple[str, ...], model: Path | None, **options: Any) -> None:
     """Explain rows or images as paths of concepts.
 
@@ -76,5 +83,6 @@ def explain(inputs: tuple[str, ...], model: Path | None, **options: Any) -> None
 def _line(row: Any) -> str:
     steps = zip(row.names.split("|"), row.probabilities.split("|"), strict=False)
     path = " > ".join(f"{name} ({float(chance):.2f})" for name, chance in steps if chance)
-    warning = "  [far from all the training classes: do not trust this]" * row.far
-    return f"{row.id}: {path or 'not sure of any concept'}{warning}"
+    if row.far:
+        return f"{row.id}: {path or 'no concept'}  [far from all the training classes]"
+    return f"{row.id}: {path or 'not sure of any concept'}"

@@ -1,7 +1,8 @@
 """HCEP as a scikit-learn estimator."""
 
+import hashlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +17,11 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain import store
-from harp_tools.explain.labelled import find_classes, flat
+from harp_tools.explain.labelled import UNLABELLED, find_classes, flat
 from harp_tools.explain.model import Model, Options
 from harp_tools.explain.table import describe, steps
-from harp_tools.io.files import whole_folder
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.outputs import Output
 
 __all__: list[str] = []
 
@@ -33,14 +34,14 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     `hierarchy` is a file, an `Ontology`, (child, parent) pairs or a mapping from child to parent.
     With none, the classes hang under one root. The other parameters are those of `harp explain`.
-    `whiten`, `risk` and the probabilities are our additions to HCEP.
+    `whiten`, `risk`, the probabilities and the cut of a stranger's path are our additions to HCEP.
     """
 
     def __init__(
         self,
         hierarchy: Hierarchy = None,
         *,
-        whiten: bool = False,
+        whiten: bool = True,
         risk: float | None = None,
         solver: str = "exact",
         beam_width: int = 16,
@@ -48,6 +49,8 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         positive: bool = True,
         seed: int = 0,
     ) -> None:
+        if isinstance(hierarchy, Iterator | ItemsView):  # these cannot be cloned
+            hierarchy = list(hierarchy)
         self.hierarchy, self.whiten, self.risk, self.solver = hierarchy, whiten, risk, solver
         self.beam_width, self.sparsity = beam_width, sparsity
         self.positive, self.seed = positive, seed
@@ -60,7 +63,8 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit on (n, m) features and (n,) labels, which are ids or names in the hierarchy.
 
-        Rows that share one of the (n,) `groups`, such as a patient, stay in one calibration fold.
+        Rows labelled `?` or `""` are left out. Rows that share one of the (n,) `groups`, such as
+        a patient, stay in one calibration fold, and count once towards the risk's margin.
         """
         given = self.get_params(deep=False)
         del given["hierarchy"]
@@ -69,16 +73,20 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_classification_targets(y)
         if groups is not None and np.shape(groups) != y.shape:
             raise HarpError(f"groups has shape {np.shape(groups)}. Give one for each row.")
-        labels, own = np.unique(y, return_inverse=True)
+        labelled = _labelled(y)
+        labels, own = np.unique(y[labelled], return_inverse=True)
         names = list(map(str, labels))
         graph = self._graph(names)
         concepts = find_classes(graph, names, "The hierarchy", "y")
         if len(set(concepts.tolist())) < len(concepts):
             raise HarpError("Two labels of y name one concept of the hierarchy. Merge them.")
-        groups = None if groups is None else np.asarray(groups)
-        model = Model.fit(X, concepts[own], graph, options, groups=groups)
-        for note in model.notes() * (self.risk is not None):
-            warnings.warn(note, stacklevel=2)
+        classes = np.full(len(y), -1)
+        classes[labelled] = concepts[own]
+        patients = None if groups is None else pd.factorize(np.asarray(groups))[0]
+        model = Model.fit(X, classes, graph, options, groups=patients)
+        if self.risk is not None:
+            for note in model.notes():
+                warnings.warn(note, stacklevel=2)
         self.classes_, self._model, self._leaves = labels, model, model.tree.leaves(concepts)
         return self
 
@@ -100,9 +108,16 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return validate_data(self, X, dtype=FLOATS, reset=False)
 
     def predict(self, X: Any) -> np.ndarray:
-        """(n,) the label at the end of each row's best path. The risk does not apply."""
+        """(n,) the label at the end of each row's uncut path. A stranger gets the closest class."""
         x, order = self._rows(X), self._leaves.argsort()
         return self.classes_[order[self._model.leaves.searchsorted(self._model.explain(x).leaf)]]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict` on the rows that have a label."""
+        labelled = _labelled(y)
+        if not labelled.all():
+            sample_weight = labelled * (1 if sample_weight is None else np.asarray(sample_weight))
+        return super().score(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(n, C) probabilities of `classes_`: a softmax over the scores of their paths."""
@@ -110,18 +125,28 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._model.probabilities(x, self._leaves)
 
     def transform(self, X: Any) -> np.ndarray:
-        """(n, N) codes, with a column for each node below the root. The risk does not apply."""
+        """(n, N) codes, with a column for each node below the root. They are never cut."""
         x = self._rows(X)
         return Code(*self._model.explain(x)[:2]).matrix(len(self._model.tree.parent)).toarray()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The id of the node in each column of `transform`."""
         check_is_fitted(self)
+        if input_features is not None:
+            if not np.array_equal(
+                input_features, getattr(self, "feature_names_in_", input_features)
+            ):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to the {self.n_features_in_} "
+                    f"features that were fitted, not {len(input_features)}"
+                )
         concepts = self._model.hierarchy.concepts
         return np.array([concepts[v].id for v in self._model.tree.concepts], object)
 
     def paths(self, X: Any) -> list[list[str]]:
-        """Each row's node ids, from below the root to its class, or to where the risk stops it."""
+        """Each row's node ids, from below the root to its class, or to where the path is cut."""
         x, ids = self._rows(X), self.get_feature_names_out()
         atoms = steps(self._model, self._model.explain(x))[0]
         return [
@@ -134,12 +159,17 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         x = self._rows(X)
         return describe(self._model, self._model.explain(x))
 
-    def save(self, folder: str | Path) -> None:
-        """Write `model.json` and `model.safetensors`, which `harp explain --model` reads too."""
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write `model.json` and `model.safetensors`, which `harp explain --model` reads too.
+
+        Without `overwrite`, it replaces only a model that it saved from the same training rows.
+        """
         check_is_fitted(self)
         labels = self.classes_[self._leaves.argsort()].tolist()
         columns = getattr(self, "feature_names_in_", None)
-        with whole_folder(folder, store.KIND) as draft:
+        taught = self._model.tree.embeddings if self._model.seen is None else self._model.seen
+        origin = [hashlib.sha256(taught.tobytes()).hexdigest(), self.classes_.tolist()]
+        with Output(folder, store.KIND, origin=origin, overwrite=overwrite).folder() as draft:
             store.write_model(draft, self._model, labels, None if columns is None else [*columns])
 
     @classmethod
@@ -154,3 +184,8 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if columns:
             loaded.feature_names_in_ = np.array(columns, object)
         return loaded
+
+
+def _labelled(y: Any) -> np.ndarray:
+    """(n,) false where a label is blank or `?`."""
+    return np.array([str(label).strip() not in UNLABELLED for label in np.ravel(y)], bool)

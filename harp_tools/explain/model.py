@@ -1,5 +1,6 @@
 """A fitted HCEP model: its tree, its whitening, and what training folds showed of its errors."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,23 +11,23 @@ import pandas as pd
 from scipy import sparse
 
 from harp_core import HarpError, confidence, pursuit
-from harp_core._classify import Readout
 from harp_core._search import limit
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_core.whitening import Whitening, fit_whitening
+from harp_tools.explain import strangers
 from harp_tools.io.progress import Meter, Progress, metered, silent
 
 __all__: list[str] = []
 
 FOLDS = 5
-#: A row is far if it fits its best path worse than all but this share of the held-out rows do.
-FAR = 0.02
-#: Whitening, calibration and the readout use this many training rows, and this many of each class.
+#: Whitening and calibration use this many training rows, and this many of each class.
 SAMPLE, EACH_CLASS = 20_000, 5
 #: Scores in a block of rows, and in all the held-out rows together.
 BLOCK, HELD = 2**20, 2**25
+#: Whitening holds a few square matrices of the features' width.
+WIDEST = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ class Options:
     beam_width: int = 16
     sparsity: int | None = None
     positive: bool = True
-    whiten: bool = False
+    whiten: bool = True
     risk: float | None = None
     seed: int = 0
 
@@ -55,8 +56,9 @@ class Found(NamedTuple):
     atoms: np.ndarray  #: (n, T), padded with -1.
     values: np.ndarray  #: (n, T) their coefficients.
     chances: np.ndarray  #: (n, T) their probabilities.
-    leaf: np.ndarray  #: (n,) the likeliest leaf.
-    fit: np.ndarray  #: (n,) its score: the share of the row that its path explains.
+    leaf: np.ndarray  #: (n,) the row's class: the leaf of its path.
+    far: np.ndarray  #: (n,) true for a stranger, which is unlike its class's training rows.
+    resembled: np.ndarray  #: (n, T) false at the atoms that a stranger loses.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,10 +70,19 @@ class Model:
     temperature: float = 1.0
     #: `wrong_probabilities` of the held-out training rows.
     wrong: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    #: How many independent patients those rows count as.
+    patients: int = 0
+    #: (N, m) the nodes' embeddings without the whitening, if there is one.
+    unwhitened: np.ndarray | None = None
+    #: The least resemblance that keeps a node, in each space. Without them no path is cut, and
+    #: a row is flagged if its best path scores under `far_below`, as in a model of format 1.
+    floors: list[float] | None = None
     far_below: float = -1.0
-    #: From the training features' `features.json`.
+    #: `row_hashes` of the training rows. Format 1 has none.
+    seen: np.ndarray | None = None
+    #: From the training data's `features.json` and `cohort.json`.
     encoder: dict[str, Any] = field(default_factory=dict)
-    readout: Readout | None = None
+    restricted: bool = False
     device: str = "cpu"
 
     @classmethod
@@ -89,36 +100,82 @@ class Model:
         """On the (n, m) rows whose (n,) classes are not -1. Rows of one group share a fold."""
         some = sample(classes, options.seed)
         x, y = unit_rows(features[some]), classes[some]
+        groups = some if groups is None else groups[some]
 
         def fitted(features: np.ndarray, classes: np.ndarray, sampled: Any) -> Any:
-            white = fit_whitening(x[sampled], y[sampled]) if options.whiten else None
-            tree = make_tree(hierarchy, _means(features, classes, white, len(hierarchy)))
-            return cls(
-                hierarchy=hierarchy, tree=tree, options=options, whitening=white, device=device
-            )
+            tree = make_tree(hierarchy, _means(features, classes, None, len(hierarchy)))
+            model = cls(hierarchy=hierarchy, tree=tree, options=options, device=device)
+            if not options.whiten:
+                return model
+            whitening = fit_whitening(x[sampled], y[sampled])
+            if not cls.centres(options):
+                whitening = replace(whitening, mean=np.zeros_like(whitening.mean))
+            white = make_tree(hierarchy, _means(features, classes, whitening, len(hierarchy)))
+            unwhitened = tree.embeddings.astype(np.float32)
+            return replace(model, tree=white, whitening=whitening, unwhitened=unwhitened)
 
         if len(np.unique(y)) < 2:
             raise HarpError("Pursuit needs training rows of at least two classes, not one class.")
-        model, parts = fitted(features, classes, slice(None)), []
+        if options.whiten and x.shape[1] > WIDEST:
+            raise HarpError(
+                f"Whitening takes at most {WIDEST:,} features, and there are {x.shape[1]:,}. "
+                "Reduce them, or give --no-whiten."
+            )
+        seen = np.unique(row_hashes(features, np.flatnonzero(classes >= 0)))
+        model, parts = replace(fitted(features, classes, slice(None)), seen=seen), []
         most = max(1, HELD // FOLDS // len(model.leaves))
-        folds = list(_folds(y, some if groups is None else groups[some], options.seed))
-        for held in metered(folds, progress, "Folds"):
+        for held in metered(list(_folds(y, groups, options.seed)), progress, "Folds"):
             fold = fitted(x, np.where(held, -1, y), ~held)
             rows = np.random.default_rng(options.seed).permutation(np.flatnonzero(held))[:most]
-            parts += [(*fold.search(fold.prepare(x[r])), y[r]) for r in fold.blocks(rows)]
-        return model._calibrated(parts) if parts else model
+            parts += [(*fold._tried(x[r]), y[r], groups[r]) for r in fold.blocks(rows)]
+        if not parts:
+            return model
+        return model._calibrated(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _calibrated(self, parts: list[tuple[Code, np.ndarray, np.ndarray]]) -> Self:
+    @staticmethod
+    def centres(options: Options) -> bool:
+        """Whether whitening also centres the rows.
+
+        That makes two branches opposite, and a solver that ignores signs would confuse them.
+        """
+        return options.solver == "exact" and options.positive
+
+    def _tried(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The atoms, path scores and resemblances of (n, m) held-out rows."""
+        spaces = self.spaces(x)
+        code, scores = self.search(spaces[-1])
+        leaf = self._leaf(code.atoms, scores)
+        return code.atoms, scores, strangers.resemblance(spaces, self._probes, leaf)
+
+    def _calibrated(
+        self,
+        atoms: np.ndarray,
+        scores: np.ndarray,
+        resemblances: np.ndarray,
+        classes: np.ndarray,
+        groups: np.ndarray,
+    ) -> Self:
         """Every fold's tree has this one's nodes, as it has every class."""
-        codes, scores, classes = zip(*parts, strict=True)
-        atoms, scored = np.concatenate([code.atoms for code in codes]), np.concatenate(scores)
-        true = self.tree.leaves(np.concatenate(classes))
-        temperature = confidence.fit_temperature(scored, self.leaves.searchsorted(true))
-        nodes = confidence.node_probabilities(self.tree, scored, temperature)
+        true = self.tree.leaves(classes)
+        temperature = confidence.fit_temperature(scores, self.leaves.searchsorted(true))
+        nodes = confidence.node_probabilities(self.tree, scores, temperature)
         chances = confidence.along(atoms, nodes)
-        wrong = confidence.wrong_probabilities(atoms, chances, self.tree.paths[true])
-        far = np.sort(scored.max(axis=1))[max(int(FAR * (len(true) + 1)) - 1, 0)]
-        return replace(self, temperature=temperature, wrong=np.sort(wrong), far_below=float(far))
+        means = [embeddings[self.leaves] for embeddings in self._embeddings]
+        return replace(
+            self,
+            temperature=temperature,
+            wrong=np.sort(confidence.wrong_probabilities(atoms, chances, self.tree.paths[true])),
+            patients=confidence.effective_patients(groups),
+            floors=strangers.fit_floors(resemblances, means),
+        )
+
+    @property
+    def _embeddings(self) -> list[np.ndarray]:
+        return [a for a in (self.unwhitened, self.tree.embeddings) if a is not None]
+
+    @cached_property
+    def _probes(self) -> list[np.ndarray]:
+        return [strangers.probes(embeddings) for embeddings in self._embeddings]
 
     @cached_property
     def leaves(self) -> np.ndarray:
@@ -128,7 +185,7 @@ class Model:
     def level(self) -> float:
         """A node is kept if its probability is above this."""
         risk = self.options.risk
-        return -1.0 if risk is None else confidence.risk_level(self.wrong, risk)
+        return -1.0 if risk is None else confidence.risk_level(self.wrong, risk, self.patients)
 
     @property
     def width(self) -> int:
@@ -141,9 +198,10 @@ class Model:
         size = max(64, BLOCK // max(len(self.tree.parent), self.width))
         return np.split(rows, range(size, len(rows), size))
 
-    def prepare(self, features: np.ndarray) -> np.ndarray:
-        """(n, m) raw features, as the tree takes them."""
-        return self.whitening(unit_rows(features)) if self.whitening else unit_rows(features)
+    def spaces(self, features: np.ndarray) -> list[np.ndarray]:
+        """(n, m) raw features at unit norm, and then whitened. The tree takes the last."""
+        x = unit_rows(features)
+        return [x, self.whitening(x)] if self.whitening else [x]
 
     def search(self, x: np.ndarray) -> tuple[Code, np.ndarray]:
         """The solver's codes of (n, m) prepared rows, and the leaves' (n, L) path scores."""
@@ -161,7 +219,7 @@ class Model:
 
     def probabilities(self, features: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """(n, K) of these (K,) nodes, for (n, m) raw features."""
-        scored = (self.search(self.prepare(block))[1] for block in self.blocks(features))
+        scored = (self.search(self.spaces(block)[-1])[1] for block in self.blocks(features))
         return np.concatenate([self._nodes(scores).T[nodes].T for scores in scored])
 
     def _nodes(self, scores: np.ndarray) -> np.ndarray:
@@ -173,30 +231,58 @@ class Model:
         """Of (n, m) raw features, or of these rows of them."""
         parts, meter = [], Meter(progress, "Rows coded", len(features if rows is None else rows))
         for block in self.blocks(features if rows is None else rows):
-            code, scores = self.search(self.prepare(block if rows is None else features[block]))
-            fit = scores.max(axis=1)
-            leaf = self.leaves[(scores == fit[:, None]).argmax(axis=1)]  # faster than on floats
-            parts.append((*code, confidence.along(code.atoms, self._nodes(scores)), leaf, fit))
+            parts.append(self._found(block if rows is None else features[block]))
             meter.advance(len(block))
         return Found(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def kept(self, found: Found) -> np.ndarray:
-        """(n, T) the atoms, with -1 in place of those that the risk cuts off."""
-        return np.where(found.chances > self.level, found.atoms, -1)
+    def _found(self, features: np.ndarray) -> Found:
+        spaces = self.spaces(features)
+        code, scores = self.search(spaces[-1])
+        leaf, resembled = self._leaf(code.atoms, scores), np.ones(code.atoms.shape, bool)
+        if self.floors is None:
+            far = scores.max(axis=1) < self.far_below
+        else:
+            last = strangers.deepest_resembled(spaces, self._probes, self.floors, self.tree, leaf)
+            far = last != leaf
+            allowed = np.where(last[far, None] >= 0, self.tree.paths[last[far]], -1)
+            resembled[far] = (code.atoms[far, :, None] == allowed[:, None]).any(axis=2)
+        chances = confidence.along(code.atoms, self._nodes(scores))
+        return Found(*code, chances, leaf, far, resembled)
 
-    def far(self, found: Found) -> np.ndarray:
-        return found.fit < self.far_below
+    def _leaf(self, atoms: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """(n,) the last leaf of each code; if it has none, the best one below its last node."""
+        leaf = np.where(self.tree.is_leaf[atoms], atoms, -1).max(axis=1)
+        last = atoms.max(axis=1)
+        for node in np.unique(last[leaf < 0]):
+            rows = (leaf < 0) & (last == node)
+            below = (self.tree.paths[self.leaves] == node).any(axis=1) | (node < 0)
+            leaf[rows] = self.leaves[below][scores[rows][:, below].argmax(axis=1)]
+        return leaf
+
+    def kept(self, found: Found) -> np.ndarray:
+        """(n, T) the atoms, with -1 in place of those that the risk or a stranger's cut takes."""
+        return np.where(found.resembled & (found.chances > self.level), found.atoms, -1)
 
     def notes(self) -> list[str]:
-        risk, count = self.options.risk, len(self.wrong)
-        if not count:
-            return ["No training row could be held out, so the probabilities are not calibrated."]
-        if risk is not None and count < (needed := confidence.rows_needed(risk)):
+        risk = self.options.risk
+        if not self.patients:
             return [
-                f"A risk of {risk:g} takes {needed:,} held-out training rows, and there are "
-                f"{count:,}, so every path is empty. Add rows, or raise the risk."
+                "No training row could be held out, so the probabilities are not calibrated and "
+                "no stranger is recognised. Give each class two patients or more."
+            ]
+        if risk is not None and self.patients < (needed := confidence.patients_needed(risk)):
+            return [
+                f"A risk of {risk:g} takes {needed:,} training patients, and these rows count as "
+                f"{self.patients:,}, so every path is empty. Add patients, or raise the risk."
             ]
         return []
+
+
+def row_hashes(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(n,) a number for each of these rows, which only its features can reproduce."""
+    contents = (np.asarray(features[row], np.float32).tobytes() for row in rows)
+    with np.errstate(over="ignore"):
+        return np.frombuffer(b"".join(hashlib.sha256(c).digest()[:8] for c in contents), "<i8")
 
 
 def sample(classes: np.ndarray, seed: int) -> np.ndarray:

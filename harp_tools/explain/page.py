@@ -1,73 +1,102 @@
 """Explanations as one HTML page, which needs no other file and no network."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from harp_tools.explain.model import FAR, Found, Model
+from harp_tools.explain.model import Found, Model
+from harp_tools.explain.rows import Rows, in_restricted_folder
 from harp_tools.explain.table import steps
 from harp_tools.io import pages
 
-if TYPE_CHECKING:
-    from harp_tools.explain.run import Rows
-
 __all__: list[str] = []
 
-#: Rows on the page, pixels along a picture's longer side, and other classes named for each.
-MOST, SIDE, RUNNERS_UP = 100, 320, 3
+#: Rows on the page. Among more, this many each of the errors and the strangers are shown.
+MOST, EACH_KIND = 100, 25
+#: Pixels along a picture's longer side, and other classes named for each row.
+SIDE, RUNNERS_UP = 320, 3
 
 
-def findings(model: Model, summary: dict[str, Any]) -> list[str]:
-    """Sentences for the terminal and the page."""
-    names, lines = ("accuracy", "support_precision", "support_recall", "wrong_paths"), []
-    if scored := [f"{n.replace('_', ' ')} {summary[n]:.3f}" for n in names if n in summary]:
-        lines.append(f"Against the labels: {', '.join(scored)}.")
-    if (risk := model.options.risk) is not None:
-        lines.append(
-            f"Paths stop where the model is unsure, so that at most {100 * risk:g}% of them hold a "
-            "wrong node. That promise is only for images like the training ones."
-        )
-    if summary["far"]:
-        lines.append(
-            f"Far from all the training classes: {summary['far']:,} of {summary['rows']:,}. Do not "
-            f"trust their paths or probabilities. Of ordinary images, {FAR:.0%} are marked too."
-        )
-    return lines
-
-
-def render(
-    model: Model, rows: "Rows", found: Found, notes: list[str], summary: dict[str, Any]
-) -> str:
-    found, names = Found(*(part[:MOST] for part in found)), model.hierarchy.names
-    named = [names[v] for v in model.tree.concepts]
-    chances = model.probabilities(rows.features[rows.rows[:MOST]], model.leaves)
-    cards = []
-    for i, path in enumerate(zip(*steps(model, found, cut=False), strict=True)):
-        nodes = [(named[j], z, p, p > model.level) for j, z, p in zip(*path, strict=True) if j >= 0]
-        others = [v for v in np.argsort(-chances[i]) if model.leaves[v] not in found.atoms[i]]
-        cards.append(
-            {
-                # The page gets passed on, so it does not name the author's folders.
-                "id": rows.ids[i] if rows.data else Path(rows.ids[i]).name,
-                "pictures": [pages.picture(file, SIDE) for file in rows.images[i]],
-                "steps": nodes,
-                "answer": next(
-                    (n if p >= 0.5 else f"Perhaps {n}" for n, _, p, kept in nodes[::-1] if kept),
-                    None,
-                ),
-                "others": [(named[model.leaves[v]], chances[i, v]) for v in others[:RUNNERS_UP]],
-                "label": names[rows.classes[i]] if rows.classes[i] >= 0 else None,
-                "far": model.far(found)[i],
-            }
-        )
-    unreadable = [pages.unplaced(why, file) for file, why in (rows.unreadable or {}).items()]
+def render(model: Model, rows: Rows, found: Found, findings: list[str], notes: list[str]) -> str:
+    wrong = (rows.labels != "") & (found.leaf != rows.leaves)
+    sections = _sections(found, wrong)
+    shown = np.concatenate([chosen for _, chosen, _ in sections])
+    files = [file for row in shown for file in rows.images(row)]
+    restricted = rows.restricted or in_restricted_folder(files)
+    cards = dict(zip(shown, _answers(model, rows, found, shown), strict=True))
+    for row, card in cards.items():
+        card |= {"wrong": wrong[row], "id": f"Row {row + 1:,} of details.csv", "pictures": []}
+        if not restricted:
+            path = Path(rows.ids[row])  # the page gets passed on, so it names no author's folder
+            card["id"] = path.name if path.is_absolute() else rows.ids[row]
+            card["pictures"] = [pages.picture(file, SIDE) for file in rows.images(row)]
+    if rows.unreadable and restricted:
+        notes = [*notes, f"Files that could not be read: {len(rows.unreadable):,}."]
+    else:
+        notes = [*notes, *rows.unreadable.values()]
+    names = [model.hierarchy.names[v] for v in model.tree.concepts[model.leaves]]
+    counts = np.bincount(found.leaf[~found.far], minlength=len(model.tree.parent))[model.leaves]
     return pages.render(
         Path(__file__).with_name("page.html.j2"),
         title=f"Explanations: {rows.title}",
         model=model,
-        cards=cards,
-        total=len(rows.ids),
-        findings=findings(model, summary),
-        notes=[*notes, *unreadable],
+        classes=sorted(zip(names, counts, strict=True), key=lambda pair: pair[0].casefold()),
+        sections=[(title, [cards[i] for i in chosen], total) for title, chosen, total in sections],
+        restricted=restricted,
+        findings=findings,
+        notes=notes,
     )
+
+
+def _sections(found: Found, wrong: np.ndarray) -> list[tuple[str, np.ndarray, int]]:
+    """Each section's title, the rows that it shows, and how many there are of their kind."""
+
+    def in_turn(marked: np.ndarray, most: int) -> np.ndarray:
+        """One row of each class, then a second of each, and so on."""
+        rows = np.flatnonzero(marked)
+        turn = pd.Series(rows).groupby(found.leaf[rows]).cumcount().to_numpy()
+        return rows[turn.argsort(kind="stable")[:most]]
+
+    errors, others = wrong & ~found.far, ~wrong & ~found.far
+    most = MOST if len(wrong) <= MOST else EACH_KIND
+    mistaken, strange = in_turn(errors, most), in_turn(found.far, most)
+    classes = min(len(np.unique(found.leaf[others])), MOST)
+    examples = in_turn(others, max(MOST - len(mistaken) - len(strange), classes))
+    sections = [
+        ("Wrong answers", mistaken, errors.sum()),
+        ("Strangers", strange, found.far.sum()),
+        ("By class", examples[found.leaf[examples].argsort(kind="stable")], others.sum()),
+    ]
+    return [section for section in sections if section[2]]
+
+
+def _answers(model: Model, rows: Rows, found: Found, shown: np.ndarray) -> list[dict[str, Any]]:
+    """What the page says of each of the rows `shown`, but for its id and pictures."""
+    found, tree = Found(*(part[shown] for part in found)), model.tree
+    names = [model.hierarchy.names[v] for v in tree.concepts]
+    only_child = (np.bincount(tree.parent + 1)[tree.parent + 1] == 1) & (tree.parent >= 0)
+    chances = model.probabilities(rows.features[rows.rows[shown]], model.leaves)
+    atoms, weights, probabilities = steps(model, found, cut=False)
+    kept, answers = model.kept(found), []
+    for i, row in enumerate(shown):
+        path = [
+            (j, names[j], None if only_child[j] else weight, chance, j in kept[i])
+            for j, weight, chance in zip(atoms[i], weights[i], probabilities[i], strict=True)
+            if j >= 0
+        ]
+        sure = {j: name if p >= 0.5 else f"Perhaps {name}" for j, name, _, p, keep in path if keep}
+        others = [v for v in np.argsort(-chances[i]) if model.leaves[v] not in found.atoms[i]]
+        known = rows.leaves[row] >= 0
+        answers.append(
+            {
+                "steps": [step[1:] for step in path],
+                "answer": sure.get(found.leaf[i], sure[max(sure)]) if sure else None,
+                "others": [(names[model.leaves[v]], chances[i, v]) for v in others[:RUNNERS_UP]],
+                "label": names[rows.leaves[row]] if known else rows.labels[row],
+                "known": known,
+                "far": found.far[i],
+            }
+        )
+    return answers

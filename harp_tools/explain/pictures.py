@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from harp_tools.explain.model import Model
 from harp_tools.io.corpora.classes import is_image
 from harp_tools.io.corpora.download import walk
 from harp_tools.io.data import Data
-from harp_tools.io.files import user_path
+from harp_tools.io.files import cache_folder, digest, read_json, user_path, write_json
 from harp_tools.io.progress import Meter, Progress
 from harp_tools.io.provenance import parse_encoder, same_encoder
 
@@ -36,6 +38,42 @@ def image_files(inputs: Sequence[str | Path], progress: Progress) -> list[str]:
     return list(dict.fromkeys(files))
 
 
+def without_place(about: dict[str, Any]) -> dict[str, Any]:
+    """An encoder's settings, with an absolute path cut to its last part.
+
+    A model gets passed on, so where its encoder lies is noted in the user's cache instead.
+    """
+    name = about.get("model", parse_encoder(about.get("encoder", Data.encoder)).model)
+    place, portable = user_path(name.removeprefix("timm:")), dict(about)
+    for key in about.keys() & {"model", "encoder"}:
+        path = parse_encoder(about[key]).model.removeprefix("timm:")
+        if user_path(path).is_absolute():
+            portable[key] = about[key].replace(path, f"./{Path(path).name}", 1)
+    if place.is_dir():
+        found = name.removesuffix(name.removeprefix("timm:")) + str(place.resolve())
+        with suppress(HarpError):  # without a cache, --encoder names the place
+            write_json(_place_note(portable), {"model": found})
+    return portable
+
+
+def _place_note(about: dict[str, Any]) -> Path:
+    return cache_folder() / "encoders" / f"{digest(about.get('encoder'))}.json"
+
+
+def _find_encoder(about: dict[str, Any]) -> str:
+    """The name or folder of the encoder with these settings."""
+    stated = parse_encoder(about["encoder"])
+    names = [about.get("model", stated.model)]
+    with suppress(HarpError, KeyError):
+        names.insert(0, read_json(_place_note(about))["model"])
+    for name in names:
+        if user_path(name.removeprefix("timm:")).is_dir():
+            return name
+    if stated.weights:  # only a folder's text has them
+        raise HarpError(f"The model's encoder was the folder {names[-1]}. Give it with --encoder.")
+    return names[-1]
+
+
 def encode_files(
     model: Model, files: Sequence[str], name: str | Path | None, device: str, progress: Progress
 ) -> tuple[np.ndarray, list[str]]:
@@ -50,7 +88,8 @@ def encode_files(
             "were. Name theirs with --encoder."
         )
     stated = parse_encoder(text)
-    progress(f"Loading {(name := name or about.get('model', stated.model))}.")
+    name = name or _find_encoder(about)
+    progress(f"Loading {name}.")
     reading = {key: about.get(key, getattr(stated, key)) for key in ("layer", "site", "pooling")}
     encoder = load_encoder(name, **reading, device=device)
     now = json.loads(json.dumps(encoder.settings()))

@@ -3,9 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from harp_core.pursuit import Code
 from harp_tools.explain.model import Found, Model
-from harp_tools.io.progress import Meter, Progress, silent
 
 __all__: list[str] = []
 
@@ -24,7 +22,7 @@ def steps(model: Model, found: Found, *, cut: bool = True) -> tuple[np.ndarray, 
     return tuple(np.take_along_axis(part, order, axis=1) for part in parts)
 
 
-def describe(model: Model, found: Found, progress: Progress = silent) -> pd.DataFrame:
+def describe(model: Model, found: Found) -> pd.DataFrame:
     concepts, lines = model.hierarchy.concepts, []
     at = [concepts[v] for v in model.tree.concepts]
     for row in zip(*(part.tolist() for part in steps(model, found)), strict=True):
@@ -32,9 +30,5 @@ def describe(model: Model, found: Found, progress: Progress = silent) -> pd.Data
         cells = [(node.id, node.name, f"{z:.4g}", f"{p:.4g}") for node, z, p in kept]
         lines.append(["|".join(cell[i] for cell in cells) for i in range(4)])
     table = pd.DataFrame(lines, columns=["path", "names", "coefficients", "probabilities"])
-    predicted = model.tree.concepts[found.leaf]
-    if model.readout:
-        code = Code(found.atoms, found.values)
-        predicted = model.readout(code, lambda n: Meter(progress, "Rows classified", n).advance)
-    table.insert(3, "predicted", [concepts[v].id for v in predicted])
-    return table.assign(predicted_name=[concepts[v].name for v in predicted], far=model.far(found))
+    table.insert(3, "predicted", [at[j].id for j in found.leaf])
+    return table.assign(predicted_name=[at[j].name for j in found.leaf], far=found.far)

@@ -55,7 +55,14 @@ def test_the_level_is_the_lowest_whose_upper_bound_keeps_the_risk(count, risk, s
 
     wanted = min(filter(keeps, np.unique(wrong)), default=1)
     assert confidence.risk_level(wrong, risk) == wanted
-    assert (count >= confidence.rows_needed(risk)) == (count > 0 and keeps(1))
+    assert (count >= confidence.patients_needed(risk)) == (count > 0 and keeps(1))
+
+
+def test_a_patients_like_rows_give_the_level_of_one_row_each():
+    wrong, patients = np.random.default_rng(0).random(100), np.arange(100).repeat(5)
+    assert confidence.effective_patients(patients) == 100
+    assert confidence.risk_level(wrong[patients], 0.1, 100) == confidence.risk_level(wrong, 0.1)
+    assert confidence.effective_patients(np.r_[np.zeros(900), 1:101]) == 1
 
 
 def test_a_paths_wrong_probability_is_that_of_its_likeliest_wrong_node():

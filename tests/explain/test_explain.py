@@ -35,6 +35,7 @@ def run(request, tmp_path):
         options = {
             "solver": "beam" if name == "beam" else "exact",
             "positive": name == "exact",
+            "overwrite": True,
         } | options
         summary = explain(tmp_path, tmp_path / "h.csv", out, progress=notes.append, **options)
         saved = json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail)
@@ -87,7 +88,7 @@ def test_siblings_with_the_same_mean(run, edges):
 
 def test_rows_of_zeros(run):
     table = run(edit=lambda x, rows: x[:2].fill(0))[0]
-    assert table["coefficients"].iloc[0] == "0|0"
+    assert table["path"].iloc[0] == "" and table["far"].iloc[0] == "True"
     assert set(run(edit=lambda x, rows: x.fill(0))[0]["coefficients"]) == {"0|0"}
     run(edit=lambda x, rows: x.fill(0), solver="omp")
 

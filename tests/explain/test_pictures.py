@@ -1,7 +1,10 @@
 """From class folders to a model, and from a saved model to new rows and image files."""
 
 import json
+import re
 import shutil
+from base64 import b64decode
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +18,10 @@ from synthetic import write_photographs
 
 from harp_core import HarpError
 from harp_tools.cli import harp
-from harp_tools.explain import explain, explain_with
+from harp_tools.explain import HCEPClassifier, explain, explain_with
 from harp_tools.io.corpora import prepare
 from harp_tools.io.data import load_data
+from harp_tools.io.outputs import file_digest
 
 COLOURS = {"warm/red": (220, 20, 20), "warm/<b>gold": (220, 200, 20), "cold/blue": (20, 20, 220)}
 
@@ -45,6 +49,7 @@ def fitted(tmp_path_factory):
     write_tiny_model(home / "encoder")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
+        patch.setenv("HARP_CACHE", str(home / "cache"))
         for words in (
             "prepare folder photos --out data",
             "encode data --encoder encoder --pooling cls --layer 0",
@@ -61,6 +66,7 @@ def here(fitted, tmp_path, monkeypatch):
         shutil.copytree(fitted / name, tmp_path / name)
     write_picture(tmp_path / "new.jpg", COLOURS["warm/red"], 99)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HARP_CACHE", str(fitted / "cache"))
     return tmp_path
 
 
@@ -84,7 +90,7 @@ def test_one_bad_file_is_listed_and_the_rest_go_on(here):
     assert table("out/unreadable.csv")["id"].tolist() == ["bad.jpg", "absent.png"]
     assert "Cannot read bad.jpg" in done.stderr and len(table("out/paths.csv")) == 2
     with pytest.raises(HarpError, match=r"Cannot read bad\.jpg"):
-        explain_with("model", "bad.jpg", "out")
+        explain_with("model", "bad.jpg", "out", overwrite=True)
     assert len(table("out/paths.csv")) == 2, "the earlier output stays"
 
 
@@ -125,14 +131,63 @@ def test_a_folder_with_no_label_split_or_encoder_is_explained_whole_on_trust(her
     assert "accuracy" not in json.loads(Path("out/summary.json").read_text())
 
 
-def test_no_model_is_lost_to_an_explanation(here):
-    before = Path("model/model.safetensors").read_bytes()
-    explain_with("model", "new.jpg", "./model")
-    assert Path("model/model.safetensors").read_bytes() == before
-    assert len(table("model/paths.csv")) == 1
+def test_no_model_or_result_is_lost_unless_asked(here):
+    before = file_digest("model")
     shutil.copytree("model", "other")
-    with pytest.raises(HarpError, match="other holds another model"):
-        explain_with("model", "new.jpg", "other")
+    for attempt in (
+        lambda: explain_with("model", "new.jpg", "./model"),
+        lambda: explain_with("other", "new.jpg", "model"),
+        lambda: explain(write_photographs(here / "bare"), None, "model"),
+        lambda: HCEPClassifier.load("model").save("model"),
+    ):
+        with pytest.raises(HarpError, match="--overwrite"):
+            attempt()
+        assert file_digest("model") == before
+    explain_with("model", "new.jpg", "./model", overwrite=True)
+    assert file_digest("model/model.safetensors") == file_digest("other/model.safetensors")
+    assert len(table("model/paths.csv")) == 1
+    assert run("explain data --no-whiten --seed 1 --out other").exit_code == 0, "its own output"
+
+
+def test_no_output_holds_an_absolute_path(here, fitted, monkeypatch):
+    about = json.loads(Path("data/features.json").read_text())
+    about |= {key: f"{fitted}/{about[key]}" for key in ("model", "encoder")}
+    Path("data/features.json").write_text(json.dumps(about))
+    explain(here / "data", here / "data/hierarchy.csv", here / "outputs/a")
+    explain_with(here / "outputs/a", [here / "new.jpg", here / "absent.png"], here / "outputs/b")
+    assert table("outputs/b/paths.csv")["id"].tolist() == ["new.jpg"]
+    for file in here.glob("outputs/*/*"):
+        assert str(here.parent).encode() not in file.read_bytes(), file
+    monkeypatch.setenv("HARP_CACHE", str(here / "another-machine"))
+    with pytest.raises(HarpError, match=r"was the folder \./encoder\. Give it with --encoder"):
+        explain_with("outputs/a", "new.jpg", "out")
+
+
+def test_restricted_data_gets_no_picture_or_id_on_any_page(here):
+    Path("data/cohort.json").write_text('{"restricted": true}')
+    write_picture(here / "data/img/secret.png")
+    Path("data/img/secret-too.png").write_text("no picture")
+    Path("secret-link.png").symlink_to("data/img/secret.png")
+    explain("data", None, "pages/fit")
+    explain_with("model", "data", "pages/data")
+    explain_with("model", "data/img", "pages/folder")
+    explain_with("model", ["new.jpg", "data/img/secret.png"], "pages/file")
+    explain_with("model", "secret-link.png", "pages/link")
+    explain_with("pages/fit", "new.jpg", "pages/restricted-model")
+    for page in here.glob("pages/*/index.html"):
+        text = page.read_text()
+        assert "Row 1 of" in text and not re.search(r"<img|secret|\.png|\.jpg", text), page
+    assert "<img" in Path("model/index.html").read_text()
+
+
+def test_an_erased_background_stays_erased(here):
+    pixels = np.zeros((40, 48, 4), "u1")
+    pixels[:, ::2, :3] = 255  # stripes, under full transparency
+    pixels[:8, :8] = (220, 20, 20, 255)
+    Image.fromarray(pixels).save("erased.png")
+    explain_with("model", "erased.png", "out")
+    shown = re.search(r'base64,([^"]+)', Path("out/index.html").read_text())[1]
+    assert np.asarray(Image.open(BytesIO(b64decode(shown))).convert("L"))[20:].std() < 2
 
 
 def test_other_encoders_are_refused(here, fitted):
@@ -148,7 +203,7 @@ def test_other_encoders_are_refused(here, fitted):
     assert explain_with("model", "new.jpg", "out", encoder=moved)["path"][0] == "warm|red"
     explain(write_photographs(here / "bare"), None, "unnamed")
     with pytest.raises(HarpError, match="name no encoder"):
-        explain_with("unnamed", "new.jpg", "out")
+        explain_with("unnamed", "new.jpg", "none")
 
 
 @pytest.mark.parametrize(
@@ -164,7 +219,7 @@ def test_other_encoders_are_refused(here, fitted):
         ("model.json", lambda b: b.replace(b'"whiten": true', b'"whiten": false'), "damaged"),
         (
             "model.json",
-            lambda b: b.replace(b'"format_version": 1', b'"format_version": 2'),
+            lambda b: b.replace(b'"format_version": 2', b'"format_version": 3'),
             "newer",
         ),
     ],
@@ -235,4 +290,4 @@ def test_labels_with_no_hierarchy_share_a_root_in_either_column(tmp_path):
     rows = table(folder / "rows.csv").rename(columns={"label": "concepts"})
     rows.to_csv(folder / "rows.csv", index=False)
     assert explain(folder, None, tmp_path / "out")["accuracy"] > 0.8
-    assert set(table(tmp_path / "out/paths.csv")["path"]) == set("abcd")
+    assert set(table(tmp_path / "out/paths.csv")["path"]) - {""} == set("abcd")

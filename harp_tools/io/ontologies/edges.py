@@ -10,6 +10,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, fold
 from harp_tools.io.ontologies.obo import Graph
+from harp_tools.io.ontologies.ranks import read_ranks
 from harp_tools.io.tables import FENCE, check_keys, legible, read_table, some
 
 __all__: list[str] = []
@@ -43,14 +44,20 @@ def read_edges(path: Path) -> Graph:
 
 
 def _table(path: Path) -> pd.DataFrame:
-    table = read_table(
-        path,
-        _ENDS,
-        optional=["relation", "child_name", "parent_name"],
-        spaced=True,
-        remedy="Rename the columns, or if that line is an edge, add a header above it: "
-        "`parent child` or `child parent`, in the order of your columns and separated as they are.",
-    )
+    try:
+        table = read_table(
+            path,
+            _ENDS,
+            optional=["relation", "child_name", "parent_name"],
+            spaced=True,
+            remedy="Rename the columns, or if that line is an edge, add a header above it: "
+            "`parent child` or `child parent`, in the order of your columns and separated as they "
+            "are. If each column is a rank, name them `level1`, `level2` and so on, from the top.",
+        )
+    except HarpError:
+        if (edges := read_ranks(path)) is None:
+            raise
+        return edges
     if len(table) and len(table.columns) == 2 and (table.iloc[:, 1] == "").all():
         # A header that is separated in one way, typed above edges that are separated in another.
         pairs = [cell.replace(",", " ").split() for cell in table.iloc[:, 0]]

@@ -1,0 +1,57 @@
+"""How the answers compare with the labels, in figures and in sentences."""
+
+from typing import Any
+
+import numpy as np
+
+from harp_core import pursuit
+from harp_tools.explain.model import Found, Model, row_hashes
+from harp_tools.explain.rows import Rows
+
+FIGURES = ("accuracy", "support_precision", "support_recall", "wrong_paths")
+
+
+def score(model: Model, rows: Rows, found: Found) -> tuple[dict[str, Any], list[str]]:
+    """The summary's figures, over held-out rows of the model's classes; and notes on the others."""
+    notes, scored = [], rows.leaves >= 0
+    if (unknown := (rows.labels != "") & ~scored).any():
+        notes.append(
+            f"{len(set(rows.labels[unknown])):,} test classes have no training row, so their "
+            f"{unknown.sum():,} rows are not scored; {found.far[unknown].sum():,} of them are far."
+        )
+    if model.seen is not None:
+        taught = scored & np.isin(row_hashes(rows.features, rows.rows), model.seen)
+        cause = "are training rows of the model, or copies of them"
+    else:
+        taught = scored & (rows.data is not None and rows.data.split[rows.rows] == "train")
+        cause = "may be training rows, of which this earlier model keeps no record"
+    if taught.any():
+        notes.append(f"{taught.sum():,} of {len(taught):,} rows {cause}, so they are not scored.")
+    scored &= ~taught
+    kept, leaves = model.kept(found)[scored], rows.leaves[scored]
+    precision, recall = pursuit.support_scores(kept, model.tree.paths[leaves])
+    said = (kept >= 0).any(axis=1)  # an empty path is neither precise nor wrong
+    each_row = found.leaf[scored] == leaves, precision[said], recall, said & (precision < 1)
+    figures = {name: float(v.mean()) for name, v in zip(FIGURES, each_row, strict=True) if len(v)}
+    counts = {"rows": len(scored), "scored": int(scored.sum()), "far": int(found.far.sum())}
+    return figures | counts, notes
+
+
+def findings(model: Model, summary: dict[str, Any]) -> list[str]:
+    """Sentences for the terminal and the page."""
+    lines = []
+    if figures := [f"{n.replace('_', ' ')} {summary[n]:.3f}" for n in FIGURES if n in summary]:
+        lines.append(
+            f"Against the labels of {summary['scored']:,} held-out rows: {', '.join(figures)}."
+        )
+    if (risk := model.options.risk) is not None:
+        lines.append(
+            f"Paths stop where the model is unsure, so that, with 95% confidence, at most "
+            f"{100 * risk:g}% hold a wrong node. That is only for images like the training ones."
+        )
+    if summary["far"]:
+        fate = "They get no class." if model.floors else "Fit the model again to cut their paths."
+        lines.append(
+            f"Far from all the training classes: {summary['far']:,} of {summary['rows']:,}. {fate}"
+        )
+    return lines
