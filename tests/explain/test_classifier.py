@@ -108,7 +108,7 @@ def test_the_risk_is_kept_on_new_rows_in_nearly_every_fit_without_waste(risk):
 
 
 def test_the_risk_is_kept_when_a_patients_rows_err_together():
-    """With a margin that counts rows, 11 of these 40 fits break the promise."""
+    """With a margin that counts rows, 6 of these 40 fits break the promise."""
     new, true = drawn(3000, seed=99)
     patients, broken = np.arange(100).repeat(8), 0
     for seed in range(40):
@@ -117,7 +117,7 @@ def test_the_risk_is_kept_when_a_patients_rows_err_together():
         wrong = [not set(path) <= {y, PARENT[y]} for path, y in zip(paths, true, strict=True)]
         broken += np.mean(wrong) > 0.1
         assert any(paths)
-    assert broken <= 4
+    assert broken <= 2
 
 
 @pytest.mark.parametrize("whiten", [False, True])

@@ -87,7 +87,7 @@ def test_siblings_with_the_same_mean(run, edges):
 
 
 def test_rows_of_zeros(run):
-    table = run(edit=lambda x, rows: x[:2].fill(0))[0]
+    table = run(edit=lambda x, rows: x[1].fill(0))[0]
     assert table["path"].iloc[0] == "" and table["far"].iloc[0] == "True"
     assert set(run(edit=lambda x, rows: x.fill(0))[0]["coefficients"]) == {"0|0"}
     run(edit=lambda x, rows: x.fill(0), solver="omp")

@@ -101,7 +101,7 @@ def risks(study: Study, table: str, promised: Sequence[float]) -> None:
 
 
 def far_rows(study: Study, table: str) -> None:
-    """Record the share of each set's test rows that lose their leaf, by each set's model of its encoder."""
+    """Record the share of each set's test rows that lose their leaf, by models of its encoder."""
     for task, method in product(sets := tasks(study), (EXACT, WHITE)):
         entry = _held_out(study, task, method, others := _alike(task, sets))
         for other, share in zip(others, entry.get()["far"], strict=True):
