@@ -9,7 +9,7 @@ NO_GPU := CUDA_VISIBLE_DEVICES=
 # One thread for each worker. A file stays on one worker: a notebook's cells share a kernel.
 # Files go in their order: xdist's own would leave those with few, long tests to the end.
 PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations=30
 
 .PHONY: read book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update lint nbval
 # nbval must come after the build, which fills the run cache.
@@ -28,11 +28,12 @@ book: $(READY)
 test: lint test-gpu
 	$(PYTEST) -m "not full_build"
 
-# The book from an empty cache, nbval on that cache, and the route from downloads to a book.
+# The book, nbval on its cache, its pages in a browser, and the route from downloads to a book.
+# The cache starts empty, unless CACHE names one to use and keep.
 verify: $(READY)
-	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-	$(NO_GPU) HARP_CACHE="$$cache" $(MAKE) book nbval
-	$(NO_GPU) $(BIN)/pytest -m full_build tests/book
+	empty=$$(mktemp -d) && trap 'rm -rf "$$empty"' EXIT && \
+	$(NO_GPU) HARP_CACHE="$(or $(CACHE),$$empty)" $(MAKE) book nbval
+	$(PYTEST) -m full_build tests/book
 
 # These are skipped without a GPU.
 test-gpu: $(READY)

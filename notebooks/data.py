@@ -100,10 +100,18 @@ study.table(
 
 # %% tags=["remove-input"]
 for corpus in corpora:
-    for note in () if corpus.restricted else corpus.notes:  # a note can quote a row
-        study.say(f"{plain(corpus.title)}: {plain(note)}")
-    if missing := corpus.labels(study.ontology).unmapped:
-        study.say(f"The ontology lacks these labels of {plain(corpus.title)}: {listed(missing)}.")
+    title, unmapped = plain(corpus.title), corpus.labels(study.ontology).unmapped
+    if corpus.notes:  # a note can quote a row, so the page only counts them
+        study.say(f"{title} was read with {len(corpus.notes)} notes, which `harp train` prints.")
+    patients = {label: set() for label in unmapped}
+    for patient, row in zip(corpus.patients, corpus.concepts, strict=True):
+        for label in patients.keys() & (row or ()):
+            patients[label].add(patient)
+    if unmapped:
+        study.say(f"""
+            The ontology lacks {len(unmapped)} of the labels of {title}. Those that 10 patients share:
+            {listed(label for label in unmapped if len(patients[label]) >= 10)}.
+        """)
 
 # %% [markdown]
 # ## The supported concepts

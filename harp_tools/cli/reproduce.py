@@ -8,6 +8,7 @@ from harp_tools.cli.common import (
     PATH,
     Pairs,
     device_option,
+    overwrite_option,
     pairs_option,
     parameters,
     precision_option,
@@ -24,6 +25,7 @@ __all__: list[str] = []
 @preset_option
 @pairs_option
 @click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
+@overwrite_option
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
 @click.option("--published", is_flag=True, help="Build the committed book, and run no chapter.")
 @click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")

@@ -33,17 +33,15 @@ class Output:
     """Write anyway. Even then, a file that we did not write goes only if we write its name."""
     continues: bool = False
     """The caller has checked that this is its own run, so any release may have written it."""
+    remedy: str = "Choose another place with --out, or give --overwrite."
 
     def check(self) -> None:
         """Refuse, unless `overwrite` is set, if writing here would lose anything."""
         files.recover_folder(self.path)
         with files.writing(self.path):
             _check_writable(self.path)
-            if not self.overwrite and (loss := self._loss()):
-                raise HarpError(
-                    f"{self.path} {loss}, so nothing was changed. "
-                    "Choose another place, or give --overwrite."
-                )
+            if not self.overwrite and (loss := self.loss()):
+                raise HarpError(f"{self.path} {loss}, so nothing was changed. {self.remedy}")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -112,7 +110,7 @@ class Output:
         inputs = (files.real_path(path) for path in self.reads if path is not None)
         return any(path.exists() and path.is_relative_to(self._target) for path in inputs)
 
-    def _loss(self) -> str:
+    def loss(self) -> str:
         """What writing would lose, as the end of a sentence. Empty if nothing."""
         target, record = self._target, self._record()
         present = set(_contents(target)) - {RECORD}

@@ -10,11 +10,13 @@ from typing import Any, get_origin
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_tools.io.files import user_path
+from harp_tools.io.outputs import file_digest
 
 __all__ = ["Preset", "resolve"]
 
@@ -119,6 +121,14 @@ def changes(preset: Preset, base: Preset) -> dict[str, Any]:
     """Where a preset differs from another."""
     default = asdict(base)
     return {name: value for name, value in asdict(preset).items() if value != default[name]}
+
+
+def origin(preset: Preset, own: Mapping[str, object]) -> object:
+    """What a chapter's results come from: its parameters, and the user's files that they name."""
+    named = map(user_path, [preset.data, *preset.external, preset.ontology, *preset.photographs])
+    paths = [file for path in named for file in (path, path / "rows.csv", path / "features.npy")]
+    contents = [file_digest(path) for path in paths if path.is_file()]
+    return to_jsonable_python([changes(preset, Preset()), sorted(own.items()), contents])
 
 
 def _read(name: str) -> dict[str, Any]:

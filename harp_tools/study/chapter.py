@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,11 @@ from torch import Tensor
 from harp_core import HarpError, __version__
 from harp_core.ontology import Ontology
 from harp_tools.io.data import Data
-from harp_tools.io.files import bundled, check_folder, read_json, whole_folder, write_json
+from harp_tools.io.files import bundled, read_json, write_json
+from harp_tools.io.outputs import Output
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, converted, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
@@ -38,8 +39,18 @@ from harp_tools.study.result import Result
 __all__: list[str] = []
 
 
+def _shown(value: Any) -> Any:
+    """A parameter's value for a page. Of an absolute path, that is only the last name."""
+    if isinstance(value, tuple | list):
+        return [_shown(part) for part in value]
+    if isinstance(value, str | Path) and Path(value).is_absolute():
+        return Path(value).name
+    return value
+
+
 def _word(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    shown = _shown(value)
+    return ",".join(map(str, shown)) if isinstance(shown, list) else str(shown)
 
 
 @cache
@@ -57,6 +68,8 @@ class Study:
 
     Make it in the cell after the parameters, as `Study("name", globals())`, or give it a mapping
     of parameters. A name that is neither the preset's nor declared with a type is refused.
+    So are other parameters than those of the results that it would replace, unless the parameter
+    `overwrite` is true.
     """
 
     def __init__(self, chapter: str, namespace: Mapping[str, Any] | None = None) -> None:
@@ -64,6 +77,7 @@ class Study:
         self.parameters = own_parameters(namespace or {})
         given = given_parameters(namespace or {})
         name = str(given.pop("preset", "open"))
+        overwrite = convert("overwrite", given.pop("overwrite", False), bool)
         #: The `Preset`, with the given parameters applied.
         self.preset = resolved(name, given)
         self._asked = self.preset  # a variant's results are still those of these settings
@@ -73,14 +87,25 @@ class Study:
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
         changed = changes(self.preset, resolve(name))
-        words = ["harp", "reproduce", chapter, *(["--preset", name] if name != "open" else [])]
+        words = [
+            "harp",
+            "reproduce",
+            chapter,
+            *(["--preset", _word(name)] if name != "open" else []),
+        ]
         for key, value in (changed | self.parameters).items():
             words += ["-p", key, _word(value)] if value is not None else []
         self._command = shlex.join(words)
         self._preset_name = Path(name).stem + (", changed" if changed else "")
         self.manifest = Manifest(chapter, self._preset_name)
-        self._folder = Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter
-        check_folder(self._folder, "results")
+        self._output = Output(
+            Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter,
+            "results",
+            origin=origin(self.preset, self.parameters),
+            overwrite=overwrite,
+            remedy="Name another folder in HARP_RESULTS, or set the parameter overwrite to true.",
+        )
+        self._output.check()
         self._files: dict[str, str | bytes | pd.DataFrame] = {}
 
     def variant(self, **changes: Any) -> "Study":
@@ -363,7 +388,7 @@ class Study:
         )
 
     def _own(self) -> dict[str, Any]:
-        return to_jsonable_python(self.parameters)
+        return to_jsonable_python({name: _shown(v) for name, v in self.parameters.items()})
 
     def _aside(self, text: str) -> None:
         self.say(f'<small class="harp-check">{text}</small>')
@@ -372,9 +397,9 @@ class Study:
         """Write this chapter's part of the manifest, with its settings and downloads."""
         about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
         about["device"] = self.lab.device
-        about["settings"] = {n: v for n, v in asdict(self._asked).items() if n in PARAMETERS}
+        about["settings"] = {name: _shown(getattr(self._asked, name)) for name in PARAMETERS}
         about |= {"parameters": self._own()} if self.parameters else {}
-        with whole_folder(self._folder, "results") as folder:
+        with self._output.folder() as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")
             write_json(folder / "settings.json", about)
             for name, content in self._files.items():

@@ -13,15 +13,16 @@ from harp_core.methods import Definition
 from harp_tools.runs.lab import Arm
 from harp_tools.runs.presets import PARAMETERS, Preset, convert, resolve
 
-__all__: list[str] = []
+#: What every chapter takes.
+SHARED = ("preset", "overwrite", *PARAMETERS)
 
 
 def given_parameters(namespace: Mapping[str, Any]) -> dict[str, object]:
     """The preset's values that papermill or the reader set, misspelt names included."""
     if "study" in namespace:  # the cell is being rerun, after others made variables of their own
-        return {n: namespace[n] for n in ("preset", *PARAMETERS) if namespace.get(n) is not None}
+        return {name: namespace[name] for name in SHARED if namespace.get(name) is not None}
     hidden = {*getattr(get_ipython(), "user_ns_hidden", {}), *namespace.get("__annotations__", ())}
-    hidden -= {"preset", *PARAMETERS}
+    hidden -= set(SHARED)
     ours = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("harp_")]
     return {
         name: value
@@ -41,7 +42,7 @@ def own_parameters(namespace: Mapping[str, Any]) -> dict[str, Any]:
         )
         for name, kind in declared.items()
         if name in namespace
-        and name not in ("preset", *PARAMETERS)
+        and name not in SHARED
         and not name.startswith("_")
         and isinstance(namespace[name], str | float | int | list | tuple | dict | Path | None)
     }

@@ -79,13 +79,14 @@ class Result:
         made = fit.targets(fit.Source(run.lab, run.preset, data, every), run.control)
         return take(made, every.searchsorted(self.rows))
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the dictionary's folder, for `harp audit` and `harp compare`. It cannot resume."""
         lab = self._run.lab.variant(self._run.preset)
         inputs = run_inputs(lab, fit.Recipe(lab.preset))
         if self._run.control:  # its atoms are not those concepts'
             inputs.pop("reserved concepts", None)
-        save_trained(folder, self.trained, inputs=inputs, rows=roster.take(lab.data, silent))
+        rows = roster.take(lab.data, silent)
+        save_trained(folder, self.trained, inputs=inputs, rows=rows, overwrite=overwrite)
 
     def replicates(self, score: Callable[["Result"], float]) -> np.ndarray:
         """(1 + G,) `score` of all rows, then without each group of patients, for an interval."""

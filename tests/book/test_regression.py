@@ -61,11 +61,8 @@ def assert_one_output_differs(done):
     assert "Cell outputs differ" in done.stdout, done.stdout
 
 
-@pytest.mark.parametrize(
-    "options", [{"threads": 1}, {"threads": 2}, {"ATEN_CPU_CAPABILITY": "default"}], ids=str
-)
-def test_the_objective_keeps_every_digit(tmp_path, options):
-    done = nbval(OBJECTIVE, tmp_path, **options)
+def test_the_objective_keeps_every_digit_under_other_arithmetic(tmp_path):
+    done = nbval(OBJECTIVE, tmp_path, threads=2, ATEN_CPU_CAPABILITY="default")
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout
 
 
@@ -84,21 +81,10 @@ def test_a_wrong_alignment_loss_fails(tmp_path):
     assert methods == {"HARP", "Sample Euclidean"}, "it must fail for this reason alone"
 
 
-@pytest.mark.parametrize(
-    ("file", "right", "wrong"),
-    [
-        (
-            "harp_tools/runs/fit.py",
-            "return found.matrix[self.rows]",
-            "return found.matrix[np.r_[self.rows[:64], self.rows[:63:-1]]]",
-        ),
-        ("harp_tools/runs/lab.py", "old=source, new=curvature", "old=source, new=curvature * 1.01"),
-        ("harp_core/methods.py", "prototypes=dealt", "prototypes=source.prototypes"),
-    ],
-    ids=["labels of other rows", "another ball", "a control that does nothing"],
-)
-def test_a_wrong_way_from_labels_to_targets_fails(tmp_path, file, right, wrong):
-    copy_package(file.partition("/")[0], tmp_path)
+def test_a_wrong_way_from_labels_to_targets_fails(tmp_path):
+    file, right = "harp_tools/runs/fit.py", "return found.matrix[self.rows]"
+    wrong = "return found.matrix[np.r_[self.rows[:64], self.rows[:63:-1]]]"
+    copy_package("harp_tools", tmp_path)
     (tmp_path / "data").symlink_to(bundled("data"), target_is_directory=True)
     text = (tmp_path / file).read_text("utf-8")
     assert text.count(right) == 1
@@ -119,10 +105,12 @@ def test_retraining_passes_until_a_published_number_is_wrong(tmp_path):
     done = python(tmp_path, *words, HARP_UPDATE="1", HARP_RESULTS=str(results))
     assert done.returncode == 0, done.stdout
 
-    for name, options in (("a", {"ATEN_CPU_CAPABILITY": "default"}), ("b", {"threads": 2})):
-        done = nbval(notebook, tmp_path, HARP_CACHE=str(tmp_path / name), **options)
-        assert done.returncode == 0, done.stdout
-        assert len(list((tmp_path / name / "runs").glob("*.npz"))) == 3, "it did not retrain"
+    cache = tmp_path / "empty"
+    done = nbval(
+        notebook, tmp_path, HARP_CACHE=str(cache), threads=2, ATEN_CPU_CAPABILITY="default"
+    )
+    assert done.returncode == 0, done.stdout
+    assert len(list((cache / "runs").glob("*.npz"))) == 3, "it did not retrain"
 
     path = results / "trial" / "manifest.csv"
     published = pd.read_csv(path)

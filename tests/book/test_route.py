@@ -18,7 +18,9 @@ from harp_tools.study.book.site import chapter_names
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
-HCEP = {"synsets", "recovery", "tradeoff", "classifier"}
+#: These read no chest data of the user's, and `make book` has run them.
+BUNDLED = {"pictures", "geometry", "planted", "siglip", "synsets", "recovery", "tradeoff"}
+BUNDLED |= {"classifier"}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +33,7 @@ def home(tmp_path_factory):
     small = TINY | {"photographs": write_photographs(home / "photographs")}
     extra = {
         "--support": ["--min-support", "3"],
-        "reproduce": [name for name in chapter_names(bundled()) if name not in HCEP]
+        "reproduce": [name for name in chapter_names(bundled()) if name not in BUNDLED]
         + [word for name, value in small.items() for word in ("-p", name, str(value))],
     }
     manual = bundled("book", "downloads.md").read_text(encoding="utf-8")
@@ -54,16 +56,22 @@ def test_every_harp_table_is_made_from_the_downloads(home):
     assert set(manifest["preset"]) == {"paper, changed"}
 
 
-def test_nothing_credentialed_reaches_the_book(home):
+def test_no_id_report_or_path_of_restricted_or_open_data_reaches_the_book(home):
     secrets = list(SECRETS)
-    for corpus in ("mimic", "chexpert"):
+    for corpus in ("mimic", "chexpert", "nih", "openi"):
         rows = pd.read_csv(home / "harp-data" / corpus / "rows.csv", dtype=str)
-        secrets += [*rows["id"], *rows["patient"], *rows["image"]]
+        names = {*rows["id"], *rows["patient"], *rows["image"]}
+        secrets += [name for name in names if len(name) > 4]  # a shorter one is any number
     assert SECRETS[1] in (home / "harp-data" / "umls.obo").read_text()
     # Whole words, so that an id is not found among a figure's digits.
     pattern = re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, set(secrets)))})(?!\w)")
     files = [p for p in (home / "_build").rglob("*") if p.is_file() and "_static" not in p.parts]
     assert len(files) > 100
+    with_paths = set()
     for path in files:
         text = re.sub(r"base64,[A-Za-z0-9+/=]+", "", path.read_text("utf-8", "replace"))
         assert not pattern.search(text), path
+        if str(home) in text:
+            with_paths.add(path.parent)
+    # papermill's own notebooks record the parameters as they were typed.
+    assert with_paths == {home / "_build" / "chapters"}

@@ -96,9 +96,26 @@ def test_the_published_book_takes_no_settings(unpublished, tmp_path, arguments):
 def test_the_published_book_runs_no_chapter_and_has_no_banner(copy):
     source, out = copy
     append_cell(source, "one", "raise ValueError")
-    reproduce(root=source, out=out, published=True)
+    before = contents(out)
+    with pytest.raises(HarpError, match="holds results"):
+        reproduce(root=source, out=out, published=True)
+    assert contents(out) == before
+    reproduce(root=source, out=out, published=True, overwrite=True)
     assert "The <strong>curvature</strong>" in page(out, "chapters/one")
     assert BANNER not in page(out, "chapters/one") + page(out, "index")
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_other_chapters_and_refuses_other_parameters(copy, monkeypatch):
+    root, out = copy
+    monkeypatch.setattr(book, "build_site", lambda *folders: None)
+    reproduce(["one"], out=out, root=root)
+    assert (out / "manifest.csv").read_text() == "table,value\none,1.0\ntwo,1.0\n"
+    for parameters in ({"curvature": "2.0"}, {"levels": "3"}):
+        with pytest.raises(HarpError, match="other inputs"):
+            reproduce(["one"], parameters=parameters, out=out, root=root)
+    reproduce(["one"], parameters={"curvature": "2.0"}, out=out, root=root, overwrite=True)
+    assert (out / "manifest.csv").read_text() == "table,value\none,2.0\n"
 
 
 def test_someone_elses_folder_is_refused(unpublished, tmp_path):

@@ -1,4 +1,4 @@
-"""The published book, as a reader without a network meets it."""
+"""The book that `make book` built, as a reader without a network meets it."""
 
 import inspect
 import pkgutil
@@ -14,11 +14,10 @@ from browser import chromium, visit
 from bs4 import BeautifulSoup
 
 from harp_tools.io.files import bundled
-from harp_tools.study.book import reproduce
 from harp_tools.study.book.site import api_modules, chapter_names
 from harp_tools.study.manifest import read_manifest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
 LONGEST = ("harp_tools.study", "harp_tools.study.experiments.tradeoff_baselines")
 SURVEY = """async () => {
@@ -42,8 +41,10 @@ SURVEY = """async () => {
 
 
 @pytest.fixture(scope="module")
-def html(tmp_path_factory):
-    return reproduce(published=True, out=tmp_path_factory.mktemp("book") / "out").parent
+def html():
+    built = bundled("_build", "html")
+    assert built.is_dir(), "Run `make book` or `make read` first."
+    return built
 
 
 @pytest.fixture(scope="module")
@@ -257,7 +258,7 @@ def test_on_a_phone_figures_stay_legible_and_rows_keep_their_names(pages, browse
 
 def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
     page = html / "book" / "chapters" / "pictures.html"
-    table = read_manifest(bundled("book", "results", "fragmentation", "manifest.csv"))
+    table = read_manifest(html / "book" / "results" / "fragmentation" / "manifest.csv")
     own = table.query(
         "table == 'concepts' and metric == 'cfs' and method == 'HARP' and seed == '0'"
     )

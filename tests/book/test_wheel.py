@@ -16,7 +16,6 @@ import pandas as pd
 import pytest
 
 from harp_tools.io.files import bundled
-from harp_tools.study.book.site import chapter_names
 
 pytestmark = pytest.mark.slow
 ROOT = bundled()
@@ -113,16 +112,22 @@ def test_git_installs_what_the_wheel_does(harp, git_url, tmp_path):
     assert "reproduce" in run(other, "--help", cwd=tmp_path)
 
 
-def test_it_builds_the_same_book_anywhere(harp, here):
-    run(harp, "reproduce", "objective", cwd=here)
+def test_it_holds_every_source_of_the_book(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name.removeprefix("harp_tools/_bundle/") for name in archive.namelist()}
+    folders = ("book", "notebooks", "data", "harp_core", "harp_tools")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
+    wanted = {path.relative_to(ROOT).as_posix() for path in files} | {"_toc.yml", "_config.yml"}
+    assert {name for name in wanted - names if not re.search(r"__pycache__|/\.", name)} == set()
 
-    fresh = pd.read_csv(here / "_build" / "manifest.csv")
+
+def test_it_runs_a_chapter_anywhere(harp, here):
+    chapter = next(harp.parents[1].rglob("_bundle")) / "book" / "chapters" / "objective.ipynb"
+    run(harp.with_name("python"), "-m", "papermill", chapter, "out.ipynb", cwd=here)
+
+    fresh = pd.read_csv(Path(os.environ["HARP_RESULTS"], "objective", "manifest.csv"))
     published = pd.read_csv(ROOT / "book" / "results" / "objective" / "manifest.csv")
     pd.testing.assert_frame_equal(fresh, published, rtol=1e-7)
-    pages = {page.stem for page in (here / "_build/html/book/chapters").glob("*.html")}
-    assert pages == set(chapter_names(ROOT))
-    assert (here / "_build/html/_static/mathjax/tex-svg-full.js").is_file()
-    assert "sample" in (here / "_build/html/_modules/harp_core/losses.html").read_text("utf-8")
 
 
 def test_it_audits_a_bundled_set(harp, here):

@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.io.files import bundled, user_path, whole_file, whole_folder
+from harp_tools.io.files import bundled, user_path, whole_file
+from harp_tools.io.outputs import Output
 from harp_tools.io.progress import silent
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs import workers
-from harp_tools.runs.presets import PARAMETERS, Preset, resolve, suggestion
+from harp_tools.runs.presets import PARAMETERS, Preset, origin, resolve, suggestion
 from harp_tools.study.book.execute import execute, read_notebook
 from harp_tools.study.book.gpu import settle
 from harp_tools.study.book.parameters import declared, shared
@@ -36,6 +37,7 @@ def reproduce(
     out: Path = Path("_build"),
     update: bool = False,
     published: bool = False,
+    overwrite: bool = False,
     jobs: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
@@ -45,7 +47,9 @@ def reproduce(
 
     `out` gets `html/`, and for the chapters that ran, `manifest.csv`, `results/` and
     `chapters/`. The other pages are the published ones, and say so. `out` is replaced only
-    once everything has succeeded. `update` also refreshes the published chapters in a checkout.
+    once everything has succeeded, and keeps the chapters that ran earlier with these settings.
+    Results of other settings are refused, unless `overwrite` is set.
+    `update` also refreshes the published chapters in a checkout.
     Up to `jobs` chapters run at a time. Dictionaries train on `device`, and on the workers of a
     Dask `scheduler` if its address is given. `parameters` are the preset's, which every chapter
     gets, or a chapter's own, which only the chapters that declare them get. `published` runs no
@@ -59,7 +63,8 @@ def reproduce(
                 "--published runs nothing, so it takes no chapter, preset, parameter or --update. "
                 "Leave out either it or those."
             )
-        with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
+        output = Output(out, "book", overwrite=overwrite)
+        with output.folder() as draft, TemporaryDirectory(dir=draft) as scratch:
             report("Building the published book")
             build_site(root, draft, Path(scratch) / "site")
         return user_path(out) / "html" / "index.html"
@@ -73,7 +78,8 @@ def reproduce(
     if update:
         _check_update(root, settings | own)
 
-    with whole_folder(out, "book") as draft, TemporaryDirectory(dir=draft) as scratch:
+    output = Output(out, "book", origin=origin(resolved, own), overwrite=overwrite)
+    with output.folder() as draft, TemporaryDirectory(dir=draft) as scratch:
         work = Path(scratch)
         with ExitStack() as connection:  # the site is built without the cluster
             cluster = None
@@ -95,7 +101,8 @@ def reproduce(
                 progress=report,
                 watch=cluster.watch if cluster else lambda: None,
             )
-        _join_manifests(list(sources), draft)
+        kept = [] if output.loss() else _keep_earlier(user_path(out), draft, chapter_names(root))
+        _join_manifests([name for name in chapter_names(root) if name in (*sources, *kept)], draft)
         report("Building the book")
         build_site(root, draft, work / "site")
         if update:
@@ -168,6 +175,19 @@ def _check_update(root: Path, settings: Mapping[str, object]) -> None:
             "--update rewrites the published chapters, so it needs a checkout installed with "
             "`pip install -e .`. Leave it out to build the book."
         )
+
+
+def _keep_earlier(out: Path, draft: Path, chapters: Iterable[str]) -> list[str]:
+    """Copy the chapters that ran into `out` before and did not run now, and give their names."""
+    kept = []
+    for name in chapters:
+        notebook = Path("chapters", f"{name}.ipynb")
+        earlier = (out / notebook).exists() and (out / "results" / name / "manifest.csv").exists()
+        if earlier and not (draft / notebook).exists():
+            shutil.copyfile(out / notebook, draft / notebook)
+            shutil.copytree(out / "results" / name, draft / "results" / name)
+            kept.append(name)
+    return kept
 
 
 def _join_manifests(names: Sequence[str], out: Path) -> None:

@@ -118,5 +118,5 @@ def add_section(notebook: NotebookNode, name: str) -> None:
             cell.metadata["tags"] = ["parameters", "remove-cell"]
             text = _SECTION.format(name=name, table=table(declared(notebook).values()))
             notebook.cells.append(nbformat.v4.new_markdown_cell(text, id="rerun"))
-        elif "injected-parameters" in tags:  # each table's command shows them
-            cell.metadata["tags"] = [*tags, "remove-cell"]
+        elif "injected-parameters" in tags:  # each table's command shows them, without paths
+            notebook.cells.remove(cell)

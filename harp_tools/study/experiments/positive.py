@@ -8,7 +8,8 @@ import pandas as pd
 from harp_core._blocks import CHUNK, standardisation
 from harp_tools.explain.labelled import Labelled
 from harp_tools.io.data import Data
-from harp_tools.io.files import cache_folder, whole_folder, write_json
+from harp_tools.io.files import cache_folder, write_json
+from harp_tools.io.outputs import Output
 from harp_tools.io.tables import write_table
 from harp_tools.runs.cache import digest
 from harp_tools.runs.fingerprint import Fingerprint
@@ -41,7 +42,7 @@ def with_signal(study: Study, strength: float) -> Study:
     folder = cache_folder() / "signals" / digest(parts, Fingerprint(_signals, with_signal).digest)
     if not folder.exists():
         signals = strength * _signals(data, labels.shape[1])
-        with whole_folder(folder, "data") as draft:
+        with Output(folder, "data").folder() as draft:
             features = np.lib.format.open_memmap(
                 draft / "features.npy", "w+", np.float32, data.features.shape
             )
