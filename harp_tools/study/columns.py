@@ -1,5 +1,6 @@
 """How each metric in the manifest is headed, rounded and checked."""
 
+from math import inf
 from typing import Literal, NamedTuple
 
 from harp_core import HarpError
@@ -153,6 +154,22 @@ COLUMNS: dict[str, Column] = {
     "stepped": Column("Loss after five steps", ".6f"),
     "targeted": Column("Rows with a target", ",.0f"),
     "checksum": Column("Checksum", ".6f"),
+}
+
+_SHARES = (
+    "accuracy precision support_recall path_accuracy risk confidence far wrong recall dw dw_own "
+    "post_dw post_sh post_sr set_precision set_recall set_f1 auroc auroc_label best_atom one_atom "
+    "five_atoms uncut inspect_auroc reference_auroc probe_auroc"
+)
+_GAPS = "dw_change auroc_change auroc_label_change best_atom_change one_atom_change"
+#: What a measure can be, and so its interval too. Any other metric is unbounded.
+RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(_SHARES.split(), (0, 1)),
+    **dict.fromkeys(_GAPS.split(), (-1, 1)),
+    **dict.fromkeys(("cfs", "cfs_null", "cfs_unit"), (1, inf)),
+    **dict.fromkeys(("fvu", "mse", "reduction", "norm", "set_size"), (0, inf)),
+    **dict.fromkeys(("cfs_change", "cfs_excess", "mse_change", "effect"), (-1, inf)),
+    "target_explained": (-inf, 1),
 }
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from harp_core import HarpError, stats
 from harp_tools.io.files import FORMAT_VERSION, check_version
 from harp_tools.io.tables import read_table
-from harp_tools.study.columns import COLUMNS, column
+from harp_tools.study.columns import COLUMNS, RANGES, column
 
 __all__ = ["read_manifest"]
 
@@ -66,7 +66,7 @@ class Manifest:
             raise HarpError(f"A record has no field {unknown[0]!r}. Use method, item or dataset.")
         if isinstance(value, np.ndarray):
             replicates = np.atleast_1d(value)
-            value, fields = float(replicates[0]), fields | _limits(replicates[None])
+            value, fields = float(replicates[0]), fields | _limits(metric, replicates[None])
         record = self._blank | {"table": table, "metric": metric} | fields
         record["direction"] = column(metric).direction
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
@@ -83,7 +83,8 @@ class Manifest:
         fields["source"] = "|".join(runs.values())
         if len(replicates) > 1:
             fields["spread"] = replicates[:, 0].std(ddof=1)
-        self.add(table, metric, replicates[:, 0].mean(), seed=ALL, **fields, **_limits(replicates))
+        fields |= _limits(metric, replicates)
+        self.add(table, metric, replicates[:, 0].mean(), seed=ALL, **fields)
 
     def add_tests(self, table: str, metric: str, family: Sequence[Test]) -> None:
         """One Holm family, corrected within each seed; then each test's largest p over the seeds.
@@ -100,11 +101,13 @@ class Manifest:
         return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
 
 
-def _limits(replicates: np.ndarray) -> dict[str, float]:
-    """From (S, 1 + G) replicates, of S seeds."""
+def _limits(metric: str, replicates: np.ndarray) -> dict[str, float]:
+    """From (S, 1 + G) replicates, of S seeds, and within the metric's range."""
     if replicates.shape[1] == 1:
         return {}
-    low, high = stats.interval_over_seeds(replicates)
+    low, high = np.clip(
+        stats.interval_over_seeds(replicates), *RANGES.get(metric, (-np.inf, np.inf))
+    )
     return {"low": float(low), "high": float(high)}
 
 

@@ -217,7 +217,7 @@ def test_a_typed_name_is_the_chapters_own_and_any_other_is_refused():
     exec("import torch\nweights: torch.Tensor = torch.ones(1)\nrate = 0.5", namespace)
     with pytest.raises(HarpError, match=r"rate was 0\.002"):
         study.train("plain")
-    assert Study("trial", namespace).parameters == study.parameters | {"rate": 0.5}
+    assert Study("again", namespace).parameters == study.parameters | {"rate": 0.5}
     with pytest.raises(HarpError, match="rate cannot be 'fast'"):
         Study("trial", namespace | {"rate": "fast"})
 
