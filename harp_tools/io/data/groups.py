@@ -57,9 +57,14 @@ def find_groups(
     given = _spelt(pd.Series("", table.index) if patients is None else patients)
     ties = {"their patient (in any spelling)": given}
     named = (given != "") & ("patient" in roles)
-    people, others = _signs(table, roles, labels)
     # A patient column in which nobody comes twice may only number the rows.
     unnamed = ~named | given.is_unique
+    people, others = _in_columns(table, roles)
+    if unnamed.any():
+        for name in dict.fromkeys(roles[role] for role in ("id", "image") if role in roles):
+            person, number = _in_file_names(table[name], labels)
+            people[f"the person named in {name!r}"] = person
+            others[f"the number that opens {name!r}"] = number
     for name, values in people.items():
         whole = name in map(repr, candidates(table, "patient"))
         ties[name] = values.where(whole | values.isin(values[unnamed]), "")
@@ -90,10 +95,10 @@ def find_groups(
     return groups
 
 
-def _signs(
-    table: pd.DataFrame, roles: dict[str, str], labels: pd.Series
+def _in_columns(
+    table: pd.DataFrame, roles: dict[str, str]
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
-    """What names a person, and what is some other id: each row's value, under its description."""
+    """The columns that name a person, and those of some other id, by their quoted names."""
     people, others = {}, {}
     for name in table.columns:
         taken = name in roles.values() and name != roles.get("study")
@@ -108,16 +113,19 @@ def _signs(
             continue
         elif person or name == roles.get("study") or _ID_COLUMN.fullmatch(phrase):
             others[repr(name)] = _spelt(table[name])
-    for name in dict.fromkeys(roles[role] for role in ("id", "image") if role in roles):
-        paths = table[name].str.replace("\\", "/")
-        while (top := paths.iloc[0].partition("/"))[1] and paths.str.startswith(top[0] + "/").all():
-            paths = paths.str[len(top[0]) + 1 :]  # a folder that holds them all is nobody's
-        found = _spelt(paths.map(lambda path: m[0] if (m := PERSON_IN_NAME.search(path)) else ""))
-        found = found.mask(found == _spelt(labels), "")  # such as the tumour stage `pT1`
-        if found[found != ""].nunique() > 1:
-            people[f"the person named in {name!r}"] = found
-        others[f"the number that opens {name!r}"] = paths.str.extract(_LEADING_NUMBER)[0].fillna("")
     return people, others
+
+
+def _in_file_names(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The person that each path names, and the number that opens its file's name; or blanks."""
+    paths = paths.str.replace("\\", "/")
+    while (top := paths.iloc[0].partition("/"))[1] and paths.str.startswith(top[0] + "/").all():
+        paths = paths.str[len(top[0]) + 1 :]  # a folder that holds them all is nobody's
+    person = _spelt(paths.map(lambda path: m[0] if (m := PERSON_IN_NAME.search(path)) else ""))
+    person = person.mask(person == _spelt(labels), "")  # such as the tumour stage `pT1`
+    if person[person != ""].nunique() < 2:
+        person = pd.Series("", paths.index)
+    return person, paths.str.extract(_LEADING_NUMBER)[0].fillna("")
 
 
 def _spelt(column: pd.Series) -> pd.Series:
