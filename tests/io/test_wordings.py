@@ -35,6 +35,8 @@ Pnömotoraks izlenmedi. | Tràn dịch màng phổi. | Ei pneumothoraxia. | Pneu
 لا يوجد استرواح | Χωρίς pneumothorax | कोई pneumothorax नहीं | אין pneumothorax
 FINDINGS: Kein Pneumothorax. IMPRESSION: Normal. | BEFUND: Herz vergrößert.
 The heart is normal and the lungs are clear. Kein Pneumothorax.
+The heart is normal and the lungs are clear. Pas de pneumothorax.
+The heart is normal and the lungs are clear. Gran derrame pleural.
 asdf qwer zxcv | Lorem ipsum dolor sit amet. | ÐŸÐ½ÐµÐ²Ð¼Ð¾ | \ufffd\ufffd\ufffd pneumothorax
 N o  e d e m a | JVBERi0xLjQKJcfs | 3f9a 77c2 | #NAME? | #REF! | 12345
 """
@@ -44,6 +46,7 @@ Normal chest. | Nil acute. | No acute disease. | Lungs clear. | Normal CXR. | CO
 Situs inversus. | Dextrocardia. | Pectus excavatum. | Bibasilar atelectasis. | Tiny apical PTX.
 Loculated hydropneumothorax. | Spiculated mass. | Hiatus hernia. | No acute process. | T7 fracture.
 Cavitating pneumonia. | No overt edema.
+Right EJ line. | The lungs are clear and the heart is normal. Dr Jane Roe.
 Widespread metastases. | Satisfactory position. | Negative exam. | No interval change.
 Nodule seen en face. | Nodule of 500 μm. | The effusion was drained by Dr. Müller. | Non-acute.
 """
@@ -62,7 +65,7 @@ Mother, who had a pneumothorax, is well. | Father is known to have a pneumothora
 Bullae predispose the patient to pneumothorax.
 Mother had a pneumothorax. | His father was diagnosed with pneumothorax. | FHx pneumothorax.
 Sister with pneumothorax. | Family history of pneumothorax. | Pneumothorax in her brother.
-Father died of a pneumothorax. | Patient's twin has had a pneumothorax. | Mother: pneumothorax
+Father died of a pneumothorax. | Patient's son has had a pneumothorax. | Mother: pneumothorax
 Skin fold mimicking a pneumothorax. | A skin fold simulates a left apical pneumothorax.
 A bulla masquerading as pneumothorax. | A fold, not to be mistaken for a pneumothorax.
 Skin fold resembling a pneumothorax. | Pneumothorax mimic. | Pneumothorax is mimicked by a fold.
@@ -84,6 +87,7 @@ Resolution of the effusion and right apical remaining pneumothorax.
 Clearing of the edema, lingering pneumothorax. | Chest tube removed and residual pneumothorax.
 Removal of the drain and recurrence of the pneumothorax.
 Removal of the tube and residual pneumothorax or effusion.
+Discussed with mother: large pneumothorax. | Pneumothorax in a twin. | 0 nodules, 1 pneumothorax.
 Residual pneumothorax and removal of the chest tube.
 """
 # A report, then what it states, and after a minus sign what it does not.

@@ -16,7 +16,8 @@ Rule = tuple[Status, Reach]
 _NOTHING: Rule = ("present", "ahead")
 _PHRASES: dict[Rule, str] = {
     _NOTHING: "not only|not just|not previously|no doubt|not absent|without doubt|without a doubt"
-    "|or change in|or interval change in|or significant change in|positive for|little doubt",
+    "|or change in|or interval change in|or significant change in|positive for|little doubt"
+    "|risk of malignancy|chance of malignancy",
     ("negated", "ahead"): "nor|neither|negative for|free of|free from|clear of|absence of|lack of"
     "|rather than|instead of|excludes|rules out|nothing to suggest|nothing to indicate|none of"
     "|fails to show|failed to show|fails to demonstrate|failed to demonstrate|fails to reveal"
@@ -29,11 +30,10 @@ _PHRASES: dict[Rule, str] = {
     ): "mimic|mimics|mimicking|simulate|simulates|simulating|imitates|imitating|masquerading as"
     "|masquerades as|mistaken for|confused with|misread as|misinterpreted as|false impression of"
     "|false appearance of|risk for|risk of|risks of|risk factor for|risk factors for|danger of"
-    "|risks include|prone to|susceptible to|vulnerable to|predisposes|predisposed|pseudo"
+    "|risks include|prone to|susceptible to|vulnerable to|predisposes|predisposed"
     "|predispose the patient|predisposes the patient|predisposing"
-    "|predispose|predisposition|potential for|prevent|prevents|preventing|prevention of"
-    "|avoid|prophylaxis for|prophylaxis against|vaccinated against|exposure to|exposed to"
-    "|contact with",
+    "|predispose|predisposition|potential for|prevent|prevention of"
+    "|avoid|prophylaxis for|prophylaxis against|vaccinated against|exposure to|exposed to",
     ("negated", "subject"): "risk|precautions|prophylaxis|prevention|vaccine|vaccination"
     "|mimicked by|simulated by|is mimicked by|is simulated by",
     ("negated", "behind"): "none|not a feature",
@@ -86,16 +86,16 @@ _VERDICTS: dict[str, Status] = {
 }
 _RELATIVES = word_set(
     "mother father mom mum dad parent parents brother brothers sister sisters sibling siblings son"
-    " daughter twin uncle aunt cousin grandmother grandfather grandparent wife husband spouse"
+    " daughter uncle aunt cousin grandmother grandfather grandparent wife husband spouse"
     " grandma grandpa partner relative relatives family maternal paternal"
 )
 _HAD = word_set("had has have with died diagnosed treated suffered suffers developed history hx")
 _AFTER_A_RELATIVE = word_set(
     "was were is also both who been once previously recently member s known to"
 )
-_WHOSE = word_set("the his her their a patient s")
+_WHOSE = word_set("the his her their patient s")
 _FIRST = {cue[0] for cue in _RULES}.union(
-    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, _RELATIVES, ("negative",)
+    _NEGATORS, _UNABLE, _EXCLUDE, _GONE, _GOING, _VERDICTS, _RELATIVES, ("negative", "pseudo")
 )
 _WINDOW = 9
 
@@ -126,6 +126,8 @@ def _read(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, R
             there = rule[1] == "behind" and _word(words, at - 1) == "there"
             return end, (rule[0], "ahead") if there else rule  # "there is possible edema"
     word, after = words[at], _word(words, at + 1)
+    if word == "pseudo" and at + 1 in starts:
+        return at + 1, ("negated", "object")
     if word in _RELATIVES:
         return _of_a_relative(words, at)
     if word in _NEGATORS or word in _UNABLE:
@@ -173,9 +175,10 @@ def _of_a_relative(words: Sequence[str], at: int) -> tuple[int, Rule] | None:
     end = at + 1 + (words[at + 1 : at + 3] == [",", "who"])
     while end < at + _WINDOW and _word(words, end) in _HAD | _AFTER_A_RELATIVE:
         end += 1
-    if _HAD.intersection(words[at:end]) or _word(words, end) == ":":
-        return end, ("negated", "ahead")
     before = [word for word in words[max(at - 4, 0) : at] if word not in _WHOSE]
+    told = before[-1:] in (["with"], ["to"])  # "discussed with mother: pneumothorax"
+    if not told and (_HAD.intersection(words[at:end]) or _word(words, end) == ":"):
+        return end, ("negated", "ahead")
     if before[-1:] == ["in"] and _word(words, at + 1) not in ("s", "to"):
         return at + 1, ("negated", "behind")
     return None

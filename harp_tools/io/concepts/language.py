@@ -16,6 +16,7 @@ _ENGLISH, _SHARED, _FOREIGN = (word_set(_LISTS[name]) for name in ("english", "s
 _ENGLISH_ENDING = re.compile(
     r"[a-z]{3,}(?:ed|ly|ic|ous|[nl]ess|ity|[aeo]ry|omy|[pt]hy|(?:at|i[sz])ing)"
 )
+_SENTENCE = re.compile(r"[.;]\s|\.$|\n")
 # A letter of another script, or the marks left by a wrong decoding. A lone Greek letter is a unit.
 _OTHER_SCRIPT = re.compile(r"(?=[^\W\d_])[\u0400-\u1dff\u2e80-\ufaff]|[\u0370-\u03ff\ufffd]{2}")
 
@@ -25,19 +26,31 @@ def is_readable(text: str, terms: Container[str] = ()) -> bool:
 
     Medical terms, ours and the stems in `terms`, count for neither: many languages share them.
     """
-    plain = spell_out(text).replace("non-", "")  # "non" by itself is French or Italian
-    words = [word for word in tokens(plain) if len(word) > 1 and word.isalpha()]
-    if not words or _OTHER_SCRIPT.search(text) or not _FOREIGN.isdisjoint(words):
+    if _OTHER_SCRIPT.search(text):
         return False
-    others = [stem(word) for word in words if not _is_english(word)]
-    unknown = [word for word in others if word not in _shared() and word not in terms]
-    return len(unknown) <= len(words) - len(others)
+    count = lead = 0
+    for sentence in _SENTENCE.split(text):
+        plain = spell_out(sentence).replace("non-", "")  # "non" by itself is French or Italian
+        words = [word for word in tokens(plain) if len(word) > 1 and word.isalpha()]
+        others = [word for word in words if not _is_english(word)]
+        unknown = [word for word in others if not _is_term(stem(word), terms)]
+        english = len(words) - len(others)
+        # A foreign sentence among English ones. A person's name has no word in lower case.
+        foreign = not english and len(unknown) > 1 and not {*unknown}.isdisjoint(sentence.split())
+        if foreign or not _FOREIGN.isdisjoint(words):
+            return False
+        count, lead = count + len(words), lead + english - len(unknown)
+    return count > 0 and lead >= 0
 
 
 def vocabulary(ontology: Ontology) -> frozenset[str]:
     """The stems of the words in an ontology's names and synonyms."""
     labels = (label for concept in ontology.concepts for label in (concept.name, *concept.synonyms))
     return frozenset(stem(word) for label in labels for word in tokens(label))
+
+
+def _is_term(word: str, terms: Container[str]) -> bool:
+    return word in _shared() or word in terms
 
 
 @cache

@@ -24,7 +24,7 @@ _SETTINGS_AFTER_A_NOUN = word_set("post status adjacent prior related")
 # After a comma or "and", these open a statement of their own: "no effusion, mild cardiomegaly".
 _OPENERS = SIZES | word_set(
     "a an new increased increasing worsening improving continued possible possibly probable likely"
-    " questionable placement insertion development interval just only"
+    " questionable placement insertion development interval just only 1 one two"
 )
 # So do these, anywhere before the next: "removal of the tube and left residual pneumothorax".
 _STILL_THERE = word_set(
