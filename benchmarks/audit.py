@@ -1,10 +1,12 @@
-"""Times `harp audit` from files to page, on synthetic codes and labels.
+"""Times `harp audit` and `harp compare` from files to page, on synthetic codes and labels.
 
-    python benchmarks/audit.py [rows] [atoms] [probes]
+    python benchmarks/audit.py [rows] [atoms] [probes] [compare]
 
-rows:   200,000 rows of codes in a dense file, without probes. It takes --rows and the like.
-atoms:  the same 224,000 activations among 1,024 atoms, and among 65,536, without probes.
-probes: 20,000 rows of codes of which half the values are not zero, with probes.
+rows:    200,000 rows of codes in a dense file, without probes. It takes --rows and the like.
+atoms:   the same 224,000 activations among 1,024 atoms, and among 65,536, without probes.
+probes:  20,000 rows of codes of which half the values are not zero, with probes.
+compare: two files of 224,000 activations, among 1,024 atoms and among 65,536, with probes. It fails
+         if the second takes over 3 times as long.
 
 Each audit runs in a process of its own. Its peak memory counts the mapped pages of a dense file.
 """
@@ -14,11 +16,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from harp_tools.audit import compare
 
 BLOCK = 2000
 #: The clock starts after the imports, which would flatter a ratio.
@@ -88,8 +93,28 @@ def dense_probes(folder: Path, options: argparse.Namespace) -> None:
     measure(folder / "codes.npy", what, probes=True)
 
 
+def compared(folder: Path, options: argparse.Namespace) -> None:
+    rng, rows, active, times = np.random.default_rng(0), 7000, 32, []
+    write_rows(folder, rng.integers(20, size=(rows, 2)))
+    values, starts = rng.random((2, rows * active), np.float32), np.arange(rows + 1) * active
+    files = [folder / "a.npz", folder / "b.npz"]
+    for atoms in (1024, 1024, 65_536):  # the first pays for lazy imports
+        for file, own in zip(files, values, strict=True):
+            chosen = np.concatenate([rng.choice(atoms, active, replace=False) for _ in range(rows)])
+            sparse.save_npz(file, sparse.csr_array((own, chosen, starts), (rows, atoms)))
+        start = np.array([time.perf_counter(), time.process_time()])
+        compare(folder, folder / "out", codes=files, overwrite=True)
+        times.append([time.perf_counter(), time.process_time()] - start)
+    for atoms, (seconds, cpu) in zip((1024, 65_536), times[1:], strict=True):
+        print(f"Synthetic, compare on {atoms:,} atoms: {seconds:.1f} s, {cpu:.1f} s of CPU time.")
+    ratio, cpu_ratio = times[2] / times[1]
+    print(f"64 times the atoms take {ratio:.1f} times as long, and {cpu_ratio:.1f} in CPU time.")
+    if ratio > 3:
+        sys.exit("That is more than the 3 times allowed.")
+
+
 def main() -> None:
-    cases = {"rows": many_rows, "atoms": many_atoms, "probes": dense_probes}
+    cases = {"rows": many_rows, "atoms": many_atoms, "probes": dense_probes, "compare": compared}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from harp_tools.audit.comparison.tables import Comparison
+from harp_tools.audit.comparison.tables import SCALED, Comparison
+from harp_tools.audit.patients import LEAST
 from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io import latex, pages
-from harp_tools.io.files import whole_folder, write_json
+from harp_tools.io.files import write_json
 from harp_tools.io.tables import write_table
 
 __all__: list[str] = []
@@ -26,6 +28,7 @@ COLUMNS = {
     "cfs": Shown("CFS ↓", ",.1f", "CFS"),
     "cfs_null": Shown("Random sets", ",.1f"),
     "cfs_excess": Shown("Against random ↓", "+.1%", "CFS against random sets"),
+    "cfs_raw": Shown("CFS, raw", ",.1f"),
     "fvu": Shown("Unexplained variance ↓", ".3f", "unexplained variance"),
     "live": Shown("Live atoms", ",.0f"),
     "best_atom_auroc": Shown("AUROC, best atom ↑", ".3f", "the best atom's AUROC"),
@@ -34,54 +37,75 @@ COLUMNS = {
 
 
 def _cell(value: float, low: float, high: float, form: str) -> tuple[str, str]:
-    span = f"{pages.number(low, form)} to {pages.number(high, form)}" * pages.known(low)
+    span = f"{pages.number(low, form)} to {pages.number(high, form)}" if pages.known(low) else ""
     return pages.number(value, form, "–"), span
 
 
-def _rows(found: Comparison) -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
+def _rows(table: pd.DataFrame) -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
     def cell(row: dict[Any, Any], metric: str) -> tuple[str, str]:
         value, low, high = (row.get(metric + end, np.nan) for end in ("", "_low", "_high"))
-        return _cell(value, low, high, COLUMNS[metric].form)
+        text, span = _cell(value, low, high, COLUMNS[metric].form)
+        return text, "not ranked" if metric in SCALED and not row["unit_atoms"] else span
 
-    return [(row, [cell(row, m) for m in COLUMNS]) for row in found.table.to_dict("records")]
+    return [(row, [cell(row, m) for m in COLUMNS]) for row in table.to_dict("records")]
 
 
 def findings(found: Comparison) -> list[str]:
-    """For each measure, who leads, and who cannot be told from the leader."""
-    lines, table, gaps = [], found.table.set_index("name"), found.differences
+    """For each measure, who leads, and whether by more than the noise; then what is not claimed."""
+    table = found.table.set_index("name")
+    lines = []
     for metric, shown in COLUMNS.items():
-        if not shown.word or len(values := table[metric].dropna()) < 2:
-            continue
-        lower = shown.heading.endswith("↓")
-        best = str(values.idxmin() if lower else values.idxmax())
-        own = gaps[(gaps["metric"] == metric) & ((gaps["name"] == best) | (gaps["other"] == best))]
-        level = [a if b == best else b for a, b in own[~own["clear"]][["name", "other"]].to_numpy()]
-        rest = f"but cannot be told from {', '.join(level)}" if level else "by more than the noise"
-        figure = pages.number(values[best], shown.form)
+        values = table.loc[table["unit_atoms"] | (metric not in SCALED), metric].dropna()
+        if shown.word and len(values) > 1:
+            lines.append(_finding(found, metric, values))
+    if single := ", ".join(table.index[table["seeds"] == 1]):
         lines.append(
-            f"On {shown.word}, {best} is {'lowest' if lower else 'highest'} ({figure}), {rest}."
+            f"One seed only: {single}. Such an interval covers patients only, and training again "
+            "could move the figure by more, so no difference between methods is claimed there. "
+            "Give several seeds under one name."
         )
+    if bare := ", ".join(table.index[~table["unit_atoms"]]):
+        lines.append(f"Not ranked by CFS, as codes have no decoder to fix their scale: {bare}.")
     return lines
 
 
-def _plot(found: Comparison) -> dict[str, Any]:
-    """Codes have no decoder, so they stand in a strip of their own at the right."""
-    table = found.table
-    fvu, bare = table["fvu"].dropna(), table["fvu"].isna()
-    x = Axis.around(fvu.tolist() or [0, 1], 64, 300 if bare.any() else 384, most=4)
-    y = Axis.around([*table["cfs_low"], *table["cfs_high"], *table["cfs_null"]], 330, 10)
-    strip = iter(np.linspace(316, 384, bare.sum() + 2)[1:-1])
-    rows = table.to_dict("records")
-    xs = [x.at(row["fvu"]) if pages.known(row["fvu"]) else round(next(strip), 1) for row in rows]
-    points = [(at, y.at(row["cfs"]), row) for at, row in zip(xs, rows, strict=True)]
+def _finding(found: Comparison, metric: str, values: pd.Series) -> str:
+    shown, lower = COLUMNS[metric], COLUMNS[metric].heading.endswith("↓")
+    best = str(values.idxmin() if lower else values.idxmax())
+    figure, end = pages.number(values[best], shown.form), "lowest" if lower else "highest"
+    level = [str(name) for name, v in values.items() if pages.number(v, shown.form) == figure]
+    line = f"On {shown.word}, the {end} figure is {figure} ({', '.join(level)})."
+    gaps = found.differences.query("metric == @metric and covers == 'patients and seeds'")
+    gaps = gaps[(gaps["name"] == best) | (gaps["other"] == best)]
+    rivals = gaps["name"].where(gaps["name"] != best, gaps["other"])
+    if beaten := ", ".join(rivals[gaps["clear"]]):
+        line += f" That leads {beaten} by more than the noise."
+    if unclear := ", ".join(rivals[~gaps["clear"]]):
+        line += f" That cannot be told from {unclear}."
+    return line
+
+
+def _scope(found: Comparison) -> str:
+    """What the figures are of, for the page and for the LaTeX caption."""
+    return (
+        "CFS is that of unit-norm atoms; raw CFS, and that of codes, is of the activations as they "
+        f"are. Concepts in each mean: {found.summary['concepts']:,} for CFS, and "
+        f"{found.summary['auroc_concepts']:,} for the AUROCs. Ranges are 95% intervals over "
+        f"patients, and seeds where there are several. With under {LEAST} patients there is none."
+    )
+
+
+def _plot(found: Comparison) -> dict[str, Any] | None:
+    """Of the dictionaries. Codes have neither a reconstruction nor a CFS that can be ranked."""
+    table = found.table.dropna(subset="fvu")
+    if table.empty:
+        return None
+    x = Axis.around(table["fvu"].tolist(), 64, 384, most=4)
+    heights = table[["cfs", "cfs_low", "cfs_high", "cfs_null"]].to_numpy()
+    y = Axis.around(heights.ravel().tolist(), 330, 10)
+    points = [(x.at(row["fvu"]), y.at(row["cfs"]), row) for row in table.to_dict("records")]
     names = labelled([(at, height, row["name"]) for at, height, row in points])
-    return {
-        "x": x if len(fvu) else None,
-        "y": y,
-        "points": points,
-        "names": names,
-        "bare": bare.any(),
-    }
+    return {"x": x, "y": y, "points": points, "names": names}
 
 
 def render(found: Comparison) -> str:
@@ -97,31 +121,26 @@ def render(found: Comparison) -> str:
         title=found.title,
         found=found,
         columns=COLUMNS,
-        rows=_rows(found),
+        rows=_rows(found.table),
+        seeds=_rows(found.seeds[found.seeds["name"].duplicated(keep=False)]),
+        scope=_scope(found),
         pairs=pairs,
         findings=findings(found),
         plot=_plot(found),
     )
 
 
-def write(found: Comparison, out: str | Path) -> None:
+def write(found: Comparison, folder: Path) -> None:
     head = ["Name", "Seeds", *(shown.heading for shown in COLUMNS.values())]
     body = [
         [row["name"], str(row["seeds"]), *("\n".join(filter(None, cell)) for cell in cells)]
-        for row, cells in _rows(found)
+        for row, cells in _rows(found.table)
     ]
-    caption = (
-        f"{found.title}. Ranges are 95% intervals over patients, and seeds where there are several."
-    )
-    tables = {
-        "comparison": found.table,
-        "differences": found.differences,
-        "concepts": found.concepts,
-    }
-    with whole_folder(out, KIND) as staged:
-        (staged / "index.html").write_text(render(found), encoding="utf-8")
-        (staged / "comparison.tex").write_text(latex.table(head, body, caption), encoding="utf-8")
-        for name, table in (tables | {"subgroups": found.subgroups}).items():
-            if len(table):
-                write_table(table, staged / f"{name}.csv")
-        write_json(staged / "summary.json", {**found.summary, "warnings": found.warnings})
+    caption = f"{found.title}. {_scope(found)}"
+    (folder / "index.html").write_text(render(found), encoding="utf-8")
+    (folder / "comparison.tex").write_text(latex.table(head, body, caption), encoding="utf-8")
+    write_table(found.table, folder / "comparison.csv")
+    for name in ("seeds", "differences", "concepts", "subgroups"):
+        if len(table := getattr(found, name)):
+            write_table(table, folder / f"{name}.csv")
+    write_json(folder / "summary.json", {**found.summary, "warnings": found.warnings})

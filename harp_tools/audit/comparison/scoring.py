@@ -3,14 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from harp_core import metrics, sampling, stats
+from harp_core import metrics, stats
 from harp_core.dictionary import Dictionary
 from harp_core.probes import auroc
-from harp_tools.audit import fragmentation, probing
-from harp_tools.audit.analysis import checked_groups
+from harp_tools.audit import fragmentation, patients, probing
 from harp_tools.audit.codes import Codes, check_codes
 from harp_tools.audit.comparison.entrants import Entrant, open_entrant
+from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.inputs import encode, errors, group_column
 from harp_tools.audit.origin import Origin
 from harp_tools.audit.rows import choose_rows
@@ -48,30 +49,43 @@ def shared_cohort(
     parts = splits[0] if agreed else np.where(seen, "train", drawn_split(data.patients, seed))
     rows, on, warnings = choose_rows(parts, known, seen, on, drawn=not agreed)
     warnings = [text.replace("the dictionary", "one of the dictionaries") for text in warnings]
-    supported = sampling.supported(labels.matrix[rows], least)
+    supported, rare = patients.nameable(labels.matrix, data.patients, known, rows, least)
     fitted, notes = probing.probe_rows(
         parts, data.patients, known & ~(seen & (parts == "test")), seed
     )
     if not agreed or on != "test":
         notes.append(probing.elsewhere(on, drawn=not agreed))
-    groups = None if by is None else checked_groups(group_column(data, by)[rows])
+    groups = None
+    if by is not None:
+        groups, small = patients.checked_groups(group_column(data, by)[rows], data.patients[rows])
+        notes += small
     names = [labels.names[v] for v in supported]
     cohort = Cohort(data, known, rows, labels.matrix[:, supported], names, fitted, groups)
-    return cohort, on, warnings + notes
+    return cohort, on, warnings + rare + notes
 
 
 def score(
-    entrant: Entrant, cohort: Cohort, probes: bool, unit_atoms: bool, seed: int, say: Progress
+    entrant: Entrant, cohort: Cohort, probes: bool, seed: int, say: Progress
 ) -> dict[str, Any]:
-    """One run's figures. Those in `COMPARED` are jackknife replicates; CFS is still by concept."""
+    """One run's figures. Those in `COMPARED` are jackknife replicates; CFS is still by concept.
+
+    `limits` holds, for some measures, each concept's figure with its own 95% limits: (3, V).
+    """
     data, rows, opened = cohort.data, cohort.rows, open_entrant(entrant, cohort.data)
     model = opened if isinstance(opened, Dictionary) else None
     matrix = encode(model, data, np.flatnonzero(cohort.known), say) if model else opened
-    every = check_codes(matrix, cohort.known, model.norms if model and unit_atoms else None)
+    every = check_codes(matrix, cohort.known, model.norms if model else None)
     z, y, who = every[rows], cohort.labels[rows], data.patients[rows]
     masks, firing = stats.jackknife_masks(who, seed=seed), z.firing()
+    cfs, sizes = fragmentation.replicates(z, y, z.mass(y), masks, say), patients.count(y, who)
+    limits = np.array([cfs[0], *fragmentation.interval(cfs, len(firing), sizes)])
+    if sizes.max() < patients.LEAST:
+        limits[1:] = np.nan
     figures: dict[str, Any] = {
-        "cfs": fragmentation.replicates(z, y, z.mass(y), masks, say),
+        "unit_atoms": model is not None,
+        "limits": {"cfs": limits},
+        "cfs": cfs,
+        "cfs_raw": fragmentation.effective_atoms(z.raw().mass(y)),
         "cfs_null": fragmentation.null(z, y, who, data.views[rows], seed, say),
         "atoms": len(firing),
         "live": (firing > 0).sum(),
@@ -84,24 +98,39 @@ def score(
         figures["groups"] = fragmentation.subgroups(
             z, y, cohort.names, who, cohort.groups, seed, say
         )
-    return figures | _aurocs(every, cohort, probes, seed, say)
+    if (concepts := auroc_concepts(cohort)).any():
+        tested = cohort.parts[2]
+        truth, who = cohort.labels[tested][:, concepts].toarray(), data.patients[tested]
+        masks = stats.jackknife_masks(who, seed=seed)
+        for metric, scores in _test_scores(every, cohort, concepts, probes, say).items():
+            figures[metric] = mean_auroc(np.array([auroc(scores[m], truth[m]) for m in masks]))
+            each = [auroc_interval(*pair, who) for pair in zip(scores.T, truth.T, strict=True)]
+            figures["limits"][metric] = np.transpose(each)
+    return figures
 
 
-def _aurocs(codes: Codes, cohort: Cohort, probes: bool, seed: int, say: Progress) -> dict[str, Any]:
-    """Means over concepts. The best atom is chosen, and the probe fitted, without the test rows."""
-    truth = [cohort.labels[rows].toarray() for rows in cohort.parts]
-    mixed = np.all([y.any(axis=0) & ~y.all(axis=0) for y in truth[::2]], axis=0)
-    tested = cohort.data.patients[cohort.parts[2]]
-    if not mixed.any() or len(np.unique(tested)) < 2:
-        return {}
-    z, y = [codes[rows].sparse() for rows in cohort.parts], [part[:, mixed] for part in truth]
-    live = np.union1d(z[0].indices, [0])
-    best = live[metrics.atom_aurocs(z[0][:, live], y[0]).argmax(axis=1)]
-    scores = {"best_atom_auroc": z[2][:, best].toarray()}
-    if probes and len(cohort.parts[1]):
-        scores["probe_auroc"] = probing.fit(z[0], y[0], z[1], y[1], "atoms", say)(z[2])
-    masks = stats.jackknife_masks(tested, seed=seed)
-    return {
-        name: mean_auroc(np.array([auroc(values[keep], y[2][keep]) for keep in masks]))
-        for name, values in scores.items()
-    }
+def auroc_concepts(cohort: Cohort) -> np.ndarray:
+    """(V,) the concepts that AUROCs are means over: those with enough test patients, if any are."""
+    train, _, test = (cohort.labels[rows].toarray() for rows in cohort.parts)
+    who = cohort.data.patients[cohort.parts[2]]
+    if len(np.unique(who)) < 2:
+        return np.zeros(len(cohort.names), bool)
+    fewest = np.minimum(*(patients.count(sparse.csr_array(side), who) for side in (test, ~test)))
+    mixed = train.any(axis=0) & ~train.all(axis=0) & (fewest > 0)
+    enough = mixed & (fewest >= patients.LEAST)
+    return enough if enough.any() else mixed
+
+
+def _test_scores(
+    codes: Codes, cohort: Cohort, concepts: np.ndarray, probes: bool, say: Progress
+) -> dict[str, np.ndarray]:
+    """(n, L) by measure. The best atom is chosen, and the probe fitted, without the test rows."""
+    train, val, test = cohort.parts
+    z, z_test, labels = codes[train].sparse(), codes[test].sparse(), cohort.labels[:, concepts]
+    live, y = np.union1d(z.indices, [0]), labels[train].toarray()
+    z, z_test = z[:, live], z_test[:, live]
+    scores = {"best_atom_auroc": z_test[:, metrics.atom_aurocs(z, y).argmax(axis=1)].toarray()}
+    if probes and len(val):
+        z_val, y_val = codes[val].sparse()[:, live], labels[val].toarray()
+        scores["probe_auroc"] = probing.fit(z, y, z_val, y_val, "atoms", say)(z_test)
+    return scores

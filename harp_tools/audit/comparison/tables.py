@@ -9,13 +9,26 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError, stats
-from harp_tools.audit.comparison.scoring import Cohort
+from harp_tools.audit.comparison.scoring import Cohort, auroc_concepts
+from harp_tools.audit.patients import LEAST
+from harp_tools.io.checkpoints import portable
 
 __all__: list[str] = []
 
-#: Those with an interval. The others are counts, or have no patients to vary.
-COMPARED = ("cfs", "cfs_excess", "fvu", "best_atom_auroc", "probe_auroc")
+#: The measures with an interval, and their ranges. Others are counts, or have no patients to vary.
+COMPARED = {
+    "cfs": (1, np.inf),
+    "cfs_excess": (-1, np.inf),
+    "fvu": (0, np.inf),
+    "best_atom_auroc": (0, 1),
+    "probe_auroc": (0, 1),
+}
+#: These depend on the atoms' scales, which only a decoder fixes.
+SCALED = ("cfs", "cfs_excess")
+#: Figures that differ by less than this share of their size are equal but for rounding.
+ROUNDING = 1e-5
 DIFFERENCES = ["name", "other", "metric", "difference", "low", "high", "clear", "covers"]
+Runs = dict[str, list[dict[str, Any]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -26,104 +39,144 @@ class Comparison:
     """The heading of its page."""
     table: pd.DataFrame
     """One row for each name, with the columns of ``comparison.csv``."""
+    seeds: pd.DataFrame
+    """Each run's own figures. ``run`` counts the seeds of a ``name`` from 1, in the order given."""
     differences: pd.DataFrame
     """``name, other, metric, difference, low, high, clear, covers``: the first less the second.
 
-    ``clear`` is false where the 95% interval holds 0. ``covers`` says what that interval is over.
+    ``clear`` needs several seeds on each side, and a 95% interval without 0. ``covers`` says what
+    that interval is over.
     """
     concepts: pd.DataFrame
-    """``name, concept, ontology_id, cfs, cfs_null``, as means over the seeds."""
+    """``name, concept, ontology_id, cfs, cfs_null, cfs_raw``, as means over the seeds."""
     subgroups: pd.DataFrame
-    """``name, group, cfs, cfs_null``, as means over concepts, each at equal sizes in its groups."""
+    """``name, group, cfs, cfs_null``: means over the same concepts, at equal sizes."""
     summary: dict[str, object]
-    """``rows, patients, concepts, split, encoder``."""
+    """``rows, patients, split, encoder``, and the concepts behind each kind of mean."""
     warnings: list[str]
     """What to bear in mind when reading the figures."""
 
 
 def tabulated(
-    runs: dict[str, list[dict[str, Any]]],
-    cohort: Cohort,
-    ids: list[str],
-    on: str,
-    warnings: list[str],
+    runs: Runs, cohort: Cohort, ids: list[str], on: str, warnings: list[str]
 ) -> Comparison:
     every = [run for seeds in runs.values() for run in seeds]
     defined = np.all([np.isfinite(run["cfs"]).all(axis=0) for run in every], axis=0)
     if not defined.any():
         raise HarpError("For every concept, some dictionary never fires. Leave out the silent one.")
-    concepts, lines, replicates = [], [], {}
+    concepts = []
     for name, seeds in runs.items():
-        each = {
-            m: np.mean([np.atleast_2d(run[m])[0] for run in seeds], axis=0)
-            for m in ("cfs", "cfs_null")
+        columns = {"name": name, "concept": cohort.names, "ontology_id": ids}
+        figures = {
+            metric: np.mean([np.atleast_2d(run[metric])[0] for run in seeds], axis=0)
+            for metric in ("cfs", "cfs_null", "cfs_raw")
         }
-        concepts.append(
-            pd.DataFrame({"name": name, "concept": cohort.names, "ontology_id": ids} | each)
-        )
-        for run in seeds:
-            run["cfs"], run["cfs_null"] = (
-                run["cfs"][:, defined].mean(axis=1),
-                np.nanmean(run["cfs_null"][defined]),
-            )
-            run["cfs_excess"] = run["cfs"] / run["cfs_null"] - 1
-        line = {"name": name, "seeds": len(seeds)}
-        line |= {
-            m: np.mean([run[m] for run in seeds]) for m in ("atoms", "active", "live", "cfs_null")
-        }
-        for metric in COMPARED:
-            figures: Any = [np.nan] * 3
-            if all(metric in run for run in seeds):
-                replicates[name, metric] = own = np.array([run[metric] for run in seeds])
-                figures = own[:, 0].mean(), *map(float, stats.interval_over_seeds(own))
-            line |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), figures, strict=True))
-        lines.append(line)
-    table, groups = pd.DataFrame(lines), pd.DataFrame(columns=["name", "group", "cfs", "cfs_null"])
-    if cohort.groups is not None:
-        groups = pd.concat(run["groups"].assign(name=name) for name in runs for run in runs[name])
-        whole = groups.groupby("concept")["cfs"].transform(lambda cfs: cfs.notna().all())
-        by = groups[whole.to_numpy(bool)].groupby(["name", "group"], sort=False, as_index=False)
-        groups = by[["cfs", "cfs_null"]].mean()
-    who, data = cohort.data.patients[cohort.rows], cohort.data
+        concepts.append(pd.DataFrame(columns | figures))
+    groups, shared, dropped = _subgroups(runs)
+    means = {name: [_over_concepts(run, defined) for run in seeds] for name, seeds in runs.items()}
+    each = [
+        {"name": name, "run": number} | _figures([run])
+        for name, seeds in means.items()
+        for number, run in enumerate(seeds, 1)
+    ]
+    lines = [{"name": name, "seeds": len(seeds)} | _figures(seeds) for name, seeds in means.items()]
+    who = cohort.data.patients[cohort.rows]
     return Comparison(
-        title=f"Dictionaries compared on {data.title}",
-        table=table,
-        differences=pd.DataFrame(_differences(list(runs), replicates), columns=DIFFERENCES),
+        title=f"Dictionaries compared on {cohort.data.title}",
+        table=pd.DataFrame(lines),
+        seeds=pd.DataFrame(each),
+        differences=pd.DataFrame(_differences(means), columns=DIFFERENCES),
         concepts=pd.concat(concepts, ignore_index=True),
         subgroups=groups,
-        summary={"rows": len(who), "patients": len(np.unique(who)), "concepts": int(defined.sum())}
-        | {"split": on, "encoder": data.encoder},
-        warnings=_cautions(runs, int((~defined).sum())) + warnings,
+        summary={
+            "rows": len(who),
+            "patients": len(np.unique(who)),
+            "concepts": int(defined.sum()),
+            "auroc_concepts": int(auroc_concepts(cohort).sum()),
+            "subgroup_concepts": shared,
+            "split": on,
+            "encoder": portable(cohort.data.encoder),
+        },
+        warnings=_cautions(runs, int((~defined).sum())) + dropped + warnings,
     )
 
 
-def _differences(
-    names: list[str], replicates: dict[tuple[str, str], np.ndarray]
-) -> Iterator[tuple]:
-    for (other, name), metric in product(combinations(names, 2), COMPARED):
-        if (name, metric) in replicates and (other, metric) in replicates:
-            ours, theirs = replicates[name, metric], replicates[other, metric]
-            low, high = map(float, stats.interval_over_seeds(ours, less=theirs))
-            seeded = [n for n, own in ((name, ours), (other, theirs)) if len(own) > 1]
-            covers = [
-                "patients",
-                f"patients, and the seeds of {''.join(seeded)}",
-                "patients and seeds",
-            ]
-            difference = ours[:, 0].mean() - theirs[:, 0].mean()
-            yield (
-                name,
-                other,
-                metric,
-                difference,
-                low,
-                high,
-                low > 0 or high < 0,
-                covers[len(seeded)],
-            )
+def _over_concepts(run: dict[str, Any], defined: np.ndarray) -> dict[str, Any]:
+    """A run whose CFS figures are means over the `defined` concepts."""
+    means = {m: np.nanmean(run[m][..., defined], axis=-1) for m in ("cfs", "cfs_null", "cfs_raw")}
+    cfs, null = run["limits"]["cfs"][:, defined], means["cfs_null"]
+    limits = run["limits"] | {"cfs": cfs, "cfs_excess": cfs / null - 1}
+    return run | means | {"cfs_excess": means["cfs"] / null - 1, "limits": limits}
 
 
-def _cautions(runs: dict[str, list[dict[str, Any]]], silent: int) -> list[str]:
+def _figures(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+    """The means over these runs, with the 95% limits of those in `COMPARED`."""
+    line = {"unit_atoms": seeds[0]["unit_atoms"]}
+    for metric in ("atoms", "active", "live", "cfs_null", "cfs_raw"):
+        line[metric] = np.mean([run[metric] for run in seeds])
+    for metric in COMPARED:
+        figures = _estimate(seeds, metric) if metric in seeds[0] else [np.nan] * 3
+        line |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), figures, strict=True))
+    return line
+
+
+def _estimate(seeds: list[dict[str, Any]], metric: str) -> tuple[float, float, float]:
+    """A mean over seeds and its limits, which are NaN with too few patients."""
+    replicates = np.array([run[metric] for run in seeds])
+    mean, (low, high) = replicates[:, 0].mean(), stats.interval_over_seeds(replicates)
+    if replicates.shape[1] - 1 < LEAST:
+        return mean, np.nan, np.nan
+    if metric in seeds[0]["limits"]:
+        # The jackknife is too narrow for a few rare concepts. Their own limits allow for that.
+        value, *ends = np.mean([run["limits"][metric] for run in seeds], axis=0)
+        down, up = np.linalg.norm(np.array(ends) - value, axis=1) / len(value)
+        low, high = np.minimum(low, mean - down), np.maximum(high, mean + up)
+    least, most = COMPARED[metric]
+    if metric == "cfs":
+        most = max(run["atoms"] for run in seeds)
+    return mean, *np.clip([low, high], least, most)
+
+
+def _differences(runs: Runs) -> Iterator[tuple]:
+    for (other, name), metric in product(combinations(runs, 2), COMPARED):
+        sides = runs[name], runs[other]
+        if not all(metric in seeds[0] for seeds in sides):
+            continue
+        if metric in SCALED and not all(seeds[0]["unit_atoms"] for seeds in sides):
+            continue
+        (ours, *limits), (theirs, *_) = (_estimate(seeds, metric) for seeds in sides)
+        if np.isfinite(limits).all():
+            first, second = (np.array([run[metric] for run in seeds]) for seeds in sides)
+            least, most = COMPARED[metric]
+            paired = stats.interval_over_seeds(first, less=second)
+            limits = np.clip(paired, least - most, most - least).tolist()
+        seeded = [side for side in (name, other) if len(runs[side]) > 1]
+        margin = ROUNDING * max(abs(ours), 1)
+        clear = len(seeded) == 2 and (limits[0] > margin or limits[1] < -margin)
+        covers = ["patients", f"patients, and the seeds of {''.join(seeded)}", "patients and seeds"]
+        yield name, other, metric, ours - theirs, *limits, clear, covers[len(seeded)]
+
+
+def _subgroups(runs: Runs) -> tuple[pd.DataFrame, int, list[str]]:
+    """Means over the concepts that the subgroups share, the number of those, and any warning."""
+    columns = ["name", "group", "cfs", "cfs_null"]
+    tables = [r["groups"].assign(name=name) for name in runs for r in runs[name] if "groups" in r]
+    if not tables or (each := pd.concat(tables, ignore_index=True)).empty:
+        return pd.DataFrame(columns=columns), 0, []
+    scored = each["cfs"].notna().groupby([each["concept"], each["group"]]).all().unstack()
+    # A small subgroup must not take most of the concepts away from the others.
+    kept = scored.sum().sort_values(ascending=False, kind="stable").index
+    while len(kept) and scored[kept].all(axis=1).sum() < max(scored.sum().max() / 2, 1):
+        kept = kept[:-1]
+    shared = scored.index[scored[kept].all(axis=1)] if len(kept) else []
+    each = each[each["group"].isin(kept) & each["concept"].isin(shared)]
+    means = each[columns].groupby(columns[:2], sort=False, as_index=False).mean()
+    dropped = ", ".join(map(repr, scored.columns.difference(kept)))
+    note = f"Subgroups left out, as too few concepts have {LEAST} of their patients: {dropped}."
+    return means, len(shared), [note] if dropped else []
+
+
+def _cautions(runs: Runs, silent: int) -> list[str]:
     found = []
     for key, what, why in (
         ("atoms", "size", "atoms"),
@@ -137,11 +190,6 @@ def _cautions(runs: dict[str, list[dict[str, Any]]], silent: int) -> list[str]:
                 f"The dictionaries differ in {what} ({why}: {each}). That moves CFS and "
                 "reconstruction by itself, so compare each CFS with its own random sets."
             )
-    if single := [name for name, seeds in runs.items() if len(seeds) == 1]:
-        found.append(
-            f"One run only: {', '.join(single)}. Training again could change such figures by more "
-            "than their intervals show. Give several seeds under one name."
-        )
     if silent:
         found.append(f"Concepts left out, as some dictionary never fires on them: {silent:,}.")
     return found
