@@ -159,6 +159,13 @@ def test_a_split_without_labels_is_unknown_and_one_without_a_table_is_refused(ph
     assert run(photos)[0]["concepts"].tolist() == ["?", "kite"]
 
 
+def test_a_null_label_is_unknown(photos):
+    lay_out(photos, "{a,b,c}.png")
+    lines = '{"file":"a","label":null}\n{"file":"b"}\n{"file":"c","label":["kite","drum"]}'
+    (photos / "metadata.jsonl").write_text(lines)
+    assert run(photos)[0]["concepts"].tolist() == ["?", "?", "drum|kite"]
+
+
 @pytest.mark.parametrize("folder", ["{}/", ""])
 def test_the_folders_of_a_tables_images_give_the_split(photos, folder):
     lay_out(photos, "train/{a,b,c}.png test/{d,e,f}.png")

@@ -76,7 +76,10 @@ def _json_lines(path: Path) -> pd.DataFrame:
             raise HarpError(f"{path}, line {number} is not a JSON object. Mend it.") from None
         if cells := {name: str(value).strip() for name, value in pairs if value is not None}:
             rows[number] = cells
-    return pd.DataFrame(list(rows.values()), list(rows), dtype=str).fillna("")
+    table = pd.DataFrame(list(rows.values()), list(rows), dtype=str)
+    # A label that is null or left out is unknown. An empty one says that there is none.
+    labels = set(candidates(table, "labels")) - set(candidates(table, "text"))
+    return table.fillna({name: "?" if name in labels else "" for name in table.columns})
 
 
 def read_listing(
