@@ -55,6 +55,20 @@ def test_the_interval_of_cfs_covers_its_mean_over_cohorts(positives, rows, rate,
     assert low.min() >= 1 and high.max() <= 12
 
 
+@pytest.mark.parametrize(("rate", "own_atom", "rows"), [(0.1, 0, 1), (0.02, 5, 3)])
+def test_a_subgroups_interval_covers_its_mean_over_cohorts(rate, own_atom, rows):
+    rng, trials = np.random.default_rng(0), 50
+    patients = np.arange(trials * 100).repeat(rows)
+    codes = activations(rng, np.full(trials * 100, rate), 12)[patients]
+    codes[:, 0] += own_atom
+    labels = sparse.eye_array(trials, format="csr")[patients // 100]
+    groups, names = np.where(patients % 4, "large", "small"), list(map(str, range(trials)))
+    z = check_codes(codes, np.ones(len(codes), bool))
+    found = fragmentation.subgroups(z, labels, names, patients, groups, 0, silent)
+    truth = found["cfs"].mean()
+    assert ((found["cfs_low"] <= truth) & (truth <= found["cfs_high"])).mean() >= 0.92
+
+
 @pytest.mark.parametrize("positives", [1, 9, 10, 25])
 def test_noise_is_not_confirmed_and_few_patients_get_no_interval(positives):
     rng, patients = np.random.default_rng(0), np.arange(100).repeat(3)
