@@ -55,7 +55,7 @@ def sentences(audit: Audit) -> list[str]:
     )
     # Without decoder norms, the atoms' arbitrary scales would decide the order.
     if audit.summary["unit_atoms"] and len(ratios) > 1 and gathered.any():
-        first = ratios["cfs"][gathered].idxmin()
+        first = ratios.index[int(ratios["cfs"].where(gathered).argmin())]
         level = int((~(ratios["cfs_low"] > ratios["cfs_high"][first])).sum()) - 1
         lines[-1] += (
             f" The furthest below random is {concepts['concept'][first]}, by "

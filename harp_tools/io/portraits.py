@@ -71,7 +71,8 @@ def stored(data: Data) -> Portraits | None:
 
 def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) -> Portraits | None:
     """From one image of each patient among these rows. None if too few can be read."""
-    cells, files = data.rows["image"].tolist(), {}
+    cells = data.rows["image"].tolist()
+    files: dict[int, tuple[int, Path]] = {}
     for row in np.random.default_rng(seed).permutation(rows).tolist():
         if len(files) == MOST:
             break
