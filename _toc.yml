@@ -49,6 +49,7 @@ parts:
       - file: book/running
       - file: book/training
       - file: book/extending
+      - file: book/sharing
       - file: book/downloads
       - file: book/reports
       - file: book/encoding

@@ -141,13 +141,15 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
             resumed = False
     record, steps = roster.take(data, say), math.ceil(len(rows) / chosen.batch_size)
 
-    def save(trained: Trained) -> None:
+    def save() -> None:
         data.check_unchanged()
+        so_far = replace(chosen.settings, epochs=trainer.epochs_done)
+        trained = replace(trainer.result(), settings=so_far)
         with output.folder() as draft:
             checkpoints.write_trained(draft, trained, inputs, trainer.state(), record)
 
-    if resumed and not checkpoints.is_publishable(out):  # even if no epoch is left
-        save(checkpoints.load_trained(out))
+    if resumed and (output.loss() or not checkpoints.is_publishable(out)):
+        save()  # even if no epoch is left
     meter = Meter(say, "Steps", steps * chosen.epochs, steps * trainer.epochs_done)
 
     def before_step() -> None:
@@ -160,8 +162,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
             trainer.epoch()
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
-            so_far = replace(chosen.settings, epochs=trainer.epochs_done)
-            save(replace(trainer.result(), settings=so_far))
+            save()
             saved = time.monotonic()
 
 

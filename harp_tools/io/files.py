@@ -24,9 +24,6 @@ from harp_tools.io import locks
 __all__: list[str] = []
 
 FORMAT_VERSION = 1
-_MARKER = ".harp.json"
-# File browsers and Jupyter leave these in any folder that they show.
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
 #: Seconds to wait for a lock, which a sweep or a swap holds for a moment.
 _PATIENCE = 0.3
 _CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
@@ -74,47 +71,6 @@ def whole_file(path: str | Path) -> Iterator[Path]:
             yield draft
             flush(draft)
             draft.replace(target)
-        finally:
-            _remove(draft)
-
-
-@contextmanager
-def claimed_folder(path: str | Path, kind: str) -> Iterator[None]:
-    """Check `path` for `whole_folder`, and keep every other run from it until the block ends."""
-    check_folder(path, kind)
-    target = real_path(path)
-    with ExitStack() as stack:
-        with writing(path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            free = stack.enter_context(locks.locked(_lock(target), _PATIENCE))
-        if not free:
-            raise HarpError(
-                f"Another run is at work on {path}. Wait for it to end, or choose another folder."
-            )
-        yield
-
-
-@contextmanager
-def whole_folder(path: str | Path, kind: str) -> Iterator[Path]:
-    """Yield a temporary folder to fill; it replaces `path` if the block succeeds."""
-    target = real_path(path)
-    with claimed_folder(path, kind), writing(path):
-        draft = _new_draft(target.parent)
-        draft.mkdir(parents=True)
-        try:
-            yield draft
-            names = sorted(_contents(draft))
-            for name in names:
-                if (draft / name).is_file():
-                    flush(draft / name)
-            write_json(draft / _MARKER, {"kind": kind, "names": names})
-            check_folder(path, kind)  # the user may have saved something there meanwhile
-            try:
-                if target.exists():
-                    target.rename(_previous(target))
-                draft.rename(target)
-            finally:
-                recover_folder(target)
         finally:
             _remove(draft)
 
@@ -174,46 +130,6 @@ def recover_folder(path: str | Path) -> None:
                 discard(previous)
 
 
-def check_folder(path: str | Path, kind: str) -> None:
-    """Refuse a folder that `whole_folder` could not replace, or not without the user's loss."""
-    recover_folder(path)
-    target = real_path(path)
-    _sweep(target.parent)  # even if there turns out to be nothing to write
-    with writing(path):
-        above = next((parent for parent in target.parents if parent.exists()), target)
-        if not above.is_dir() or not os.access(above, os.W_OK | os.X_OK):
-            raise HarpError(
-                f"Cannot write {path}: {above} is not a folder that you may write in. "
-                "Choose another place."
-            )
-        if not target.exists():
-            return
-        if not target.is_dir():
-            raise HarpError(f"{path} is a file. Give a new or empty folder.")
-        if target == Path.cwd() or target.is_mount():
-            raise HarpError(
-                f"{path} is the working folder or a mount point, so it cannot be replaced. "
-                f"Give a new folder inside it, such as {Path(path) / 'out'}."
-            )
-        present = {entry.name for entry in target.iterdir()} - _LITTER
-    if not present:
-        return
-    marker = read_json(target / _MARKER) if _MARKER in present else {}
-    names = marker.get("names")
-    if marker.get("kind") != kind or not isinstance(names, list):
-        raise HarpError(
-            f"{path} is not empty, and is not an earlier {kind} folder of ours. "
-            "Give a new or empty folder."
-        )
-    with writing(path):
-        foreign = sorted(set(_contents(target)) - {_MARKER, *map(str, names)})
-    if foreign:
-        raise HarpError(
-            f"{path} holds files that we did not write ({', '.join(foreign[:5])}). "
-            "Move them out, or give another folder."
-        )
-
-
 def check_version(found: object, source: str | Path) -> None:
     """Refuse a format version that this release cannot read."""
     if not re.fullmatch(r"[1-9][0-9]{0,8}", str(found)):
@@ -269,15 +185,6 @@ def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
     text = json.dumps({**content, "format_version": FORMAT_VERSION}, indent=2, ensure_ascii=False)
     with whole_file(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
-
-
-def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
-    """The files and folders at every depth, as relative paths. Links are not followed."""
-    for entry in folder.iterdir():
-        if entry.name not in _LITTER:
-            yield prefix + entry.name
-            if entry.is_dir() and not entry.is_symlink():
-                yield from _contents(entry, f"{prefix}{entry.name}/")
 
 
 def flush(path: Path) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -55,10 +55,14 @@ class Output:
         """Yield a temporary path to write; it becomes the file if the block succeeds."""
         with self.claimed(), files.whole_file(self.path) as draft:
             yield draft
-            self.check()  # the user may have saved something there meanwhile
-            # The old checksum stays, as a kill may come between the record and the file.
-            both = [file_digest(path) for path in (draft, self._target) if path.is_file()]
-            files.write_json(self._beside, self._about() | {"checksums": both})
+            self.record(draft)
+
+    def record(self, draft: Path) -> None:
+        """Note that this draft, which is about to become the file, is ours."""
+        self.check()  # the user may have saved something there meanwhile
+        # The old checksum stays, as a kill may come between the record and the file.
+        both = [file_digest(path) for path in (draft, self._target) if path.is_file()]
+        files.write_json(self._beside, self._about() | {"checksums": both})
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
@@ -94,13 +98,14 @@ class Output:
 
     def _record(self) -> dict[str, Any]:
         """What we noted when we last wrote this kind of output here; empty if we never did."""
-        with suppress(HarpError):
-            record = files.read_json(
-                self._target / RECORD if self._target.is_dir() else self._beside
-            )
-            if record.get("kind") == self.kind:
-                return record
-        return {}
+        path = self._target / RECORD if self._target.is_dir() else self._beside
+        try:
+            record = files.read_json(path) if path.exists() else {}
+        except HarpError:
+            if not self.overwrite:
+                raise
+            return {}
+        return record if record.get("kind") == self.kind else {}
 
     def _our_names(self) -> set[str]:
         names = self._record().get("names")

@@ -43,6 +43,7 @@ def contents(folder):
         str(name): path.read_bytes() if path.is_file() else None
         for path in Path(folder).rglob("*")
         if (name := path.relative_to(folder)).parts[0] != "cache" and path.suffix != ".lock"
+        if not path.match(".*.harp.json")  # a file's record also holds the file that it replaced
     }
 
 

@@ -17,7 +17,8 @@ from safetensors.torch import load_file, save_file
 from harp_core import HarpError
 from harp_tools.cli import harp
 from harp_tools.io import files
-from harp_tools.io.files import check_folder, whole_file, whole_folder
+from harp_tools.io.files import whole_file
+from harp_tools.io.outputs import Output
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 OPTIONS = " ".join(json.loads((STORED / "expected.json").read_text())["options"])
@@ -91,7 +92,7 @@ def test_someone_elses_cohort_file():
 
 
 def fill(path):
-    with whole_folder(path, "book") as draft:
+    with Output(path, "book").folder() as draft:
         (draft / "html/book").mkdir(parents=True)
         (draft / "html/book/one.html").touch()
 
@@ -111,15 +112,16 @@ def test_a_users_file_in_a_subfolder(name):
 def test_an_empty_folder_does_not_pass_for_the_new_output():
     Path("harp").rename(".harp.harp-previous")  # as a kill between the two renames leaves it
     Path("harp").mkdir()
-    check_folder("harp", "dictionary")
+    files.recover_folder("harp")
     assert contents("harp") == contents(STORED / "harp")
 
 
 @pytest.mark.slow
 def test_only_the_drafts_of_this_machines_dead_processes_are_swept():
     script = (
-        "from harp_tools.io.files import whole_file, whole_folder\n"
-        "with whole_folder('a', 'book'), whole_file('b.csv') as draft:\n"
+        "from harp_tools.io.files import whole_file\n"
+        "from harp_tools.io.outputs import Output\n"
+        "with Output('a', 'book').folder(), whole_file('b.csv') as draft:\n"
         "    draft.touch(); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -8,7 +8,8 @@ import pytest
 
 from harp_core import HarpError
 from harp_tools.io import files
-from harp_tools.io.files import check_folder, read_json, whole_file, whole_folder, write_json
+from harp_tools.io.files import read_json, whole_file, write_json
+from harp_tools.io.outputs import Output
 
 
 def names(folder):
@@ -16,7 +17,7 @@ def names(folder):
 
 
 def fill(path, name="a.txt", kind="audit"):
-    with whole_folder(path, kind) as draft:
+    with Output(path, kind).folder() as draft:
         (draft / name).write_text(name)
 
 
@@ -64,7 +65,7 @@ def test_our_folder_is_replaced_through_a_link(tmp_path):
 
 def test_an_interruption_leaves_the_old_folder(tmp_path):
     fill(tmp_path / "out")
-    with pytest.raises(KeyboardInterrupt), whole_folder(tmp_path / "out", "audit"):
+    with pytest.raises(KeyboardInterrupt), Output(tmp_path / "out", "audit").folder():
         raise KeyboardInterrupt
     assert (names(tmp_path), names(tmp_path / "out")) == (["out"], [".harp.json", "a.txt"])
 
@@ -83,12 +84,12 @@ def test_folders_that_are_not_ours_are_refused(tmp_path, monkeypatch):
         (".", "audit", "working folder"),
     ]:
         with pytest.raises(HarpError, match=message):
-            check_folder(path, kind)
+            fill(path, kind=kind)
 
 
 def test_a_file_saved_during_the_work_is_kept(tmp_path):
     fill(out := tmp_path / "out")
-    with pytest.raises(HarpError, match="mine"), whole_folder(out, "audit"):
+    with pytest.raises(HarpError, match="mine"), Output(out, "audit").folder():
         (out / "mine").touch()
     assert names(out) == [".harp.json", "a.txt", "mine"]
 
@@ -98,18 +99,18 @@ def test_a_kill_during_the_swap_is_recovered(tmp_path, renames, survivor):
     fill(out := tmp_path / "out")
     script = f"""
 import os, pathlib
-from harp_tools.io.files import whole_folder
+from harp_tools.io.outputs import Output
 done = []
 def rename(self, target):
     done.append(os.rename(self, target))
     if len(done) == {renames}:
         os._exit(9)
 pathlib.Path.rename = rename
-with whole_folder({str(out)!r}, "audit") as draft:
+with Output({str(out)!r}, "audit").folder() as draft:
     (draft / "b.txt").touch()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
-    check_folder(out, "audit")
+    Output(out, "audit").check()
     assert names(out) == [".harp.json", survivor]
     assert not list(tmp_path.glob("*previous"))
 
@@ -138,8 +139,8 @@ def test_a_second_run_is_refused_until_the_first_ends_or_is_killed(tmp_path):
     fill(out := tmp_path / "out")
     (tmp_path / "link").symlink_to(out)
     script = (
-        "from harp_tools.io.files import claimed_folder\n"
-        f"with claimed_folder({str(out)!r}, 'audit'): print(flush=True); input()"
+        "from harp_tools.io.outputs import Output\n"
+        f"with Output({str(out)!r}, 'audit').claimed(): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
@@ -157,7 +158,7 @@ def test_a_second_run_is_refused_until_the_first_ends_or_is_killed(tmp_path):
 
 def test_a_reader_leaves_a_live_swap_alone(tmp_path):
     fill(out := tmp_path / "out")
-    with files.claimed_folder(out, "audit"), ThreadPoolExecutor() as other:
+    with Output(out, "audit").claimed(), ThreadPoolExecutor() as other:
         out.rename(tmp_path / ".out.harp-previous")
         other.submit(files.recover_folder, out).result()
         assert not out.exists()

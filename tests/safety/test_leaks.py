@@ -32,11 +32,16 @@ COMMANDS = [
 #: Which outputs hold which markers. No other holds any.
 RESTRICTED = {
     "data/rows.csv": {"id", "column", "report", "path"},
+    "data/features.json": {"path"},
     "found.csv": {"id"},
     "paths*/paths.csv": {"id"},
     "paths*/details.csv": {"id"},
 }
-OPEN = RESTRICTED | {"audit*/examples/*": {"id", "picture"}, "paths*/index.html": {"id", "picture"}}
+OPEN = RESTRICTED | {
+    "data/cohort.json": {"path"},
+    "audit*/examples/*": {"id", "picture"},
+    "paths*/index.html": {"id", "picture"},
+}
 
 
 def tell_patients_apart(data):

@@ -107,7 +107,7 @@ def test_a_variant_shares_the_manifest_and_the_runs_that_it_does_not_change(tiny
     other.score("t", "harp")
     assert study.value("t", "cfs") > 1
     other.save()
-    assert read_json(other._folder / "settings.json")["settings"]["edges_only"] is False
+    assert read_json(other._output.path / "settings.json")["settings"]["edges_only"] is False
     with pytest.raises(HarpError, match="Did you mean noise"):
         study.variant(nois=1)
 

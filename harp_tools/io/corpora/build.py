@@ -20,9 +20,9 @@ from harp_tools.io.corpora.download import Download, Request
 from harp_tools.io.corpora.labels import Translator, join
 from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.data.rows import SPLITS, lasting_rng
-from harp_tools.io.data.writing import DataFile
 from harp_tools.io.files import user_path
 from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, metered, silent
 
 __all__: list[str] = []
@@ -94,7 +94,7 @@ def prepare(
     # Which download it is, and not what it holds, so that it may grow.
     origin = [corpus, str(request.root), request.table and str(request.table)]
     reads = [source, ontology, labels, table]
-    target = DataFile(out / "rows.csv", "prepare", origin=origin, reads=reads, overwrite=overwrite)
+    target = Output(out / "rows.csv", "prepare", origin=origin, reads=reads, overwrite=overwrite)
     output.check_out(target)
     graph = load_ontology(ontology, progress=progress)
     translator = Translator(graph, None if labels is None else _existing(labels))

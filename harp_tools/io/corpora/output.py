@@ -10,12 +10,12 @@ import pandas as pd
 from harp_core import HarpError
 from harp_tools.io.corpora.classes import HIERARCHY
 from harp_tools.io.corpora.cohort import Cohort
-from harp_tools.io.data.writing import DataFile
 from harp_tools.io.files import read_json, whole_file, write_json
+from harp_tools.io.outputs import Output
 from harp_tools.io.tables import read_table, write_table
 
 
-def check_out(table: DataFile) -> None:
+def check_out(table: Output) -> None:
     """Refuse if writing `table`, which is `rows.csv`, and the files beside it would lose any."""
     out = Path(table.path).parent
     if out.exists() and not out.is_dir():
@@ -29,7 +29,7 @@ def check_out(table: DataFile) -> None:
         _beside(table, name).check()
 
 
-def _beside(table: DataFile, name: str) -> DataFile:
+def _beside(table: Output, name: str) -> Output:
     path = Path(table.path).with_name(name)
     # The mark is carried over, so a file that holds nothing else is no loss.
     mark = name == "cohort.json" and path.exists() and read_json(path).keys() == {"restricted"}
@@ -37,7 +37,7 @@ def _beside(table: DataFile, name: str) -> DataFile:
 
 
 def write(
-    table: DataFile,
+    table: Output,
     rows: pd.DataFrame,
     mentions: pd.DataFrame | None,
     cohort: Cohort,
@@ -57,10 +57,10 @@ def write(
     if (out / "features.npy").exists():
         _check_same_images(out, rows)
         cohort.notes.append("The rows show the same images as before, so features.npy stays.")
-    drafts: list[tuple[DataFile, Path]] = []
+    drafts: list[tuple[Output, Path]] = []
     with table.claimed(), ExitStack() as stack:  # no file is replaced until all are written
 
-        def draft(file: DataFile) -> Path:
+        def draft(file: Output) -> Path:
             drafts.append((file, stack.enter_context(whole_file(file.path))))
             return drafts[-1][1]
 

@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 from harp_core import HarpError
 from harp_tools.io.cluster import connect
 from harp_tools.io.data import load_data
-from harp_tools.io.data.writing import DataFile
 from harp_tools.io.encode import shards
 from harp_tools.io.encode.encoder import load_encoder
 from harp_tools.io.extras import require
 from harp_tools.io.files import digest, discard, read_json, whole_file, write_json
 from harp_tools.io.images import image_paths
+from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import check_names, write_table
 
@@ -104,7 +104,7 @@ def encode(
         listed = digest([table["id"].tolist(), table["image"].tolist()])
         # Other settings give other features, on which no dictionary of these would work.
         origin = [listed, shards.identity(settings)]
-        output = DataFile(target, "encode", origin=origin, overwrite=overwrite)
+        output = Output(target, "encode", origin=origin, overwrite=overwrite)
         output.check()
         shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
         progress(
@@ -138,7 +138,7 @@ def _lock(folder: Path) -> AbstractContextManager[object]:
 
 
 def _publish(
-    output: DataFile, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
+    output: Output, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
 ) -> Encoded:
     target = Path(output.path)
     folder = target.parent
