@@ -32,7 +32,8 @@ import sys, time
 from harp_tools.audit import audit_folder
 folder, codes, probes, least = sys.argv[1:]
 start = time.perf_counter()
-audit_folder(folder, folder + "/out", codes=codes, probes=probes == "True", min_support=int(least))
+options = {"probes": probes == "True", "min_support": int(least), "overwrite": True}
+audit_folder(folder, folder + "/out", codes=codes, **options)
 print(time.perf_counter() - start)
 """
 

@@ -20,6 +20,7 @@ from harp_tools.io.checkpoints import roster
 from harp_tools.io.files import read_json, user_path
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
+from harp_tools.io.provenance import portable
 from harp_tools.runs import fit
 from harp_tools.runs.cache import digest
 from harp_tools.runs.explained import target_explained
@@ -168,8 +169,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
 
 def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
     """What a run depends on besides its settings. No code of ours: a later release resumes it."""
-    encoder = checkpoints.portable(lab.data.encoder)
-    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": encoder}
+    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
     options = set(recipe.values) - {field.name for field in fields(Settings)}
     if "findings" in recipe.reads:
         inputs["reserved concepts"] = lab.source.findings.names
@@ -190,7 +190,7 @@ def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored = {"edges_only": False} | asdict(checkpoints.load_trained(out).settings)  # format 1's
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
-    stored["encoder"] = checkpoints.portable(str(stored.get("encoder")))
+    stored["encoder"] = portable(str(stored.get("encoder")))
     for name, value in wanted.items():
         if name not in FREE and stored.get(name) != value:
             detail = (

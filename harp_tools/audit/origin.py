@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from harp_core import HarpError
-from harp_tools.io.checkpoints import ABOUT, portable, roster
+from harp_tools.io.checkpoints import ABOUT, roster
 from harp_tools.io.data import Data
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.files import read_json, user_path
 from harp_tools.io.progress import Progress
-from harp_tools.io.provenance import same_encoder
+from harp_tools.io.provenance import portable, same_encoder
 
 __all__: list[str] = []
 
@@ -44,7 +44,7 @@ def trace(dictionary: str | Path | None, data: Data, *, other: bool, progress: P
     same = same_encoder(encoder, data.encoder)
     both = (
         f"was trained on features from {portable(encoder)}, and those of {data.title} are from "
-        f"{portable(data.encoder)}"
+        f"{data.encoder}"
     )
     if same is False and not other:
         raise HarpError(

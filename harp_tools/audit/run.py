@@ -26,7 +26,7 @@ from harp_tools.audit.patients import nameable
 from harp_tools.audit.result import Audit
 from harp_tools.audit.rows import choose_rows
 from harp_tools.io import pages, portraits
-from harp_tools.io.checkpoints import ABOUT, load_dictionary, portable
+from harp_tools.io.checkpoints import ABOUT, load_dictionary
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import read_json, user_path, write_json
 from harp_tools.io.images import image_paths
@@ -131,7 +131,7 @@ def audit_folder(
                 missed, spread = errors(model, loaded, scored, progress).sum(axis=1)
                 fvu = float(missed / spread) if spread else None
                 found = _portrayed(found, model, loaded, seed, progress)
-        encoder = pages.encoder_name(portable(loaded.encoder))
+        encoder = pages.encoder_name(loaded.encoder)
         found.summary.update(fvu=fvu, encoder=None if encoder == Data.encoder else encoder)
         notes = shareable_notes(loaded)
         if fvu is not None and fvu > 1:

@@ -41,6 +41,11 @@ def parse_encoder(text: str) -> Origin:
     return Origin(found["model"], layer, site, found["pooling"], found["weights"])
 
 
+def portable(encoder: str) -> str:
+    """An encoder's text without the folders above it. `./` still marks it as a local folder."""
+    return re.sub(r"^(timm:)?(?:[/\\~.]|[A-Za-z]:).*[/\\](?=[^ ])", r"\1./", encoder)
+
+
 def same_encoder(a: str, b: str) -> bool | None:
     """Whether features with these `encoder` texts can be mixed; None where it cannot be told.
 

@@ -47,7 +47,7 @@ def test_the_codes_and_the_audit(method):
     options = {"min_support": 3, "split": "all", "probes": False}
     found = audit_folder("data", "audit", dictionary=method, **options).concepts
     cfs = {name: float(value) for name, value in wanted["cfs"].items()}
-    assert found.set_index("concept")["cfs"].to_dict() == pytest.approx(cfs, rel=1e-3)
+    assert found.set_index("concept")["cfs_raw"].to_dict() == pytest.approx(cfs, rel=1e-3)
 
 
 @methods
@@ -69,7 +69,7 @@ def test_the_audit_knows_the_training_rows_before_and_after_resuming(method):
     words = f"train data --method {method} --out {method} --precision float32 -p epochs 3".split()
     CliRunner().invoke(harp, words + EXPECTED["options"], catch_exceptions=False)
     assert Path(method, "rows.safetensors").exists()
-    for warnings in (before, audit_folder("data", "audit", **options).warnings):
+    for warnings in (before, audit_folder("data", "again", **options).warnings):
         assert warnings[0].startswith(f"{count} of the 58 rows trained")
 
 

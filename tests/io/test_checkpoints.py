@@ -15,9 +15,9 @@ from harp_tools.io.checkpoints import (
     export_sparsify,
     load_dictionary,
     load_trained,
-    portable,
     save_trained,
 )
+from harp_tools.io.provenance import portable
 
 X = np.random.default_rng(0).normal(100, 20, (40, 6)).astype("f4")
 WEIGHTS = "sae_weights.safetensors"

@@ -11,7 +11,6 @@ import pandas as pd
 from harp_core import HarpError, stats
 from harp_tools.audit.comparison.scoring import Cohort, auroc_concepts
 from harp_tools.audit.patients import LEAST
-from harp_tools.io.checkpoints import portable
 
 __all__: list[str] = []
 
@@ -95,7 +94,7 @@ def tabulated(
             "auroc_concepts": int(auroc_concepts(cohort).sum()),
             "subgroup_concepts": shared,
             "split": on,
-            "encoder": portable(cohort.data.encoder),
+            "encoder": cohort.data.encoder,
         },
         warnings=_cautions(runs, int((~defined).sum())) + dropped + warnings,
     )

@@ -3,7 +3,6 @@
 Other libraries' own are read too, with their options folded into the weights.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -29,16 +28,12 @@ from harp_tools.io.checkpoints.tensors import (
 )
 from harp_tools.io.files import blaming, read_json, recover_folder, user_path, write_json
 from harp_tools.io.outputs import Output
+from harp_tools.io.provenance import portable
 
 __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
 KIND = "dictionary"
 ABOUT, HEAD, STATE = "harp.json", "head.safetensors", "trainer.safetensors"
-
-
-def portable(encoder: str) -> str:
-    """An encoder's name without the folders above it. `./` still marks it as a local folder."""
-    return re.sub(r"^(timm:)?(?:[/\\~.]|[A-Za-z]:).*[/\\](?=[^ ])", r"\1./", encoder)
 
 
 def save_trained(

@@ -211,17 +211,18 @@ def _match(
     index: str | Path | None,
     progress: Progress,
 ) -> None:
+    from harp_tools.io.concepts.language import vocabulary
     from harp_tools.io.concepts.matcher import make_matcher
     from harp_tools.io.concepts.sections import findings_text
 
     match = make_matcher(ontology, name=name, index=None if index is None else _existing(index))
     studies = funnel.images["study"].unique().tolist()
-    absent, cells = set(), {}
+    absent, cells, terms = set(), {}, vocabulary(ontology)
     progress(f"Reading reports: {len(studies):,}")
     for study in metered(studies, progress, "Reading reports"):
         if (text := report(study)) is None:
             absent.add(study)
-        elif (findings := findings_text(text)) is not None:
+        elif (findings := findings_text(text, terms)) is not None:
             mentions = match(findings)
             kinds = (mentions.present, mentions.uncertain, mentions.negated)
             cells[study] = [join([ontology.concepts[v].id for v in kind]) for kind in kinds]

@@ -21,6 +21,7 @@ from harp_tools.io.data.listing import read_listing
 from harp_tools.io.data.loaded import named_rows, patients_and_split, row_concepts
 from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.data.rows import SPLIT_NAMES, Concepts
+from harp_tools.io.provenance import portable
 from harp_tools.io.tables import check_keys, read_table
 
 __all__ = ["Data", "Labels", "load_data"]
@@ -52,7 +53,7 @@ class Data:
     split: np.ndarray  #: (n,) ``train``, ``val`` or ``test``.
     has_split: bool  #: False if the split was drawn from the seed.
     notes: tuple[str, ...] = ()  #: What we assumed, for the caller to show.
-    encoder: str = "unknown encoder"  #: What made the features.
+    encoder: str = "unknown encoder"  #: What made the features, without the path to it.
     unit: str = "row"  #: What a row is, such as an image or a study.
     concept_source: str = "The concepts in rows.csv"  #: Where the labels come from.
     restricted: bool = False  #: Credentialed: no id, text or image may be shown.
@@ -204,7 +205,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         split=split,
         has_split="split" in rows,
         notes=tuple(notes),
-        encoder=str(about.get("encoder") or Data.encoder),
+        encoder=portable(str(about.get("encoder") or Data.encoder)),
         unit=str(about.get("unit") or Data.unit),
         concept_source=str(about.get("concept_source") or Data.concept_source),
         restricted=is_restricted(folder),
