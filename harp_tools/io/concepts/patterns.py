@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from harp_core.ontology import Ontology, fold
 from harp_tools.io.concepts.wordings import WORDINGS, stem
@@ -37,17 +38,22 @@ class Patterns:
     def __init__(self, ontology: Ontology) -> None:
         self.terms: dict[str, int] = {}
         self.prefixes: set[str] = set()
+        self.firsts: set[str] = set()
         for label, v in _labels(ontology):
             stems = [stem(w) for w in tokens(spell_out(label)) if w not in ("the", ":")]
             key = " ".join(stems)
             if len(key) > 2 and not key.isdigit():  # "as" and "no" abbreviate something in UMLS
                 self.terms.setdefault(key, v)
                 self.prefixes.update(" ".join(stems[:n]) for n in range(1, len(stems)))
+                self.firsts.add(stems[0])
 
     def __call__(self, words: Sequence[str]) -> list[Span]:
         """The longest match at each word, unless it lies inside another, and the split terms."""
         stems = [stem(word) for word in words]
-        longest = [self._longest(words, stems, start) for start in range(len(words))]
+        longest = [
+            self._longest(words, stems, start) if key in self.firsts else None
+            for start, key in enumerate(stems)
+        ]
         found: set[Span] = set()
         inside: set[int] = set()
         reached = 0
@@ -61,8 +67,9 @@ class Patterns:
         for start, key in enumerate(stems):
             if start not in inside:
                 found.update(self._reversed(words, stems, start))
-            if key in self.prefixes:
-                found.update(self._before_shared_noun(words, stems, start))
+            if key not in self.prefixes:
+                continue
+            found.update(self._before_shared_noun(words, stems, start))
             # "Lower lobe consolidation and collapse", where "collapse" alone is no term.
             if words[start + 2 : start + 3] in (["and"], ["or"], ["/"]) and start + 3 < len(words):
                 term = f"{key} {stems[start + 3]}"
@@ -141,6 +148,7 @@ def _ends_phrase(words: Sequence[str], at: int) -> bool:
     return at + 1 == len(words) or not words[at].endswith(("al", "ar", "ary", "ic"))
 
 
+@lru_cache(maxsize=2**16)
 def _is_state(word: str) -> bool:
     return word.endswith("ed") or word in _STATES
 
