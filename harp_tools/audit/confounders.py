@@ -42,6 +42,15 @@ def _cells(column: np.ndarray, patients: np.ndarray) -> pd.Series:
     return text.map({cell: first.setdefault(fold(cell), cell) for cell in text.unique()})
 
 
+def unnamed(column: np.ndarray) -> np.ndarray:
+    """The same groups of rows, as `value 1` for the commonest and so on, or as a median's sides."""
+    cells = _cells(column, np.zeros(len(column)))
+    kept = ["", "above the median", "the median or below"]
+    values = cells.value_counts().index.drop(kept, errors="ignore")
+    names = {value: f"value {rank}" for rank, value in enumerate(values, 1)}
+    return cells.map(lambda cell: names.get(cell, cell)).to_numpy()
+
+
 def common_values(columns: Mapping[str, np.ndarray], patients: np.ndarray) -> Values:
     lines, marks = [], [sparse.csc_array((len(patients), 0), dtype=np.int8)]
     for name, column in columns.items():

@@ -13,7 +13,9 @@ from harp_core import HarpError
 from harp_core._blocks import CHUNK, Matrix, chunks, read_rows
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
+from harp_tools.audit.confounders import unnamed
 from harp_tools.io.data import Data
+from harp_tools.io.data.columns import ABOUT, candidates, key
 from harp_tools.io.files import digest, user_path
 from harp_tools.io.outputs import file_digest
 from harp_tools.io.progress import Meter, Progress
@@ -155,6 +157,20 @@ def shareable_notes(data: Data) -> list[str]:
     """The reader's notes, less any that quotes more than a column's name: that may be a cell."""
     headings = "|".join(re.escape(repr(name)) for name in ("patient", *data.rows.columns))
     return [note for note in data.notes if not re.search("['\"]", re.sub(headings, "", note))]
+
+
+def other_columns(data: Data, by: str | None) -> dict[str, np.ndarray]:
+    """The columns that atoms may follow, with no value that could be a single patient's."""
+    columns = {name: data.rows[name].to_numpy() for name in data.covariates}
+    # Where `harp prepare` knows no patient, it writes the row's id or its study.
+    names = data.rows.get("patient", data.rows["id"])
+    if not (names.isin(["", *data.rows["id"]]) | names.str.startswith("study ")).any():
+        return columns
+    plain = {fold(name) for name in (by or "", *candidates(data.rows, "view"))}
+    return {
+        name: cells if fold(name) in plain or ABOUT.fullmatch(key(name)) else unnamed(cells)
+        for name, cells in columns.items()
+    }
 
 
 def group_column(data: Data, name: str) -> np.ndarray:

@@ -41,7 +41,8 @@ def nameable(
     if not shared.any():
         raise HarpError(
             f"No concept with {min_support} rows is shared by {LEAST} patients, so a report "
-            "could identify them. Give data with more patients."
+            f"could identify them. The data have {len(np.unique(patients)):,} patients. Give more, "
+            "or a 'patient' column if that count is wrong."
         )
     note = f"Concepts left out, as fewer than {LEAST} patients have them: {(~shared).sum():,}."
     return supported[shared], [] if shared.all() else [note]

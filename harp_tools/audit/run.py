@@ -18,6 +18,7 @@ from harp_tools.audit.inputs import (
     errors,
     group_column,
     load_codes,
+    other_columns,
     shareable_notes,
     unchanged,
 )
@@ -95,7 +96,7 @@ def audit_folder(
             stack.enter_context(output.claimed())
             origin = trace(dictionary, loaded, other=allow_other_encoder, progress=progress)
             scored, unknown = _scored(loaded, origin, known, split)
-            nameable(labels.matrix, loaded.patients, known, scored, min_support)  # before encoding
+            nameable(labels.matrix, loaded.people, known, scored, min_support)  # before encoding
             progress(f"Auditing {len(scored):,} rows of {loaded.title}.")
             if model is not None:
                 needed = np.flatnonzero(known) if probes else scored
@@ -105,7 +106,7 @@ def audit_folder(
                 matrix,
                 labels.matrix,
                 labels.names,
-                patients=loaded.patients,
+                patients=loaded.people,
                 split=origin.split,  # where there is none, the same seed draws the same split
                 features=None if model is None else loaded.features,
                 on=split,
@@ -115,7 +116,7 @@ def audit_folder(
                 views=loaded.views,
                 ids=loaded.rows["id"].to_numpy(),
                 pictured=images.map(os.path.isfile).to_numpy(),
-                columns={name: loaded.rows[name].to_numpy() for name in loaded.covariates},
+                columns=other_columns(loaded, by),
                 norms=None if model is None else model.norms,
                 decoder=None if model is None else model.decoder.numpy(),
                 atom_names=_atom_names(dictionary),

@@ -77,9 +77,9 @@ def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) ->
         if len(files) == MOST:
             break
         # A study's features are the mean over its images, so only rows of one image will do.
-        paths = [] if data.patients[row] in files else image_paths(cells[row], data.folder)
+        paths = [] if data.people[row] in files else image_paths(cells[row], data.folder)
         if len(paths) == 1 and np.isfinite(data.features[row]).all():
-            files[data.patients[row]] = row, paths[0]
+            files[data.people[row]] = row, paths[0]
     if len(files) < LEAST:
         return None
     chosen, paths = map(list, zip(*files.values(), strict=True))

@@ -43,21 +43,21 @@ def shared_cohort(
     trained = np.any(
         [np.zeros(count, bool), *(o.trained for o in origins if o.trained is not None)], axis=0
     )
-    seen = np.isin(data.patients, data.patients[trained])
+    seen = np.isin(data.people, data.people[trained])
     splits = [origin.split for origin in origins if origin.split is not None]
     agreed = bool(splits) and all((split == splits[0]).all() for split in splits)
-    parts = splits[0] if agreed else np.where(seen, "train", drawn_split(data.patients, seed))
+    parts = splits[0] if agreed else np.where(seen, "train", drawn_split(data.people, seed))
     rows, on, warnings = choose_rows(parts, known, seen, on, drawn=not agreed)
     warnings = [text.replace("the dictionary", "one of the dictionaries") for text in warnings]
-    supported, rare = patients.nameable(labels.matrix, data.patients, known, rows, least)
+    supported, rare = patients.nameable(labels.matrix, data.people, known, rows, least)
     fitted, notes = probing.probe_rows(
-        parts, data.patients, known & ~(seen & (parts == "test")), seed
+        parts, data.people, known & ~(seen & (parts == "test")), seed
     )
     if not agreed or on != "test":
         notes.append(probing.elsewhere(on, drawn=not agreed))
     groups = None
     if by is not None:
-        groups, small = patients.checked_groups(group_column(data, by)[rows], data.patients[rows])
+        groups, small = patients.checked_groups(group_column(data, by)[rows], data.people[rows])
         notes += small
     names = [labels.names[v] for v in supported]
     cohort = Cohort(data, known, rows, labels.matrix[:, supported], names, fitted, groups)
@@ -75,7 +75,7 @@ def score(
     model = opened if isinstance(opened, Dictionary) else None
     matrix = encode(model, data, np.flatnonzero(cohort.known), say) if model else opened
     every = check_codes(matrix, cohort.known, model.norms if model else None)
-    z, y, who = every[rows], cohort.labels[rows], data.patients[rows]
+    z, y, who = every[rows], cohort.labels[rows], data.people[rows]
     masks, firing = stats.jackknife_masks(who, seed=seed), z.firing()
     cfs, sizes = fragmentation.replicates(z, y, z.mass(y), masks, say), patients.count(y, who)
     limits = np.array([cfs[0], *fragmentation.interval(cfs, len(firing), sizes)])
@@ -100,7 +100,7 @@ def score(
         )
     if (concepts := auroc_concepts(cohort)).any():
         tested = cohort.parts[2]
-        truth, who = cohort.labels[tested][:, concepts].toarray(), data.patients[tested]
+        truth, who = cohort.labels[tested][:, concepts].toarray(), data.people[tested]
         masks = stats.jackknife_masks(who, seed=seed)
         for metric, scores in _test_scores(every, cohort, concepts, probes, say).items():
             figures[metric] = mean_auroc(np.array([auroc(scores[m], truth[m]) for m in masks]))
@@ -112,7 +112,7 @@ def score(
 def auroc_concepts(cohort: Cohort) -> np.ndarray:
     """(V,) the concepts that AUROCs are means over: those with enough test patients, if any are."""
     train, _, test = (cohort.labels[rows].toarray() for rows in cohort.parts)
-    who = cohort.data.patients[cohort.parts[2]]
+    who = cohort.data.people[cohort.parts[2]]
     if len(np.unique(who)) < 2:
         return np.zeros(len(cohort.names), bool)
     fewest = np.minimum(*(patients.count(sparse.csr_array(side), who) for side in (test, ~test)))

@@ -79,7 +79,7 @@ def tabulated(
         for number, run in enumerate(seeds, 1)
     ]
     lines = [{"name": name, "seeds": len(seeds)} | _figures(seeds) for name, seeds in means.items()]
-    who = cohort.data.patients[cohort.rows]
+    who = cohort.data.people[cohort.rows]
     return Comparison(
         title=f"Dictionaries compared on {cohort.data.title}",
         table=pd.DataFrame(lines),

@@ -79,10 +79,10 @@ def read(folder: Path) -> Roster:
 def find(then: Roster, data: Data, progress: Progress) -> Found:
     """A row is known by its features, and a patient by any known row."""
     rows, twin = data.select("all"), _twins(then, take(data, progress))
-    known, earliest = twin >= 0, np.full(data.patients.max() + 1, len(PARTS))
-    np.minimum.at(earliest, data.patients[rows[known]], then.parts[twin[known]])
+    known, earliest = twin >= 0, np.full(data.people.max() + 1, len(PARTS))
+    np.minimum.at(earliest, data.people[rows[known]], then.parts[twin[known]])
     absent = (then.parts == 0) & ~np.isin(then.features, then.features[twin[known]])
-    return Found(np.array([*PARTS, ""])[earliest[data.patients]], int(absent.sum()))
+    return Found(np.array([*PARTS, ""])[earliest[data.people]], int(absent.sum()))
 
 
 def _twins(then: Roster, now: Roster) -> np.ndarray:

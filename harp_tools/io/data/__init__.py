@@ -50,6 +50,8 @@ class Data:
     features: np.ndarray  #: (n, m), memory-mapped and read-only.
     concepts: Concepts  #: Each row's labels as written; None where they are unknown.
     patients: np.ndarray  #: (n,) a number for each row's patient.
+    #: (n,) what reports count: `patients`, merged wherever the table suggests that two are one.
+    people: np.ndarray
     split: np.ndarray  #: (n,) ``train``, ``val`` or ``test``.
     has_split: bool  #: False if the split was drawn from the seed.
     notes: tuple[str, ...] = ()  #: What we assumed, for the caller to show.
@@ -183,7 +185,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
     rows, notes = named_rows(listing), list(listing.notes)
     concepts = row_concepts(listing, notes)
-    patients, split = patients_and_split(listing, seed, table, notes)
+    patients, people, split = patients_and_split(listing, seed, table, notes)
     about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
     about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
     if left_out := _unreadable(folder, rows["id"]):
@@ -202,6 +204,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         features=array,
         concepts=concepts,
         patients=patients,
+        people=people,
         split=split,
         has_split="split" in rows,
         notes=tuple(notes),

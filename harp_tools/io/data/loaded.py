@@ -1,13 +1,17 @@
 """From the table that was read to the rows, concepts, patients and split of a DATA folder."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.data.cells import NO_FINDING
 from harp_tools.io.data.columns import candidates
+from harp_tools.io.data.groups import PERSON_IN_NAME
 from harp_tools.io.data.listing import Listing
 from harp_tools.io.data.patients import leak_notes
 from harp_tools.io.data.rows import (
@@ -60,19 +64,21 @@ def row_concepts(listing: Listing, notes: list[str]) -> Concepts:
 
 def patients_and_split(
     listing: Listing, seed: int, table: Path, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `patients`, `people` and `split` of `Data`."""
     names, drawn = listing.patients, listing.splits is None
     # Dictionaries store the codes. Those of a column that groups nothing follow the ids.
     groups = names is not None and (names.name == "patient" or not names[names != ""].is_unique)
     patients = patient_codes(names if groups else None, listing.table[listing.roles["id"]])
     if listing.splits is None:
-        # A group goes by its lowest code, so the order of the rows still does not matter.
-        lowest = pd.Series(patients).groupby(listing.groups(table, notes)).transform("min")
-        patients = np.unique(lowest, return_inverse=True)[1]
+        patients = people = _merged(patients, listing.groups(table, notes))
         split = drawn_split(patients, seed)
     else:
         split = given_split(listing.splits, names, patients, table)
-    if names is None and patients.max() + 1 == len(patients) and (drawn or listing.others):
+        people = np.zeros_like(patients)
+        with suppress(HarpError):  # all rows are tied together, which only bars drawing a split
+            people = _merged(patients, _named_files(listing).groups(table, notes))
+    if names is None and people.max() + 1 == len(people) and (drawn or listing.others):
         notes.append(
             "With no 'patient' column, each row counts as one patient. "
             "If rows share patients, add it, or they may leak across splits."
@@ -82,4 +88,17 @@ def patients_and_split(
             f"Rows with no patient, which count as one each unless they share an id: {blank:,}."
         )
     notes += leak_notes(listing.table, names, split, listing.others)
-    return patients, split
+    return patients, people, split
+
+
+def _named_files(listing: Listing) -> Listing:
+    """Less the file names that name nobody: `n01440764_416.JPEG` opens with a class's number."""
+    table = listing.table.copy()
+    for name in (listing.roles[role] for role in ("id", "image") if role in listing.roles):
+        table[name] = table[name].where(table[name].map(PERSON_IN_NAME.search).notna(), "")
+    return replace(listing, table=table)
+
+
+def _merged(patients: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A group goes by its lowest code, so the order of the rows still does not matter."""
+    return np.unique(pd.Series(patients).groupby(groups).transform("min"), return_inverse=True)[1]
