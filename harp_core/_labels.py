@@ -11,7 +11,11 @@ from harp_core import HarpError
 def booleans(labels: Any) -> np.ndarray:
     """Labels of any shape as a dense boolean array."""
     values = labels.toarray() if sparse.issparse(labels) else np.asarray(labels)
-    if values.dtype != bool and not np.isin(values, (0, 1)).all():
+    try:
+        valid = values.dtype == bool or np.isin(values, (0, 1)).all()
+    except TypeError:  # pandas' NA is neither equal nor unequal to a number
+        valid = False
+    if not valid:
         raise HarpError(
             "Labels must be 0 or 1. Decide what -1 and NaN mean, as with `labels == 1`, or leave "
             "those rows out. For class numbers y, give `y[:, None] == np.unique(y)`."

@@ -84,7 +84,6 @@ def audit_folder(
     with ExitStack() as stack:
         with unchanged(loaded, codes):
             model = None if dictionary is None else load_dictionary(dictionary)
-            matrix = load_codes(str(codes), count) if model is None else None
             source = user_path(dictionary or str(codes))
             output = Output(
                 out,
@@ -98,7 +97,9 @@ def audit_folder(
             scored, unknown = _scored(loaded, origin, known, split)
             nameable(labels.matrix, loaded.people, known, scored, min_support)  # before encoding
             progress(f"Auditing {len(scored):,} rows of {loaded.title}.")
-            if model is not None:
+            if model is None:
+                matrix = load_codes(str(codes), count)
+            else:
                 needed = np.flatnonzero(known) if probes else scored
                 matrix = encode(model, loaded, needed, progress)
             images = _images(loaded, scored)

@@ -54,7 +54,7 @@ def write(folder, rows, x, encoder="lab/one"):
 def audited(rows, x, encoder="lab/one", **options):
     write(Path("data"), rows, x, encoder)
     options = {"dictionary": "model", "min_support": 1, "probes": False} | options
-    return audit_folder("data", "out", **options)
+    return audit_folder("data", "out", overwrite=True, **options)
 
 
 def assert_scored(found, rows, x):
@@ -62,7 +62,7 @@ def assert_scored(found, rows, x):
     sets = rows["concepts"].fillna("").str.get_dummies()[found.concepts.concept]
     wanted = metrics.cfs(load_dictionary("model").encode(x), sets.to_numpy())
     assert found.summary["rows"] == len(rows)
-    np.testing.assert_allclose(found.concepts.cfs, wanted, rtol=1e-5)
+    np.testing.assert_allclose(found.concepts.cfs_raw, wanted, rtol=1e-5)
 
 
 def said(found):

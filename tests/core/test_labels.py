@@ -78,6 +78,11 @@ def test_one_concepts_labels_are_checked_too(name):
             OF_ONE_CONCEPT[name](labels)
 
 
+def test_a_blank_in_a_pandas_table_is_refused():
+    with pytest.raises(HarpError, match="Labels must be"):
+        metrics.cfs(Z, pd.DataFrame(Y, dtype="boolean").mask(Y))
+
+
 def test_class_means_of_integer_features_and_class_numbers():
     x = rng.integers(0, 256, (60, 4), dtype=np.uint8)
     found = class_means(x, 2 * CLASSES, unit=False)
