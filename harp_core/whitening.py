@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, sparse
 
+from harp_core import HarpError
 from harp_core.hierarchy import unit_rows
 
 __all__ = ["Whitening", "fit_whitening"]
@@ -35,6 +36,12 @@ def fit_whitening(x: np.ndarray, classes: np.ndarray) -> Whitening:
     S is the Ledoit–Wolf covariance within classes, and s̄ its mean eigenvalue. W is (S + s̄I)^(−1/2)
     but for a rotation, which changes no distance, angle or code.
     """
+    classes = np.asarray(classes)
+    if classes.shape != (len(x),) or (classes.dtype.kind in "if" and not (classes >= 0).all()):
+        raise HarpError(
+            f"Give one class for each of the {len(x)} rows, not a matrix of labels, and leave out "
+            "the rows marked -1 or NaN."
+        )
     _, own, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     sums = sparse.csr_array((np.ones(len(x)), (own, np.arange(len(x))))) @ x
     within = x - (sums / sizes[:, None]).astype(x.dtype)[own]

@@ -15,7 +15,7 @@ from harp_tools.io.corpora.download import walk
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, digest, read_json, user_path, write_json
 from harp_tools.io.progress import Meter, Progress
-from harp_tools.io.provenance import parse_encoder, same_encoder
+from harp_tools.io.provenance import parse_encoder, portable, same_encoder
 
 __all__: list[str] = []
 
@@ -39,21 +39,17 @@ def image_files(inputs: Sequence[str | Path], progress: Progress) -> list[str]:
 
 
 def without_place(about: dict[str, Any]) -> dict[str, Any]:
-    """An encoder's settings, with an absolute path cut to its last part.
+    """An encoder's settings, without the folders above it.
 
     A model gets passed on, so where its encoder lies is noted in the user's cache instead.
     """
     name = about.get("model", parse_encoder(about.get("encoder", Data.encoder)).model)
-    place, portable = user_path(name.removeprefix("timm:")), dict(about)
-    for key in about.keys() & {"model", "encoder"}:
-        path = parse_encoder(about[key]).model.removeprefix("timm:")
-        if user_path(path).is_absolute():
-            portable[key] = about[key].replace(path, f"./{Path(path).name}", 1)
-    if place.is_dir():
+    about = about | {key: portable(about[key]) for key in about.keys() & {"model", "encoder"}}
+    if (place := user_path(name.removeprefix("timm:"))).is_dir():
         found = name.removesuffix(name.removeprefix("timm:")) + str(place.resolve())
         with suppress(HarpError):  # without a cache, --encoder names the place
-            write_json(_place_note(portable), {"model": found})
-    return portable
+            write_json(_place_note(about), {"model": found})
+    return about
 
 
 def _place_note(about: dict[str, Any]) -> Path:

@@ -13,11 +13,13 @@ from harp_tools.explain import pictures
 from harp_tools.explain.labelled import UNLABELLED, row_labels
 from harp_tools.explain.model import Model
 from harp_tools.io.data import Data
-from harp_tools.io.files import read_json, user_path
+from harp_tools.io.data.restricted import is_restricted
+from harp_tools.io.files import user_path
 from harp_tools.io.images import image_paths
 from harp_tools.io.pages import unplaced
 from harp_tools.io.progress import Progress
 from harp_tools.io.provenance import same_encoder
+from harp_tools.io.tables import check_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,11 +96,12 @@ def new_rows(model: Model, data: Data, split: str | None) -> Rows:
 
 def image_rows(model: Model, files: list[str], encoder: str | Path | None, say: Progress) -> Rows:
     """Of image files. They count as restricted if the model's training rows were."""
+    names, paths = _names(files), [user_path(file) for file in files]
+    check_names([*files, *names])
     features, problems = pictures.encode_files(model, files, encoder, model.device, say)
     if all(problems):
         others = " No other file could be read either." if len(files) > 1 else ""
         raise HarpError(problems[0] + others)
-    names, paths = _names(files), [user_path(file) for file in files]
     rows = np.flatnonzero(np.array(problems) == "")
     failed = zip(names, paths, problems, strict=True)
     return Rows(
@@ -115,17 +118,15 @@ def image_rows(model: Model, files: list[str], encoder: str | Path | None, say: 
 
 
 def in_restricted_folder(files: Iterable[Path]) -> bool:
-    """Whether a `cohort.json` above any of the files, or above what it links to, says so."""
+    """Whether a folder above any of the files, or above what it links to, is marked so."""
     places = (place for file in files for place in (file.absolute(), os.path.realpath(file)))
-    cohorts = {folder / "cohort.json" for place in places for folder in Path(place).parents}
-    return any(read_json(path).get("restricted") for path in cohorts if os.path.isfile(path))  # noqa: PTH113
+    return any(map(is_restricted, {folder for place in places for folder in Path(place).parents}))
 
 
 def _names(files: list[str]) -> list[str]:
     """The files as they were typed; but from their common folder if any path is absolute."""
-    names = files
-    if any(user_path(file).is_absolute() for file in files):
-        paths = [user_path(file).absolute() for file in files]
-        common = os.path.commonpath([path.parent for path in paths])
-        names = [str(path.relative_to(common)) for path in paths]
-    return [os.fsencode(name).decode(errors="backslashreplace") for name in names]
+    if not any(user_path(file).is_absolute() for file in files):
+        return files
+    paths = [user_path(file).absolute() for file in files]
+    common = os.path.commonpath([path.parent for path in paths])
+    return [str(path.relative_to(common)) for path in paths]

@@ -12,6 +12,7 @@ from harp_core.anchors import fit_anchors
 from harp_core.hierarchy import class_means
 from harp_core.inspection import choose_atoms, inspect
 from harp_core.model import make_supervision, make_targets
+from harp_core.whitening import fit_whitening
 
 rng = np.random.default_rng(0)
 CLASSES = rng.integers(0, 3, 60)
@@ -92,3 +93,9 @@ def test_class_means_of_integer_features_and_class_numbers():
     np.testing.assert_allclose(list(class_means(x, CLASSES).values()), unit, rtol=1e-5)
     with pytest.raises(HarpError, match="0 or more"):
         class_means(x, CLASSES - 1)
+
+
+@pytest.mark.parametrize("classes", [Y, CLASSES[1:], CLASSES - 1, np.where(CLASSES, 1, np.nan)])
+def test_whitening_takes_one_known_class_for_each_row(classes):
+    with pytest.raises(HarpError, match="one class for each of the 60 rows"):
+        fit_whitening(Z, classes)

@@ -163,8 +163,9 @@ def test_no_output_holds_an_absolute_path(here, fitted, monkeypatch):
         explain_with("outputs/a", "new.jpg", "out")
 
 
-def test_restricted_data_gets_no_picture_or_id_on_any_page(here):
-    Path("data/cohort.json").write_text('{"restricted": true}')
+@pytest.mark.parametrize("mark", ["true", 'true, "restricted": false'])
+def test_restricted_data_gets_no_picture_or_id_on_any_page(here, mark):
+    Path("data/cohort.json").write_text(f'{{"restricted": {mark}}}')
     write_picture(here / "data/img/secret.png")
     Path("data/img/secret-too.png").write_text("no picture")
     Path("secret-link.png").symlink_to("data/img/secret.png")
@@ -238,6 +239,9 @@ def test_a_damaged_model_is_refused(here, name, damage, message):
         ("data --model model --whiten", "--whiten is for fitting"),
         ("data new.jpg --model model", "one DATA folder"),
         ("absent --model model", "absent does not exist"),
+        pytest.param(
+            "new.jpg caf\udce9.jpg --model model", r"caf\\xe9.jpg is not UTF-8", id="name"
+        ),
         ("data --risk 5", "risk is 5"),
     ],
 )

@@ -75,6 +75,9 @@ def test_a_given_split_is_kept(photos, patterns, labels, count, note):
         ("{bus,train}", "bus train", 2),
         ("{valid,invalid}", "invalid valid", 2),
         ("{mask,no_mask}", "mask no_mask", 2),
+        ("faces/{mask,no_mask}", "mask no_mask", 2),
+        ("set2020/{001,002}", "001 002", 2),
+        ("fish/n01440764 dog/n02102040", "n01440764 n02102040", 2),
         ("{pT1,pT2}", "pT1 pT2", 2),
         ("cat/cat dog/dog", "cat dog", 2),
         ("{cat,dog}/scans", "cat dog", 2),
@@ -107,7 +110,11 @@ def test_a_repeated_name_keeps_the_tree(photos):
         ("{train,test}", "no two folders"),
         ("{cat,dog}/{scans,masks}", "'cat/masks'"),
         ("{cat,dog} {cat,dog}/mask", "'cat/mask'"),
+        ("{cat,dog}/{xray,mask}", "'cat/mask'"),
+        ("{cat,dog}/{frames,seg}", "'cat/seg'"),
         ("{10253,10254}/{0,1}", "'10253'"),
+        ("benign/{10253,10254} malignant/{20001,20002}", "'10253'"),
+        ("{train,test}/benign/LIDC-0001 train/malignant/LIDC-0002", "'LIDC-0001'"),
         ("{a,b} metadata.parquet", "metadata.parquet"),
         ("{a,b} metadata.jsonl", "metadata.jsonl, line 1"),
         ("{a,b} a/" + os.fsdecode(b"caf\xe9.png"), r"caf\\xe9.png is not UTF-8"),
@@ -157,6 +164,16 @@ def test_a_split_without_labels_is_unknown_and_one_without_a_table_is_refused(ph
         run(photos)
     (photos / "test/metadata.csv").write_text("file_name\n0.png\n")
     assert run(photos)[0]["concepts"].tolist() == ["?", "kite"]
+
+
+def test_the_tables_of_two_splits_need_one_header_in_any_case(photos):
+    lay_out(photos, "{train,test}/0.png")
+    (photos / "test/metadata.csv").write_text("file_name,label\n0.png,drum\n")
+    (photos / "train/metadata.csv").write_text("FILE_NAME,Label\n0.png,kite\n")
+    assert run(photos)[0]["concepts"].tolist() == ["drum", "kite"]
+    (photos / "train/metadata.csv").write_text("file_name,class\n0.png,kite\n")
+    with pytest.raises(HarpError, match="Give them one header"):
+        run(photos)
 
 
 def test_a_null_label_is_unknown(photos):

@@ -8,14 +8,14 @@ from itertools import takewhile
 from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.data.columns import words
-from harp_tools.io.data.groups import PERSON_IN_NAME
+from harp_tools.io.data.groups import NUMBERED_FOLDER, PERSON_IN_NAME
 from harp_tools.io.data.rows import SPLIT_NAMES, split_name
 from harp_tools.io.tables import some
 
 #: The folders from the source down to an image.
 Place = tuple[str, ...]
 _IMAGES = ("image", "images", "img", "imgs")
-_MASKS = re.compile(r"(.* )?(masks|annotations?|segmentations?|ground ?truths?|gt|labels)")
+_MASKS = re.compile(r"(.* )?(masks|annotations?|seg(mentation)?s?|ground ?truths?|gt|labels)")
 
 
 def folder_splits(places: set[Place]) -> tuple[int | None, dict[Place, str]]:
@@ -94,7 +94,6 @@ def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
         names = some(sorted(set(beside.values())))
         notes.append(f"Folders beside one called 'images', which are left out: {names}.")
     for place in sorted(kept := places - beside.keys()):
-        # A single `mask` may be a class, as beside `no_mask`.
         if place and (_MASKS.fullmatch(fold(place[-1])) or _is_mask_of(place, kept)):
             raise HarpError(
                 f"The folder {'/'.join(place)!r} may hold masks, and not a class. "
@@ -104,7 +103,11 @@ def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
 
 
 def _is_mask_of(place: Place, places: set[Place]) -> bool:
-    return fold(place[-1]) == "mask" and len(place) > 1 and place[:-1] in places
+    """`mask` beside one other set of images, unless that is a class such as `no_mask`."""
+    if fold(place[-1]) != "mask" or len(place) < 2:
+        return False
+    beside = [other for other in places - {place} if other[: len(place) - 1] == place[:-1]]
+    return len(beside) == 1 and "mask" not in fold(beside[0][-1])
 
 
 def _parents(paths: Iterable[Place]) -> dict[str, set[Place]]:
@@ -153,13 +156,16 @@ def _as_in_training(paths: dict[Place, Place], taught: set[Place]) -> dict[Place
 def _told_apart(paths: dict[Place, Place]) -> dict[Place, Place]:
     """A name under several parents goes by its whole path: `pear/healthy`, `plum/healthy`."""
     repeated = {name: found for name, found in _parents(paths.values()).items() if len(found) > 1}
-    for name, found in repeated.items():
+    numbered = [name for p in paths.values() for name in p[1:] if NUMBERED_FOLDER.match(f"{name}/")]
+    for found in repeated.values():
         if all(parent and re.search(r"\d", parent[-1]) for parent in found):
-            raise HarpError(
-                f"{name!r} lies in numbered folders, such as {min(found)[-1]!r}, which may be "
-                "patients or batches, and not classes. Put the classes' folders outermost, or list "
-                "the images in a table with 'image', 'label' and 'patient'."
-            )
+            numbered += [parent[-1] for parent in found]
+    if numbered:
+        raise HarpError(
+            f"Numbered folders, such as {min(numbered)!r}, may be patients or batches, and not "
+            "classes. Put the classes' folders outermost and name a patient's `patient12`, or list "
+            "the images in a table with 'image', 'label' and 'patient'."
+        )
     return {
         place: tuple("/".join(path[: at + 1]) if n in repeated else n for at, n in enumerate(path))
         for place, path in paths.items()

@@ -48,12 +48,23 @@ def inner_tables(root: Path, files: list[str]) -> tuple[Listing, Path] | None:
             "table of images with --table, or move it out to take the folders as the classes."
         )
     parts, labels = [], set()
+    headers: dict[str, str] = {}  # by role
+    spelt: dict[str, str] = {}  # `Label` in one table is `label` in another
     for path, listing in found.items():
         part, roles = read_lines(path), listing.roles
         prefix = path.parent.relative_to(root).as_posix()
         for name in {roles["id"], roles["image"]}:
             part[name] = [Path(prefix, cell).as_posix() for cell in part[name]]
-        parts.append(part)
+        columns = {role: name for role, name in roles.items() if role != "id"}
+        if listing.findings and listing.findings.column:
+            columns["labels"] = listing.findings.column
+        for role, name in columns.items():
+            if headers.setdefault(role, name).casefold() != name.casefold():
+                raise HarpError(
+                    f"{path} has {name!r} where another table has {headers[role]!r}. "
+                    "Give them one header."
+                )
+        parts.append(part.rename(columns=lambda name: spelt.setdefault(name.casefold(), name)))
         if listing.findings:
             labels |= {listing.findings.column, *listing.findings.flags}
     joined = pd.concat(parts, ignore_index=True)

@@ -21,16 +21,18 @@ _PERSON = (
 _PERSON_COLUMN = re.compile(f"(anon[a-z]*|deid[a-z]*|id)?{_PERSON}s?{_ID}?")
 _ID_COLUMN = re.compile(
     f".* {_ID}|id .*|(study|exam|accession|visit|encounter|record|series|scan|slide|lesion"
-    f"|specimen|animal|group|who){_ID}?"
+    f"|specimen|animal|group|who){_ID}?|.* {_PERSON}|[a-z]id|name"
 )
 _NOT_PEOPLE = re.compile(
-    r"\b(site|cent(er|re)|hospital|scanner|device|model|source|dataset|batch|class|category|label"
-    r"|diagnosis|icd|zip|slice|frame|instance|tile|patch|view)\b"
+    r"\b(site|cent(er|re)|hospital(?! n[ou])|scanner|device|model|source|dataset|batch|class"
+    r"|category|label|diagnosis|icd|zip|slice|frame|instance|tile|patch|view)\b"
 )
 #: `pt3_scan7.png`, `sub-03/t1.png`, `P003_left.jpg`
 PERSON_IN_NAME = re.compile(rf"(?:(?<![a-z]){_PERSON}[ _-]?|(?<![^/])p)\d+(?![\da-f]{{6}})", re.I)
 #: `0012_3.png`, `IM-0115-0001.jpeg`
 _LEADING_NUMBER = r"(?:^|/)([^\d/]*\d+)[ _-][^/]*$"
+#: `10253/`, `LIDC-IDRI-0001/`; but not a class of ImageNet's.
+NUMBERED_FOLDER = re.compile(r"(?:^|/)(?!n\d{8}/)([^/]*\d{3}[^/]*)/")
 #: A column with fewer values is more often a kind of thing than a person.
 _LEAST_VALUES = 5
 
@@ -62,9 +64,10 @@ def find_groups(
     people, others = _in_columns(table, roles)
     if unnamed.any():
         for name in dict.fromkeys(roles[role] for role in ("id", "image") if role in roles):
-            person, number = _in_file_names(table[name], labels)
+            person, number, folder = _in_file_names(table[name], labels)
             people[f"the person named in {name!r}"] = person
             others[f"the number that opens {name!r}"] = number
+            others[f"the numbered folder in {name!r}"] = folder
     for name, values in people.items():
         whole = name in map(repr, candidates(table, "patient"))
         ties[name] = values.where(whole | values.isin(values[unnamed]), "")
@@ -109,15 +112,15 @@ def _in_columns(
         # A bare `subject` or `case` of words may be what a picture shows.
         if person and (re.search(f"{_ID}$", key(name)) or table[name].str.contains(r"\d").any()):
             people[repr(name)] = _spelt(table[name])
-        elif _NOT_PEOPLE.search(phrase):
+        elif _NOT_PEOPLE.search(phrase) and "patient" not in phrase:
             continue
         elif person or name == roles.get("study") or _ID_COLUMN.fullmatch(phrase):
             others[repr(name)] = _spelt(table[name])
     return people, others
 
 
-def _in_file_names(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The person that each path names, and the number that opens its file's name; or blanks."""
+def _in_file_names(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, ...]:
+    """Each path's person, the number that opens its name, and its numbered folder; or blanks."""
     paths = paths.str.replace("\\", "/")
     while (top := paths.iloc[0].partition("/"))[1] and paths.str.startswith(top[0] + "/").all():
         paths = paths.str[len(top[0]) + 1 :]  # a folder that holds them all is nobody's
@@ -125,7 +128,7 @@ def _in_file_names(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, pd.S
     person = person.mask(person == _spelt(labels), "")  # such as the tumour stage `pT1`
     if person[person != ""].nunique() < 2:
         person = pd.Series("", paths.index)
-    return person, paths.str.extract(_LEADING_NUMBER)[0].fillna("")
+    return person, *(paths.str.extract(p)[0].fillna("") for p in (_LEADING_NUMBER, NUMBERED_FOLDER))
 
 
 def _spelt(column: pd.Series) -> pd.Series:

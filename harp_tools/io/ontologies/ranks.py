@@ -46,12 +46,13 @@ def read_ranks(path: Path) -> pd.DataFrame | None:
 
 def _edges(table: pd.DataFrame) -> pd.DataFrame:
     """Reading the columns from the top rank down. The index is the line, and a root's parent ""."""
-    lines, edges = [], []
+    lines: list[int] = []
+    edges: list[tuple[str, str]] = []
     for line, *cells in table.itertuples(name=None):
         names = [name for name, _ in groupby(normalize("NFC", cell) for cell in cells if cell)]
         edges += pairwise(["", *names])
         lines += [line] * len(names)
-    return pd.DataFrame(edges, pd.Index(lines), ["parent", "child"], str).drop_duplicates()
+    return pd.DataFrame(edges, pd.Index(lines), ["parent", "child"], "str").drop_duplicates()
 
 
 def _with_two_parents(edges: pd.DataFrame) -> pd.DataFrame:
