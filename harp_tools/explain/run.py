@@ -121,7 +121,7 @@ def _fit(task: Labelled, options: Options, device: str, say: Progress) -> Model:
     about = data.folder / "features.json"
     encoder = store.encoder_of(read_json(about), about) if about.exists() else {}
     say(f"Fitting on {len(train):,} training rows.")
-    given: dict[str, Any] = {"groups": data.patients, "device": device, "progress": say}
+    given: dict[str, Any] = {"groups": data.people, "device": device, "progress": say}
     model = Model.fit(data.features, task.taught(), task.hierarchy, options, **given)
     return replace(model, encoder=encoder, restricted=data.restricted)
 

@@ -7,6 +7,7 @@ import pytest
 from harp_core import HarpError
 from harp_tools.io.corpora import prepare
 from harp_tools.io.data import load_data
+from harp_tools.io.files import bundled
 
 WHO = np.arange(20).repeat(4)
 ROWS = pd.DataFrame({"image": [f"r{n}.png" for n in range(80)], "label": ["cat", "dog"] * 40})
@@ -98,3 +99,9 @@ def test_patients_in_the_names_of_a_class_folders_files(tmp_path, top):
     prepare("folder", tmp_path / "in", tmp_path / "out")
     data = load_data(tmp_path / "out", features=False)
     assert whole(data, names) and "val" in data.split
+
+
+def test_a_class_number_that_opens_most_names_is_no_patient(tmp_path):
+    rows = pd.read_csv(bundled("data", "imagenette", "rows.csv")).drop(columns="split")
+    rows.assign(label=rows["label"].factorize()[0]).to_csv(tmp_path / "rows.csv", index=False)
+    assert len(set(load_data(tmp_path, features=False).patients)) == len(rows)

@@ -74,7 +74,8 @@ def find_groups(
         named |= values != ""
     for name, values in others.items():
         # One that merely renames the classes would put each class in a single split.
-        renames = values.groupby(labels).transform("nunique").eq(1).mean() > 0.5
+        commonest = values.groupby(labels).value_counts().groupby(level=0).max()
+        renames = commonest.sum() > 2 / 3 * len(values)
         if values[values != ""].nunique() >= _LEAST_VALUES and not renames:
             ties[name] = values.where(values.isin(values[~named]), "")
 
