@@ -23,7 +23,7 @@ def line(name):
         ("runs.presets.Preset.settings", "harp_tools.runs.presets", "def settings("),
         ("study.book.FIRST", "harp_tools.study.book", "FIRST = "),
         ("study.book.site._stage", "harp_tools.study.book.site", "def _stage("),
-        ("study.presets.Preset.seeds", "harp_tools.runs.presets", "seeds: int"),
+        ("study.chapter.Preset.seeds", "harp_tools.runs.presets", "seeds: int"),
     ],
 )
 def test_a_name_is_found_where_it_is_defined(name, module, start):
