@@ -11,8 +11,6 @@ from torch import Tensor
 
 from harp_core import HarpError
 
-__all__: list[str] = []
-
 CHUNK = 2048
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array

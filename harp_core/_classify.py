@@ -10,8 +10,6 @@ from sklearn.linear_model import RidgeClassifierCV
 
 from harp_core.pursuit import Code
 
-__all__: list[str] = []
-
 PENALTIES = np.logspace(-3, 2, 6)
 #: scikit-learn makes the codes and the classes dense. Past this many numbers they stay sparse …
 DENSE = 2**24

@@ -8,8 +8,6 @@ import torch
 
 from harp_core import HarpError
 
-__all__: list[str] = []
-
 
 def gpu_fault() -> str:
     """Why there is no GPU to use; empty if there is one. That leaves a context on the card."""

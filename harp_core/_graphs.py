@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-__all__: list[str] = []
-
 #: Ordinary calls before a capture, so that the optimiser and cuBLAS have made their state.
 WARM_UP = 3
 #: Replays that are checked. The second shows whether new inputs reach the graph.

@@ -11,8 +11,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-__all__: list[str] = []
-
 TINY = 1e-15
 CHUNK = 2**21  # Numbers in one working array.
 

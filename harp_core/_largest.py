@@ -4,8 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__: list[str] = []
-
 #: Columns that share one maximum in the first pass.
 GROUP = 8
 

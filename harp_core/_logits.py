@@ -11,8 +11,6 @@ from sklearn.linear_model import LogisticRegression
 
 from harp_core._blocks import Matrix
 
-__all__: list[str] = []
-
 #: On the gradient of the mean log-loss.
 TOLERANCE = 1e-6
 Fits = Iterator[tuple[np.ndarray, np.ndarray]]

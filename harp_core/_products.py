@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__: list[str] = []
-
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weightᵀ + bias, with no gradient."""

@@ -11,8 +11,6 @@ from harp_core._blocks import require_finite
 from harp_core._devices import choose_device, enough_memory
 from harp_core.hierarchy import Tree, repeats
 
-__all__: list[str] = []
-
 #: Scores this close, relative to ‖x‖², are tied. Two only children have opposite atoms, so
 #: their residuals always tie; the positive step wins.
 TIE = 1e-6

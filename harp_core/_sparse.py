@@ -16,8 +16,6 @@ from torch.nn.functional import embedding_bag
 from harp_core._largest import largest
 from harp_core.dictionary import top_k
 
-__all__: list[str] = []
-
 #: Columns gathered at a time, so that the rows being summed stay in the cache.
 COLUMNS = 256
 

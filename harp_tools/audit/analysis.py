@@ -23,8 +23,6 @@ from harp_tools.audit.rows import choose_rows, splits
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.progress import Progress, silent
 
-__all__: list[str] = []
-
 DOMINANT, NEIGHBOURS = 5, 5
 Column = Sequence[object] | np.ndarray
 

@@ -14,8 +14,6 @@ from harp_tools.audit.detection import Ranked, largest, ranges
 from harp_tools.audit.patients import LEAST, count
 from harp_tools.io.progress import Progress, metered
 
-__all__: list[str] = []
-
 #: Further concepts, and nearest atoms, that are listed for each atom.
 OTHERS, NEAREST = 2, 3
 #: Activations that are ranked at a time, and the products spent on atoms that fire together.

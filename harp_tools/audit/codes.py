@@ -11,8 +11,6 @@ from harp_core import HarpError
 from harp_core._blocks import Matrix
 from harp_core.metrics import checked_codes
 
-__all__: list[str] = []
-
 BLOCK_VALUES = 2**23
 #: Dense codes with more activations than this stay where they are, and are read in blocks.
 MOST_STORED = 2**25

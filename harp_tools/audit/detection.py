@@ -7,8 +7,6 @@ from harp_core import stats
 from harp_core.ontology import membership
 from harp_tools.audit.patients import LEAST
 
-__all__: list[str] = []
-
 #: Activations, and labels of rows, that are handled at a time.
 ENTRIES, MARKS = 2**21, 2**23
 

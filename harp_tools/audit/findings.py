@@ -6,8 +6,6 @@ import pandas as pd
 from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import Audit
 
-__all__: list[str] = []
-
 MOST_NAMED = 30
 
 

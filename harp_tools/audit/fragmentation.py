@@ -16,8 +16,6 @@ from harp_tools.audit.patients import LEAST, count
 from harp_tools.audit.result import SUBGROUPS
 from harp_tools.io.progress import Progress, metered, silent
 
-__all__: list[str] = []
-
 DRAWS = 20
 #: An atom that fires on more than this share of the rows is always on, as in the book.
 ALWAYS_ON = 0.5

@@ -20,8 +20,6 @@ from harp_tools.io.files import digest, user_path
 from harp_tools.io.outputs import file_digest
 from harp_tools.io.progress import Meter, Progress
 
-__all__: list[str] = []
-
 
 def load_codes(path: str | Path, rows: int) -> Matrix:
     """Codes with that many rows. A `.npy` is memory-mapped, and nothing is unpickled."""

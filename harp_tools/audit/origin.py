@@ -14,8 +14,6 @@ from harp_tools.io.files import read_json, user_path
 from harp_tools.io.progress import Progress
 from harp_tools.io.provenance import portable, same_encoder
 
-__all__: list[str] = []
-
 #: With a smaller share of the rows, the training run's split would starve the probes.
 LEAST_TRAINED = 0.25
 RISK = "If any scored row trained it, the figures may flatter it."

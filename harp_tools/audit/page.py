@@ -17,8 +17,6 @@ from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io import pages
 from harp_tools.io.portraits import LABEL
 
-__all__: list[str] = []
-
 #: Past this many atoms, their views are stored compressed, and the page's script unpacks them.
 UNPACKED = 600
 NAMED_POINTS = 8

@@ -13,8 +13,6 @@ from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.result import CONCEPTS
 from harp_tools.io.progress import Meter, Progress, metered
 
-__all__: list[str] = []
-
 DRAWS = 20
 #: Where no count is reached, this many of the best selective atoms are still named.
 TRIED = 2

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-__all__: list[str] = []
-
 CONCEPTS = [
     "concept",
     "support",

@@ -6,8 +6,6 @@ from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.data.rows import SPLIT_NAMES
 
-__all__: list[str] = []
-
 
 def choose_rows(
     parts: np.ndarray, known: np.ndarray, trained: np.ndarray, on: str | None, *, drawn: bool

@@ -36,8 +36,6 @@ from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
-__all__: list[str] = []
-
 KIND = "audit"
 #: The tables that hold nothing of any one row.
 TABLES = ("atoms", "selective", "profiles", "detections", "tracks", "confounders", "nearest")

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-__all__: list[str] = []
-
 #: Of a label: the width of a character, its height, and the most characters.
 CHARACTER, HEIGHT, LONGEST = 6.6, 14, 22
 

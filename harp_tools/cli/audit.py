@@ -8,8 +8,6 @@ import click
 from harp_core import HarpError
 from harp_tools.cli.common import PATH, overwrite_option, progress
 
-__all__: list[str] = []
-
 
 def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
     """Click would keep the last value, and audit half of what was asked for."""

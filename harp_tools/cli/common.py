@@ -7,8 +7,6 @@ import click
 
 from harp_core import HarpError
 
-__all__: list[str] = []
-
 Pairs = Iterable[tuple[str, object]]
 PATH = click.Path(path_type=Path, readable=False)  # the readers give the better messages
 

@@ -7,8 +7,6 @@ import click
 from harp_tools.cli import common
 from harp_tools.cli.common import PATH, choice, progress
 
-__all__: list[str] = []
-
 
 @click.command()
 @click.argument("reports", type=PATH, metavar="REPORTS.csv")

@@ -12,8 +12,6 @@ from harp_tools.cli.common import (
     scheduler_option,
 )
 
-__all__: list[str] = []
-
 
 @click.command()
 @click.argument("data")

@@ -8,8 +8,6 @@ import click
 from harp_core import HarpError
 from harp_tools.cli.common import PATH, choice, device_option, overwrite_option, progress
 
-__all__: list[str] = []
-
 #: A saved model has these already.
 FITTING = ("hierarchy", "solver", "beam_width", "sparsity", "positive", "whiten", "seed")
 

@@ -6,8 +6,6 @@ import click
 
 from harp_tools.cli.common import PATH, choice, overwrite_option
 
-__all__: list[str] = []
-
 
 @click.command()
 @click.argument("dictionary", type=PATH)

@@ -6,8 +6,6 @@ import click
 
 from harp_tools.cli.common import PATH, overwrite_option, progress
 
-__all__: list[str] = []
-
 
 def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
     return " ".join(given).replace(",", " ").split() or None

@@ -17,8 +17,6 @@ from harp_tools.cli.common import (
     scheduler_option,
 )
 
-__all__: list[str] = []
-
 
 @click.command()
 @click.argument("chapters", nargs=-1, metavar="[CHAPTER]...")

@@ -19,8 +19,6 @@ from harp_tools.cli.common import (
     progress,
 )
 
-__all__: list[str] = []
-
 
 @click.command()
 @click.argument("data")

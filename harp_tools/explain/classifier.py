@@ -23,8 +23,6 @@ from harp_tools.explain.table import describe, steps
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 
-__all__: list[str] = []
-
 Hierarchy = Ontology | str | Path | Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None
 FLOATS = [np.float32, np.float64]
 

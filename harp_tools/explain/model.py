@@ -19,8 +19,6 @@ from harp_core.whitening import Whitening, fit_whitening
 from harp_tools.explain import strangers
 from harp_tools.io.progress import Meter, Progress, metered, silent
 
-__all__: list[str] = []
-
 FOLDS = 5
 #: Whitening and calibration use this many training rows, and this many of each class.
 SAMPLE, EACH_CLASS = 20_000, 5

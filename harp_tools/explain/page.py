@@ -11,8 +11,6 @@ from harp_tools.explain.rows import Rows, in_restricted_folder
 from harp_tools.explain.table import steps
 from harp_tools.io import pages
 
-__all__: list[str] = []
-
 #: Rows on the page. Among more, this many each of the errors and the strangers are shown.
 MOST, EACH_KIND = 100, 25
 #: Pixels along a picture's longer side, and other classes named for each row.

@@ -17,8 +17,6 @@ from harp_tools.io.files import cache_folder, digest, read_json, user_path, writ
 from harp_tools.io.progress import Meter, Progress
 from harp_tools.io.provenance import parse_encoder, portable, same_encoder
 
-__all__: list[str] = []
-
 #: Images that are decoded at a time.
 AT_ONCE = 256
 

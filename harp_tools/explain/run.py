@@ -21,8 +21,6 @@ from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import write_table
 
-__all__: list[str] = []
-
 
 def explain(
     data: str | Path,

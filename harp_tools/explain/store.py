@@ -18,8 +18,6 @@ from harp_tools.explain.model import Model, Options
 from harp_tools.explain.pictures import without_place
 from harp_tools.io.files import digest, reading, recover_folder, user_path
 
-__all__: list[str] = []
-
 KIND, ABOUT, ARRAYS = "explanation", "model.json", "model.safetensors"
 #: A release that reads only format 1 would give a stranger a class.
 VERSION = 2

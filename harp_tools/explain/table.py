@@ -5,8 +5,6 @@ import pandas as pd
 
 from harp_tools.explain.model import Found, Model
 
-__all__: list[str] = []
-
 
 def steps(model: Model, found: Found, *, cut: bool = True) -> tuple[np.ndarray, ...]:
     """(n, T) nodes from the top down, then -1; with their coefficients and probabilities.

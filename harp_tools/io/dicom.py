@@ -9,8 +9,6 @@ import numpy as np
 
 from harp_tools.io.extras import require
 
-__all__: list[str] = []
-
 _JPEG = "1.2.840.10008.1.2.4."
 #: A JPEG stream's frame marker, and its transfer syntax: baseline, extended, lossless, JPEG-LS.
 _FRAMES = {0xC0: _JPEG + "50", 0xC1: _JPEG + "51", 0xC3: _JPEG + "57", 0xF7: _JPEG + "81"}

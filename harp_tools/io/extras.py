@@ -10,8 +10,6 @@ from types import ModuleType
 from harp_core import HarpError
 from harp_tools.io.files import bundled
 
-__all__: list[str] = []
-
 
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional package, or say how to install it."""

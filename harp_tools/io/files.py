@@ -21,8 +21,6 @@ from platformdirs import user_cache_path
 from harp_core import HarpError
 from harp_tools.io import locks
 
-__all__: list[str] = []
-
 FORMAT_VERSION = 1
 #: Seconds to wait for a lock, which a sweep or a swap holds for a moment.
 _PATIENCE = 0.3

@@ -9,8 +9,6 @@ from PIL.PngImagePlugin import PngImageFile
 from harp_core import HarpError
 from harp_tools.io.dicom import is_dicom, read_dicom
 
-__all__: list[str] = []
-
 #: How deep images come down to 8 bits, in the words that are stored beside the features.
 SCALING = (
     "16-bit: by the bits in use; "

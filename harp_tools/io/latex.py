@@ -4,8 +4,6 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-__all__: list[str] = []
-
 _TEX = {character: "\\" + character for character in "&%$#_{}"}
 _TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _TEX |= {"–": "--", "−": "$-$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "°": r"$^\circ$"}

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-__all__: list[str] = []
-
 SUFFIX = ".harp.lock"
 _HELD: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 

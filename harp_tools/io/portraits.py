@@ -18,8 +18,6 @@ from harp_tools.io.files import read_json
 from harp_tools.io.images import image_paths, read_image
 from harp_tools.io.progress import Meter, Progress, silent
 
-__all__: list[str] = []
-
 FILE, SIDE, COMPONENTS = "portraits.safetensors", 96, 64
 #: Patients. With fewer, a portrait could resemble one of them.
 LEAST, MOST = 100, 2000

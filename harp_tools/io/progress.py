@@ -5,8 +5,6 @@ from datetime import timedelta
 from time import monotonic
 from typing import TypeAlias, TypeVar
 
-__all__: list[str] = []
-
 Progress: TypeAlias = Callable[[str], None]
 T = TypeVar("T")
 

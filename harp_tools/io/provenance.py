@@ -3,8 +3,6 @@
 import re
 from typing import NamedTuple
 
-__all__: list[str] = []
-
 #: The encoder of most bundled sets.
 DINOV2 = "facebook/dinov2-small"
 _USUAL = (-1, "norm", "cls+mean")

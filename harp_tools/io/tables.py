@@ -19,8 +19,6 @@ from harp_core import HarpError
 from harp_core.ontology import fold
 from harp_tools.io.files import reading, whole_file
 
-__all__: list[str] = []
-
 #: The largest table we read, unpacked. The text of all MIMIC-CXR's reports is a fifth of this.
 MAX_BYTES = 2**30
 FENCE = re.compile(r"(`{3,}|~{3,})\w*")

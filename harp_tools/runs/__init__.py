@@ -1,3 +1,1 @@
 """Dictionary runs: their presets, fitting and scoring one, the cache, and the workers."""
-
-__all__: list[str] = []

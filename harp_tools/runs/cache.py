@@ -17,8 +17,6 @@ from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, whole_file
 from harp_tools.runs.fingerprint import Fingerprint
 
-__all__: list[str] = []
-
 Arrays = dict[str, np.ndarray]
 
 

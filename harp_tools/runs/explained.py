@@ -10,8 +10,6 @@ from harp_tools.runs import fit
 from harp_tools.runs.lab import Run
 from harp_tools.runs.scored_rows import ScoredRows
 
-__all__: list[str] = []
-
 #: These leave a row no target that is its own, so the head is judged on the real ones.
 UNLINKED = ("shuffled", "constant")
 

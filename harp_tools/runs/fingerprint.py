@@ -26,8 +26,6 @@ from harp_core import methods
 from harp_core.settings import Settings
 from harp_tools.io.data import Data
 
-__all__: list[str] = []
-
 OURS = ("harp_core", "harp_tools")
 #: These fetch, store or show values, and decide none. What readers return is keyed by content.
 CARRIERS = tuple(

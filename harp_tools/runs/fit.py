@@ -25,8 +25,6 @@ from harp_tools.runs.presets import Preset
 if TYPE_CHECKING:
     from harp_tools.runs.lab import Lab
 
-__all__: list[str] = []
-
 NO_FINDING = "(no concept)"
 #: The settings that count only for a method whose own code reads them.
 OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale", "head_init"}

@@ -22,8 +22,6 @@ from harp_tools.runs.cache import Arrays, Entry, digest
 from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.presets import Preset
 
-__all__: list[str] = []
-
 WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
 #: The parameters that shape the embedding, and their names in `embed`.
 EMBEDDING = {

@@ -13,8 +13,6 @@ from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.scored_rows import ScoredRows
 
-__all__: list[str] = []
-
 #: A corpus with at most this many labels is probed on all of them, as the paper does for NIH.
 SMALL = 14
 FREQUENT = 5

@@ -14,8 +14,6 @@ from harp_core.probes import Linear, ridge
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.scored_rows import ScoredRows
 
-__all__: list[str] = []
-
 
 class Readout(NamedTuple):
     """From a frozen dictionary's codes to the tangents of the rows' targets, at c = 1."""

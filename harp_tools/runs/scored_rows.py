@@ -14,8 +14,6 @@ from harp_tools.io.data import Data
 from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import Lab
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:

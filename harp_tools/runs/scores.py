@@ -17,8 +17,6 @@ from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.readout import Readout
 from harp_tools.runs.scored_rows import ScoredRows
 
-__all__: list[str] = []
-
 
 def cfs_with_controls(
     codes: Matrix, labels: Matrix, patients: np.ndarray, draws: int, views: np.ndarray | None = None

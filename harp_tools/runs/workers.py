@@ -13,8 +13,6 @@ from harp_tools.io.files import cache_folder, user_path, using_cache
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.presets import Preset
 
-__all__: list[str] = []
-
 #: Makes an entry, here or on a worker, so it must pickle: a `partial` of a module's function.
 Maker = Callable[[], Entry]
 

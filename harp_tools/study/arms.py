@@ -8,8 +8,6 @@ from harp_core.methods import find
 from harp_tools.runs.lab import EMBEDDING, Arm
 from harp_tools.runs.presets import converted
 
-__all__: list[str] = []
-
 Arms = Arm | str | Iterable[Arm | str]
 #: These choose the corpus, the embedding and the scores, which the arms of a study share.
 OF_THE_STUDY = {

@@ -36,8 +36,6 @@ from harp_tools.study.manifest import Manifest, departures, read_manifest, selec
 from harp_tools.study.namespace import given_parameters, own_parameters, resolved
 from harp_tools.study.result import Result
 
-__all__: list[str] = []
-
 
 def _shown(value: Any) -> Any:
     """A parameter's value for a page. Of an absolute path, that is only the last name."""

@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple
 from harp_core import HarpError
 from harp_tools.runs.presets import suggestion
 
-__all__: list[str] = []
-
 
 class Column(NamedTuple):
     header: str

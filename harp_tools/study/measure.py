@@ -16,8 +16,6 @@ from harp_tools.study.columns import COLUMNS, Column
 from harp_tools.study.manifest import Manifest
 from harp_tools.study.result import Result
 
-__all__: list[str] = []
-
 #: CFS is never shown without these. Only a method with a head on its codes has the last.
 CFS = ("cfs", "cfs_null", "live", "fvu", "target_explained")
 

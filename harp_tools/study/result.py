@@ -20,8 +20,6 @@ from harp_tools.runs.lab import Run
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.train import run_inputs
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:

@@ -18,8 +18,6 @@ from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, silent
 
-__all__: list[str] = []
-
 
 def compare(
     data: str | Path,

@@ -13,8 +13,6 @@ from harp_tools.io.data import Data
 from harp_tools.io.files import user_path
 from harp_tools.io.outputs import file_digest
 
-__all__: list[str] = []
-
 Given = str | Path | Iterable[str | Path] | Mapping[str, str | Path | Iterable[str | Path]]
 
 

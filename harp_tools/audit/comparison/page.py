@@ -13,8 +13,6 @@ from harp_tools.io import latex, pages
 from harp_tools.io.files import write_json
 from harp_tools.io.tables import write_table
 
-__all__: list[str] = []
-
 KIND = "comparison"
 
 

@@ -20,8 +20,6 @@ from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.progress import Progress
 from harp_tools.runs.scored_rows import mean_auroc
 
-__all__: list[str] = []
-
 
 class Cohort(NamedTuple):
     """The rows and concepts that every entrant is scored on."""

@@ -12,8 +12,6 @@ from harp_core import HarpError, stats
 from harp_tools.audit.comparison.scoring import Cohort, auroc_concepts
 from harp_tools.audit.patients import LEAST
 
-__all__: list[str] = []
-
 #: The measures with an interval, and their ranges. Others are counts, or have no patients to vary.
 COMPARED = {
     "cfs": (1, np.inf),

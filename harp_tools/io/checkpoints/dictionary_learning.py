@@ -14,8 +14,6 @@ from harp_tools.io.checkpoints import foreign, saelens
 from harp_tools.io.checkpoints.tensors import USE_CODES, checked_k, checked_weights, unsupported
 from harp_tools.io.files import read_json, reading
 
-__all__: list[str] = []
-
 _MATRICES = {"encoder.weight": "dm", "decoder.weight": "md"}
 _LAYERS = _MATRICES | {"encoder.bias": "d"}
 _GATES = {"gate_bias": "d", "r_mag": "d", "mag_bias": "d"}

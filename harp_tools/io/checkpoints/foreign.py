@@ -6,8 +6,6 @@ from harp_core import HarpError
 from harp_tools.io.checkpoints.tensors import USE_CODES
 from harp_tools.io.files import reading
 
-__all__: list[str] = []
-
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".pkl", ".pkl.gz")
 #: A library, and words that its pickled or JSON settings hold. The first match counts.
 SIGNS = (

@@ -18,8 +18,6 @@ from harp_tools.io.checkpoints.tensors import misfit, read_tensors, write_tensor
 from harp_tools.io.data import Data
 from harp_tools.io.progress import Meter, Progress
 
-__all__: list[str] = []
-
 FILE = "rows.safetensors"
 # Users' folders hold what these decide, so they cannot change.
 PARTS, DIRECTIONS = ("train", "val", "test"), 8

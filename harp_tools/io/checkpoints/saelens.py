@@ -14,8 +14,6 @@ from harp_tools.io.checkpoints.tensors import (
     unsupported,
 )
 
-__all__: list[str] = []
-
 WEIGHTS = "sae_weights.safetensors"
 AXES = {"W_enc": "md", "b_enc": "d", "W_dec": "dm", "b_dec": "m"}
 

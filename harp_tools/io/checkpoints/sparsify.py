@@ -18,8 +18,6 @@ from harp_tools.io.checkpoints.tensors import (
 from harp_tools.io.files import write_json
 from harp_tools.io.outputs import Output
 
-__all__: list[str] = []
-
 WEIGHTS = "sae.safetensors"
 AXES = {"encoder.weight": "dm", "encoder.bias": "d", "W_dec": "dm", "b_dec": "m"}
 

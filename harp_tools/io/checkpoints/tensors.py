@@ -13,8 +13,6 @@ from harp_core import HarpError
 from harp_core.dictionary import Dictionary
 from harp_tools.io.files import reading
 
-__all__: list[str] = []
-
 CONFIG = "cfg.json"
 USE_CODES = "compute the codes with its own library, and give them to `harp audit --codes`."
 SUPPORTED = f"Give a TopK, standard or JumpReLU autoencoder, or {USE_CODES}"

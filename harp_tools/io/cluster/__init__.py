@@ -20,8 +20,6 @@ from harp_tools.io.extras import require
 from harp_tools.io.files import whole_file
 from harp_tools.io.progress import Progress
 
-__all__: list[str] = []
-
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10.0

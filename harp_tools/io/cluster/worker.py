@@ -16,8 +16,6 @@ import harp_core
 import harp_tools
 from harp_core import HarpError
 
-__all__: list[str] = []
-
 #: The libraries whose versions decide a result.
 LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "geoopt")
 #: Thread counts belong to the whole process, so a worker's threads take turns.

@@ -5,8 +5,6 @@ from typing import Literal
 
 from harp_tools.io.concepts.words import SEEN, SIDES, SIZES, VERBS, spell_out, tokens, word_set
 
-__all__: list[str] = []
-
 Status = Literal["present", "uncertain", "negated"]
 Answer = Status | Literal["blank"]
 

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from harp_tools.io.concepts.answers import Status, answer, lead_in, split_answer
 from harp_tools.io.concepts.words import NOUN_ENDING, spell_out, tokens
 
-__all__: list[str] = []
-
 _SENTENCE = re.compile(
     r"\.(?<!\bvs\.)(?<!\be\.g\.)(?<!\be\.)(?<!\bdr\.)(?<!\bapprox\.)(?!(?<=\bneg\.) for)(?<!\.\.)"
     r"(?!\.|(?<=\d\.)\d|(?<=\b[ap]\.)m\b| no\.(?! ?\d))|;(?! no\.?$)|[!•]"

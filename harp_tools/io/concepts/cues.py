@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple
 from harp_tools.io.concepts.answers import Status
 from harp_tools.io.concepts.words import AUXILIARIES, SEEN, word_set
 
-__all__: list[str] = []
-
 #: `object` reaches only the noun that follows, with any joined to it; `subject` the one before.
 Reach = Literal["ahead", "behind", "both", "object", "subject"]
 Rule = tuple[Status, Reach]

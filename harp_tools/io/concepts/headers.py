@@ -9,8 +9,6 @@ from typing import Literal, NamedTuple
 from harp_tools.io.concepts.words import VERBS, word_set
 from harp_tools.io.concepts.wraps import CONTINUES
 
-__all__: list[str] = []
-
 Kind = Literal[
     "findings", "impression", "view", "subheading", "history", "method", "aside", "title", "final"
 ]

@@ -10,8 +10,6 @@ from harp_tools.io.concepts.answers import answer, lead_in
 from harp_tools.io.concepts.words import VERBS, tokens
 from harp_tools.io.concepts.wraps import CELL, LABEL, is_wrap
 
-__all__: list[str] = []
-
 _MARKER = re.compile(
     r"(?:[-*+–—](?: |(?!(?i:i?ve)\b)(?=[^\W\d_]))|[•·●○◦▪■‣►→] ?|o (?=[A-Z])"
     r"|[(#]?\d{1,3}(?:\.?\)|\.(?!\d)|:(?= )| ?-(?= )) ?|\(?(?:[a-zA-Z]|[ivx]{2,4})[.)] )"

@@ -15,8 +15,6 @@ from harp_tools.io.concepts.patterns import Patterns, Span
 from harp_tools.io.concepts.wordings import in_other_sense, stem
 from harp_tools.io.concepts.words import tokens
 
-__all__: list[str] = []
-
 MATCHERS = ("patterns", "quickumls")
 
 

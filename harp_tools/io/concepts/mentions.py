@@ -9,8 +9,6 @@ from harp_core.ontology import Ontology, fold
 from harp_tools.io.concepts.matcher import Mentions
 from harp_tools.io.tables import check_keys, read_table, write_table
 
-__all__: list[str] = []
-
 #: NIH's 14 findings: the OpenI codes that stand for each, and the concepts that do.
 FINDINGS = {
     "Atelectasis": ("atelectasis|pulmonary atelectasis", "atelectasis|lobar collapse"),

@@ -11,8 +11,6 @@ from harp_tools.io.concepts.answers import Status
 from harp_tools.io.concepts.cues import Cue, cues
 from harp_tools.io.concepts.words import SEEN, SIDES, SIZES, VERBS, is_modifier, word_set
 
-__all__: list[str] = []
-
 # Each begins a statement of its own, unless it is what is denied: "no evidence of persistent ...".
 _STATEMENTS = word_set("which stable unchanged persistent otherwise")
 # What follows these is the setting, and is not denied: "no pneumothorax after tube placement".

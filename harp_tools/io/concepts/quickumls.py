@@ -9,8 +9,6 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_tools.io.extras import require
 
-__all__: list[str] = []
-
 _CHUNK = 1000  # tokens at a time: spaCy refuses a long text
 
 

@@ -10,8 +10,6 @@ from harp_tools.io.concepts.items import items, plain_lines
 from harp_tools.io.concepts.language import is_readable
 from harp_tools.io.concepts.wraps import LABEL, UNFINISHED
 
-__all__: list[str] = []
-
 # What stands in a table's cell, or under a header, when nobody wrote anything.
 _PLACEHOLDER = re.compile(
     r"|n ?a|nan|null|tbd|unknown|missing|blank|empty|deleted|redacted|x+(?: x+)*"

@@ -3,8 +3,6 @@
 import re
 from unicodedata import normalize
 
-__all__: list[str] = []
-
 _TOKEN = re.compile(r"[^\W_]+|[,?/:]")
 _SHORT = {
     "cannot": "can not", "can't": "can not", "cant": "can not", "won't": "will not",

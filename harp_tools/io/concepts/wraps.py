@@ -15,8 +15,6 @@ from harp_tools.io.concepts.words import (
     word_set,
 )
 
-__all__: list[str] = []
-
 LABEL = re.compile(r"[^\W\d_][\w ()/&-]{0,40}:(?!\d\d)")
 CELL = re.compile(r"Yes|No|None|Absent|Present|Negative|Positive|N/A", re.IGNORECASE)
 

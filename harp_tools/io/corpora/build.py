@@ -25,8 +25,6 @@ from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, metered, silent
 
-__all__: list[str] = []
-
 # Each corpus's reader, and where its concepts can come from.
 _CORPORA = {
     "mimic": (mimic.read, ("reports", "chexpert", "negbio")),

@@ -11,8 +11,6 @@ from harp_tools.io.corpora import download as dl
 from harp_tools.io.data.rows import read_splits
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 # Copies rename the folders above the patient, and Plus lists its PNG files as .jpg.
 _PATH = re.compile(r"(patient\d+)[/\\](study\d+)[/\\](view\d+_[a-z]+)\.", re.IGNORECASE)
 _CLASSIC = {"Frontal/Lateral": "view", "AP/PA": "projection", "Sex": "sex", "Age": "age"}

@@ -11,8 +11,6 @@ from harp_tools.io.corpora.download import GROUP
 from harp_tools.io.corpora.labels import join
 from harp_tools.io.data.rows import SPLITS
 
-__all__: list[str] = []
-
 VAL_SHARE, TEST_SHARE = 0.1, 0.2
 PATHS = ("source", "ontology", "labels", "index", "images", "reports", "table")
 

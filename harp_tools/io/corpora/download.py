@@ -15,8 +15,6 @@ from harp_tools.io.data.rows import view_name
 from harp_tools.io.progress import EVERY, Progress, metered, silent
 from harp_tools.io.tables import check_names
 
-__all__: list[str] = []
-
 # In order of preference, where a download holds an image in two formats.
 SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
 _SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)

@@ -19,8 +19,6 @@ from harp_tools.io.data.rows import VIEWS
 from harp_tools.io.progress import Progress, metered
 from harp_tools.io.tables import check_keys, check_names
 
-__all__: list[str] = []
-
 # Names of our own columns, in the output or on the way to it.
 _RESERVED = ("concepts", "label", "labels", "file", "filename", "path", "patient", "study")
 _WORKING = ("present", "uncertain")

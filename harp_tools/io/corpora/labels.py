@@ -12,8 +12,6 @@ from harp_tools.io.data.cells import NO_FINDING
 from harp_tools.io.files import blaming
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 
 class Translator:
     """Applies the user's `label, concept` table, and counts the labels that reach no concept."""

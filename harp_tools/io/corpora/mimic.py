@@ -14,8 +14,6 @@ from harp_tools.io.corpora import download as dl
 from harp_tools.io.data.rows import read_splits
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 _REPORT = re.compile(r"(?:^|[/\\])s(\d+)\.txt$")
 _KEYS = ["dicom_id", "subject_id", "study_id"]
 _MAX_REPORT_BYTES = 2**20

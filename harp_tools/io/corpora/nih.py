@@ -7,8 +7,6 @@ from harp_tools.io.corpora import download as dl
 from harp_tools.io.files import reading
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 _TABLES = ("Data_Entry_2017_v2020", "Data_Entry_2017", "sample_labels")
 _REQUIRED = {
     "Image Index": "id",

@@ -12,8 +12,6 @@ from harp_core import HarpError
 from harp_tools.io.corpora import download as dl
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 _COLUMNS = ["id", "study", "present", "text"]
 _MAX_REPORT_BYTES = 2**20
 

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from harp_core.ontology import Ontology, fold
 
-__all__: list[str] = []
-
 NORMAL, UNKNOWN = "normal", "no indexing"
 
 

@@ -14,8 +14,6 @@ from harp_tools.io.data.flags import MISSING
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import legible
 
-__all__: list[str] = []
-
 Names = tuple[str, ...]
 NO_FINDING = ("no finding", "no findings")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|[‘“]([^’”]*)[’”]""")

@@ -6,8 +6,6 @@ import pandas as pd
 
 from harp_tools.io.data.flags import is_flags
 
-__all__: list[str] = []
-
 _NUMBERED = "(ids?|no|nr|num|number|code|key|uid|identifier)"
 _PERSON = "(patients?|subjects?|subj|participant|person|pat|pt)"
 #: For each role, patterns of a column's `key`, in order of preference.

@@ -13,8 +13,6 @@ from harp_tools.io.data.cells import NO_FINDING, Names, is_finding, is_list, is_
 from harp_tools.io.data.columns import ABOUT, candidates, key
 from harp_tools.io.tables import legible, some
 
-__all__: list[str] = []
-
 # Names that promise labels. One such as `diagnosis` or `class` may only describe the rows.
 _PLAINLY_LABELS = ("label", "concept", "findinglabel")
 _ANSWERS = re.compile("value|(is)?(present|positive)|presence|status|answer|label|confidence")

@@ -7,8 +7,6 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-__all__: list[str] = []
-
 YES, NO, UNCERTAIN, BLANK, UNKNOWN = 1, 0, -1, 2, 3
 #: What R, pandas and spreadsheets write in an empty cell.
 MISSING = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-"})

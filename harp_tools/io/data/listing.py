@@ -18,8 +18,6 @@ from harp_tools.io.data.rows import read_splits, split_name, view_name
 from harp_tools.io.files import reading
 from harp_tools.io.tables import check_keys, read_table
 
-__all__: list[str] = []
-
 _OURS = ("id", "concepts", "label", "patient", "split", "image")
 
 

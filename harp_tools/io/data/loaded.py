@@ -23,8 +23,6 @@ from harp_tools.io.data.rows import (
     view_name,
 )
 
-__all__: list[str] = []
-
 _FILE = r"\.[A-Za-z]{3,5}$"
 
 

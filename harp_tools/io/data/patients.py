@@ -10,8 +10,6 @@ from harp_tools.io.data.columns import ABOUT, candidates, is_ticked, key
 from harp_tools.io.data.groups import spelling
 from harp_tools.io.tables import legible
 
-__all__: list[str] = []
-
 # The file names of CheXpert, MIMIC-CXR and NIH.
 _IN_PATH = (
     r"(patient\d+)[/\\_]study\d+",

@@ -9,8 +9,6 @@ import pandas as pd
 
 from harp_core import HarpError
 
-__all__: list[str] = []
-
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = (
     dict.fromkeys(("train", "training", "trn", "trainval"), "train")

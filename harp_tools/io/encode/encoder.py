@@ -17,8 +17,6 @@ from harp_tools.io.encode.models import NAMES, Tower, load_tower
 from harp_tools.io.images import SCALING, UNWINDOWED
 from harp_tools.io.provenance import Origin, parse_encoder
 
-__all__: list[str] = []
-
 #: A block's output after the model's final norm; that output as it is; its MLP's activation;
 #: a vision–language model's own image embedding, which has no layer or pooling to choose.
 SITES = ("norm", "block", "mlp", "embedding")

@@ -17,8 +17,6 @@ from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
 from harp_tools.io.provenance import DINOV2
 
-__all__: list[str] = []
-
 NAMES = {
     "dinov2": DINOV2,
     "siglip": "google/siglip-base-patch16-224",

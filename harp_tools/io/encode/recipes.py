@@ -11,8 +11,6 @@ from torch import Tensor
 
 from harp_tools.io.extras import require
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True)
 class Recipe:

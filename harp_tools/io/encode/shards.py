@@ -22,8 +22,6 @@ from harp_tools.io.images import UnreadableImage, read_image
 from harp_tools.io.progress import EVERY, Meter, Progress
 from harp_tools.io.provenance import parse_encoder
 
-__all__: list[str] = []
-
 _READERS = 4  # Pillow decodes outside the interpreter's lock
 #: What a user can change back, to go on with an interrupted run, and the option for each.
 _OPTIONS = {"model": "encoder"} | {key: key for key in ("layer", "site", "pooling", "precision")}

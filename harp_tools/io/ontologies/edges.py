@@ -13,8 +13,6 @@ from harp_tools.io.ontologies.obo import Graph
 from harp_tools.io.ontologies.ranks import read_ranks
 from harp_tools.io.tables import FENCE, check_keys, legible, read_table, some
 
-__all__: list[str] = []
-
 _ENDS = ("child", "parent")
 
 

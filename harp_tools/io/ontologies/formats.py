@@ -9,8 +9,6 @@ from pathlib import Path
 from harp_core import HarpError
 from harp_tools.io.files import reading
 
-__all__: list[str] = []
-
 _OBO = re.compile(r"\Aformat-version:|^\[Term\]\s*^id:", re.MULTILINE)
 # How each starts. The content decides, since a download's suffix is often wrong or missing.
 _OTHERS = {

@@ -15,8 +15,6 @@ from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, Ontology
 from harp_tools.io.files import blaming, reading
 
-__all__: list[str] = []
-
 Tags = dict[str, Any]
 PART_OF = {"part_of", "BFO:0000050"}
 #: Comments, and tags that we do not use. They are most of a large file, and slow to parse.

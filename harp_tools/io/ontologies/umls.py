@@ -15,8 +15,6 @@ from harp_tools.io.files import user_path
 from harp_tools.io.ontologies.obo import Graph
 from harp_tools.io.progress import Progress, silent
 
-__all__: list[str] = []
-
 #: SNOMED CT for findings and devices, MeSH for everyday wordings, the FMA for part-of edges.
 SOURCES = ("SNOMEDCT_US", "MSH", "FMA")
 SEMANTIC_TYPES = (

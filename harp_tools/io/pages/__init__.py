@@ -13,8 +13,6 @@ from PIL import Image
 from harp_core import HarpError
 from harp_tools.io.images import read_image
 
-__all__: list[str] = []
-
 
 class Picture(NamedTuple):
     jpeg: str  #: In base64; blank if there is a problem.

@@ -27,8 +27,6 @@ from harp_tools.io.progress import EVERY
 from harp_tools.study.book.parameters import add_help
 from harp_tools.study.book.tether import tether, tethered
 
-__all__: list[str] = []
-
 _KERNEL = "harp-reproduce"
 _MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data
 _STATE = re.compile(r"(?m)(\w+: [\d,]+ of [\d,]+, [\d:]+ left)$|\| (\d+/\d+) \[")

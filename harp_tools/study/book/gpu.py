@@ -10,8 +10,6 @@ import torch
 from harp_core._devices import choose_device, describe, no_gpu
 from harp_tools.io.progress import Progress
 
-__all__: list[str] = []
-
 #: Keeps its context until its input closes.
 _PROBE = "from harp_core._devices import gpu_fault; print('!' + gpu_fault(), flush=True); input()"
 

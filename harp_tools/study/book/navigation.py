@@ -11,8 +11,6 @@ from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.util.nodes import make_refnode
 
-__all__: list[str] = []
-
 GLOSSARY = "book/glossary"
 _ANCHOR = re.compile(r'<figure class="harp-\w+[^"]*" id="([^"]+)"')
 #: The nodes that running prose lies in. Headings, code and links are left as they are.

@@ -15,8 +15,6 @@ from nbformat import NotebookNode
 from harp_core import HarpError
 from harp_tools.runs.presets import PARAMETERS, Preset, convert
 
-__all__: list[str] = []
-
 _SECTION = """\
 ## Run this chapter
 

@@ -17,8 +17,6 @@ from harp_tools.study.book import parameters
 from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
 from harp_tools.study.book.tether import tether, tethered
 
-__all__: list[str] = []
-
 _CHAPTERS = "book/chapters/"
 _BANNER = """\
 ```{admonition} Published copy: not run in this build

@@ -17,8 +17,6 @@ from sphinx.directives.code import LiteralInclude
 from sphinx.highlighting import PygmentsBridge
 from sphinx.util.docutils import SphinxRole
 
-__all__: list[str] = []
-
 _linked: set[str] = set()  # the modules that need a page
 
 

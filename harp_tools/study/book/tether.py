@@ -9,8 +9,6 @@ from typing import BinaryIO
 
 import psutil
 
-__all__: list[str] = []
-
 
 def tether() -> tuple[BinaryIO, BinaryIO]:
     """The standard input for `tethered` commands, and the end whose closing stops them all."""

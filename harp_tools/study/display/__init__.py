@@ -1,3 +1,1 @@
 """How results look on the page: tables, plots and prose."""
-
-__all__: list[str] = []

@@ -10,8 +10,6 @@ from matplotlib.ticker import LogLocator
 from harp_tools.study.columns import COLUMNS
 from harp_tools.study.display import plots
 
-__all__: list[str] = []
-
 
 def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None:
     """`values` has a row for each reading, and a column for each method."""

@@ -19,8 +19,6 @@ from harp_core.pursuit import Code
 from harp_tools.study.display import disc, plots, trees
 from harp_tools.study.display.figures import NARROW
 
-__all__: list[str] = []
-
 BLUE, ORANGE, GREEN = plots.PALETTE[:3]
 
 

@@ -12,8 +12,6 @@ from torch import Tensor
 from harp_core import poincare
 from harp_tools.study.display import plots
 
-__all__: list[str] = []
-
 
 def discs(c: float, *titles: str) -> tuple[Figure, Any]:
     figure, panels = plots.canvas(len(titles), height=2.7)

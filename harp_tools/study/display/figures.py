@@ -8,8 +8,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-__all__: list[str] = []
-
 #: A figure keeps this many pixels to the inch, so that its labels stay legible. A phone scrolls it.
 LEGIBLE = 78
 #: The widest figure, in inches, that a phone shows whole.

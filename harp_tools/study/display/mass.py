@@ -15,8 +15,6 @@ from harp_tools.study.display import plots
 from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
-__all__: list[str] = []
-
 SHOWN = 30
 
 

@@ -11,8 +11,6 @@ from matplotlib.ticker import PercentFormatter
 
 from harp_tools.study.columns import COLUMNS
 
-__all__: list[str] = []
-
 INK, GREY = "#222222", "#8c8c8c"
 #: Okabe and Ito's palette, which is safe for colour-blind readers; markers repeat the difference.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

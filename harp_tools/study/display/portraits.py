@@ -10,8 +10,6 @@ from harp_tools.study.display import plots
 from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
-__all__: list[str] = []
-
 CAPTION = (
     "Each pair is a computed picture, of no patient: the average radiograph with one atom added at "
     "its typical activation, and the change alone, orange where lighter and blue where darker."

@@ -15,8 +15,6 @@ from harp_tools.io import latex
 from harp_tools.study.columns import COLUMNS
 from harp_tools.study.manifest import ALL
 
-__all__: list[str] = []
-
 #: The two weights, as the manifest spells them.
 _WEIGHT = re.compile(r"λ_(sp|s)\b")
 

@@ -11,8 +11,6 @@ from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.study.display import plots
 
-__all__: list[str] = []
-
 RIGHT, WRONG, MISSED = "#cfe6f5", "#f9d9bf", "white"
 LABEL: dict[str, Any] = {"va": "center", "fontsize": 8, "clip_on": False, "in_layout": False}
 

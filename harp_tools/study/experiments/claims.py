@@ -20,8 +20,6 @@ from harp_tools.study.experiments.verdicts import (
     vanishes,
 )
 
-__all__: list[str] = []
-
 BASELINE, COLLAPSING, OURS = "Atom Euclidean", "Atom Poincaré", "Anchored (ours)"
 SHUFFLED, REWIRED = "HARP, shuffled targets", "HARP, rewired targets"
 OURS_SHUFFLED = f"{OURS}, shuffled targets"

@@ -25,8 +25,6 @@ from harp_tools.study.experiments.tradeoff import (
 )
 from harp_tools.study.experiments.verdicts import ALPHA, UNTESTABLE, Answer, Verdict, answer
 
-__all__: list[str] = []
-
 TABLES = ("conditions", "proposition", "trade-off", "few-shot", "whitened", "risk")
 ORTHOGONAL, COMPETITIVE, RISK, RECALL = 0.1, 0.05, 0.05, 0.6
 #: Pursuit has no seeds. Rounding moves a few images, and so a score by less than this.

@@ -10,8 +10,6 @@ from scipy.optimize import linear_sum_assignment
 from harp_core.metrics import row_means
 from harp_core.ontology import Ontology
 
-__all__: list[str] = []
-
 STEPS = 30
 
 

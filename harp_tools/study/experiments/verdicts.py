@@ -11,8 +11,6 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import FRAGILE
 
-__all__: list[str] = []
-
 ALPHA = 0.05
 #: A cause holds where its control keeps less than this share of the effect.
 KEPT = 0.5
