@@ -37,7 +37,7 @@ verify: $(READY)
 
 # These are skipped without a GPU.
 test-gpu: $(READY)
-	$(BIN)/pytest -q tests/core/test_devices.py tests/io/test_encoders.py -k gpu
+	$(BIN)/pytest -q tests/core/test_devices.py tests/ingest/test_encoders.py -k gpu
 
 # The checks that start no kernel.
 quick: lint
@@ -55,7 +55,7 @@ test-timm:
 	$(TIMM_VENV)/bin/python -m pip install --quiet --no-compile \
 		torch==2.14.1 torchvision==0.29.1 pytest -e '.[timm]'
 	$(TIMM_VENV)/bin/python -c 'import timm'
-	$(TIMM_VENV)/bin/python -m pytest tests/io/test_timm.py
+	$(TIMM_VENV)/bin/python -m pytest tests/ingest/test_timm.py
 
 # The oldest version of each dependency that pyproject.toml allows. That torch is about 5 GB.
 LOWEST ?= .venv-lowest
@@ -73,7 +73,7 @@ test-quickumls: $(READY)
 	$(BIN)/python -m pip install --quiet --target .venv-quickumls/lib medspacy-quickumls
 	micromamba create -y -q -p ./.venv-quickumls/model -c conda-forge --no-deps \
 		spacy-model-en_core_web_sm
-	PYTHONPATH=.venv-quickumls/lib:.venv-quickumls/model $(BIN)/pytest tests/io/test_quickumls.py
+	PYTHONPATH=.venv-quickumls/lib:.venv-quickumls/model $(BIN)/pytest tests/ingest/test_quickumls.py
 
 # SAELens and sparsify, beside the environment. Only what their imports need, and without
 # dependencies, which would bring another torch.

@@ -11,7 +11,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
-  local_extensions: {source_links: harp_tools/study/book, navigation: harp_tools/study/book}
+  local_extensions: {source_links: harp_tools/book, navigation: harp_tools/book}
   config:
     # Jupyter Book's own list, less Thebe (which names an outside script), plus the API's.
     extensions:

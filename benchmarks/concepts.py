@@ -15,14 +15,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from harp_core.ontology import Concept, Ontology
-from harp_tools.io.concepts.matcher import make_matcher
-from harp_tools.io.concepts.mentions import (
+from harp_tools.ingest.reports.matcher import make_matcher
+from harp_tools.ingest.reports.mentions import (
     agreement,
     coded_findings,
     named_findings,
     write_mentions,
 )
-from harp_tools.io.concepts.sections import findings_text
+from harp_tools.ingest.reports.sections import findings_text
 from harp_tools.io.files import bundled
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import read_table

@@ -14,7 +14,7 @@ from timing import in_turns, machine, report
 
 from harp_core import HarpError
 from harp_core._devices import choose_device
-from harp_tools.io.encode.encoder import PRECISIONS, load_encoder
+from harp_tools.ingest.encode.encoder import PRECISIONS, load_encoder
 
 ENCODERS = (("dinov2", "norm"), ("siglip", "embedding"), ("siglip", "mlp"))
 

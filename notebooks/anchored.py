@@ -36,7 +36,7 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.io.portraits import stored
+from harp_tools.audit.portraits import stored
 from harp_tools.study.display import plots, portraits
 from harp_tools.study.display.prose import gap, plain, relative
 from harp_tools.study.experiments.anchored_rates import ANY_FINDING, AS_OFTEN
@@ -44,12 +44,12 @@ from harp_tools.study.experiments.probes import DENSE
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-anchor_penalty: Optional[float] = None
-anchor_rate: Optional[float] = None
-min_support: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+anchor_penalty: Optional[float] = None  # Ridge penalty of the anchored atoms' detectors.
+anchor_rate: Optional[float] = None  # The most that an anchored atom fires without its concept.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_core.settings import METHODS

@@ -22,16 +22,16 @@ from dataclasses import replace
 from typing import Optional
 
 from harp_tools.audit.page import render
-from harp_tools.io.portraits import stored
+from harp_tools.audit.portraits import stored
 from harp_tools.study.display import plots, portraits
 from harp_tools.study.display.prose import plain
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-min_support: Optional[int] = None
-seed: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
+seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
 # %%
 from pathlib import Path

@@ -31,11 +31,11 @@ from harp_tools.study.display import plots
 from harp_tools.study.experiments import claims, claims_hcep, verdicts
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-external: Optional[str] = None
-atoms: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = None  # Other corpora to score on, joined by commas.
+atoms: Optional[int] = None  # Dictionary size d.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 apart: list[str] = ["kermany"]  # External corpora unlike the paper's, which do not count.
 
 # %%

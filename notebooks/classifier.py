@@ -22,10 +22,10 @@ from harp_tools.study.experiments.classifier import NEAREST, WHITE
 from harp_tools.study.experiments.tradeoff import DENSE, EXACT, FULL, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-photographs: Optional[str] = None
-beam_width: Optional[int] = None
-seed: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+photographs: Optional[str] = None  # HCEP's sets, joined by commas.
+beam_width: Optional[int] = None  # B, the hypotheses that HB-OMP keeps.
+seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
 # %%
 from functools import partial

@@ -23,11 +23,11 @@ from harp_tools.study.display.prose import gap, relative
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-lambda_s: Optional[float] = None
-retrieved: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+retrieved: Optional[int] = None  # K of DW@K.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_core import losses, poincare

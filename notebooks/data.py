@@ -29,11 +29,11 @@ from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-external: Optional[str] = None
-ontology: Optional[str] = None
-min_support: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = None  # Other corpora to score on, joined by commas.
+ontology: Optional[str] = None  # An OBO file, or `chest` for the bundled ontology.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
 # %%
 from harp_core.sampling import supported

@@ -30,9 +30,9 @@ from harp_tools.study.display.prose import gap, relative
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters"]
-preset: str = "open"
-data: Optional[str] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 levels: int = 4  # How many nested prefixes to add, each half as long as the last.
 
 # %% [markdown]

@@ -23,11 +23,11 @@ from harp_tools.study.display.prose import relative
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-curvature: Optional[float] = None
-lambda_s: Optional[float] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 import numpy as np

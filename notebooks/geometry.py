@@ -34,8 +34,8 @@ from typing import Optional
 from harp_tools.study.display import disc, plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-curvature: Optional[float] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+curvature: Optional[float] = None  # Curvature c of the ball.
 
 # %%
 from math import cos, radians, sin

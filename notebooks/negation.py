@@ -27,15 +27,15 @@ from harp_tools.study.experiments.negation import GIVEN, HANDLED, IGNORED
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-curvature: Optional[float] = None
-lambda_s: Optional[float] = None
-atoms: Optional[int] = None
-k: Optional[int] = None
-epochs: Optional[int] = None
-seeds: Optional[int] = None
-min_support: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
 # %%
 from harp_core import methods

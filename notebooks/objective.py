@@ -112,12 +112,12 @@
 from typing import Optional
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-curvature: Optional[float] = None
-lambda_s: Optional[float] = None
-lambda_sp: Optional[float] = None
-reduction: Optional[str] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+lambda_sp: Optional[float] = None  # Weight of the L1 term.
+reduction: Optional[str] = None  # Squared error is the `mean` or the `sum` over dimensions.
 
 # %%
 from harp_core import methods

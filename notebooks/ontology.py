@@ -17,17 +17,17 @@
 from typing import Optional
 
 from harp_core import poincare
-from harp_tools.io.corpora import openi_codes
+from harp_tools.ingest.corpora import openi_codes
 from harp_tools.study.display import plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-ontology: Optional[str] = None
-dimensions: Optional[int] = None
-negatives: Optional[int] = None
-embedding_epochs: Optional[int] = None
-embedding_lr: Optional[float] = None
-sharpness: Optional[float] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+ontology: Optional[str] = None  # An OBO file, or `chest` for the bundled ontology.
+dimensions: Optional[int] = None  # r, the dimensions of the ball.
+negatives: Optional[int] = None  # Negatives for each positive pair of the embedding.
+embedding_epochs: Optional[int] = None  # Passes over the embedding's positive pairs.
+embedding_lr: Optional[float] = None  # RSGD's first learning rate.
+sharpness: Optional[float] = None  # Factor on the distances in the embedding's softmax.
 
 # %%
 from scipy.stats import spearmanr

@@ -18,14 +18,14 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.io.portraits import stored
+from harp_tools.audit.portraits import stored
 from harp_tools.study.display import diagrams, mass, portraits
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-lambda_s: Optional[float] = None
-k: Optional[int] = None
-seed: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+k: Optional[int] = None  # Atoms kept for each row.
+seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
 # %%
 import numpy as np

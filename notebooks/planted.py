@@ -31,10 +31,10 @@ from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, relative
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-seed: Optional[int] = None
-seeds: Optional[int] = None
-null_draws: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+seed: Optional[int] = None  # Seed of the initial weights and the batch order.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+null_draws: Optional[int] = None  # Random sets drawn for each concept's null.
 
 # %%
 from harp_tools.study import Study

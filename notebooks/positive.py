@@ -36,10 +36,10 @@ from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-lambda_s: Optional[float] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.csv.
 strengths: list[float] = [0.125, 0.25, 0.5]  # The planted signal's length, as a share of a row's.
 

@@ -25,12 +25,12 @@ from harp_tools.study.display.prose import listed, relative, signed
 from harp_tools.study.experiments.claims import SHUFFLED
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-lambda_s: Optional[float] = None
-epochs: Optional[int] = None
-seed: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+epochs: Optional[int] = None  # Passes over the training rows.
+seed: Optional[int] = None  # Seed of the initial weights and the batch order.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_tools.study import Study, arm

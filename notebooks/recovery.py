@@ -27,8 +27,8 @@ from harp_tools.study.display.prose import listed
 from harp_tools.study.experiments.tradeoff import BEAM, POSITIVE, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-photographs: Optional[str] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+photographs: Optional[str] = None  # HCEP's sets, joined by commas.
 
 # %%
 from functools import partial

@@ -30,11 +30,11 @@ from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-atoms: Optional[int] = None
-lambda_s: Optional[float] = None
-epochs: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+atoms: Optional[int] = None  # Dictionary size d.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_tools.study import Study, arm

@@ -33,9 +33,9 @@ from harp_tools.study.experiments.synsets import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-photographs: Optional[str] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+photographs: Optional[str] = None  # HCEP's sets, joined by commas.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_core.hierarchy import class_means, make_tree

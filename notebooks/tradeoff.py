@@ -43,10 +43,10 @@ from harp_tools.study.experiments.tradeoff import (
 )
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-photographs: Optional[str] = None
-beam_width: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+photographs: Optional[str] = None  # HCEP's sets, joined by commas.
+beam_width: Optional[int] = None  # B, the hypotheses that HB-OMP keeps.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from functools import partial

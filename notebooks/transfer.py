@@ -27,11 +27,11 @@ from harp_tools.study.display.prose import plain, relative
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"
-data: Optional[str] = None
-external: Optional[str] = None
-min_support: Optional[int] = None
-seeds: Optional[int] = None
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+external: Optional[str] = None  # Other corpora to score on, joined by commas.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
 from harp_tools.study import Study, arm

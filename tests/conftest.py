@@ -6,7 +6,7 @@ import pytest
 from synthetic import TINY, write_data, write_ontology
 
 from harp_core.methods import TABLE
-from harp_tools.study.columns import COLUMNS
+from harp_tools.render.columns import COLUMNS
 from harp_tools.study.measure import METRICS
 
 

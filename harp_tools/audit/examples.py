@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from harp_tools.io import pages
 from harp_tools.io.tables import write_table
+from harp_tools.render import pages
 
 FOLDER = "examples"
 #: Pixels along an image's longer side. It is shown small until it is opened.

@@ -12,10 +12,10 @@ from PIL import Image
 
 from harp_core.inspection import SELECTIVE
 from harp_tools.audit import findings
+from harp_tools.audit.portraits import LABEL
 from harp_tools.audit.result import Audit
 from harp_tools.audit.scatter import Axis, labelled
-from harp_tools.io import pages
-from harp_tools.io.portraits import LABEL
+from harp_tools.render import pages
 
 #: Past this many atoms, their views are stored compressed, and the page's script unpacks them.
 UNPACKED = 600

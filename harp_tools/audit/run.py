@@ -11,7 +11,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import analysis, examples, page
+from harp_tools.audit import analysis, examples, page, portraits
 from harp_tools.audit.inputs import (
     content_digest,
     encode,
@@ -26,7 +26,6 @@ from harp_tools.audit.origin import Origin, trace
 from harp_tools.audit.patients import nameable
 from harp_tools.audit.result import Audit
 from harp_tools.audit.rows import choose_rows
-from harp_tools.io import pages, portraits
 from harp_tools.io.checkpoints import ABOUT, load_dictionary
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import read_json, user_path, write_json
@@ -35,6 +34,7 @@ from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
+from harp_tools.render import pages
 
 KIND = "audit"
 #: The tables that hold nothing of any one row.

@@ -29,7 +29,7 @@ from harp_tools.cli.common import PATH, choice, progress
 @common.overwrite_option
 def concepts(**options: Any) -> None:
     """Find the concepts in a table of reports with the columns id and text."""
-    from harp_tools.io.concepts import extract_concepts
+    from harp_tools.ingest.reports import extract_concepts
 
     extract_concepts(progress=progress, **options)
     click.echo(options["out"])

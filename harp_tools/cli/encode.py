@@ -57,6 +57,6 @@ def encode(**options: Any) -> None:
 
     After an interruption, the same command goes on where it stopped.
     """
-    from harp_tools.io.encode import encode
+    from harp_tools.ingest.encode import encode
 
     click.echo(encode(progress=progress, **options).path)

@@ -38,7 +38,7 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @overwrite_option
 def ontology(**options: Any) -> None:
     """Clean, convert or prune SOURCE: a UMLS folder, an OBO file or a table of edges."""
-    from harp_tools.io.subgraph import build_ontology
+    from harp_tools.ingest.ontology import build_ontology
 
     for line in build_ontology(progress=progress, **options).report:
         progress(line)

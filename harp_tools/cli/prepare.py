@@ -61,7 +61,7 @@ def prepare(**options: Any) -> None:
     yes/no columns, or the reports as text. The public corpora's names for these are known too,
     and an image may have a line for each box.
     """
-    from harp_tools.io import corpora
+    from harp_tools.ingest import corpora
 
     click.echo(corpora.prepare(progress=progress, **options))
     click.echo(options["out"] / "rows.csv")

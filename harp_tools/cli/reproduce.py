@@ -32,7 +32,7 @@ from harp_tools.cli.common import (
 @scheduler_option
 def reproduce(pairs: Pairs, precision: str | None, **options: Any) -> None:
     """Run the chapters with papermill and build the book."""
-    from harp_tools.study import book
+    from harp_tools import book
 
     chosen = parameters(pairs, precision=precision)
     click.echo(index := book.reproduce(parameters=chosen, progress=progress, **options))

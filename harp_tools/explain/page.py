@@ -9,7 +9,7 @@ import pandas as pd
 from harp_tools.explain.model import Found, Model
 from harp_tools.explain.rows import Rows, in_restricted_folder
 from harp_tools.explain.table import steps
-from harp_tools.io import pages
+from harp_tools.render import pages
 
 #: Rows on the page. Among more, this many each of the errors and the strangers are shown.
 MOST, EACH_KIND = 100, 25

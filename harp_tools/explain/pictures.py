@@ -10,8 +10,8 @@ import numpy as np
 
 from harp_core import HarpError
 from harp_tools.explain.model import Model
-from harp_tools.io.corpora.classes import is_image
-from harp_tools.io.corpora.download import walk
+from harp_tools.ingest.corpora.classes import is_image
+from harp_tools.ingest.corpora.download import walk
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, digest, read_json, user_path, write_json
 from harp_tools.io.progress import Meter, Progress
@@ -72,7 +72,7 @@ def encode_files(
     model: Model, files: Sequence[str], name: str | Path | None, device: str, progress: Progress
 ) -> tuple[np.ndarray, list[str]]:
     """(n, m) features, and for each file why it has none, or "". `name` finds a moved encoder."""
-    from harp_tools.io.encode import load_encoder, shards
+    from harp_tools.ingest.encode import load_encoder, shards
 
     about = model.encoder
     text = about.get("encoder", Data.encoder)

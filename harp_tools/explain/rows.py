@@ -16,10 +16,10 @@ from harp_tools.io.data import Data
 from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.files import user_path
 from harp_tools.io.images import image_paths
-from harp_tools.io.pages import unplaced
 from harp_tools.io.progress import Progress
 from harp_tools.io.provenance import same_encoder
 from harp_tools.io.tables import check_names
+from harp_tools.render.pages import unplaced
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
+from harp_tools.cluster.worker import LIBRARIES
 from harp_tools.io import files
-from harp_tools.io.cluster.worker import LIBRARIES
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, whole_file
 from harp_tools.runs.fingerprint import Fingerprint

@@ -30,7 +30,16 @@ OURS = ("harp_core", "harp_tools")
 #: These fetch, store or show values, and decide none. What readers return is keyed by content.
 CARRIERS = tuple(
     f"harp_tools.{name}"
-    for name in ("io", "runs.cache", "runs.fingerprint", "runs.workers", "study.display")
+    for name in (
+        "io",
+        "cluster",
+        "render",
+        "ingest",
+        "runs.cache",
+        "runs.fingerprint",
+        "runs.workers",
+        "study.display",
+    )
 )
 #: The device that this chooses is part of the key instead.
 UNFOLLOWED = {

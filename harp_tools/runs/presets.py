@@ -1,8 +1,7 @@
 """A study's settings: a named preset or a YAML file, with the user's parameters on top."""
 
-import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -16,6 +15,7 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_tools.io.files import user_path
+from harp_tools.io.messages import suggestion
 from harp_tools.io.outputs import file_digest
 
 __all__ = ["Preset", "resolve"]
@@ -153,11 +153,6 @@ def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
     for name in (name for name in values if name not in PARAMETERS):
         raise HarpError(f"There is no parameter {name!r}{where}. {suggestion(name, PARAMETERS)}")
     return {name: convert(name, value, types[name], where) for name, value in values.items()}
-
-
-def suggestion(name: object, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(str(name).lower(), known, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
 
 
 def _items(text: str) -> object:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from harp_core import HarpError
-from harp_tools.io import cluster
-from harp_tools.io.cluster.worker import visible
+from harp_tools import cluster
+from harp_tools.cluster.worker import visible
 from harp_tools.io.files import cache_folder, user_path, using_cache
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.presets import Preset

@@ -24,12 +24,12 @@ from harp_tools.io.data import Data
 from harp_tools.io.files import bundled, read_json, write_json
 from harp_tools.io.outputs import Output
 from harp_tools.io.tables import read_table, write_table
+from harp_tools.render.columns import column
 from harp_tools.runs.lab import Arm, Lab
 from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import Arms, as_arms
-from harp_tools.study.columns import column
 from harp_tools.study.display import figures, tables
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import Manifest, departures, read_manifest, select

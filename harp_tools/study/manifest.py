@@ -10,7 +10,7 @@ import pandas as pd
 from harp_core import HarpError, stats
 from harp_tools.io.files import FORMAT_VERSION, check_version
 from harp_tools.io.tables import read_table
-from harp_tools.study.columns import COLUMNS, RANGES, column
+from harp_tools.render.columns import COLUMNS, RANGES, column
 
 __all__ = ["read_manifest"]
 

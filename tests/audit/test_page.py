@@ -14,7 +14,7 @@ from scipy import sparse
 from harp_tools.audit import audit as run_audit
 from harp_tools.audit import examples, page
 from harp_tools.audit.result import CONCEPTS, SUBGROUPS, Audit
-from harp_tools.io import pages
+from harp_tools.render import pages
 
 HTML = '</title></script><img src="x.png" onerror="document.title=1"> & {{ 7*7 }}'
 FORMULA = "=SUM(A1:A9)"

@@ -10,8 +10,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import audit_folder, run
-from harp_tools.io import portraits
+from harp_tools.audit import audit_folder, portraits, run
 from harp_tools.io.data import load_data
 
 #: Feature j lightens the j-th quarter of the picture, from the top.

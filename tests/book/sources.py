@@ -6,8 +6,8 @@ import importlib.util
 import re
 from pathlib import PurePosixPath
 
+from harp_tools.book.source_links import locate
 from harp_tools.io.files import bundled
-from harp_tools.study.book.source_links import locate
 
 #: The site also takes out the parameters cell.
 CLOSED = {"hide-input", "remove-input", "hide-cell", "remove-cell", "parameters"}

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from harp_core import HarpError
-from harp_tools.study.book import gpu
+from harp_tools.book import gpu
 
 EXCLUSIVE = """
 import filelock

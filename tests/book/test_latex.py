@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harp_tools.io import latex
 from harp_tools.io.files import bundled
+from harp_tools.render import latex
 
 pytestmark = [
     pytest.mark.slow,

@@ -15,10 +15,10 @@ from models import write_tiny_model
 from scipy import sparse
 from synthetic import write_photographs
 
+from harp_tools.book.site import api_modules
+from harp_tools.book.source_links import locate
 from harp_tools.cli import harp
 from harp_tools.io.files import bundled
-from harp_tools.study.book.site import api_modules
-from harp_tools.study.book.source_links import locate
 
 BOOK = bundled("book")
 PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
@@ -65,7 +65,7 @@ def shortened(words):
 def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # test_site.py builds the pages once, which is enough.
-    monkeypatch.setattr("harp_tools.study.book.build_site", lambda *arguments: None)
+    monkeypatch.setattr("harp_tools.book.build_site", lambda *arguments: None)
     # What the examples take the reader to have.
     (tmp_path / "book").symlink_to(BOOK)
     (write_photographs(tmp_path / "my-photos") / "hierarchy.csv").rename("my-tree.csv")

@@ -5,9 +5,9 @@ import pytest
 from book.tiny_book import reproduce, write_book
 
 from harp_core import HarpError
-from harp_tools.study import book
-from harp_tools.study.book import parameters
-from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
+from harp_tools import book
+from harp_tools.book import parameters
+from harp_tools.book.execute import normalise, read_notebook, write_notebook
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ import papermill
 import pytest
 
 from book import sources
+from harp_tools.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.book.parameters import declared, shared
+from harp_tools.book.site import chapter_names
 from harp_tools.io.files import bundled
 from harp_tools.runs.presets import PARAMETERS
-from harp_tools.study.book.execute import normalise, read_notebook, write_notebook
-from harp_tools.study.book.parameters import declared, shared
-from harp_tools.study.book.site import chapter_names
 
 BOOK = bundled("book")
 PUBLISHED = sorted((BOOK / "chapters").glob("*.ipynb"))

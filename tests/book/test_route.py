@@ -12,8 +12,8 @@ from models import write_tiny_model
 from synthetic import TINY, write_photographs
 from umls import write_umls
 
+from harp_tools.book.site import chapter_names
 from harp_tools.io.files import bundled
-from harp_tools.study.book.site import chapter_names
 
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.

@@ -20,10 +20,10 @@ from bs4 import BeautifulSoup
 
 from harp_core import HarpError
 from harp_core.model import Model
+from harp_tools import book
+from harp_tools.book.execute import _state, execute, normalise, read_notebook
+from harp_tools.book.site import build_site, chapter_names
 from harp_tools.io.files import bundled
-from harp_tools.study import book
-from harp_tools.study.book.execute import _state, execute, normalise, read_notebook
-from harp_tools.study.book.site import build_site, chapter_names
 
 BANNER = "Published copy: not run in this build"
 

@@ -13,8 +13,8 @@ from book.sources import map_rows
 from browser import chromium, visit
 from bs4 import BeautifulSoup
 
+from harp_tools.book.site import api_modules, chapter_names
 from harp_tools.io.files import bundled
-from harp_tools.study.book.site import api_modules, chapter_names
 from harp_tools.study.manifest import read_manifest
 
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 from unittest.mock import patch
 
+from harp_tools import book
 from harp_tools.io.files import bundled
-from harp_tools.study import book
 
 TOC = """\
 format: jb-book

@@ -14,9 +14,9 @@ from models import write_images
 
 import harp_tools
 from harp_core import HarpError
+from harp_tools import cluster as module
 from harp_tools.cli import main
-from harp_tools.io import cluster as module
-from harp_tools.io.cluster import connect, worker
+from harp_tools.cluster import connect, worker
 
 
 @pytest.fixture

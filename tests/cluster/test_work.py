@@ -14,12 +14,13 @@ from loopback import until
 from models import write_images, write_tiny_model
 
 from harp_core import HarpError
-from harp_tools.io.cluster import connect, worker
-from harp_tools.io.encode import encode, shards
+from harp_tools import book
+from harp_tools.cluster import connect, worker
+from harp_tools.ingest.encode import encode, shards
 from harp_tools.runs import workers as sharing
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import resolve
-from harp_tools.study import arm, book
+from harp_tools.study import arm
 
 pytestmark = pytest.mark.slow
 
@@ -166,7 +167,7 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
             cluster.kill(victim)
             assert held
 
-    monkeypatch.setattr("harp_tools.io.encode.SHARD_ROWS", 2)
+    monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
     options = {"device": "cpu"}
     encode(write_images("here", 7), encoder=model, **options)
     monkeypatch.setattr(shards.Encoder, "__call__", None)  # only the workers can encode

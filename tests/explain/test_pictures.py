@@ -19,7 +19,7 @@ from synthetic import write_photographs
 from harp_core import HarpError
 from harp_tools.cli import harp
 from harp_tools.explain import HCEPClassifier, explain, explain_with
-from harp_tools.io.corpora import prepare
+from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.outputs import file_digest
 

@@ -26,8 +26,8 @@ _FORKS.set_forkserver_preload(
             "transformers.models.auto.modeling_auto",
             "transformers.models.auto.image_processing_auto",
         ),
-        *("harp_tools.train", "harp_tools.study.book", "harp_tools.io.encode"),
-        *("harp_tools.audit", "harp_tools.io.corpora"),
+        *("harp_tools.train", "harp_tools.book", "harp_tools.ingest.encode"),
+        *("harp_tools.audit", "harp_tools.ingest.corpora"),
     ]
 )
 

@@ -5,8 +5,8 @@ from synthetic import TINY
 from book import tiny_book
 from harp_tools import train as training
 from harp_tools.audit import audit_folder
-from harp_tools.io import encode as encoding
-from harp_tools.io.corpora import prepare as prepare_corpus
+from harp_tools.ingest import encode as encoding
+from harp_tools.ingest.corpora import prepare as prepare_corpus
 
 
 def train(root, epochs=3):

@@ -23,12 +23,12 @@ from umls import write_umls
 from harp_core import HarpError
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.inputs import load_codes
+from harp_tools.ingest.corpora import prepare
+from harp_tools.ingest.ontology import build_ontology
+from harp_tools.ingest.reports import extract_concepts
 from harp_tools.io.checkpoints import load_dictionary
-from harp_tools.io.concepts import extract_concepts
-from harp_tools.io.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.subgraph import build_ontology
 from harp_tools.io.tables import read_table
 from harp_tools.runs.presets import resolve
 from harp_tools.study.manifest import read_manifest

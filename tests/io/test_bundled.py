@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from harp_core.ontology import fold
-from harp_tools.io.corpora.labels import Translator
-from harp_tools.io.corpora.openi_codes import code_concepts, coverage
+from harp_tools.ingest.corpora.labels import Translator
+from harp_tools.ingest.corpora.openi_codes import code_concepts, coverage
+from harp_tools.ingest.ontology import build_ontology
 from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.ontologies.obo import format_obo
-from harp_tools.io.subgraph import build_ontology
 
 DATA = Path(__file__).parents[2] / "data"
 RADIOGRAPHS = ["openi", "openi-siglip", "nih", "kermany"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from harp_core import HarpError
-from harp_tools.io.corpora import prepare
+from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.files import bundled
 

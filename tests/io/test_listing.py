@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harp_core import HarpError
-from harp_tools.io.corpora import prepare
+from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.files import bundled
 

@@ -5,8 +5,8 @@ import gzip
 import pytest
 
 from harp_core import HarpError
+from harp_tools.ingest.ontology import build_ontology
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.subgraph import build_ontology
 
 OBO = (
     "format-version: 1.2\n\n[Term]\nid: EX:1\nname: chest disorder ! a comment\nis_a: UPPER:1\n\n"

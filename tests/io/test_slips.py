@@ -5,8 +5,8 @@ from unicodedata import normalize
 import pytest
 
 from harp_core import HarpError
-from harp_tools.io.concepts import extract_concepts
-from harp_tools.io.corpora import prepare
+from harp_tools.ingest.corpora import prepare
+from harp_tools.ingest.reports import extract_concepts
 from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
 

@@ -11,10 +11,11 @@ from clinic import write_clinic
 from synthetic import TINY, write_data, write_ontology, write_photographs
 
 from harp_core import HarpError
+from harp_tools import book
 from harp_tools.cli import harp
 from harp_tools.explain import HCEPClassifier
 from harp_tools.io.checkpoints import load_trained, save_trained
-from harp_tools.study import Study, book
+from harp_tools.study import Study
 
 SMALL = "-p atoms 24 -p k 4 -p epochs 1"
 #: Each command on the inputs of the folder IN, and a file of its output.

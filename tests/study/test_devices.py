@@ -6,11 +6,11 @@ import pytest
 
 from harp_core import pursuit
 from harp_core.training import Trainer
-from harp_tools import train
+from harp_tools import book, train
 from harp_tools.cli import main
 from harp_tools.explain import explain
 from harp_tools.runs import fit
-from harp_tools.study import arm, book
+from harp_tools.study import arm
 from harp_tools.study.chapter import Study
 
 

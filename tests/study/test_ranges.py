@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harp_core import stats
-from harp_tools.study.columns import COLUMNS, RANGES
+from harp_tools.render.columns import COLUMNS, RANGES
 from harp_tools.study.manifest import Manifest
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 from harp_tools.audit.comparison.tables import SCALED, Comparison
 from harp_tools.audit.patients import LEAST
 from harp_tools.audit.scatter import Axis, labelled
-from harp_tools.io import latex, pages
 from harp_tools.io.files import write_json
 from harp_tools.io.tables import write_table
+from harp_tools.render import latex, pages
 
 KIND = "comparison"
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from harp_tools.study.columns import COLUMNS
+from harp_tools.render.columns import COLUMNS
 from harp_tools.study.display import plots
 
 

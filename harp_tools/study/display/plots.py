@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from harp_tools.study.columns import COLUMNS
+from harp_tools.render.columns import COLUMNS
 
 INK, GREY = "#222222", "#8c8c8c"
 #: Okabe and Ito's palette, which is safe for colour-blind readers; markers repeat the difference.

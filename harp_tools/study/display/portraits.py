@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from harp_tools.io.portraits import LABEL, Portraits
+from harp_tools.audit.portraits import LABEL, Portraits
 from harp_tools.study.display import plots
 from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result

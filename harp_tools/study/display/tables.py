@@ -11,8 +11,8 @@ import pandas as pd
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from harp_tools.io import latex
-from harp_tools.study.columns import COLUMNS
+from harp_tools.render import latex
+from harp_tools.render.columns import COLUMNS
 from harp_tools.study.manifest import ALL
 
 #: The two weights, as the manifest spells them.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core.ontology import membership
-from harp_tools.io.concepts import mentions
+from harp_tools.ingest.reports import mentions
 from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import Arm
 from harp_tools.runs.scored_rows import ScoredRows

@@ -1,0 +1,203 @@
+"""Run chapters with papermill, several at a time, each in its own process."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import jupytext
+import nbformat
+import yaml
+from nbformat import NotebookNode
+
+from harp_core import HarpError
+from harp_tools.book.parameters import add_help
+from harp_tools.book.tether import tether, tethered
+from harp_tools.cluster.worker import cores
+from harp_tools.io.files import cache_folder
+from harp_tools.io.progress import EVERY
+
+_KERNEL = "harp-reproduce"
+_MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data
+_STATE = re.compile(r"(?m)(\w+: [\d,]+ of [\d,]+, [\d:]+ left)$|\| (\d+/\d+) \[")
+_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    """Read a `.ipynb` file, or turn a jupytext source into a notebook."""
+    if path.suffix != ".py":
+        return nbformat.read(path, as_version=4)
+    notebook = jupytext.read(path)
+    add_help(notebook)
+    return notebook
+
+
+def write_notebook(notebook: NotebookNode, path: Path) -> None:
+    """Write a `.ipynb` file, with the same bytes on every platform."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+
+
+def normalise(notebook: NotebookNode) -> NotebookNode:
+    """Strip, in place, what differs between two runs with the same outputs."""
+    notebook.metadata = nbformat.from_dict(
+        {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+            "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+        }
+    )
+    seen: Counter[str] = Counter()
+    for cell in notebook.cells:
+        # Ids follow the text, so that adding a cell does not renumber the others.
+        digest = hashlib.sha256(cell.source.encode()).hexdigest()[:8]
+        seen[digest] += 1
+        cell.id = f"{digest}-{seen[digest]}"
+        for key in ("papermill", "execution", "lines_to_next_cell"):
+            cell.metadata.pop(key, None)
+        if not cell.metadata.get("tags"):
+            cell.metadata.pop("tags", None)
+    return notebook
+
+
+def execute(
+    sources: Mapping[str, Path],
+    parameters: Mapping[str, Mapping[str, object]],
+    *,
+    out: Path,
+    work: Path,
+    update: bool,
+    jobs: int | None,
+    variables: Mapping[str, str],
+    progress: Callable[[str], None],
+    watch: Callable[[], object],
+) -> None:
+    """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source, in their order.
+
+    Each chapter gets its entry of `parameters`. `work` takes the scratch files, and the kernels
+    get `variables`. `watch` is called while they run. The first failure stops the other chapters.
+    """
+    jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
+    environment = _environment(work, out / "results", max(1, cores() // jobs), update)
+    environment |= variables
+    line, hold = tether()
+    running: dict[str, float] = {}
+
+    def run(name: str) -> None:
+        if hold.closed:
+            return
+        progress(f"Running {name}")
+        running[name] = began = time.monotonic()
+        failed = _papermill(name, sources[name], parameters[name], work, environment, line)
+        del running[name]
+        if hold.closed:  # stopped, so the failure to report is another's
+            return
+        if failed:
+            hold.close()
+            raise _failure(name, work)
+        executed = normalise(read_notebook(work / f"{name}.ipynb"))
+        write_notebook(executed, out / "chapters" / f"{name}.ipynb")
+        progress(f"Finished {name} in {time.monotonic() - began:.0f} s")
+
+    # `hold` closes first, so that the pool does not wait for a chapter to finish.
+    with line, ThreadPoolExecutor(jobs) as pool, hold:
+        pending = {pool.submit(run, name) for name in sources}
+        while pending:
+            done, pending = wait(pending, timeout=EVERY, return_when=FIRST_EXCEPTION)
+            watch()
+            if states := [_state(name, at, work) for name, at in running.copy().items()]:
+                progress(" | ".join(states))
+            for future in done:
+                future.result()
+
+
+def _state(name: str, began: float, work: Path) -> str:
+    """The latest in a chapter's log: its own report of the time left, or papermill's count."""
+    log = work / f"{name}.log"
+    found = _STATE.findall(log.read_text("utf-8", "replace") if log.exists() else "")
+    own, cells = found[-1] if found else ("", "0")
+    return f"{name}: {own or f'cells run: {cells}, after {time.monotonic() - began:.0f} s'}"
+
+
+def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
+    # The user's `python3` kernel may belong to another environment, so bring our own.
+    kernel = work / "kernels" / _KERNEL
+    kernel.mkdir(parents=True)
+    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {"argv": argv, "display_name": _KERNEL, "language": "python"}
+    (kernel / "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
+    (work / "ipython").mkdir()
+    results.mkdir(parents=True)
+
+    environment = {name: value for name, value in os.environ.items() if name != "HARP_UPDATE"}
+    environment = dict.fromkeys(_THREADS, os.environ.get(_THREADS[0], str(threads))) | environment
+    environment |= {
+        "JUPYTER_PATH": str(work),
+        "IPYTHONDIR": str(work / "ipython"),  # personal start-up files would alter the outputs
+        "HARP_RESULTS": str(results),
+    }
+    if update:
+        environment["HARP_UPDATE"] = "1"
+    return environment
+
+
+def _papermill(
+    name: str,
+    source: Path,
+    parameters: Mapping[str, object],
+    work: Path,
+    environment: Mapping[str, str],
+    line: BinaryIO,
+) -> int:
+    write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
+    plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
+    (work / f"{name}.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
+    # Relative names, because papermill takes braces in a path for a template.
+    command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
+    command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", f"{name}.yaml"]
+    command += ["--progress-bar", "--no-request-save-on-cell-execute"]
+    command += ["--start-timeout", "300"]
+    with (work / f"{name}.log").open("wb") as log:
+        return subprocess.call(
+            command, cwd=work, env=environment, stdin=line, stdout=log, stderr=log
+        )
+
+
+def _failure(name: str, work: Path) -> HarpError:
+    executed = work / f"{name}.ipynb"
+    cells = []
+    with suppress(OSError, ValueError):  # a kill or a full disk leaves none, or half of one
+        cells = read_notebook(executed).cells
+    errors = [
+        output
+        for cell in cells
+        if "raises-exception" not in cell.metadata.get("tags", [])
+        for output in cell.get("outputs", [])
+        if output.output_type == "error"
+    ]
+    if errors and errors[0].ename == HarpError.__name__:
+        return HarpError(f"Chapter {name} failed: {errors[0].evalue}")
+
+    # With no error in a cell, the kernel died or never started, and only the log can say why.
+    evidence = executed if errors else work / f"{name}.log"
+    kept = cache_folder() / "failed" / evidence.name
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(evidence, kept)
+    if errors:
+        cause = f"{errors[0].ename}: {errors[0].evalue}"
+        return HarpError(f"Chapter {name} failed: {cause}\nThe failed notebook is kept at {kept}")
+    last = evidence.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+    return HarpError(
+        f"Chapter {name} failed: its kernel stopped ({last or 'no message'}). "
+        "If memory ran out, run fewer chapters at a time; if the disk is full, free some space."
+        f"\nThe log is kept at {kept}"
+    )

@@ -1,0 +1,1 @@
+"""From downloads, reports and images to a DATA folder."""

@@ -1,0 +1,133 @@
+"""CheXpert: full, small and Plus."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_tools.ingest.corpora import download as dl
+from harp_tools.io.data.rows import read_splits
+from harp_tools.io.tables import check_keys, read_table
+
+# Copies rename the folders above the patient, and Plus lists its PNG files as .jpg.
+_PATH = re.compile(r"(patient\d+)[/\\](study\d+)[/\\](view\d+_[a-z]+)\.", re.IGNORECASE)
+_CLASSIC = {"Frontal/Lateral": "view", "AP/PA": "projection", "Sex": "sex", "Age": "age"}
+_PLUS = {"frontal_lateral": "view", "ap_pa": "projection"} | {c: c for c in ("sex", "age", "race")}
+
+
+def read(request: dl.Request) -> dl.Download:
+    root, source = request.root, "The released CheXpert labels"
+    if plus := dl.find(root, r"df_chexpert_plus.*\.csv(\.gz)?"):
+        labels = _plus_labels(root)
+        images, layout, read_from = _plus(plus, labels), "CheXpert Plus", [plus, labels]
+    else:
+        train = _train_table(request)
+        if train and "chexbert" in train.name.lower():
+            source = f"CheXbert's labels for training ({train.name})"
+        tables = {"train": train, "test": dl.find(root, r"valid\.csv(\.gz)?")}
+        parts = {path: _classic(path, split) for split, path in tables.items() if path}
+        if not parts:
+            raise HarpError(
+                f"{root} has no train.csv, valid.csv or df_chexpert_plus_240401.csv. "
+                "Give the folder of CheXpert, with its tables."
+            )
+        images = pd.concat(parts.values(), ignore_index=True)
+        layout = f"CheXpert ({', '.join(path.name for path in parts)})"
+        read_from = list(parts)
+        if images["id"].duplicated().any():
+            raise HarpError(f"{' and '.join(map(str, parts))} share images. Download them again.")
+    notes = ["CheXpert's `valid` images are its official test rows here."]
+    notes.append(f"Read from: {', '.join(str(path.relative_to(root)) for path in read_from)}.")
+    images["image"] = dl.locate(images["id"], request, notes, _key)
+    subgroups = [name for name in ("projection", "sex", "age", "race") if name in images]
+    images[subgroups] = images[subgroups].fillna("")
+    return dl.Download(
+        "CheXpert", layout, images, "labels", source,
+        subgroups=subgroups, restricted=True, notes=notes,
+    )  # fmt: skip
+
+
+def _train_table(request: dl.Request) -> Path | None:
+    if request.source.is_file() and request.source.name.lower().startswith("train"):
+        return request.source
+    names = ("train", "train_cheXbert", "train_visualCheXbert")
+    return _preferred(request.root, [rf"{name}\.csv(\.gz)?" for name in names])
+
+
+def _preferred(root: Path, patterns: list[str]) -> Path | None:
+    """By name before depth: Stanford's download has CheXbert's tables above the released one."""
+    return next(filter(None, (dl.find(root, pattern) for pattern in patterns)), None)
+
+
+def _key(path: str) -> str:
+    match = _PATH.search(path)
+    return "_".join(match.groups()).lower() if match else path
+
+
+def _images(table: pd.DataFrame, column: str, names: dict[str, str], path: Path) -> pd.DataFrame:
+    parts = table[column].str.extract(_PATH)
+    if (bad := parts[0].isna()).any():
+        raise HarpError(
+            f"{path}, line {bad.idxmax()}: {column} does not end like "
+            "patient00001/study1/view1_frontal.jpg. Use the table as it was released."
+        )
+    images = table[[name for name in names if name in table]].rename(columns=names)
+    images["id"] = table[column].map(_key)
+    check_keys(images["id"], path)
+    images["patient"] = parts[0].str.lower()
+    images["study"] = images["patient"] + "_" + parts[1].str.lower()  # study1 repeats
+    images["view"] = dl.views(images.get("view", parts[2].str.split("_").str[1]))
+    if "age" in images:
+        images["age"] = dl.age_groups(images["age"])
+    return images
+
+
+def _classic(path: Path, split: str) -> pd.DataFrame:
+    table = read_table(path, ["Path", *dl.CHEXPERT_LABELS], optional=list(_CLASSIC))
+    images = _images(table, "Path", _CLASSIC, path).assign(split=split)
+    return images.join(dl.flagged(table, dl.CHEXPERT_LABELS, path))
+
+
+def _plus(path: Path, labels: Path) -> pd.DataFrame:
+    table = read_table(path, ["path_to_image"], optional=[*_PLUS, "split"])
+    images = _images(table, "path_to_image", _PLUS, path)
+    folder = table["path_to_image"].str.extract(r"\b(train|valid)[/\\]")[0].fillna("")
+    images["split"] = read_splits(table.get("split", folder), path, []).replace("val", "test")
+    return images.join(_json_labels(labels), on="id")
+
+
+def _plus_labels(root: Path) -> Path:
+    parts = ("impression", "report", "findings")
+    labels = _preferred(root, [rf"{part}_fixed\.json" for part in parts])
+    if labels is None:
+        raise HarpError(
+            f"{root} has no impression_fixed.json, which holds the labels of CheXpert Plus. "
+            "Download the labels, and unpack them there."
+        )
+    return labels
+
+
+def _json_labels(path: Path) -> pd.DataFrame:
+    records, number = {}, 0
+    try:
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    record = json.loads(line)
+                    flags = (record[label] for label in dl.CHEXPERT_LABELS)
+                    # A blank is written as null or as NaN.
+                    cells = ["" if pd.isna(flag) else str(flag) for flag in flags]
+                    records[number] = [_key(record["path_to_image"]), *cells]
+    except OSError as error:
+        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
+    except (ValueError, KeyError, TypeError):
+        raise HarpError(
+            f"{path}, line {number}: expected a JSON object with path_to_image and the CheXpert "
+            "labels. Download the file again."
+        ) from None
+    columns = ["id", *dl.CHEXPERT_LABELS]
+    table = pd.DataFrame(list(records.values()), list(records), columns, dtype=str)
+    check_keys(table["id"], path)
+    return dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["id"])

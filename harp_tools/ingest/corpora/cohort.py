@@ -1,0 +1,168 @@
+"""Exclusions that add up, patient splits, and rows made of images."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+from numpy.random import RandomState
+
+from harp_core import HarpError
+from harp_tools.ingest.corpora.download import GROUP
+from harp_tools.ingest.corpora.labels import join
+from harp_tools.io.data.rows import SPLITS
+
+VAL_SHARE, TEST_SHARE = 0.1, 0.2
+PATHS = ("source", "ontology", "labels", "index", "images", "reports", "table")
+
+
+class Step(NamedTuple):
+    """One line of a cohort table."""
+
+    name: str  #: What is counted, or the reason for an exclusion.
+    images: int  #: How many images.
+    studies: int  #: How many studies. An excluded study goes with the last of its images.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohort:
+    """What :func:`prepare` kept and why. It names no patient, and prints as a table."""
+
+    title: str  #: The corpus's name in captions.
+    layout: str  #: Which edition of the download was found.
+    unit: str  #: What a row is: ``study`` or ``image``.
+    concept_source: str  #: Where the concepts come from, in words.
+    restricted: bool  #: Credentialed: no id, text or image may be shown.
+    choices: dict[str, Any]  #: The options, as they were settled.
+    listed: Step  #: All that the download's tables list.
+    excluded: list[Step]  #: The exclusions, in order. With ``kept`` they add up to ``listed``.
+    kept: Step  #: What is left.
+    splits: dict[str, dict[str, int]]  #: The ``rows`` and ``patients`` of each split.
+    unmapped: dict[str, int]  #: The labels that the ontology lacks, with their numbers of images.
+    notes: list[str] = field(default_factory=list)  #: What we assumed, for the caller to show.
+
+    def record(self) -> dict[str, Any]:
+        """The content of ``cohort.json``."""
+        content = asdict(self)
+        for name in ("listed", "excluded", "kept", "splits"):
+            del content[name]
+        if self.restricted:  # a note can quote a cell, and a path can name a person
+            content["notes"] = []
+            content["choices"] |= dict.fromkeys(PATHS)
+        content["counts"] = {
+            "listed": self.listed._asdict(),
+            "excluded": [step._asdict() for step in self.excluded],
+            "kept": self.kept._asdict(),
+            "rows": sum(split["rows"] for split in self.splits.values()),
+            "splits": self.splits,
+        }
+        return content
+
+    def __str__(self) -> str:
+        lines = [self.layout, f"{'':<40}{'images':>10}{'studies':>10}"]
+        minus = [step._replace(name=f"  - {step.name}") for step in self.excluded]
+        lines += [f"{a:<40}{b:>10,}{c:>10,}" for a, b, c in (self.listed, *minus, self.kept)]
+        lines += ["", f"{f'One row per {self.unit}':<40}{'rows':>10}{'patients':>10}"]
+        lines += [f"{s:<40}{n['rows']:>10,}{n['patients']:>10,}" for s, n in self.splits.items()]
+        shown = ("views", "uncertain", "split", "seed", "concepts_from")
+        lines += ["", ", ".join(f"{name}: {self.choices[name]}" for name in shown), *self.notes]
+        if self.unmapped:
+            names = ", ".join(f"{name} ({n:,})" for name, n in list(self.unmapped.items())[:20])
+            lines.append(
+                f"Labels that reach no concept ({len(self.unmapped)}; all are in cohort.json): "
+                f"{names}. Map them with --labels FILE, a table of label, concept."
+            )
+        return "\n".join(lines)
+
+
+class Funnel:
+    """Drops images one reason at a time, so that each is counted once."""
+
+    def __init__(self, images: pd.DataFrame) -> None:
+        self.images = images.reset_index(drop=True)
+        self.listed = self.count("Listed in the tables")
+        self.excluded: list[Step] = []
+
+    def count(self, name: str) -> Step:
+        return Step(name, int((self.images["id"] != "").sum()), self.images["study"].nunique())
+
+    def drop(self, reason: str, unwanted: pd.Series, remedy: str) -> None:
+        if not unwanted.any():
+            return
+        before = self.count(reason)
+        if unwanted.all():
+            raise HarpError(f"No image is left ({reason}: the last {before.images:,}). {remedy}")
+        self.images = self.images[~unwanted].copy()
+        after = self.count(reason)
+        self.excluded.append(
+            Step(reason, before.images - after.images, before.studies - after.studies)
+        )
+
+
+def check_split(images: pd.DataFrame) -> None:
+    given = images[images["split"] != ""].drop_duplicates(["patient", "split"])
+    if (again := given["patient"].duplicated()).any():
+        patient = given["patient"][again].iloc[0]
+        both = " and in ".join(given["split"][given["patient"] == patient])
+        raise HarpError(
+            f"The patient {patient!r} is in {both}. Mend the table, or use --split random."
+        )
+
+
+def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
+    """Each group under the first of its patients' names. An official split still parts them."""
+    if GROUP not in images:
+        return images["patient"]
+    groups = images.sort_values("patient").groupby([GROUP, "split"] if official else GROUP)
+    return groups["patient"].transform("first")
+
+
+def assign_split(
+    images: pd.DataFrame, official: bool, rng: RandomState, notes: list[str]
+) -> pd.Series:
+    """Whole patients, drawn in sorted order so that the order of the table does not matter."""
+    split = images["split"].copy() if official else pd.Series("train", images.index)
+    total = images["patient"].nunique()
+
+    def move(source: str, target: str, count: int) -> int:
+        pool = sorted(set(images["patient"][split == source]))
+        chosen = [pool[i] for i in rng.permutation(len(pool))[: min(max(count, 1), len(pool) - 1)]]
+        split[images["patient"].isin(chosen)] = target
+        return len(chosen)
+
+    if not official:
+        move("train", "val", round(VAL_SHARE * total))
+        move("train", "test", round(TEST_SHARE * total))
+    elif not (split == "val").any():
+        sizes = images["patient"].groupby(split).nunique()
+        source = "train" if sizes.get("train", 0) > 1 else str(sizes.idxmax())
+        if moved := move(source, "val", round(VAL_SHARE * sizes[source])):
+            notes.append(f"With no official val rows, {moved:,} {source} patients became val.")
+    if empty := [name for name in SPLITS if not (split == name).any()]:
+        remedy = "Use --split random, or add images." if official else "Add more patients."
+        notes.append(f"There are no {' or '.join(empty)} rows. {remedy}")
+    return split
+
+
+def make_rows(images: pd.DataFrame, unit: str, subgroups: list[str]) -> pd.DataFrame:
+    columns = ["id", "patient", "split", "image", "concepts", *subgroups]
+    images = images.sort_values(["patient", "study", "id"])
+    if unit == "image":
+        return images[columns]
+    # Plain lists: pandas takes minutes to apply a function to 200,000 groups.
+    groups: dict[str, list[int]] = {}
+    for position, study in enumerate(images["study"].tolist()):
+        groups.setdefault(study, []).append(position)
+    rows = {"id": list(groups)}
+    for name in columns[1:]:
+        values = images[name].tolist()
+        merge = {"image": "|".join, "concepts": _union}.get(name, _shared)
+        rows[name] = [merge([values[i] for i in group]) for group in groups.values()]
+    return pd.DataFrame(rows)
+
+
+def _union(cells: list[str]) -> str:
+    return join("|".join(cells).split("|"))
+
+
+def _shared(values: list[str]) -> str:
+    return "+".join(sorted(set(values) - {""}))

@@ -1,0 +1,90 @@
+"""From released labels and codes to the cells of the `concepts` column."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from harp_core import HarpError
+from harp_core.ontology import Ontology, fold
+from harp_tools.ingest.corpora.openi_codes import NORMAL, UNKNOWN, code_concepts
+from harp_tools.io.data.cells import NO_FINDING
+from harp_tools.io.files import blaming
+from harp_tools.io.tables import check_keys, read_table
+
+
+class Translator:
+    """Applies the user's `label, concept` table, and counts the labels that reach no concept."""
+
+    def __init__(self, ontology: Ontology, table: Path | None) -> None:
+        self.ontology = ontology
+        self.unmapped: Counter[str] = Counter()
+        self.given: dict[str, list[str]] = {}
+        if table is None:
+            return
+        rows = read_table(table, ["label", "concept"])
+        check_keys(rows["label"], table, unique=False)
+        for line, label, cell in zip(rows.index, rows["label"], rows["concept"], strict=True):
+            targets = self.given.setdefault(fold(label), [])  # a blank concept drops the label
+            for name in _parts(cell, "|"):
+                with blaming(f"{table}, line {line}"):
+                    position = ontology.find(name)
+                if position is None:
+                    raise HarpError(
+                        f"{table}, line {line}: the ontology has no concept {name!r}. Give an id, "
+                        "name or synonym, or leave the cell empty to drop the label."
+                    )
+                targets.append(ontology.concepts[position].id)
+
+    def translate(self, cells: pd.Series, *, codes: bool) -> pd.Series:
+        done = {}
+        for cell, count in cells.value_counts().items():
+            done[cell], missed = (self._codes if codes else self._labels)(str(cell))
+            self.unmapped.update(dict.fromkeys(missed, int(count)))
+        return cells.map(done)
+
+    def _labels(self, cell: str) -> tuple[str, list[str]]:
+        concepts, missed = [], []
+        for label in _parts(cell, "|"):
+            if fold(label) in self.given:
+                concepts += self.given[fold(label)]
+            elif fold(label) not in NO_FINDING:
+                concepts.append(label)
+                try:
+                    if label != "?" and self.ontology.find(label) is None:
+                        missed.append(label)
+                except HarpError as error:
+                    raise HarpError(f"{error} Do so in a table for --labels.") from None
+        return join(concepts), missed
+
+    def _codes(self, cell: str) -> tuple[str, list[str]]:
+        codes = [code for code in _parts(cell, ";") if fold(code) != UNKNOWN]
+        if not codes:
+            return "?", []  # never coded: unknown, not healthy
+        concepts, missed = [], []
+        for code in codes:
+            head, *qualifiers = _parts(code, "/") or [NORMAL]
+            pairs = [key for q in qualifiers if (key := fold(f"{head}/{q}")) in self.given]
+            if keys := pairs or [key for key in [fold(head)] if key in self.given]:
+                concepts += [concept for key in keys for concept in self.given[key]]
+            elif found := self._code_ids(code):
+                concepts += found
+            elif fold(head) != NORMAL:
+                missed.append(head)
+        return join(concepts), missed
+
+    def _code_ids(self, code: str) -> list[str]:
+        try:
+            found = [self.ontology.find(name) for name in code_concepts(code, self.ontology)]
+        except HarpError:  # ambiguous in this ontology, so reported as unmapped
+            return []
+        return [self.ontology.concepts[v].id for v in found if v is not None]
+
+
+def join(concepts: list[str]) -> str:
+    """One cell. What is known outweighs `?`, which cannot stand beside a concept."""
+    return "|".join(sorted(set(concepts) - {"?", ""})) or ("?" if "?" in concepts else "")
+
+
+def _parts(cell: str, separator: str) -> list[str]:
+    return [" ".join(words) for part in cell.split(separator) if (words := part.split())]

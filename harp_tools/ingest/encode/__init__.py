@@ -1,0 +1,187 @@
+"""From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
+
+import os
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from harp_core import HarpError
+from harp_tools.cluster import connect
+from harp_tools.ingest.encode import shards
+from harp_tools.ingest.encode.encoder import load_encoder
+from harp_tools.io.data import load_data
+from harp_tools.io.extras import require
+from harp_tools.io.files import digest, discard, read_json, whole_file, write_json
+from harp_tools.io.images import image_paths
+from harp_tools.io.outputs import Output
+from harp_tools.io.progress import Progress, announce_device, silent
+from harp_tools.io.tables import check_names, write_table
+
+__all__ = ["Encoded", "encode"]
+
+#: The most work that a kill can lose.
+SHARD_ROWS = 256
+_WORK = ".encoding"
+_USERS_KEYS = ("title", "unit", "concept_source", "restricted")
+_LIBRARIES = ("pillow", "pydicom", "transformers")
+
+
+class Encoded(NamedTuple):
+    """What :func:`encode` wrote."""
+
+    path: Path  #: Of ``features.npy``.
+    shape: tuple[int, int]  #: Rows and features.
+    unreadable: int  #: The number of rows listed in ``unreadable.csv``.
+    notes: tuple[str, ...]  #: Warnings, which ``progress`` was given too.
+
+
+def encode(
+    data: str | Path,
+    *,
+    encoder: str | Path = "dinov2",
+    layer: int = -1,
+    site: str | None = None,
+    pooling: str | None = None,
+    batch_size: int | None = None,
+    device: str = "auto",
+    precision: str | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Encoded:
+    """Write DATA's ``features.npy`` and ``features.json``, going on from an interrupted run.
+
+    ``encoder`` is ``dinov2``, ``siglip``, ``clip``, ``biomedclip``, a Hugging Face name, a local
+    folder, ``timm:NAME``, or the ``encoder`` of another folder's ``features.json``. ``layer``
+    counts blocks from 0, or from the end if negative. ``site`` is ``norm``, ``block``, ``mlp`` or
+    ``embedding``, and ``pooling`` is ``cls``, ``mean`` or ``cls+mean``; left out, they follow the
+    encoder. ``precision`` is ``float32``, the default, or ``bfloat16``. ``batch_size`` defaults
+    to 32 on a GPU, and two images for each thread on a CPU.
+
+    A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
+    replaces features that are not ours, or that had other settings or rows, and likewise an
+    interrupted run.
+    With the address of a Dask ``scheduler``, its workers do the encoding.
+    """
+    progress = progress or silent
+    if batch_size is not None and batch_size < 1:
+        raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
+    loaded = load_data(data, features=False)
+    folder, table = loaded.folder, loaded.rows
+    if "image" not in table:
+        raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
+    target, work = folder / "features.npy", folder / _WORK
+    rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
+    with _lock(folder), ExitStack() as stack:
+        check_names([str(folder), str(encoder)])
+        if not any(path.is_file() for row in rows for path in row):
+            raise HarpError(
+                f"None of the images in {folder / 'rows.csv'} exists; the first is "
+                f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
+            )
+        require("pydicom", "encode")  # now, not hours later at the first DICOM file
+        cluster, local = None, shards.model_folder(encoder)
+        if scheduler is not None:
+            reads = [folder, local] if local else [folder]
+            cluster = stack.enter_context(
+                connect(scheduler, progress, reads=reads, libraries=_LIBRARIES)
+            )
+            device = cluster.device(device)
+        else:
+            device = announce_device(device, progress)
+            progress(f"Loading {encoder}.")
+        # With a cluster, this copy only gives the settings.
+        here = "cpu" if cluster else device
+        model = load_encoder(
+            encoder, layer=layer, site=site, pooling=pooling, device=here, precision=precision
+        )
+        settings = model.settings()
+        listed = digest([table["id"].tolist(), table["image"].tolist()])
+        # Other settings give other features, on which no dictionary of these would work.
+        origin = [listed, shards.identity(settings)]
+        output = Output(target, "encode", origin=origin, overwrite=overwrite)
+        output.check()
+        shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
+        progress(
+            f"Encoding {len(rows):,} rows with {model.name}"
+            + (f" on the workers' {device}" if cluster else "")
+            + f": site {model.site}"
+            + (f", layer {model.layer}, pooling {model.pooling}" if model.pooling else "")
+            + f", in {model.precision}."
+        )
+        run = partial(shards.here, model, batch_size)
+        if cluster:
+            reading = model.layer, model.site, model.pooling
+            name, wanted = str(local or model.name), shards.identity(settings)
+            source = shards.Source(name, *reading, device, model.precision, wanted)
+            run = partial(shards.on_workers, cluster, source, batch_size)
+        files = shards.encode_shards(run, rows, SHARD_ROWS, work, progress)
+        result = _publish(output, table, files, settings)
+        discard(work)
+    for note in result.notes:
+        progress(note)
+    return result
+
+
+def _lock(folder: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(folder / f"{_WORK}.lock", timeout=0).acquire()
+    except Timeout:
+        raise HarpError(f"Another `harp encode` is at work in {folder}. Wait for it.") from None
+    except OSError as error:
+        raise HarpError(f"Cannot write in {folder}: {error.strerror}. Copy it elsewhere.") from None
+
+
+def _publish(
+    output: Output, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
+) -> Encoded:
+    target = Path(output.path)
+    folder = target.parent
+    listing, described = folder / "unreadable.csv", folder / "features.json"
+    earlier = read_json(described) if described.exists() else {}
+    kept = {key: earlier[key] for key in _USERS_KEYS if key in earlier}
+    shape = (len(table), shards.read_shard(files[0]).features.shape[1])
+    problems: list[str] = []
+    low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
+    with whole_file(target) as draft, ExitStack() as beside:
+        # Plain writes: a full disk under a memory map kills the process without a message.
+        with draft.open("wb") as out:
+            header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(out, header)
+            for shard in map(shards.read_shard, files):
+                out.write(shard.features.astype("<f4").tobytes())
+                problems += shard.problems.tolist()
+                low = np.fmin(low, np.fmin.reduce(shard.features))
+                high = np.fmax(high, np.fmax.reduce(shard.features))
+            out.flush()
+            os.fsync(out.fileno())
+        if all(problems):
+            raise HarpError(f"No row of {folder / 'rows.csv'} could be read. {problems[0]}")
+        failed = table[["id", "image"]].assign(problem=problems).query("problem != ''")
+        write_json(beside.enter_context(whole_file(described)), kept | settings)
+        if len(failed):
+            write_table(failed, beside.enter_context(whole_file(listing)))
+        output.record(draft)
+        # Only renames remain, so a full disk has cost nothing. Old features go first and new
+        # ones come last, so none lie beside the wrong settings.
+        target.resolve().unlink(missing_ok=True)
+        listing.unlink(missing_ok=True)
+    notes = []
+    if len(failed):
+        notes.append(
+            f"{len(failed):,} of {len(table):,} rows could not be read, and will be left out of "
+            f"every split. {listing} says why. Mend them and encode again to have them back."
+        )
+    # Batches of different sizes round differently, so equal images are only nearly equal.
+    rounding = 1e-4 if settings["precision"] == "float32" else 1e-2
+    if len(table) - len(failed) > 1 and (high - low).max() <= rounding * np.abs(high).max():
+        notes.append(
+            "Warning: the features are constant, the same for every row, so nothing can be "
+            "learned from them. Check that the images differ and are not blank."
+        )
+    return Encoded(target, shape, len(failed), tuple(notes))

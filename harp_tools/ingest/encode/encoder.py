@@ -1,0 +1,177 @@
+"""A frozen vision model, read at one layer and site, and pooled to a row for each image."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from harp_core import HarpError
+from harp_core._devices import choose_device
+from harp_tools.ingest.encode.models import NAMES, Tower, load_tower
+from harp_tools.io.images import SCALING, UNWINDOWED
+from harp_tools.io.provenance import Origin, parse_encoder
+
+#: A block's output after the model's final norm; that output as it is; its MLP's activation;
+#: a vision–language model's own image embedding, which has no layer or pooling to choose.
+SITES = ("norm", "block", "mlp", "embedding")
+#: The class token; the mean patch token; one followed by the other.
+POOLINGS = ("cls", "mean", "cls+mean")
+PRECISIONS = ("float32", "bfloat16")
+# The activation is what enters the MLP's second linear map, whatever its function is called.
+_MLP_OUT = re.compile(r"(.*\.\d+)\.(mlp\.(fc2|down_proj|weights_out)|output\.dense)")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Make one with `load_encoder`. `tower.recipe` turns a picture into its input."""
+
+    name: str
+    tower: Tower
+    layer: int  #: counted from 0, but -1 for the last
+    site: str
+    pooling: str | None  #: None for an embedding
+    device: str
+    precision: str
+    weights: str  #: a digest of them, in float32
+    tap: nn.Module | None  #: where to listen; None for the model's own output
+
+    @torch.inference_mode()
+    def __call__(self, pixels: Tensor) -> np.ndarray:
+        """Images × m, in float32."""
+        try:
+            # Only the products are rounded: the norms and residual sums stay in float32.
+            with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
+                tokens = self._tokens(pixels.to(self.device)).float()
+        except torch.OutOfMemoryError:
+            raise HarpError("The GPU is out of memory. Lower --batch-size to go on.") from None
+        if self.pooling is None:
+            return tokens.cpu().numpy()
+        if tokens.ndim == 4:
+            last = self.tower.channels_last
+            tokens = tokens.flatten(1, 2) if last else tokens.flatten(2).transpose(1, 2)
+        if tokens.ndim != 3 or len(tokens) != len(pixels):
+            raise HarpError(f"{self.name} gives no tokens there. Leave out --layer and --site.")
+        parts = {"cls": tokens[:, 0], "mean": tokens[:, self.tower.prefix :].mean(1)}
+        return torch.cat([parts[part] for part in self.pooling.split("+")], 1).cpu().numpy()
+
+    @cached_property
+    def windowed(self) -> bool:
+        """False for RAD-DINO, which by its card saw DICOMs scaled from minimum to maximum."""
+        # A folder may have any name, but keeps the model's own mean pixel.
+        mean = self.tower.recipe.settings().get("image_mean")
+        return not (re.search("rad[-_]?dino", Path(self.name).name.lower()) or mean == [0.5307] * 3)
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides the features, for `features.json`."""
+        local = Path(self.name.removeprefix("timm:")).is_dir()
+        origin = Origin(
+            self.name, self.layer, self.site, self.pooling, self.weights if local else None
+        )
+        scaling = SCALING if self.windowed else UNWINDOWED
+        return {
+            "encoder": str(origin),
+            "model": self.name,
+            "layer": self.layer,
+            "site": self.site,
+            "pooling": self.pooling,
+            "precision": self.precision,
+            "preprocessing": self.tower.recipe.settings() | {"scaling": scaling},
+            "weights": self.weights,
+        }
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        if self.tap is None:
+            return self.tower.run(pixels)
+        heard: list[Any] = []
+        with self.tap.register_forward_hook(
+            lambda _, inputs, output: heard.append(inputs if self.site == "mlp" else output)
+        ):
+            self.tower.run(pixels)
+        tokens = heard[0][0] if isinstance(heard[0], tuple) else heard[0]
+        return self.tower.norm(tokens) if self.site == "norm" and self.tower.norm else tokens
+
+
+def load_encoder(
+    name: str | Path = "dinov2",
+    *,
+    layer: int = -1,
+    site: str | None = None,
+    pooling: str | None = None,
+    device: str = "auto",
+    precision: str | None = None,
+) -> Encoder:
+    """One of `NAMES`, a Hugging Face name, a folder, `timm:NAME`, or `features.json`'s `encoder`.
+
+    `layer` counts blocks from 0, or from the end if negative. The site is `embedding` for the
+    name `siglip`, `mlp` for BiomedCLIP, else `norm`. The pooling is `mean` at `mlp` and without a
+    class token, else `cls+mean`.
+    """
+    stated = parse_encoder(str(name))
+    site = site or stated.site or ("embedding" if stated.model.lower() == "siglip" else None)
+    layer, pooling = stated.layer if layer == -1 else layer, pooling or stated.pooling
+    precision = precision or "float32"
+    for option, value, choices in (
+        ("site", site, SITES),
+        ("pooling", pooling, POOLINGS),
+        ("precision", precision, PRECISIONS),
+    ):
+        if value is not None and value not in choices:
+            raise HarpError(f"--{option} is {value!r}. Choose from {', '.join(choices)}.")
+    name = NAMES.get(stated.model.lower(), stated.model)
+    if site == "embedding" and (layer != -1 or pooling):
+        option = "--pooling" if pooling else "--layer"
+        raise HarpError(
+            f"{option} does not apply to the site embedding, which is {name}'s own pooled output. "
+            f"Leave out {option}, or give --site norm, block or mlp."
+        )
+    device = choose_device(device).type
+    if (device, precision) == ("cuda", "bfloat16") and not torch.cuda.is_bf16_supported():
+        raise HarpError("This GPU has no bfloat16. Give --precision float32.")
+    tower = load_tower(name, embedding=site == "embedding")
+    site, tap = site or tower.site, None
+    if site != "embedding":
+        pooling = pooling or ("cls+mean" if tower.prefix and site != "mlp" else "mean")
+        if "cls" in pooling and not tower.prefix:
+            raise HarpError(f"{name} has no class token. Give --pooling mean.")
+        if (layer, site) != (-1, "norm"):
+            layer, tap = _tap(tower, name, layer, site)
+    weights = _digest(tower.model)
+    if precision == "bfloat16":  # autocast would round them again for each batch, and lose its gain
+        for part in tower.model.modules():
+            if isinstance(part, nn.Linear):
+                part.bfloat16()
+    tower.model.to(device)
+    return Encoder(name, tower, layer, site, pooling, device, precision, weights, tap)
+
+
+def _digest(model: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for key, value in model.state_dict().items():
+        if "pooler." not in key and "mask_token" not in key:  # unused, and perhaps random
+            digest.update(value.contiguous().numpy())
+    return digest.hexdigest()[:16]
+
+
+def _tap(tower: Tower, name: str, layer: int, site: str) -> tuple[int, nn.Module]:
+    """The layer's one number, so that equal features get equal names, and where to listen."""
+    model = tower.model
+    blocks = [match for key, _ in model.named_modules() if (match := _MLP_OUT.fullmatch(key))]
+    # One stack of blocks: in a pyramid, the width and the layout change from stage to stage.
+    if len({match[1].rpartition(".")[0] for match in blocks}) != 1:
+        raise HarpError(
+            f"{name} is not a plain vision transformer, so only its output can be read. "
+            "Leave out --layer and --site."
+        )
+    if not -len(blocks) <= layer < len(blocks):
+        raise HarpError(
+            f"--layer is {layer}, but {name} has {len(blocks)} blocks. "
+            f"Give 0 to {len(blocks) - 1}, or -1 for the last."
+        )
+    number = (layer + 1) % len(blocks) - 1
+    return number, model.get_submodule(blocks[layer][0 if site == "mlp" else 1])

@@ -1,0 +1,228 @@
+"""Vision models from Hugging Face, open_clip and timm, with all their weights or not at all."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from harp_core import HarpError
+from harp_tools.ingest.encode import recipes
+from harp_tools.io.extras import require
+from harp_tools.io.files import read_json
+from harp_tools.io.provenance import DINOV2
+
+NAMES = {
+    "dinov2": DINOV2,
+    "siglip": "google/siglip-base-patch16-224",
+    "clip": "openai/clip-vit-base-patch16",
+    "biomedclip": "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224",
+}
+_OPEN_CLIP_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+_TRUNK, _PROJECTION = "visual.trunk.", "visual.head.proj."
+# timm's names, and those in transformers' published ViT checkpoints, which every release loads.
+_VIT_PARTS = {
+    "cls_token": "embeddings.cls_token",
+    "pos_embed": "embeddings.position_embeddings",
+    "patch_embed.proj.weight": "embeddings.patch_embeddings.projection.weight",
+    "patch_embed.proj.bias": "embeddings.patch_embeddings.projection.bias",
+    "norm.weight": "layernorm.weight",
+    "norm.bias": "layernorm.bias",
+}
+_VIT_BLOCK = {
+    "norm1": "layernorm_before",
+    "attn.qkv": "attention.attention.{}",
+    "attn.proj": "attention.output.dense",
+    "norm2": "layernorm_after",
+    "mlp.fc1": "intermediate.dense",
+    "mlp.fc2": "output.dense",
+}
+_UNUSED = re.compile(r"(^|\.)(pooler\.|mask_token$|num_batches_tracked$)")
+
+
+@dataclass(frozen=True)
+class Tower:
+    """A model, with what we must know to read its activations."""
+
+    model: nn.Module
+    recipe: recipes.Recipe | recipes.Processor
+    #: The last layer's tokens or map, after any final norm; or the embedding, if asked for.
+    run: Callable[[Tensor], Tensor]
+    norm: nn.Module | None = None
+    prefix: int = 0  #: class and register tokens before the patches
+    site: str = "norm"  #: the default
+    channels_last: bool = False
+
+
+def load_tower(name: str, *, embedding: bool = False) -> Tower:
+    """A Hugging Face name, a local folder, or `timm:NAME`."""
+    try:
+        if name.startswith("timm:"):
+            if embedding:
+                raise _no_embedding(name)
+            return _timm(name.removeprefix("timm:"))
+        if name == NAMES["biomedclip"]:
+            hub = require("huggingface_hub", "encode")
+            return _biomedclip(Path(hub.hf_hub_download(name, _OPEN_CLIP_FILES[1])), embedding)
+        if not (Path(name) / "config.json").exists():
+            for file in _OPEN_CLIP_FILES:
+                if (Path(name) / file).is_file():
+                    return _biomedclip(Path(name) / file, embedding)
+        with _quiet():
+            return _embedder(name) if embedding else _hugging_face(name)
+    except (HarpError, MemoryError):
+        raise
+    except Exception as error:  # three libraries and a network, each with errors of its own
+        reason = " ".join(str(error).split())[:300]
+        raise HarpError(
+            f"Cannot load the encoder {name}. Give {', '.join(NAMES)}, a Hugging Face name or "
+            f"timm:NAME; offline, give the folder of a downloaded model. The cause: {reason}"
+        ) from error
+
+
+def _hugging_face(name: str) -> Tower:
+    library = require("transformers", "encode")
+    config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = getattr(config, "vision_config", config)  # CLIP and its kin: no text tower
+    model = _pretrained(library.AutoModel, name, name, config=config, trust_remote_code=False)
+    if model.main_input_name != "pixel_values":
+        raise HarpError(f"{name} is not a vision model. Choose another --encoder.")
+    if config.model_type == "vit_mae":
+        model.config.mask_ratio = 0.0  # or it hides patches at random
+    inner = getattr(model, "vision_model", model)
+    norms = (getattr(inner, part, None) for part in ("layernorm", "post_layernorm", "norm"))
+    norm = next((found for found in norms if found is not None), None)
+    late = config.model_type == "clip_vision_model"  # it leaves its patches without the norm
+
+    def run(pixels: Tensor) -> Tensor:
+        tokens = model(pixel_values=pixels).last_hidden_state
+        return norm(tokens) if late and norm else tokens
+
+    special = ("cls_token", "class_embedding", "distillation_token")
+    prefix = sum(key.endswith(special) for key in model.state_dict())
+    prefix += getattr(config, "num_register_tokens", 0)
+    return Tower(model, _recipe(name), run, norm, prefix)
+
+
+def _embedder(name: str) -> Tower:
+    """The image's place in the space that the model shares with text."""
+    library = require("transformers", "encode")
+    config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    vision = getattr(config, "vision_config", config)
+    # CLIP and SigLIP need no text tower, and some of their checkpoints have none.
+    if vision.model_type == "siglip_vision_model" and getattr(vision, "vision_use_head", True):
+        model = _pretrained(library.SiglipVisionModel, name, name, config=vision)
+        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).pooler_output)
+    if vision.model_type == "clip_vision_model" and config.architectures != ["CLIPVisionModel"]:
+        vision.projection_dim = getattr(config, "projection_dim", vision.projection_dim)
+        model = _pretrained(library.CLIPVisionModelWithProjection, name, name, config=vision)
+        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).image_embeds)
+    kind = library.MODEL_MAPPING.get(type(config), None)
+    if vision.model_type == "siglip_vision_model" or not hasattr(kind, "get_text_features"):
+        raise _no_embedding(name)
+    model = _pretrained(kind, name, name, config=config)
+    return Tower(model, _recipe(name), lambda x: model.get_image_features(x).pooler_output)
+
+
+def _no_embedding(name: str) -> HarpError:
+    return HarpError(
+        f"{name} has no image embedding that can be read: that takes a vision–language model, "
+        "such as siglip, clip or biomedclip. Give --site norm, or another --encoder."
+    )
+
+
+def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
+    return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
+
+
+def _biomedclip(file: Path, embedding: bool) -> Tower:
+    """The image tower is timm's ViT-B/16, which transformers runs without torchvision."""
+    library = require("transformers", "encode")
+    recipe = recipes.OPEN_CLIP
+    if (described := file.with_name("open_clip_config.json")).exists():
+        about = read_json(described)
+        recipe = recipes.of_open_clip(about.get("preprocess_cfg") or {})
+        vision = about.get("model_cfg", {}).get("vision_cfg", {})
+        if vision.get("timm_model_name") != "vit_base_patch16_224":
+            raise HarpError(f"{described} describes another model than BiomedCLIP's ViT-B/16.")
+    safe = file.suffix == ".safetensors"
+    saved = load_file(file) if safe else torch.load(file, "cpu", weights_only=True)
+    trunk = {k.removeprefix(_TRUNK): v for k, v in saved.items() if k.startswith(_TRUNK)}
+    names = _VIT_PARTS | {
+        f"blocks.{block}.{theirs}.{kind}": f"encoder.layer.{block}.{ours}.{kind}"
+        for block in range(12)
+        for theirs, ours in _VIT_BLOCK.items()
+        for kind in ("weight", "bias")
+    }
+    _check_whole(str(file), [_TRUNK + key for key in names.keys() - trunk.keys()])
+    if extra := sorted(trunk.keys() - names.keys()):
+        raise HarpError(f"{file} is not BiomedCLIP: it has {_TRUNK}{extra[0]}. Check the folder.")
+    weights = {}
+    for theirs, ours in names.items():
+        if ".qkv." in theirs:
+            for part, value in zip(("query", "key", "value"), trunk[theirs].chunk(3), strict=True):
+                weights[ours.format(part)] = value.clone()
+        else:
+            weights[ours] = trunk[theirs]
+    width = trunk["cls_token"].shape[-1]
+    config = library.ViTConfig(
+        hidden_size=width,
+        num_attention_heads=width // 64,
+        intermediate_size=4 * width,
+        layer_norm_eps=1e-6,
+    )
+    options = {"config": config, "state_dict": weights, "add_pooling_layer": False}
+    model = _pretrained(library.ViTModel, None, str(file), **options)
+    norm = model.layernorm
+    if not embedding:
+        return Tower(model, recipe, lambda x: model(x).last_hidden_state, norm, 1, "mlp")
+    head = {k.removeprefix(_PROJECTION): v for k, v in saved.items() if k.startswith(_PROJECTION)}
+    _check_whole(str(file), [] if "weight" in head else [f"{_PROJECTION}weight"])
+    model.projection = nn.Linear(width, len(head["weight"]), bias="bias" in head)
+    model.projection.load_state_dict(head)
+    return Tower(model, recipe, lambda x: model.projection(model(x).last_hidden_state[:, 0]))
+
+
+def _timm(name: str) -> Tower:
+    timm = require("timm", "timm")
+    source = f"local-dir:{name}" if Path(name).is_dir() else name
+    model = timm.create_model(source, pretrained=True).eval()  # timm loads strictly
+    recipe = recipes.of_timm(timm.data.resolve_model_data_config(model))
+    norm, prefix = getattr(model, "norm", None), getattr(model, "num_prefix_tokens", 0)
+    last = getattr(model, "output_fmt", "") == "NHWC"
+    return Tower(model, recipe, model.forward_features, norm, prefix, channels_last=last)
+
+
+def _pretrained(kind: Any, source: str | None, name: str, **options: Any) -> Any:
+    with _quiet():
+        model, report = kind.from_pretrained(
+            source, dtype=torch.float32, output_loading_info=True, **options
+        )
+    # transformers fills what is missing with random numbers, and only warns.
+    _check_whole(name, [key for key in report["missing_keys"] if not _UNUSED.search(key)])
+    return model.eval()
+
+
+def _check_whole(name: str, missing: list[str]) -> None:
+    if missing:
+        raise HarpError(
+            f"{name} lacks {len(missing)} of the image tower's weights, such as {min(missing)}. "
+            "Download it again, or choose another --encoder."
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Its report would list every weight of a text tower or classifier that we leave out."""
+    logging = require("transformers", "encode").logging
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)

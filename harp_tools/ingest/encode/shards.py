@@ -1,0 +1,232 @@
+"""Rows encoded a shard at a time, here or on workers, and kept so that a run can resume."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from zipfile import BadZipFile
+
+import numpy as np
+import torch
+from PIL import Image
+
+from harp_core import HarpError
+from harp_tools.cluster import Cluster
+from harp_tools.ingest.encode.encoder import Encoder, load_encoder
+from harp_tools.ingest.encode.models import NAMES
+from harp_tools.io.files import discard, read_json, whole_file, write_json
+from harp_tools.io.images import UnreadableImage, read_image
+from harp_tools.io.progress import EVERY, Meter, Progress
+from harp_tools.io.provenance import parse_encoder
+
+_READERS = 4  # Pillow decodes outside the interpreter's lock
+#: What a user can change back, to go on with an interrupted run, and the option for each.
+_OPTIONS = {"model": "encoder"} | {key: key for key in ("layer", "site", "pooling", "precision")}
+T = TypeVar("T")
+Rows = list[list[Path]]
+Advance = Callable[[int], None]  #: told of each few images that are done
+
+
+class Shard(NamedTuple):
+    features: np.ndarray  #: rows × m; NaN where the row has a problem
+    problems: np.ndarray  #: for each row, why it could not be encoded, or ""
+
+
+Work = Callable[[list[Rows], Advance], Iterator[tuple[int, Shard]]]
+
+
+class _EarlyMeter(Meter):
+    """First speaks after a second, since the user has already waited for the model to load."""
+
+    def __init__(self, progress: Progress, what: str, total: int, done: int) -> None:
+        super().__init__(progress, what, total, done)
+        self._said -= EVERY - 1
+
+
+def encode_shard(
+    encoder: Encoder,
+    rows: Sequence[Sequence[Path]],
+    batch_size: int | None = None,
+    advance: Advance = lambda count: None,
+) -> Shard:
+    """The mean features of each row's images. Reads those files, and writes nothing."""
+    # A processor gains nothing from larger batches, and would be silent for longer.
+    size = batch_size or (min(32, 2 * torch.get_num_threads()) if encoder.device == "cpu" else 32)
+    problems = ["" if row else "The image cell is blank." for row in rows]
+
+    def read(job: tuple[int, Path]) -> tuple[int, torch.Tensor | str]:
+        try:
+            return job[0], encoder.tower.recipe(read_image(job[1], windowed=encoder.windowed))
+        except UnreadableImage as error:
+            return job[0], str(error)
+
+    def readable(pool: ThreadPoolExecutor) -> Iterator[tuple[int, torch.Tensor]]:
+        jobs = [(number, path) for number, row in enumerate(rows) for path in row]
+        for number, result in pool.map(read, jobs):
+            if isinstance(result, str):
+                problems[number] = f"{problems[number]} {result}".strip()
+                advance(1)
+            else:
+                yield number, result
+
+    numbers: list[int] = []
+    found = []
+    with ThreadPoolExecutor(_READERS) as pool:
+        # A processor that neither crops nor squeezes gives images of several shapes.
+        for _, images in groupby(readable(pool), lambda image: image[1].shape):
+            for batch in _batches(images, size):
+                numbers += [number for number, _ in batch]
+                found.append(encoder(torch.stack([pixels for _, pixels in batch])))
+                advance(len(batch))
+    if not found:  # the shard still needs its width
+        found.append(encoder(encoder.tower.recipe(Image.new("RGB", (224, 224)))[None])[:0])
+    features = np.zeros((len(rows), found[0].shape[1]), np.float32)
+    np.add.at(features, np.array(numbers, int), np.concatenate(found))
+    if not np.isfinite(features).all():
+        raise HarpError(f"{encoder.name} gives NaN or infinity. Download its weights again.")
+    # A study that lacks one of its images would be another row, so it gets no mean of the rest.
+    counts = [np.nan if problem else len(row) for row, problem in zip(rows, problems, strict=True)]
+    return Shard(features / np.array(counts, np.float32)[:, None], np.array(problems))
+
+
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(islice(items, size)):
+        yield batch
+
+
+def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
+    plan = json.loads(json.dumps(plan))
+    if (work / "plan.json").exists() and any(work.glob("[0-9]*.npz")):
+        earlier = read_json(work / "plan.json")
+        if not (changed := [key for key in plan if earlier.get(key) != plan[key]]):
+            for draft in work.glob(".harp-*"):  # what the kill cut short
+                draft.unlink()
+            return
+        if not overwrite:
+            raise HarpError(_conflict(work.parent, earlier, changed))
+    discard(work)
+    write_json(work / "plan.json", plan)
+
+
+def _conflict(folder: Path, earlier: dict[str, Any], changed: list[str]) -> str:
+    if "model" not in earlier:
+        return (
+            f"The interrupted run in {folder} is from an earlier release, which prepared images "
+            "in another way. To start again, give --overwrite."
+        )
+    changed = [key for key in changed if key != "encoder"] or changed  # it follows from the rest
+    advice = ""
+    if set(changed) & {*_OPTIONS, "rows"}:
+        then = (f"--{o} {earlier[key]}" for key, o in _OPTIONS.items() if earlier[key] is not None)
+        advice = f"To go on, use the same rows.csv with {' '.join(then)}. "
+    return (
+        f"The interrupted run in {folder} differs in its {', '.join(changed)}. "
+        f"{advice}To start again, give --overwrite."
+    )
+
+
+def encode_shards(
+    shards: Work, rows: Rows, size: int, work: Path, progress: Progress
+) -> list[Path]:
+    """The files of all shards in order, encoding those that `work` lacks."""
+    parts = {
+        work / f"{start:09d}.npz": rows[start : start + size] for start in range(0, len(rows), size)
+    }
+    todo = [file for file, part in parts.items() if not _finished(file, part)]
+    left = sum(len(parts[file]) for file in todo)
+    if left < len(rows):
+        progress(f"Resuming: {len(rows) - left:,} rows are done.")
+    images, waiting = sum(map(len, rows)), sum(len(row) for file in todo for row in parts[file])
+    meter = _EarlyMeter(progress, "Images", images, images - waiting)
+    for position, shard in shards([parts[file] for file in todo], meter.advance):
+        with whole_file(todo[position]) as draft:
+            np.savez(draft, features=shard.features, problems=shard.problems)
+        left -= len(shard.features)
+        progress(f"{len(rows) - left:,} of {len(rows):,} rows are saved.")
+    return list(parts)
+
+
+class Source(NamedTuple):
+    """How a worker loads the caller's encoder."""
+
+    name: str
+    layer: int
+    site: str
+    pooling: str | None
+    device: str
+    precision: str
+    identity: str
+
+
+def model_folder(encoder: str | Path) -> Path | None:
+    name = parse_encoder(str(encoder)).model
+    return Path(name).resolve() if name.lower() not in NAMES and Path(name).is_dir() else None
+
+
+def identity(settings: dict[str, Any]) -> str:
+    # A folder goes by its full path on a worker.
+    return json.dumps(settings | {"encoder": None, "model": None})
+
+
+def here(
+    encoder: Encoder, batch_size: int | None, parts: list[Rows], advance: Advance
+) -> Iterator[tuple[int, Shard]]:
+    return enumerate(encode_shard(encoder, part, batch_size, advance) for part in parts)
+
+
+def on_workers(
+    cluster: Cluster, source: Source, batch_size: int | None, parts: list[Rows], advance: Advance
+) -> Iterator[tuple[int, Shard]]:
+    """Shards come back to be written here, so a worker that outlives the run can spoil nothing."""
+    jobs = [partial(_worker_shard, source, part, batch_size) for part in parts]
+    for position, shard in cluster.run(jobs):
+        for row, problem in zip(parts[position], shard.problems, strict=True):
+            if problem and _readable(row):
+                raise HarpError(
+                    f"A worker fails on an image that this machine reads. {problem} Keep the "
+                    "images in a shared folder, with the same path on every machine."
+                )
+        advance(sum(map(len, parts[position])))
+        yield position, shard
+
+
+def _worker_shard(source: Source, rows: Rows, batch_size: int | None) -> Shard:
+    return encode_shard(_worker_encoder(source), rows, batch_size)
+
+
+@lru_cache(maxsize=1)
+def _worker_encoder(source: Source) -> Encoder:
+    name, layer, site, pooling, device, precision, wanted = source
+    model = load_encoder(
+        name, layer=layer, site=site, pooling=pooling, device=device, precision=precision
+    )
+    if identity(model.settings()) != wanted:
+        raise HarpError(
+            f"A worker's copy of {name} differs from this machine's. "
+            "Give --encoder a model folder that every machine shares."
+        )
+    return model
+
+
+def read_shard(file: Path) -> Shard:
+    with np.load(file) as saved:
+        return Shard(saved["features"], saved["problems"])
+
+
+def _finished(file: Path, rows: Rows) -> bool:
+    """False too if a row that failed can now be read, as when a lost drive has come back."""
+    try:
+        problems = read_shard(file).problems
+    except (OSError, ValueError, EOFError, BadZipFile):
+        return False
+    return not any(_readable(rows[number]) for number in np.flatnonzero(problems != ""))
+
+
+def _readable(row: list[Path]) -> bool:
+    try:
+        return bool([read_image(path) for path in row])
+    except UnreadableImage:
+        return False

@@ -1,0 +1,154 @@
+"""From a report's lines to its items: a paragraph of prose, an entry of a list, a ticked box."""
+
+import re
+from collections.abc import Iterable, Iterator
+from html import unescape
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from harp_tools.ingest.reports.answers import answer, lead_in
+from harp_tools.ingest.reports.words import VERBS, tokens
+from harp_tools.ingest.reports.wraps import CELL, LABEL, is_wrap
+
+_MARKER = re.compile(
+    r"(?:[-*+–—](?: |(?!(?i:i?ve)\b)(?=[^\W\d_]))|[•·●○◦▪■‣►→] ?|o (?=[A-Z])"
+    r"|[(#]?\d{1,3}(?:\.?\)|\.(?!\d)|:(?= )| ?-(?= )) ?|\(?(?:[a-zA-Z]|[ivx]{2,4})[.)] )"
+)
+_BOX = re.compile(r"(\[ ?[xX✓✔+_-]? ?\]|\( \)|\([xX+-]\)|[☐□☑☒✓✔✅✗✘❌])")
+_TICKED = frozenset("xX✓✔+☑☒✅")
+_RULE = re.compile(r"[-=_*~#|:+ ]+")
+_EMPHASIS = re.compile(r"\*{2,3}|(?<![\w*])[*_]{1,2}(?=[^\W_])|(?<=[^\W_]|[:.])[*_]{1,2}(?![\w*])")
+_BOLD_LABEL = re.compile(r"^\*\*([^*:]{1,60})\*\* (?=[A-Z\d])")
+_TAG = re.compile(r"</?(?:b|i|u|em|strong|span)>", re.IGNORECASE)
+# Also as JSON, spreadsheets and HL7 escape a line break.
+_TAG_BREAK = re.compile(
+    r"</?(?:br|p|li|ul|ol|div|h\d) ?/?>|(?-i:(?:\\r)?\\n)|_x000D_\n?|\\\.br\\", re.IGNORECASE
+)
+_ENTITY = re.compile(r"&#?\w{2,6};")
+_SIDE = re.compile(r"(?:left|right|[lr])(?: side)? ?[:-]", re.IGNORECASE)
+_TWO_SENTENCES = re.compile(r"[^\W\d]{3}\. \w")
+_LEADS = (" of", " for", " OF", " FOR")
+
+
+class _Entry(NamedTuple):
+    text: str
+    marked: bool
+    gap: bool  # whether a blank line is above it
+
+
+def plain_lines(text: str) -> Iterator[str]:
+    """The lines, without Markdown, tags or runs of spaces. A table's row reads `label: value`."""
+    text = _ENTITY.sub(lambda entity: unescape(entity[0]), text)
+    for raw in _TAG_BREAK.sub("\n", _TAG.sub("", text)).splitlines():
+        line = " ".join(raw.lstrip("\ufeff").split())
+        if _RULE.fullmatch(line):
+            line = ""
+        line = _EMPHASIS.sub("", _BOLD_LABEL.sub(r"\1: ", line)).strip("#=> ")
+        if line.count("|") > 1 and line[0] == "|":
+            line = "- " + line.strip("| ").replace("|", ":", 1).replace("|", ",")
+        yield line
+
+
+def items(lines: Iterable[str]) -> Iterator[str]:
+    """Each on one line, with no marker. A box or a list's lead-in becomes `finding: answer`."""
+    heading = ""
+    below: list[_Entry] = []
+    for entry in _entries(lines):
+        if entry.text.endswith(":") or (entry.text.endswith(_LEADS) and lead_in(entry.text)):
+            yield from _under(heading, below)
+            heading, below = entry.text.rstrip(": "), []
+        else:
+            below.append(entry)
+    yield from _under(heading, below)
+
+
+def _entries(lines: Iterable[str]) -> Iterator[_Entry]:
+    gap = False
+    for filled, group in groupby(lines, bool):
+        for marked, text in _unwrap(list(group)) if filled else ():
+            for part in _boxes(text) if _BOX.search(text) else [text]:
+                yield _Entry(part, marked, gap)
+                gap = False
+        gap = not filled
+
+
+def _under(heading: str, below: list[_Entry]) -> Iterator[str]:
+    """A heading leads a list in, or is the label of what follows, or was left blank."""
+    texts, used = [entry.text for entry in below], 0
+    if not heading:
+        pass
+    elif shared := lead_in(heading):
+        yield f"{heading}."  # it may state something too: "Mild edema with no evidence of"
+        for entry in below:
+            if (used and entry.gap) or entry.marked != below[0].marked or LABEL.match(entry.text):
+                break
+            yield f"{entry.text.rstrip('.,;')}: {shared}"
+            used += 1
+    elif texts and answer(texts[0]):
+        yield f"{heading}: {texts[0]}"
+        used = 1
+    elif heading.count(" ") > 3 or re.search("[.;:]", heading) or VERBS & {*tokens(heading)}:
+        yield heading
+    elif texts and _SIDE.match(texts[0]):
+        for text in takewhile(_SIDE.match, texts):
+            yield f"{heading} {text}"
+            used += 1
+    elif texts and not below[0].gap and not LABEL.match(texts[0]):
+        yield f"{heading}: {texts[0]}"
+        used = 1
+    yield from texts[used:]
+
+
+def _unwrap(lines: list[str]) -> Iterator[tuple[bool, str]]:
+    """One paragraph's items, and whether each had a marker."""
+    width = max(map(len, lines))
+    stops = lines[-1][-1] in ".?!" or any(map(_TWO_SENTENCES.search, lines))
+    parts: list[str] = []
+    marked = capital = False
+    for line in lines:
+        marker = _MARKER.match(line)
+        text = line[marker.end() :] if marker else line
+        if not text:
+            continue
+        if not parts:
+            joins = False
+        elif (parts[0] if _BOX.match(text) else parts[-1])[-1] in ":?" and _only_answers(text):
+            joins = True
+        elif marker or _BOX.match(text) or (_BOX.search(parts[-1]) and not text[0].islower()):
+            joins = False
+        else:
+            labelled = len(parts) > 1 and (parts[-2][-1] in ":?" or CELL.fullmatch(parts[-1]))
+            above = f"{parts[-2][-80:]} {parts[-1]}" if labelled else parts[-1]
+            joins = is_wrap(above, text, capital=capital, width=width, stops=stops)
+        if not joins:
+            if parts:
+                yield marked, " ".join(parts)
+            parts, marked, capital = [], bool(marker), text[0].isupper()
+        parts.append(text)
+    if parts:
+        yield marked, " ".join(parts)
+
+
+def _only_answers(text: str) -> bool:
+    choices = [part for part in _BOX.split(text)[::2] if part.strip()]
+    return bool(choices) and all(map(answer, choices))
+
+
+def _boxes(item: str) -> Iterator[str]:
+    """A box goes with the words after it, unless the line begins with words and ends in a box."""
+    parts = _BOX.split(item)
+    ticks = [not _TICKED.isdisjoint(box) for box in parts[1::2]]
+    texts = [part.strip(" ,;:/") for part in parts[::2]]
+    behind = bool(texts[0]) and not texts[-1].strip(".")
+    label, choices = ("", texts[:-1]) if behind else (texts[0], texts[1:])
+    if behind and len(choices) > 1 and all(map(answer, choices[1:])):  # "Edema: yes [ ] no [x]"
+        label, _, choices[0] = choices[0].rpartition(" ")
+    if label and all(map(answer, choices)):
+        chosen = [choice for choice, tick in zip(choices, ticks, strict=True) if tick]
+        yield f"{label.rstrip(' :?')}: {chosen[0] if len(chosen) == 1 else 'n/a'}"
+        return
+    if label:
+        yield label if any(ticks) else f"{label.rstrip(':')}: n/a"
+    for choice, tick in zip(choices, ticks, strict=True):
+        if choice:
+            yield choice if tick else f"{choice.partition(':')[0].rstrip('.')}: no"

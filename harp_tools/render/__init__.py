@@ -1,0 +1,1 @@
+"""What pages and tables share: HTML, LaTeX, and how each metric is shown."""
