@@ -1,15 +1,14 @@
 format: jb-book
 root: book/index
 parts:
-  - caption: The problem and two methods
+  - caption: The methods
     chapters:
-      - file: book/problem
-      - file: book/methods
+      - file: book/introduction
       - file: book/chapters/pictures
       - file: book/chapters/geometry
       - file: book/chapters/objective
       - file: book/chapters/data
-  - caption: HARP's evidence
+  - caption: HARP's tables
     chapters:
       - file: book/chapters/fragmentation
       - file: book/chapters/transfer
@@ -17,30 +16,23 @@ parts:
       - file: book/chapters/curvature
       - file: book/chapters/collapse
       - file: book/chapters/posthoc
-      - file: book/chapters/siglip
-  - caption: Controls that the paper lacks
+  - caption: Why the effect is small
     chapters:
       - file: book/chapters/controls
       - file: book/chapters/positive
+      - file: book/chapters/siglip
       - file: book/chapters/readings
-      - file: book/chapters/factorial
-      - file: book/chapters/negation
-      - file: book/chapters/planted
-  - caption: HCEP's evidence
+  - caption: HCEP
     chapters:
-      - file: book/chapters/synsets
       - file: book/chapters/recovery
       - file: book/chapters/tradeoff
-      - file: book/chapters/together
-  - caption: What holds
+  - caption: Verdicts
     chapters:
       - file: book/chapters/claims
-  - caption: What we add
+  - caption: Our additions
     chapters:
-      - file: book/chapters/audit
       - file: book/chapters/anchored
       - file: book/chapters/classifier
-      - file: book/chapters/extend
   - caption: Manual
     chapters:
       - file: book/quickstart
@@ -49,11 +41,13 @@ parts:
       - file: book/running
       - file: book/training
       - file: book/extending
+      - file: book/chapters/extend
       - file: book/sharing
       - file: book/downloads
       - file: book/reports
       - file: book/encoding
       - file: book/auditing
+      - file: book/chapters/audit
       - file: book/explaining
       - file: book/cluster
       - file: book/commands
@@ -64,7 +58,6 @@ parts:
     chapters:
       - file: book/map
       - file: book/choices
-      - file: book/chapters/ontology
       - file: book/checks
       - file: book/speed
       - file: book/data-card
