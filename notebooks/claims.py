@@ -50,7 +50,7 @@ from harp_tools.study.experiments import (
     synsets,
     tradeoff,
 )
-from harp_tools.study.experiments.collapse import assignments
+from harp_tools.study.experiments.assignments import assignments
 
 study = Study("claims", globals())
 

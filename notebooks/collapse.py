@@ -42,7 +42,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 
 # %%
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.collapse import assignments
+from harp_tools.study.experiments.assignments import assignments
 
 study = Study("collapse", globals())
 

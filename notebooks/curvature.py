@@ -32,7 +32,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 # %%
 from harp_core import losses, poincare
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.curvature import blind_lists
+from harp_tools.study.experiments.retrieval_bounds import blind_lists
 
 study = Study("curvature", globals())
 

@@ -49,7 +49,7 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, listed, plain, relative
-from harp_tools.study.experiments.curvature import FREQUENT, TARGET
+from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -65,8 +65,8 @@ min_support: Optional[int] = None  # τ, the rows that a concept needs to be sco
 
 # %%
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.curvature import blind_lists
 from harp_tools.study.experiments.fragmentation import by_concept, training_length, views
+from harp_tools.study.experiments.retrieval_bounds import blind_lists
 
 study = Study("fragmentation", globals())
 

@@ -38,9 +38,9 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 
 # %%
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.collapse import assignments
-from harp_tools.study.experiments.curvature import blind_lists
+from harp_tools.study.experiments.assignments import assignments
 from harp_tools.study.experiments.probes import ceiling
+from harp_tools.study.experiments.retrieval_bounds import blind_lists
 
 study = Study("siglip", globals())
 

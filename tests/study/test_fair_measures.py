@@ -13,8 +13,8 @@ from harp_tools.io.files import read_json
 from harp_tools.runs.presets import resolve
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import anchored_rates, positive
-from harp_tools.study.experiments.curvature import FREQUENT, TARGET, blind_lists
 from harp_tools.study.experiments.fragmentation import views
+from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET, blind_lists
 
 LEARNS = {"epochs": 30, "lr": 0.01, "lambda_s": 1.0, "embedding_epochs": 30}
 

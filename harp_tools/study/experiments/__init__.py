@@ -1,1 +1,1 @@
-"""One module for each chapter that needs one, named after it."""
+"""Private steps of the chapters: those that are long, shared, or run by workers."""
