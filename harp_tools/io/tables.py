@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import math
 import os
 import re
 import zlib
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from harp_core import HarpError
 from harp_core.ontology import fold
@@ -26,15 +25,6 @@ FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"PAR1", b"\x89PNG", b"\x93NUMPY")
-# Kept apart, or a short table in Windows-1252 would pass for Chinese in UTF-16.
-_WIDE, _NARROW = ["utf_16", "utf_16_le", "utf_16_be"], ["utf_8", "cp1252"]
-# A word of accented letters alone: what Windows-1252 makes of Cyrillic or Greek.
-_GARBLED = re.compile(r"\b[À-ÖØ-öø-ÿ]{3,}\b")
-# Bytes that Windows-1252 lacks, and that no text holds.
-_NO_TEXT = re.compile(rb"[\0\x81\x8d\x8f\x90\x9d]")
-# What one stray byte makes of the rest of a UTF-8 file, such as `Ã©` of `é`.
-_TRAIL = re.escape(bytes(range(0x80, 0xC0)).decode("cp1252", "ignore"))
-_MANGLED = re.compile(f"[ÂÃÄÅÎÏÐÑ][{_TRAIL}]|â€|ï»¿|(?:[à-ï][{_TRAIL}]{{2}}){{2}}|[a-z]Ã$|\ufffd")
 _INVISIBLE = re.compile("[\x01-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t ]*[\r\n]', re.IGNORECASE)
 # Apostrophes already there are matched too, so that reading can always remove exactly one.
@@ -146,19 +136,11 @@ def check_names(paths: Iterable[str]) -> None:
             raise HarpError(f"The name {shown} is not UTF-8. Rename the file or its folder.")
 
 
-def legible(names: pd.Series, path: str | Path, *, lines: bool = True) -> pd.Series:
-    """Names that are compared, without invisible marks. A garbled one would pass for another."""
-    odd = [name for name in names.unique() if not (name.isascii() and name.isprintable())]
-    if garbled := next(filter(_MANGLED.search, odd), None):
-        where = f"{path}, line {(names == garbled).idxmax()}" if lines else path
-        others = names[names.isin([name for name in odd if not _MANGLED.search(name)])]
-        cause = f", as line {others.index[0]} may show" if lines and len(others) else ""
-        raise HarpError(
-            f"{where}: {garbled[:60]!r} is garbled. The file mixes UTF-8 with another "
-            f"encoding{cause}. Retype the accented text, and save it as CSV (UTF-8)."
-        )
-    marked = {name: _INVISIBLE.sub("", name).strip() for name in odd if _INVISIBLE.search(name)}
-    return names.replace(marked) if marked else names
+def legible(names: pd.Series) -> pd.Series:
+    """Names without the invisible marks that would make two of them differ."""
+    marked = filter(_INVISIBLE.search, names.unique())
+    cleaned = {name: _INVISIBLE.sub("", name).strip() for name in marked}
+    return names.replace(cleaned) if cleaned else names
 
 
 def some(items: Sequence[str]) -> str:
@@ -191,26 +173,10 @@ def _load(path: str | Path) -> bytes:
 
 
 def _as_utf8(content: bytes, path: str | Path) -> bytes:
-    # No threshold, since a table of symbols and short names is a mess by the measures of prose.
-    matches = from_bytes(
-        content, cp_isolation=_WIDE if b"\0" in content else _NARROW, threshold=math.inf
-    )
-    # Not `best()`, which takes some short tables in UTF-8 for Windows-1252.
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    # One stray NUL can make a table pass for UTF-16, in which it has no line ends left.
-    endless = b"\n" in content and "\n" not in str(match) and "\r" not in str(match)
-    if match is None or content.startswith(_BINARY) or "\0" in str(match) or endless:
-        byte = None if content.startswith(_BINARY) else _NO_TEXT.search(content)
-        where = f" (line {len(content[: byte.end()].splitlines())})" if byte else ""
-        raise HarpError(
-            f"{path} is a spreadsheet, or holds binary data{where}. Save it as CSV (UTF-8)."
-        )
-    if match.encoding == "cp1252" and (word := _GARBLED.search(str(match))):
-        raise HarpError(
-            f"{path} is not UTF-8, and as Windows-1252 it holds {word[0][:40]!r} "
-            f"(line {len(content[: word.end()].splitlines())}). Save it as CSV (UTF-8)."
-        )
-    return str(match).encode()
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if content.startswith(_BINARY) or "\0" in text:
+        raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
+    return text.encode()
 
 
 def _text(content: bytes) -> io.TextIOWrapper:

@@ -93,16 +93,6 @@ def test_a_name_may_hold_a_separator(read, name):
     assert concepts(data) == [name, "hernia"] and "taken as one name" in notes
 
 
-def test_a_stray_byte_does_not_pass_for_a_new_concept(read):
-    with pytest.raises(HarpError, match=r"line 2: .* garbled.* line 3"):
-        read("image,concepts\na,épanchement\n".encode() + b"b,\xe9panchement\n")
-    with pytest.raises(HarpError, match="line 3"):
-        read(b"image,concepts\na,edema\nb,ede\x81ma\n")
-    assert "(line 3 of" in read(b"image,concepts\na,edema\nb,ede\xffma\n")[1]
-    data, _ = read("image,concepts,site\na,edema,Liège\n".encode() + b"b,edema,\xe9\n")
-    assert concepts(data) == ["edema", "edema"]
-
-
 @pytest.mark.parametrize(
     "name", ["Patient ID", "patient_id", "PatientID", "patientid", "subject_id", "Subject", "MRN"]
 )

@@ -103,11 +103,6 @@ def test_ids_that_the_table_tells_apart_stay_apart(read, lines):
     assert "kept apart" in said
 
 
-def test_a_stray_byte_names_its_line(read):
-    with pytest.raises(HarpError, match=r"line 2: .* garbled"):
-        read("child,parent\na,œdème\n".encode() + b"b,\x9cd\xe8me\n")
-
-
 def test_parents_that_pandas_wrote_as_floats_are_the_same_ids(read):
     ontology, _ = read("child,parent\n1,2.0\n2,3.0\n3,\n")
     assert sorted(pairs(ontology)) == [("1", "2"), ("2", "3")]

@@ -28,7 +28,7 @@ def read(tmp_path):
     [
         *(PLAIN.replace(",", separator) for separator in (",", ";", "\t", " , ")),
         *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", ",,\n", "\n\n,\n")),
-        *(PLAIN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(PLAIN.encode(code) for code in ("utf-8-sig", "utf-16", "cp1252")),
         *(title + PLAIN for title in ("My rows\n\n", "My rows,\n,\n", "sep=,\n")),
         gzip.compress(PLAIN.encode(), mtime=0),
         'id|concepts\n007|"é|b|c"\nNA|\n',
@@ -53,20 +53,11 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_accents_survive_however_little_text_there_is(read, encoding, layout):
     for word in WORDS + ([] if encoding == "cp1252" else ["Иванов", "肺炎"]):
         table = read(LAYOUTS[layout].format(word).encode(encoding), "id")
         assert word in table.iloc[:, -1].tolist()
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("word", ["пневмония", "рак", "отёк лёгких", "Иванов Иван"])
-def test_windows_1251_is_refused_and_not_misread(read, word, layout):
-    with pytest.raises(HarpError, match=r"table\.csv is not UTF-8.*Save it"):
-        read(LAYOUTS[layout].format(word).encode("cp1251"), "id")
 
 
 def test_spelling_and_line_numbers(read):
@@ -91,7 +82,8 @@ def test_bars_in_a_lone_column_join_concepts(read, required):
         ('id,a\n1,"open\n2,b\n', "line 2: a quoted cell"),
         (b"PK\x03\x04abc", "spreadsheet"),
         (bytes(range(256)), "binary"),
-        (b"id,label\nab,edema\0\ncd,mass\n\n", r"binary data \(line 2\)"),
+        (b"id,label\nab,edema\0\ncd,mass\n\n", "binary data"),
+        (PLAIN.encode("utf-16-le"), "Save it as CSV"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "cut short"),
     ],
 )

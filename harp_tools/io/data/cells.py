@@ -29,7 +29,7 @@ _PROSE = re.compile(r"[a-z]{3}\.(\s|$)|^no (?!findings?$)|\b(is|are)\b|(\w+ ){8}
 
 def read_cells(column: pd.Series, path: Path, notes: list[str]) -> list[Names | None]:
     """Each row's labels, or None where they are unknown."""
-    column = legible(column, path)
+    column = legible(column)
     first = column.drop_duplicates()
     lines = dict(zip(first, first.index, strict=True))
     vectors = [cell for cell in lines if _VECTOR.fullmatch(cell)]
@@ -58,7 +58,6 @@ def read_cells(column: pd.Series, path: Path, notes: list[str]) -> list[Names | 
         parsed[cell] = names if ours else tuple(n for n in names if fold(n) not in NO_FINDING)
     for mark in ";,":
         _split_at(mark, parsed, lines, path, notes)
-    notes += _near_twins(parsed, lines, path)
     return [None if "?" in (names := parsed[cell]) else names for cell in column.tolist()]
 
 
@@ -136,26 +135,3 @@ def _split_at(
         parsed[cell] = _tidy(
             p for n in parsed[cell] for p in (n.split(mark) if n in names else [n])
         )
-
-
-def _near_twins(parsed: dict[str, Names], lines: dict[str, int], path: Path) -> list[str]:
-    """A stray byte reads as an accented letter or a sign, in or beside a name."""
-    where: dict[str, int] = {}
-    for cell, names in parsed.items():
-        for name in names:
-            where.setdefault(fold(name), lines[cell])
-    if all(map(str.isascii, where)):
-        return []
-    # With the odd character left out, or standing in for one letter.
-    gaps = {n[:i] + "\0" + n[i + 1 :]: n for n in where if n.isascii() for i in range(len(n))}
-    notes = []
-    for name, line in where.items():
-        odd = [i for i, character in enumerate(name) if not character.isascii()]
-        for i in odd if len(odd) <= 3 < len(name) else ():
-            less = name[:i] + name[i + 1 :]
-            if twin := less if less in where else gaps.get(name[:i] + "\0" + name[i + 1 :]):
-                notes.append(
-                    f"{name!r} (line {line} of {path.name}) and {twin!r} (line {where[twin]}) "
-                    "are taken as two concepts. If they are one, spell them alike."
-                )
-    return notes[:5]

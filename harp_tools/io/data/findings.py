@@ -100,7 +100,7 @@ def _flags_win(table: pd.DataFrame, ticked: list[str], column: str) -> bool:
 
 def _from_flags(table: pd.DataFrame, ticked: list[str], free: list[str], path: Path) -> Findings:
     values = flags.read_flags(table, ticked)
-    names = legible(pd.Series(ticked), f"The header of {path}", lines=False).to_numpy(object)
+    names = legible(pd.Series(ticked)).to_numpy(object)
     note = f"With no 'concepts' column, the 0/1 columns are the concepts: {', '.join(ticked)}."
     if (values == flags.BLANK).any():
         note += " Blank and n/a cells count as 0."

@@ -39,7 +39,7 @@ def find_patients(
 ) -> pd.Series | None:
     """Each row's patient: from its column, else from the file names, else its study."""
     if "patient" in roles:
-        return legible(table[roles["patient"]], path)
+        return legible(table[roles["patient"]])
     for name in (roles[role] for role in ("image", "id") if role in roles):
         for pattern in _IN_PATH:
             if re.search(pattern, table[name].iloc[0]):

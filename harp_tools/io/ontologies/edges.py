@@ -64,7 +64,7 @@ def _table(path: Path) -> pd.DataFrame:
             if left & right or table.columns[0] == "parent":  # else roots with two-word names
                 table = pd.DataFrame(pairs, table.index, table.columns, dtype=str)
     for end in _ENDS:
-        table[end] = legible(table[end], path)
+        table[end] = legible(table[end])
     # pandas writes a column of numbers as 2.0 if a root leaves a blank in it.
     if table["child"].str.isdigit().all() and table["parent"].str.fullmatch(r"(\d+\.0)?").all():
         table["parent"] = table["parent"].str.removesuffix(".0")

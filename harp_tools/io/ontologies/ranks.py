@@ -32,7 +32,7 @@ def read_ranks(path: Path) -> pd.DataFrame | None:
     table = table.drop(columns="Unnamed: 0", errors="ignore")  # row numbers from pandas or R
     if len(table.columns) < 2 or not all(map(_RANK.fullmatch, table.columns)):
         return None
-    table = table.apply(legible, args=(path,))
+    table = table.apply(legible)
     readings = _edges(table), _edges(table.iloc[:, ::-1])
     edges = min(readings, key=lambda reading: len(_with_two_parents(reading)))
     if len(doubtful := _with_two_parents(edges)):
