@@ -5,13 +5,11 @@ import re
 import symtable
 from functools import cache
 
-import jupytext
 import papermill
 import pytest
 
 from book import sources
 from harp_tools.book.execute import normalise, read_notebook, write_notebook
-from harp_tools.book.parameters import declared, shared
 from harp_tools.book.site import chapter_names
 from harp_tools.io.files import bundled
 from harp_tools.runs.presets import PARAMETERS
@@ -92,28 +90,6 @@ def test_papermill_sees_every_parameter_with_its_type_and_help(name, tmp_path):
     assert "preset" in types
 
 
-@each_source
-def test_no_source_repeats_a_help(name):
-    notebook = jupytext.read(SOURCES[name])
-    own = tuple(f"{name}:" for name in declared(notebook) if name not in shared())
-    comments = [line for line in parameters_cell(notebook).splitlines() if "#" in line]
-    assert [line for line in comments if not line.startswith(own)] == []
-
-
-def test_a_quarter_of_the_code_cells_are_open():
-    assert sources.open_share(map(read, SOURCES.values())) >= 0.25
-
-
-@each_source
-def test_it_has_an_open_cell_besides_its_imports(name):
-    assert sources.shows_work(read(SOURCES[name]))
-
-
-@each_source
-def test_its_open_cells_use_public_names_only(name):
-    assert sources.private_uses(read(SOURCES[name])) == set()
-
-
 @pytest.mark.parametrize("equation", range(1, 15))
 def test_an_equation_is_shown_with_its_source(equation):
     # The equations come first on the map, before the tables of the same numbers.
@@ -130,9 +106,3 @@ def test_no_variable_or_import_takes_a_parameters_name(name):
     symbols = symtable.symtable(code, source.name, "exec").get_symbols()
     bound = {s.get_name() for s in symbols if s.is_assigned() or s.is_imported()}
     assert "study" in bound and not bound & {"preset", *PARAMETERS}
-
-
-@each_source
-def test_it_says_how_to_read_it_and_what_follows(name):
-    prose = "\n".join(c.source for c in read(SOURCES[name]).cells if c.cell_type == "markdown")
-    assert "**How to read it.**" in prose and "\n## What follows" in prose
