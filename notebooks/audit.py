@@ -71,7 +71,7 @@ result = audit(
 # ## Is the concept compact?
 #
 # **Atoms to inspect** is the fewest selective atoms that reach 85% of the dense probe's margin over
-# chance; [the next chapter](anchored.ipynb) says more.
+# chance; [the anchored dictionary's chapter](anchored.ipynb) says more.
 #
 # **How to read it.** Each line is a finding. It is compact if its CFS is well below the random sets',
 # and inspectable if a few atoms reach an AUROC near the reference's.

@@ -7,12 +7,19 @@
 # ---
 
 # %% [markdown]
-# # Do atom-level prototypes collapse?
+# # Is it the metric, or the granularity?
+#
+# HARP differs from its baseline in two ways at once: it aligns samples rather than atoms, and it
+# measures Poincaré rather than Euclidean distance. Anyone who builds on it needs to know which change
+# to keep. The paper argues that the two interact, because its atom-level method collapses in the ball.
+# We look for that collapse first, and then cross the two changes directly.
+#
+# ## Do atom-level prototypes collapse?
 #
 # The atom-level methods pull each atom's projection towards its nearest concept. $H(\phi)$ is the
 # entropy, in nats, of that assignment: 0 when all atoms share one concept. The paper reports this
-# collapse for the Poincaré variant, as evidence that metric and granularity interact, and leaves the
-# Euclidean variant's entropy blank. We follow both from before the first step.
+# collapse for the Poincaré variant, and leaves the Euclidean variant's entropy blank. We follow both
+# from before the first step.
 #
 # ```{literalinclude} ../../harp_core/training.py
 # :pyobject: assignment_entropy
@@ -21,8 +28,6 @@
 # Our head $\pi$ starts small, so every atom starts near the origin, and may share one concept before
 # any training. That is our choice, not the paper's. So we also start the head large enough to scatter
 # the atoms over the ball.
-#
-# It matters because the collapse is the paper's reason to align whole codes instead of atoms.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -41,6 +46,9 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
+import numpy as np
+
+from harp_core import losses, metrics
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.assignments import assignments
 
@@ -127,17 +135,19 @@ contrast = [
     )
     if ends[curved.label] < COLLAPSED <= ends[flat.label]
 ]
-excuse = (
-    "From this start the baseline is collapsed at step 0, so it cannot show whether the metric "
-    "matters, and it may be a weaker baseline than the paper's."
-) * (study.value("table-5-atoms", "entropy_start", method="Atom Euclidean") < COLLAPSED)
+caveat = ""
+if study.value("table-5-atoms", "entropy_start", method="Atom Euclidean") < COLLAPSED:
+    caveat = (
+        "From this start the baseline is collapsed at step 0, so it cannot show whether the metric "
+        "matters, and it may be a weaker baseline than the paper's."
+    )
 study.say(f"""
     The Poincaré variant's entropy is {entropy("entropy_start", "Atom Poincaré")} before any
     training and {entropy("entropy", "Atom Poincaré")} after it. The Euclidean baseline's is
     {entropy("entropy_start", "Atom Euclidean")} and {entropy("entropy", "Atom Euclidean")}.
     The Poincaré variant's CFS is
     {relative(cfs["Atom Poincaré"], cfs["Atom Euclidean"])} the Euclidean one's and
-    {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's. {excuse}
+    {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's. {caveat}
 
     From the widest start, the Poincaré variant ends at **{entropy("entropy", "Atom Poincaré, start 3")}**
     and the Euclidean one at **{entropy("entropy", "Atom Euclidean, start 3")}**; before training they stood at
@@ -149,13 +159,116 @@ study.say(f"""
 # In either geometry the head can drive its loss to zero by sending every atom to one concept,
 # without changing the dictionary. So collapse is a minimum of the prototype loss in both. Whether
 # training reaches it depends on the start, and can depend on the metric, as the paper argues.
+#
+# A collapsed head asks nothing of the dictionary, so an atom-level method can be a plain dictionary
+# under another name. That is why the tables show the plain dictionary beside the paper's baseline.
 
 # %% tags=["remove-input"]
 study.check("table-5-atoms")
+
+# %% [markdown]
+# ## The two-by-two
+#
+# A collapse in one cell is indirect evidence, and the paper names the full two-by-two as its main
+# gap. Here are [all four cells](objective.ipynb), at the same weight $\lambda_s$.
+
+# %%
+cells = ["atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
+study.train(["plain", *cells])
+study.score("factorial", ["plain", *cells], "cfs", "dw")
+
+# %% [markdown]
+# **How to read it.** Each cell changes one factor from its neighbours. If only the granularity
+# mattered, the two sample-level lines would agree; if only the metric, the two Poincaré lines. The
+# second table turns the four cells into effects, where a negative value is a lower CFS.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "factorial",
+    [*CFS, "dw"],
+    "The four cells, and the plain dictionary. The paper has no such table.",
+)
+
+
+# %%
+def log_cfs(run):
+    return np.log(np.nanmean(metrics.cfs(run.codes, run.labels[:, run.concepts])))
+
+
+runs = [study.runs(cell) for cell in cells]
+logs = [[run.replicates(log_cfs) for run in by_seed] for by_seed in runs]
+contrasts = {
+    "Samples, against atoms": (-0.5, -0.5, 0.5, 0.5),
+    "Poincaré, against Euclidean": (-0.5, 0.5, -0.5, 0.5),
+    "Interaction": (1, -1, -1, 1),
+}
+every = [run for by_seed in runs for run in by_seed]
+for label, signs in contrasts.items():
+    effect = np.expm1(np.tensordot(signs, logs, 1))  # a ratio of geometric means, less 1
+    study.record("effects", "effect", effect, runs=every, method=label, **every[0].where)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "effects",
+    ["effect"],
+    "Main effects, averaged over the other factor. The interaction is how much more the Poincaré "
+    "metric changes CFS for samples than for atoms.",
+    rows={"method": "Contrast"},
+)
+
+# %% [markdown]
+# ## At equal strength
+#
+# Squared Poincaré distances are many times larger than Euclidean ones, so the same $\lambda_s$ pulls
+# harder in the ball. To separate the metric from its scale, we raise the Euclidean weight until the
+# two alignment terms are equal at the first training step.
+
+
+# %%
+def first_loss(method):
+    _, mu, mask, c = study.run(method, split="train").targets
+    return losses.sample(0 * mu, mu, mask, c).item()  # a small head puts every row at the origin
+
+
+ratio = first_loss("harp") / first_loss("sample-euclidean")
+matched = float(f"{study.preset.lambda_s * ratio:.2g}")
+extra = arm("sample-euclidean", "Sample Euclidean, matched", lambda_s=matched)
+study.train(extra)
+study.score("matched", [extra, "harp"], "cfs")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "matched", CFS, f"Sample-level alignment at equal strength: a Euclidean λ_s of {matched:g}."
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.6)
+records = study.records(["factorial", "matched"], metric="cfs").drop_duplicates("method")
+plots.dots(axes, records)
+study.figure(
+    figure,
+    "CFS in each cell, with 95% intervals over patients and seeds.",
+    "Dot plot of CFS for each method.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+cfs = records.set_index("method")["value"]
+study.say(f"""
+    Aligning samples rather than atoms changes CFS by
+    {study.text("effects", "effect", method="Samples, against atoms")}, and the Poincaré metric by
+    {study.text("effects", "effect", method="Poincaré, against Euclidean")}. At the same weight,
+    HARP's CFS is {relative(cfs["HARP"], cfs["Sample Euclidean"])} the sample-Euclidean cell's; at
+    the same strength, it is {relative(cfs["HARP"], cfs[extra.label])}.
+""")
+
+# %% tags=["remove-input"]
+study.check("factorial", "effects", "matched")
 study.save()
 
 # %% [markdown]
 # ## What follows
 #
-# A collapsed head asks nothing of the dictionary, so an atom-level method can be a plain dictionary
-# under another name. That is why the tables show the plain dictionary beside the paper's baseline.
+# The paper argues for an interaction: the ball should help samples, and harm atoms. The interaction
+# line tests that at equal weights, and the matched line tests whether the ball's help is only a
+# stronger pull. Neither says that the reports are the cause, which is [the controls'](controls.ipynb)
+# question.

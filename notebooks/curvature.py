@@ -9,11 +9,11 @@
 # %% [markdown]
 # # Does curvature trade retrieval for compactness?
 #
-# The paper finds that raising $c$ lowers both CFS and DW@10. It embeds the ontology once, yet the
-# ball's radius is $1/\sqrt c$, so the frozen points must somehow be moved. We rescale them, and
-# also embed afresh at each $c$.
+# The paper finds that raising $c$ lowers both CFS and DW@10. If so, one number would let a user
+# choose between compact codes and good retrieval.
 #
-# If so, one number would let a user choose between compact codes and good retrieval.
+# The paper embeds the ontology once, yet the ball's radius is $1/\sqrt c$, so the frozen points must
+# somehow be moved. We rescale them, and also embed afresh at each $c$.
 
 # %% tags=["remove-cell"]
 from typing import Optional

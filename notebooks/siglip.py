@@ -14,12 +14,11 @@
 # which is a quarter as wide and has seen no text. Here the features are the same layer of SigLIP
 # {cite:p}`zhai2023`, a
 # vision–language model with BiomedCLIP's architecture but **no medical training**, on OpenI's
-# frontal images. The dictionary has the paper's size, and so fewer atoms than features.
+# frontal images. The dictionary has the paper's size, and so fewer atoms than features. If the book's
+# small effect came from its narrow, text-blind encoder, it should grow here.
 #
 # This chapter always uses that bundled set and the chest ontology, and 2,048 atoms unless you give `atoms`.
 # The other settings are the preset's.
-#
-# If the book's small effect came from its narrow, text-blind encoder, it should grow here.
 
 # %% tags=["remove-cell"]
 from typing import Optional

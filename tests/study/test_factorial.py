@@ -8,7 +8,7 @@ from harp_tools.study.manifest import read_manifest, select
 
 
 def test_the_effects_are_ratios_of_the_four_cells():
-    frame = read_manifest(bundled("book", "results", "factorial", "manifest.csv"))
+    frame = read_manifest(bundled("book", "results", "collapse", "manifest.csv"))
 
     def by_seed(table, metric, method):
         return select(frame, by_seed=True, table=table, metric=metric, method=method)[
