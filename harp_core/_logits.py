@@ -14,23 +14,21 @@ from harp_core._blocks import Matrix
 #: On the gradient of the mean log-loss.
 TOLERANCE = 1e-6
 Fits = Iterator[tuple[np.ndarray, np.ndarray]]
+OnFit = Callable[[int], object] | None
 
 
-def one_by_one(
-    x: Matrix, y: np.ndarray, penalties: Iterable[float], done: Callable[[int], object]
-) -> Fits:
+def one_by_one(x: Matrix, y: np.ndarray, penalties: Iterable[float], on_fit: OnFit) -> Fits:
     models = [LogisticRegression(solver="newton-cg", tol=TOLERANCE, warm_start=True) for _ in y.T]
     for penalty in penalties:
         for model, label in zip(models, y.T, strict=True):
             model.set_params(C=1 / (penalty * len(y))).fit(x, label)
-            done(1)
+            if on_fit is not None:
+                on_fit(1)
         weight = np.concatenate([model.coef_ for model in models]).T
         yield weight, np.concatenate([model.intercept_ for model in models])
 
 
-def all_at_once(
-    x: Matrix, y: np.ndarray, penalties: Iterable[float], done: Callable[[int], object]
-) -> Fits:
+def all_at_once(x: Matrix, y: np.ndarray, penalties: Iterable[float], on_fit: OnFit) -> Fits:
     """A large dense x is slower to read than to multiply, so each pass serves every label."""
     loss = _Loss(x, y)
     start = np.zeros((y.shape[1], x.shape[1] + 1))
@@ -42,9 +40,10 @@ def all_at_once(
         flat = optimize.minimize(
             loss, flat, (penalty,), "trust-ncg", jac=True, hessp=loss.curvature, options=options
         ).x
-        done(y.shape[1])
-        found = flat.reshape(start.shape)
-        yield found[:, :-1].T, found[:, -1] * loss.unit
+        if on_fit is not None:
+            on_fit(y.shape[1])
+        table = flat.reshape(start.shape)
+        yield table[:, :-1].T, table[:, -1] * loss.unit
 
 
 class _Loss:

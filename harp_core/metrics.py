@@ -1,8 +1,10 @@
 """Fragmentation, reconstruction and retrieval (HARP section 4.1)."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import torch
-from scipy import sparse, special
+from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, losses, poincare
@@ -25,6 +27,9 @@ __all__ = [
     "target_explained",
 ]
 
+#: An atom that fires on more than this share of the rows is always on.
+ALWAYS_ON = 0.5
+
 
 def checked_codes(codes: Matrix) -> sparse.csr_array:
     """(n, d) codes as a sparse matrix, if equation 10 makes sense on them."""
@@ -41,18 +46,54 @@ def activation_mass(codes: Matrix, labels: Matrix) -> np.ndarray:
     return (sparse.csr_array(labels.T, dtype=np.float64) @ checked_codes(codes)).toarray()
 
 
-def effective_atoms(mass: np.ndarray) -> np.ndarray:
-    """exp(entropy) over the last axis, equations 10 to 12; NaN where there is no mass."""
-    total = mass.sum(axis=-1, keepdims=True)
+def effective_atoms(mass: Matrix) -> np.ndarray:
+    """exp(entropy) over the last axis of dense or sparse mass; NaN where there is none."""
+    table = sparse.csr_array(mass.reshape(-1, mass.shape[-1]))  # a zero adds nothing to entropy
+    total = table.sum(axis=1)
     # The paper's ε would score a concept that never fires as 1, the best score there is.
-    p = mass / np.where(total > 0, total, np.nan)  # equation 10
-    entropy = special.entr(p).sum(axis=-1)  # equation 11: -Σ p log p
-    return np.exp(entropy)  # equation 12
+    total = np.where(total > 0, total, np.nan)
+    p = table.data / total.repeat(np.diff(table.indptr))  # equation 10
+    entropy = _with_values(table, -p * np.log(np.where(p > 0, p, 1))).sum(axis=1)  # equation 11
+    scores = np.where(total > 0, np.exp(entropy), np.nan)  # equation 12
+    return scores.reshape(mass.shape[:-1])[()]
+
+
+def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
     """(V,) CFS_v of (n, d) codes and (n, V) labels of 0 and 1, equation 12. NaN means undefined."""
     return effective_atoms(activation_mass(codes, labels))
+
+
+def cfs_replicates(mass: Matrix, left_out: Iterable[Matrix]) -> np.ndarray:
+    """(1 + G, V) CFS of (V, d) mass, then of what remains without each of G parts of it.
+
+    Mass adds over rows, so the replicates of a jackknife cost one pass over the rows together.
+    """
+    whole = sparse.csr_array(mass).sorted_indices()
+    replicates, places = [effective_atoms(whole)], _flat_places(whole)
+    for part in map(sparse.csr_array, left_out):
+        rest = whole.data.copy()
+        rest[np.searchsorted(places, _flat_places(part))] -= part.data
+        rest[rest <= 1e-6 * whole.data] = 0  # rounding must not pass for activation
+        replicates.append(effective_atoms(_with_values(whole, rest)))
+    return np.stack(replicates)
+
+
+def _flat_places(matrix: sparse.csr_array) -> np.ndarray:
+    """Where each stored value would lie in the flattened matrix."""
+    starts = np.arange(matrix.shape[0], dtype=np.int64) * matrix.shape[1]
+    return starts.repeat(np.diff(matrix.indptr)) + matrix.indices
+
+
+def random_sets(
+    labels: sparse.csr_array, patients: np.ndarray, views: np.ndarray | None, draws: int, seed: int
+) -> Iterator[sparse.csr_array]:
+    """The null's (n, V) labels: at each draw, every patient takes another patient's."""
+    rng = np.random.default_rng(seed)
+    return (labels[permute_patients(patients, rng, views)] for _ in range(draws))
 
 
 def cfs_null(
@@ -68,9 +109,9 @@ def cfs_null(
 
     With (n,) `views`, each set also has the concept's number of rows of each view.
     """
-    rng, labels, codes = np.random.default_rng(seed), label_matrix(labels), checked_codes(codes)
+    labels, codes = label_matrix(labels), checked_codes(codes)
     patients = np.arange(labels.shape[0]) if patients is None else patients
-    dealt = (labels[permute_patients(patients, rng, views)] for _ in range(draws))
+    dealt = random_sets(labels, patients, views, draws, seed)
     return np.stack([cfs(codes, sets) for sets in dealt])
 
 
@@ -88,13 +129,14 @@ def cfs_at_size(
     CFS rises with the rows that it pools, so sets of unequal size compare fairly only this way.
     """
     rng, labels, codes = np.random.default_rng(seed), label_matrix(labels), checked_codes(codes)
-    members, patients = sparse.lil_array(labels.T).rows, np.unique(patients, return_inverse=True)[1]
+    patients = np.unique(patients, return_inverse=True)[1]
+    members = [
+        np.array(rows if len(rows) >= size else [], int) for rows in sparse.lil_array(labels.T).rows
+    ]
     scores = []
     for _ in range(draws):
         rank = rng.permutation(len(patients))[patients]
-        kept = [
-            sorted(rows, key=rank.__getitem__)[: size * (len(rows) >= size)] for rows in members
-        ]
+        kept = [rows[np.argsort(rank[rows], kind="stable")[:size]] for rows in members]
         scores.append(cfs(codes, membership(kept, len(patients)).T))
     return np.stack(scores)
 
@@ -117,6 +159,14 @@ def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
     wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
     pairs = positives * (count - positives)
     return wins / np.where(pairs, pairs, np.nan)
+
+
+def best_atom(codes: Matrix, labels: Matrix, held_out: sparse.csr_array) -> np.ndarray:
+    """(n, V) held-out activations of each concept's atom with the best AUROC on `codes`."""
+    codes = checked_codes(codes)
+    atoms = np.union1d(codes.indices, [0])  # dead atoms all tie, so they need not be ranked
+    best = np.nan_to_num(atom_aurocs(codes[:, atoms], labels)).argmax(axis=1)
+    return held_out[:, atoms[best]].toarray()
 
 
 def _midranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def logistic(
     values /= scale
     solve = _logits.all_at_once if together else _logits.one_by_one
     fits: list[tuple[float, Linear]] = []
-    for weight, bias in solve(x, y, PENALTIES, on_fit or int):
+    for weight, bias in solve(x, y, PENALTIES, on_fit):
         fit = Linear(weight / scale, bias - shift @ (weight / scale))
         fits.append((-special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean(), fit))
         if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
@@ -90,3 +90,11 @@ def auroc(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     pairs = positives * (len(labels) - positives)
     wins = (rankdata(scores, axis=0) * labels).sum(axis=0) - positives * (positives + 1) / 2
     return wins / np.where(pairs, pairs, np.nan)
+
+
+def mean_auroc(aurocs: np.ndarray) -> np.ndarray:
+    """(1 + G,) means of (1 + G, L) AUROCs, each over the same labels.
+
+    A replicate that loses all of a label's positives keeps that label's full-sample AUROC.
+    """
+    return np.where(np.isnan(aurocs), aurocs[0], aurocs).mean(axis=1)

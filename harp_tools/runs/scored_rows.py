@@ -68,8 +68,8 @@ class ScoredRows:
         return np.array([probes.auroc(scores[keep], truth[keep]) for keep in self.masks])
 
     def macro_auroc(self, scores: np.ndarray, concepts: Sequence[int]) -> np.ndarray:
-        """(1 + G,) means of those."""
-        return mean_auroc(self.aurocs(scores, concepts))
+        """(1 + G,) AUROC of the concepts' (n, L) scores, as a mean over the concepts."""
+        return probes.mean_auroc(self.aurocs(scores, concepts))
 
     def codes(self, dictionary: Dictionary) -> sparse.csr_array:
         return dictionary.encode(self.data.features, self.rows)
@@ -84,11 +84,3 @@ class ScoredRows:
             return sampling.supported(self.labels, min_support)
         except HarpError as error:
             raise HarpError(f"{self.data.title}, {self.split} rows: {error}") from None
-
-
-def mean_auroc(aurocs: np.ndarray) -> np.ndarray:
-    """(1 + G,) means of (1 + G, L) AUROCs, each over the same labels.
-
-    A replicate that loses all of a label's positives keeps that label's full-sample AUROC.
-    """
-    return np.where(np.isnan(aurocs), aurocs[0], aurocs).mean(axis=1)

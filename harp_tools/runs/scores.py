@@ -24,12 +24,13 @@ def cfs_with_controls(
     """Each concept's CFS with its jackknife replicates and its null, and the atoms that fire."""
     codes = metrics.checked_codes(codes)
     rates, masks = metrics.firing_rates(codes), stats.jackknife_masks(patients)
+    left_out = (metrics.activation_mass(codes[~kept], labels[~kept]) for kept in masks[1:])
     null = metrics.cfs_null(codes, labels, patients=patients, views=views, draws=draws)
     return {
-        "cfs": np.array([metrics.cfs(codes[keep], labels[keep]) for keep in masks]),
+        "cfs": metrics.cfs_replicates(metrics.activation_mass(codes, labels), left_out),
         "cfs_null": null.mean(axis=0),
         "live": (rates > 0).sum(),
-        "always_on": (rates > 0.5).sum(),
+        "always_on": (rates > metrics.ALWAYS_ON).sum(),
     }
 
 
@@ -65,8 +66,8 @@ def best_atom(codes: Sequence[Any], train: ScoredRows, test: ScoredRows, least: 
     `codes` holds the training rows' first, and the test rows' last.
     """
     concepts = test.supported(least)
-    best = np.nan_to_num(metrics.atom_aurocs(codes[0], train.labels[:, concepts])).argmax(axis=1)
-    return test.macro_auroc(codes[-1][:, best].toarray(), concepts.tolist())
+    activations = metrics.best_atom(codes[0], train.labels[:, concepts], codes[-1])
+    return test.macro_auroc(activations, concepts.tolist())
 
 
 def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:

@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from harp_core import HarpError, stats
+from harp_core.probes import mean_auroc
 from harp_tools.render.columns import COLUMNS, Column
 from harp_tools.runs import scores
 from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.probed import Task, probe
-from harp_tools.runs.scored_rows import ScoredRows, mean_auroc
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.runs.scores import macro
 from harp_tools.study.manifest import Manifest
 from harp_tools.study.result import Result

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
+from scipy.stats import entropy
 
 from harp_core import HarpError, metrics, sampling
 from harp_core._blocks import CHUNK
@@ -148,3 +149,25 @@ def test_a_concept_that_is_only_a_view_is_not_below_a_null_that_keeps_views():
     codes, labels = np.eye(2)[views], ((views == 0) & (np.arange(200) < 80))[:, None]
     assert metrics.cfs(codes, labels) == 1 and metrics.cfs_null(codes, labels).min() > 1.8
     np.testing.assert_allclose(metrics.cfs_null(codes, labels, views=views), 1)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_replicates_are_the_cfs_of_the_rows_that_remain(kind):
+    rng = np.random.default_rng(0)
+    codes = rng.random((60, 40)) * (rng.random((60, 40)) < 0.1)
+    labels = rng.random((60, 3)) < [0.5, 0.2, 0]
+    labels[0, 2] = codes[0, 0] = 1  # a concept that one replicate loses whole
+    groups = np.arange(60) % 5 == np.arange(5)[:, None]
+    parts = (kind(labels[gone].T @ codes[gone]) for gone in groups)
+    replicates = metrics.cfs_replicates(kind(labels.T @ codes), parts)
+    masses = [labels[kept].T @ codes[kept] for kept in (np.ones(60, bool), *~groups)]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(replicates, np.exp(entropy(masses, axis=-1)))
+    assert np.isnan(replicates).sum() == 1
+
+
+def test_the_best_atom_is_chosen_without_the_held_out_rows():
+    codes = np.array([[0, 0, 2, 1], [0, 0, 3, 0], [0, 0, 0, 2], [0, 0, 1, 3]])
+    labels = np.array([[1, 0], [1, 0], [0, 1], [0, 1]])
+    held_out = sparse.csr_array([[9, 8, 7, 6]])
+    assert metrics.best_atom(codes, labels, held_out).tolist() == [[7, 6]]

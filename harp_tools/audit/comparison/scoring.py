@@ -7,7 +7,7 @@ from scipy import sparse
 
 from harp_core import metrics, stats
 from harp_core.dictionary import Dictionary
-from harp_core.probes import auroc
+from harp_core.probes import auroc, mean_auroc
 from harp_tools.audit import fragmentation, patients, probing
 from harp_tools.audit.codes import Codes, check_codes
 from harp_tools.audit.comparison.entrants import Entrant, open_entrant
@@ -18,7 +18,6 @@ from harp_tools.audit.rows import choose_rows
 from harp_tools.io.data import Data
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.progress import Progress
-from harp_tools.runs.scored_rows import mean_auroc
 
 
 class Cohort(NamedTuple):

@@ -10,9 +10,10 @@ from scipy.stats import rankdata
 from harp_core import inspection, stats
 from harp_core._blocks import chunks
 from harp_core.anchors import fit_anchors
+from harp_core.probes import mean_auroc
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.lab import Arm, Lab, Run
-from harp_tools.runs.scored_rows import ScoredRows, mean_auroc
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study

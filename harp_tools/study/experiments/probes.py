@@ -1,9 +1,9 @@
 """What frames the probes of the codes: a ceiling, a floor, and each label (HARP section 4.4)."""
 
+from harp_core.probes import mean_auroc
 from harp_core.stats import delong
 from harp_tools.runs.lab import Arm
 from harp_tools.runs.probed import Task, probe
-from harp_tools.runs.scored_rows import mean_auroc
 from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import enter, sources
