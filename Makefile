@@ -11,7 +11,7 @@ NO_GPU := CUDA_VISIBLE_DEVICES=
 PYTEST := $(NO_GPU) OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations=30
 
-.PHONY: read book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update lint nbval
+.PHONY: read book test verify test-gpu test-lowest test-timm test-quickumls test-peers bench fuzz quick update long lint nbval
 # nbval must come after the build, which fills the run cache.
 .NOTPARALLEL:
 .DEFAULT_GOAL := book
@@ -101,6 +101,15 @@ bench-%: $(PEERS)/.installed
 # As `book`, and refresh the committed chapters and their results.
 update: $(READY)
 	$(NO_GPU) $(BIN)/harp reproduce --update
+
+# Rerun the experiments that are too slow for every build, store their figures, and publish them.
+LONG ?= readings positive
+long: $(READY)
+	$(NO_GPU) $(BIN)/harp reproduce $(LONG) -p long true --out _build-long --overwrite
+	commit=$$(git describe --always --dirty --exclude '*') && for name in $(LONG); do \
+		cp _build-long/results/$$name/manifest.csv book/long/$$name.csv && \
+		echo "make long at commit $$commit" > book/long/$$name.txt; done
+	$(NO_GPU) $(BIN)/harp reproduce $(LONG) --update
 
 lint: $(READY)
 	$(BIN)/ruff check .

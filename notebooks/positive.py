@@ -7,7 +7,13 @@
 # ---
 
 # %% [markdown]
-# # Could HARP have worked here?
+# # Would we see the effect if it were there?
+#
+# A small effect could be the fault of the features, or of our instruments. This chapter first runs HARP
+# where the features do predict its targets, and then [tests the instruments](#are-the-instruments-sound)
+# where the answer is known.
+#
+# ## Could HARP have worked here?
 #
 # HARP can only gather a concept if the image's features say something about its report. Where they
 # do not, real targets are as good as random, and a control must look like the method.
@@ -24,13 +30,13 @@
 # ```
 #
 # Our hypothesis, from pilots: HARP has an effect of its own where target explained is high, and only
-# a side effect where it is not. If real and shuffled targets look alike on this page too, it is wrong.
+# a side effect where it is not. If real and shuffled targets look alike here too, it is wrong.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain, signed
+from harp_tools.study.display.prose import listed, plain, relative, signed
 from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence, lowers
 from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
@@ -42,22 +48,34 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.csv.
 strengths: list[float] = [0.125, 0.25, 0.5]  # The planted signal's length, as a share of a row's.
+long: bool = False  # Train on the planted signal, in place of showing its stored figures.
 
 # %%
+import numpy as np
+import pandas as pd
+
+from harp_core._blocks import CHUNK, standardisation
+from harp_tools.explain.labelled import Labelled
+from harp_tools.io.files import cache_folder, digest, write_json
+from harp_tools.io.outputs import Output
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.positive import on_classes, with_signal
+from harp_tools.study.experiments import planted
+from harp_tools.study.experiments.planted import Trick, World
 
 study = Study("positive", globals())
 
 # %% [markdown]
-# ## Photographs under their own hierarchy
+# ### Photographs under their own hierarchy
 #
 # These are real features, of real images whose classes they predict well. Each row's target is its
 # class's place in the embedded hierarchy. Nothing else changes, except that τ falls to the size of a
 # class.
 
 # %%
-photos = on_classes(study, classes)
+task = Labelled.load(classes, seed=study.preset.seed)
+smallest = np.unique(task.classes[task.rows("test")], return_counts=True)[1].min()
+least = min(int(smallest), study.preset.min_support)
+photos = study.variant(data=classes, ontology=task.source, min_support=least, external=())
 unaligned, harp, shuffled = arm("plain"), arm("harp"), arm("harp", control="shuffled")
 aligned = [harp, shuffled, arm("harp", control="rewired")]
 photos.score("classes", [unaligned, *aligned])
@@ -93,27 +111,57 @@ study.say(
 study.say(f"""
     By [the verdicts' rules](claims.ipynb), with the plain dictionary as the baseline, the direction
     **{direction}**. The labels as its cause: **{labels}**. The hierarchy as its cause:
-    **{hierarchy}**. {LEGEND * any(a.fragile for a in (direction, labels, hierarchy))}
+    **{hierarchy}**. {LEGEND if any(a.fragile for a in (direction, labels, hierarchy)) else ""}
 """)
 
 # %% tags=["remove-input"]
 study.check("classes")
 
 # %% [markdown]
-# ## Radiographs with a planted signal
+# ### Radiographs with a planted signal
 #
 # **This section is SEMI-SYNTHETIC.** Each concept gets one random direction, which is added to the
 # features of the rows that have it. The rows, reports and ontology stay real. At strength 0 the
 # features are untouched.
 
+
 # %%
-for strength in (0, *strengths):
-    corpus = with_signal(study, strength) if strength else study
-    item = f"{strength:g}"
-    arms = [arm("plain", item=item), *(arm("harp", control=c, item=item) for c in ("", "shuffled"))]
-    corpus.score("signal", arms)
-    corpus.compare("signal", arms[1:], against=arms[0])
-    corpus.compare("gain", arms[1], against=arms[2])
+def with_signal(study, strength):
+    """The study on a copy of its data, with directions `strength` times as long as a centred row."""
+    source, labels = study.data, study.data.labels(study.ontology).matrix
+    count, width = source.features.shape
+    length = standardisation(source.features, source.select("train"), centre=True)[1] * width**0.5
+    drawn = np.random.default_rng(0).normal(size=(labels.shape[1], width))
+    signals = strength * (drawn / np.linalg.norm(drawn, axis=1, keepdims=True) * length)
+
+    # In the cache, which a cluster's workers share. Numbers stand in for any restricted id.
+    folder = cache_folder() / "signals" / digest([source.fingerprint, strength])
+    with Output(folder, "data").folder() as draft:
+        copy = np.lib.format.open_memmap(draft / "features.npy", "w+", np.float32, (count, width))
+        for start in range(0, count, CHUNK):
+            block = slice(start, start + CHUNK)
+            copy[block] = source.features[block] + labels[block] @ signals
+        copy.flush()
+        rows = pd.DataFrame({"patient": source.patients, "split": source.split})
+        rows["view"] = source.views
+        rows["concepts"] = ["?" if row is None else "|".join(row) for row in source.concepts]
+        rows.to_csv(draft / "rows.csv", index_label="id")
+        if source.unreadable:
+            pd.DataFrame({"id": source.unreadable}).to_csv(draft / "unreadable.csv", index=False)
+        about = {"title": f"{source.title}, SEMI-SYNTHETIC", "encoder": source.encoder}
+        write_json(draft / "features.json", about)
+    return study.variant(data=folder, external=())
+
+
+# %%
+if not study.recall("signal", "gain"):
+    for strength in (0, *strengths):
+        corpus, item = with_signal(study, strength) if strength else study, f"{strength:g}"
+        unaligned = arm("plain", item=item)
+        harp, shuffled = (arm("harp", control=c, item=item) for c in ("", "shuffled"))
+        corpus.score("signal", [unaligned, harp, shuffled])
+        corpus.compare("signal", [harp, shuffled], against=unaligned)
+        corpus.compare("gain", harp, against=shuffled)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 note = f"SEMI-SYNTHETIC above strength 0: {study.data.title} with a planted signal."
@@ -130,15 +178,15 @@ study.table(
 gains = study.records("gain", metric="cfs_change").set_index("item")
 explained = study.records(["signal", "classes"], metric="target_explained", method="HARP")
 gains["explained"] = explained.set_index("item")["value"]
-planted = gains.drop("")
+signal = gains.drop("")
 figure, axes = plots.canvas()
 for part, label, drawn in (
-    (planted, f"{study.data.title}; SEMI-SYNTHETIC above strength 0", plots.style("HARP")),
+    (signal, f"{study.data.title}; SEMI-SYNTHETIC above strength 0", plots.style("HARP")),
     (gains.loc[[""]], title, {"color": plots.PALETTE[1], "marker": "s"}),
 ):
     spans = [part["high"] - part["value"], part["value"] - part["low"]]
     axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
-for item, row in planted.iterrows():
+for item, row in signal.iterrows():
     axes.annotate(item, (row["explained"], -row["value"]), (6, -11), textcoords="offset points")
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
@@ -157,7 +205,7 @@ lines = [
     f"- At strength {item}, target explained is {signed(row['explained'], '.2f')}, and real targets change CFS "
     f"by {study.text('gain', 'cfs_change', item=item)} from shuffled ones "
     f"({study.interval('gain', 'cfs_change', item=item)})."
-    for item, row in planted.iterrows()
+    for item, row in signal.iterrows()
 ]
 study.say("\n".join(lines))
 learnt, clear = gains["explained"] > 0, gains["high"] < 0
@@ -166,13 +214,13 @@ study.say(f"""
     {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of
     the other {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
     {-gains["value"].min():.1%}, and along the planted strengths it
-    {"grows" if planted["value"].is_monotonic_decreasing else "does not grow steadily"} with target
+    {"grows" if signal["value"].is_monotonic_decreasing else "does not grow steadily"} with target
     explained. So that measure tells whether HARP can have an effect of its own, and says little about
     its size.
 """)
 
 # %% [markdown]
-# ## What follows, if you hold MIMIC-CXR
+# ### What follows, if you hold MIMIC-CXR
 #
 # [`harp train`](../training.md) prints target explained for your dictionary. The curve is a **rough
 # guide** to what real targets may then gain over shuffled ones. It comes from one planted signal,
@@ -181,4 +229,198 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("signal", "gain")
+
+# %% [markdown]
+# ## Are the instruments sound?
+#
+# On real images nobody knows how fragmented a concept truly is, so a small difference between
+# methods could be the fault of our pipeline, and a large one the fault of the score. **Everything from
+# here on is SYNTHETIC**: it tests the instruments, and says nothing about radiographs.
+#
+# In a planted world, each concept is carried by $F$ known atoms. A patient has one concept and two
+# rows, which share one of its atoms. Each row adds two of $B$ background atoms, which together
+# weigh as much, and noise. Half of a concept's mass thus lies on $F$ atoms and half on $B$, and with
+# many patients its true score is
+#
+# $$\mathrm{CFS} = 2\sqrt{FB}.$$
+#
+# The book's plain dictionary is trained on half of the patients and scored on the rest, by the same
+# code as in the other chapters. It sees neither the labels nor the planted atoms.
+
+# %%
+worlds = [World(1), World(2), World(4), World(8)]  # by F
+planted.fragmentation(study, "planted", worlds)  # trains on each, and scores
+
+# %% [markdown]
+# **How to read it.** The measured CFS should follow the true one as $F$ grows.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+note = "SYNTHETIC: features made from a known dictionary."
+study.table(
+    "planted",
+    ["cfs_true", "cfs", "cfs_null", "live", "fvu", "recovered"],
+    "SYNTHETIC. Held-out CFS of the learnt codes, beside that of the planted codes.",
+    rows={"item": "F"},
+    note=f"{note} An atom is recovered when a live one has a cosine of {planted.MATCH} or more "
+    "with it.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas(height=2.9)
+records = study.records("planted")
+for metric, label, colour, marker, line in (
+    ("cfs_null", "Random sets", plots.GREY, "X", ":"),
+    ("cfs", "Measured", plots.PALETTE[0], "o", "-"),
+    ("cfs_true", "True", plots.INK, "s", "--"),
+):
+    drawn = {"label": label, "color": colour, "marker": marker, "linestyle": line}
+    plots.lines(axes, records[records["metric"] == metric], "", **drawn)
+axes.set_xscale("log", base=2)
+axes.set_xticks(records["item"].unique().astype(float), records["item"].unique())
+axes.set(xlabel="Planted atoms for each concept, F (SYNTHETIC)", ylabel="CFS", ylim=(0, None))
+axes.legend()
+study.figure(
+    figure,
+    "SYNTHETIC. A faithful pipeline follows the dashed line. One that missed the concepts would "
+    "follow the dotted line.",
+    "Line plot of true, measured and random-set CFS against the number of planted atoms for each "
+    "concept, on synthetic data.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+measured = study.records("planted").pivot(index="item", columns="metric", values="value")
+compact, spread = worlds[0], worlds[-1]
+first, last = measured.loc[str(compact.fragments)], measured.loc[str(spread.fragments)]
+study.say(
+    f"""
+    On SYNTHETIC features, gathering each concept from {spread.fragments} planted atoms into
+    {compact.fragments} lowers the true CFS by {1 - first["cfs_true"] / last["cfs_true"]:.0%}. Our
+    pipeline finds it **{relative(first["cfs"], last["cfs"])}** its former value. In every world its CFS is
+    within {(measured["cfs"] / measured["cfs_true"] - 1).abs().max():.1%} of the truth, and it recovers
+    at least {measured["recovered"].min():.0%} of the planted atoms, as means over seeds.
+    """
+)
+
+# %% tags=["remove-input"]
+study.check("planted")
+
+# %% [markdown]
+# ### Does the test fire when it should, and only then?
+#
+# The [verdicts](claims.ipynb) use the paper's test: a lower CFS, with a Holm-corrected Wilcoxon
+# p below 0.05, at every seed. That must happen when $F$ is halved. It must not happen between two
+# draws of one world, which have the same atoms and different patients.
+
+# %%
+halved = [(World(1), World(2)), (World(2), World(4)), (World(4), World(8))]
+same = (World(4, draw=1), World(4))
+planted.compare(study, "planted-tests", [*halved, same])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "planted-tests",
+    ["cfs_change", "cfs_p", "seeds_met", "verdict"],
+    "SYNTHETIC. The paper's test where the answer is known. The largest p over the seeds is shown.",
+    rows={"method": "World", "item": "Against"},
+    note=note,
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+verdicts = study.records("planted-tests", metric="verdict").set_index("method")["text"]
+fired = sum(verdicts[world.label] == "fires" for world, _ in halved)
+study.say(f"""
+    The test fires for **{fired} of the {len(halved)}** halvings of F. Between two draws of one
+    world, its verdict is: **{verdicts[same[0].label]}**. Concepts share one dictionary, so they rise and
+    fall together, and the test can fire by chance at one seed. That is why the verdicts ask for every seed.
+""")
+
+# %% tags=["remove-input"]
+study.check("planted-tests")
+
+# %% [markdown]
+# ### What can fool CFS?
+#
+# Now nothing is trained. Each row activates atoms chosen at random, whatever its concept, so the
+# codes hold **no concept information at all**. Each line below makes one change to them. These lines
+# show what the score permits, not what any trained dictionary did.
+
+# %%
+tricks = {
+    "Random codes": Trick(),
+    **{
+        f"4 always-on atoms, {s}× the mean": Trick(always_on=4, strength=s) for s in (1, 5, 20, 100)
+    },
+    "One atom rescaled 1,000×": Trick(rescale=1000),
+    "Three quarters of the atoms dead": Trick(live=0.25),
+    "10 rows a concept": Trick(rows=10),
+}
+planted.fool(study, "fooled", tricks)
+
+# %% tags=["hide-input"]
+study.table(
+    "fooled",
+    ["cfs", "cfs_change", "cfs_null", "cfs_unit", "live"],
+    "SYNTHETIC. Changes that move CFS without any concept being learnt.",
+    rows={"method": "Codes"},
+    note=f"SYNTHETIC: random codes with {planted.ACTIVE} of {planted.ATOMS:,} atoms active, and "
+    f"{Trick().rows:,} rows a concept unless stated. The change is from the first line.",
+)
+
+# %% tags=["remove-input"]
+fooled = study.records("fooled").pivot(index="method", columns="metric", values="value")
+lowered = (fooled["cfs_change"] <= -planted.MARGIN).sum()
+undone = fooled.index[fooled["cfs_unit"] > 2 * fooled["cfs"]]
+study.say(f"""
+    Of the {len(fooled) - 1} changes, {lowered} lower CFS by {planted.MARGIN:.0%} or more, and the
+    strongest by {-fooled["cfs_change"].min():.1%}. Yet CFS never strays more than
+    {fooled["cfs_excess"].abs().max():.1%} from that of random sets. Scoring with unit-norm atoms
+    more than doubles it for: {listed(name.lower() for name in undone)}.
+""")
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+excess = measured["cfs"] / measured["cfs_null"]
+study.say(f"""
+    The planted concepts, which are real, lie between {relative(excess.max(), 1)} and
+    {relative(excess.min(), 1)} their random sets. A low CFS is evidence about concepts only as far
+    as it is below its null, which is why this book shows the two together.
+""")
+
+# %% [markdown]
+# ### The settings
+#
+# The problem is small and easy by design: the dictionary's $k$ is the true one, and its length and
+# learning rate were chosen so that it finds the planted atoms. Success here shows that the pipeline
+# can see a difference, not that real features are as easy. Only the seeds and the number of random
+# sets follow the preset.
+
+# %% tags=["hide-input"]
+world, s = worlds[0], planted.SETTINGS
+settings = {
+    "Concepts": world.concepts,
+    "Background atoms B": world.background,
+    "Feature dimension m": world.width,
+    "Noise σ in each dimension": world.noise,
+    "Patients in each half": world.patients,
+    "Atoms d": s.atoms,
+    "Sparsity k": s.k,
+    "Epochs": s.epochs,
+    "Batch size": s.batch_size,
+    "AdamW learning rate": s.lr,
+    "Dictionary seeds": study.preset.seeds,
+}
+for name, value in settings.items():
+    study.record("planted-settings", "setting", value, item=name, dataset=planted.PLANTED)
+study.table(
+    "planted-settings",
+    ["setting"],
+    "SYNTHETIC. The planted worlds and their dictionary.",
+    rows={"item": "Setting"},
+    note=note,
+)
 study.save()
+
+# %% [markdown]
+# ## What follows
+#
+# The pipeline can be trusted as far as it recovers these known answers. The score needs its guards:
+# live atoms, always-on atoms and a null stand beside every CFS in this book because of the codes that fool it.

@@ -11,7 +11,8 @@
 #
 # The paper leaves [much open](../choices.md), and the book has to choose. If the authors chose
 # otherwise, our figures might say more about our choices than about HARP. So here are thirteen
-# readings, each with a plain dictionary, HARP, and HARP on shuffled targets, at one seed.
+# readings, each with a plain dictionary, HARP, and HARP on shuffled targets, at one seed. A last
+# section reads the reports in another way.
 #
 # The list was committed before this chapter first ran, and nothing has been added to it. It is not
 # blind: rough pilots on the same data came first, scored on the test rows, and suggested the last
@@ -21,8 +22,9 @@
 from typing import Optional
 
 from harp_tools.study.display import curve
-from harp_tools.study.display.prose import listed, relative, signed
+from harp_tools.study.display.prose import listed, plain, relative, signed
 from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -31,8 +33,13 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 epochs: Optional[int] = None  # Passes over the training rows.
 seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+long: bool = False  # Train the thirteen readings, in place of showing their stored figures.
 
 # %%
+from harp_core import methods
+from harp_core.model import make_targets
+from harp_core.ontology import membership
+from harp_tools.ingest.reports.mentions import read_mentions
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.controls import validation_support
 
@@ -68,11 +75,13 @@ def three(name):
     return [arm("plain", item=name), *(arm("harp", control=c, item=name) for c in ("", "shuffled"))]
 
 
-for name, changes in readings.items():
-    one, (unaligned, *aligned) = study.variant(seeds=1, **changes), three(name)
-    one.score("ranking", three(name)[:2], split="val", min_support=validation_support(study))
-    one.score("readings", three(name))
-    one.compare("against-plain", aligned, against=unaligned)
+stored = study.recall("ranking", "readings", "against-plain", "ends")
+if not stored:
+    for name, changes in readings.items():
+        one, (unaligned, *aligned) = study.variant(seeds=1, **changes), three(name)
+        one.score("ranking", three(name)[:2], split="val", min_support=validation_support(study))
+        one.score("readings", three(name))
+        one.compare("against-plain", aligned, against=unaligned)
 
 # %% [markdown]
 # ## The specification curve
@@ -153,10 +162,11 @@ study.check("readings")
 
 # %%
 ends = list(dict.fromkeys([ranked[0], ranked[-1]]))
-for name in ends:
-    again, baseline = study.variant(**readings[name]), arm("atom-euclidean", item=name)
-    again.score("ends", [baseline, *three(name)])
-    again.compare("ends", three(name), against=baseline)
+if not stored:
+    for name in ends:
+        again, baseline = study.variant(**readings[name]), arm("atom-euclidean", item=name)
+        again.score("ends", [baseline, *three(name)])
+        again.compare("ends", three(name), against=baseline)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -177,11 +187,71 @@ for name in ends:
         {study.text("ends", "target_explained", **real)}.
     """)
 
+# %% [markdown]
+# ## What if negation is ignored?
+#
+# A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
+# The paper takes its concepts from reports with QuickUMLS {cite:p}`soldaini2016`, which does not
+# detect negation, and names no other step. Read that way, a healthy chest carries the concept
+# *pneumothorax*.
+#
+# So here HARP trains on the concepts that [our matcher](../reports.md) finds, once without the denied
+# ones and once with them, at one seed. Uncertain mentions are absent both times. All are scored on the
+# concepts in `rows.csv`, except that target explained is each head's own.
+
+# %%
+path = study.data.folder / "mentions.csv"
+mentions = read_mentions(path, study.ontology) if path.exists() else {}
+
+
+def trained_on_mentions(how, negation):
+    found = map(mentions.get, study.data.rows["id"])
+    sets = (row.concepts(negation=negation) if row else () for row in found)
+    labels = membership(sets, len(study.ontology))
+
+    def targets(source):
+        return make_targets(source.prototypes, labels[source.rows], source.settings.geometry)
+
+    name = f"harp-negation-{how}"
+    methods.register(name, like="harp", label=f"HARP, negation {how}", targets=targets)
+    return arm(name, seeds=1)
+
+
+if mentions:
+    unaligned, aligned = arm("plain", seeds=1), [arm("harp", seeds=1)]
+    aligned += [trained_on_mentions("handled", True), trained_on_mentions("ignored", False)]
+    study.score("negation-trained", [unaligned, *aligned])
+    study.compare("negation-trained", aligned, against=unaligned)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+if mentions:
+    study.table(
+        "negation-trained",
+        [*CFS, "cfs_change"],
+        "HARP trained on rows.csv, and on each reading of the mentions. The change is against the "
+        "plain dictionary.",
+    )
+    given, handled, ignored = (
+        study.text("negation-trained", "cfs_change", method=one.label) for one in aligned
+    )
+    study.say(f"""
+        Trained with negation ignored, HARP changes CFS by **{ignored}**. With negation handled it
+        changes it by {handled}, and on the concepts in `rows.csv` by {given}.
+    """)
+else:
+    study.say(f"""
+        {plain(study.data.title)} has no `mentions.csv`, so there is nothing to compare here.
+        `harp prepare` writes that file when it reads reports.
+    """)
+
 # %% tags=["remove-input"]
+if mentions:
+    study.check("negation-trained")
 study.save()  # the ends are not checked: rounding can change which readings they are
 
 # %% [markdown]
 # ## What follows
 #
 # A ratio that moves this much with unstated settings cannot be compared between papers without them.
-# Whoever reports CFS should give the input's scale, the null and a shuffled control with it.
+# Whoever reports CFS should give the input's scale, the null and a shuffled control with it, and say
+# how the reports' denials were read.

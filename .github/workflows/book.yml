@@ -41,6 +41,7 @@ jobs:
       - name: Install TeX, without which the LaTeX test is skipped
         run: sudo apt-get update && sudo apt-get install -y --no-install-recommends texlive-latex-recommended
       - run: make test
+      - run: make test-peers
       - run: make verify
       # Pages serves an artifact as it is, without Jekyll, so _static needs no .nojekyll.
       - uses: actions/upload-pages-artifact@v5.0.0

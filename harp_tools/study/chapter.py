@@ -21,18 +21,18 @@ from torch import Tensor
 from harp_core import HarpError, __version__
 from harp_core.ontology import Ontology
 from harp_tools.io.data import Data
-from harp_tools.io.files import bundled, read_json, write_json
+from harp_tools.io.files import bundled, write_json
 from harp_tools.io.outputs import Output
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.render.columns import column
 from harp_tools.runs.lab import Arm, Lab
 from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import measure
+from harp_tools.study import measure, published
 from harp_tools.study.arms import Arms, as_arms
 from harp_tools.study.display import figures, tables
 from harp_tools.study.display.prose import plain
-from harp_tools.study.manifest import Manifest, departures, read_manifest, select
+from harp_tools.study.manifest import KEY, Manifest, departures, select
 from harp_tools.study.namespace import given_parameters, own_parameters, resolved
 from harp_tools.study.result import Result
 
@@ -92,7 +92,8 @@ class Study:
             *(["--preset", _word(name)] if name != "open" else []),
         ]
         for key, value in (changed | self.parameters).items():
-            words += ["-p", key, _word(value)] if value is not None else []
+            if value is not None and (key, value) != ("long", False):
+                words += ["-p", key, _word(value)]
         self._command = shlex.join(words)
         self._preset_name = Path(name).stem + (", changed" if changed else "")
         self.manifest = Manifest(chapter, self._preset_name)
@@ -105,6 +106,7 @@ class Study:
         )
         self._output.check()
         self._files: dict[str, str | bytes | pd.DataFrame] = {}
+        self._stored, self._stored_note = self.manifest.frame(), ""
 
     def variant(self, **changes: Any) -> "Study":
         """This study with other parameters, such as another `data`, ontology or embedding.
@@ -227,6 +229,31 @@ class Study:
         sources = {seed: "|".join(found) for seed, found in keys.items()}
         return self.manifest.add_seeds(table, metric, value, sources, **fields)
 
+    def recall(self, *tables: str) -> bool:
+        """Enter these tables' figures from `make long`, unless a parameter asks for a fresh run.
+
+        Returns whether it did. A figure that this run has recorded already stays.
+
+        :meta private:
+        """
+        as_published = self._asked == Preset() and published.has_parameters(
+            self.chapter, self._own()
+        )
+        if self.parameters["long"] or not as_published:
+            return False
+        stored, maker = published.long_figures(self.chapter)
+        fresh = stored.set_index(KEY).index.isin(self.manifest.frame().set_index(KEY).index)
+        self._stored = stored[stored["table"].isin(tables) & ~fresh]
+        for record in self._stored.to_dict("records"):
+            fields = {str(name): value for name, value in record.items()}
+            text, number = fields.pop("text"), fields.pop("value")
+            self.manifest.add(value=text or number, **fields)
+        self._stored_note = f"Stored figures, made by {maker}."
+        self._aside(
+            f"{self._stored_note} They are too slow for every build; `make long` reruns them."
+        )
+        return True
+
     def records(
         self, table: str | list[str], *, by_seed: bool = False, **where: Any
     ) -> pd.DataFrame:
@@ -327,11 +354,13 @@ class Study:
             across,
             self.preset.retrieved,
         )
-        note = " ".join(
-            filter(None, (self.provenance if note is None else note, shown.legend(sampled)))
-        )
+        notes, command = [self.provenance if note is None else note], self._command
+        if records["table"].isin(self._stored["table"]).any():
+            notes.append(self._stored_note)
+            command += " -p long True"
+        note = " ".join(filter(None, [*notes, shown.legend(sampled)]))
         link = f"../results/{self.chapter}/{name}"
-        page = shown.html(name=name, caption=caption, note=note, link=link, command=self._command)
+        page = shown.html(name=name, caption=caption, note=note, link=link, command=command)
         display({"text/html": page}, raw=True)
         if main or "main.txt" not in self._files:
             self._files["main.txt"] = shown.text(f"{caption} {note}")
@@ -365,17 +394,25 @@ class Study:
 
         :meta private:
         """
-        fresh = published = self.manifest.frame()
-        folder, same = bundled("book", "results", self.chapter), self._asked == Preset()
+        fresh = reference = self.manifest.frame()
+        same = self._asked == Preset()
         if not os.environ.get("HARP_UPDATE"):
-            path, about = folder / "manifest.csv", folder / "settings.json"
-            published = read_manifest(path) if path.exists() else fresh[:0]
-            same &= not about.exists() or read_json(about).get("parameters", {}) == self._own()
+            found = published.figures(self.chapter)
+            reference = fresh[:0] if found is None else found
+            same &= published.has_parameters(self.chapter, self._own())
         if not same:
             return self._aside("Not compared with the published figures: the settings differ.")
-        count, lines = departures(*(f[f["table"].isin(tables)] for f in (fresh, published)))
+        fresh, reference, stored = (
+            frame[frame["table"].isin(tables)] for frame in (fresh, reference, self._stored)
+        )
+        count, lines = departures(fresh, reference)
         if not count:
             raise ValueError(f"There is nothing to check in {tables}.")
+        if not lines and len(stored):
+            rerun = count - departures(stored, stored)[0]
+            return self._aside(
+                f"This build reran and checked {rerun} of these {count} figures. The rest are stored."
+            )
         if not lines:
             return self._aside(
                 f"All {count} checked figures are within tolerance of the published ones."

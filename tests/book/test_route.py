@@ -19,8 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
 #: These read no chest data of the user's, and `make book` has run them.
-BUNDLED = {"pictures", "geometry", "planted", "siglip", "synsets", "recovery", "tradeoff"}
-BUNDLED |= {"classifier"}
+BUNDLED = {"pictures", "siglip", "recovery", "tradeoff", "classifier"}
 
 
 @pytest.fixture(scope="module")

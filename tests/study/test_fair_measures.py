@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from synthetic import PARENTS, write_ontology, write_photographs
+from synthetic import PARENTS, write_ontology
 
 from harp_core import HarpError, methods, metrics, poincare
 from harp_tools.io.files import read_json
 from harp_tools.runs.presets import resolve
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import anchored_rates, positive
+from harp_tools.study.experiments import anchored_rates
 from harp_tools.study.experiments.fragmentation import views
 from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET, blind_lists
 
@@ -117,27 +117,6 @@ def test_the_paper_preset_embeds_as_the_paper_says_and_the_open_one_as_before():
     for name, p in ((name, resolve(name)) for name in wanted):
         assert (p.edges_only, p.sharpness, p.embedding_lr) == wanted[name]
         assert (p.input_scale, p.noise, p.init, p.head_init) == (1, 0, "tied", "small")
-
-
-def test_the_planted_signal_is_one_direction_of_that_length_for_each_concept(tiny):
-    study = Study("trial", tiny)
-    planted = positive.with_signal(study, 0.5).data
-    assert "SEMI-SYNTHETIC" in planted.title and planted.concepts == study.data.concepts
-    assert (planted.split == study.data.split).all()
-    assert len(set(zip(planted.patients, study.data.patients, strict=True))) == 100
-    labels, added = study.data.labels().matrix.toarray(), planted.features - study.data.features
-    directions = np.linalg.lstsq(labels * 1.0, added)[0]
-    np.testing.assert_allclose(labels @ directions, added, atol=1e-5)
-    typical = np.sqrt(study.data.features[:120].var(axis=0).sum())
-    np.testing.assert_allclose(np.linalg.norm(directions, axis=1), 0.5 * typical, rtol=1e-4)
-
-
-def test_a_set_of_classes_is_aligned_under_its_own_hierarchy(tiny, tmp_path):
-    study = Study("trial", tiny | LEARNS | {"min_support": 50})
-    photos = positive.on_classes(study, str(write_photographs(tmp_path / "p", noise=0.1)))
-    photos.score("t", "harp")
-    assert photos.preset.min_support == 4 and sorted(photos.names) == list("abcdrxy")
-    assert study.value("t", "concepts") == 4 and study.value("t", "target_explained") > 0.5
 
 
 def test_the_baseline_fires_as_often_and_is_the_best_such_column_in_training():

@@ -13,7 +13,7 @@ import pytest
 from harp_core import metrics, stats
 from harp_tools.io.files import bundled
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import arm, chapter
+from harp_tools.study import arm, chapter, published
 from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.figures import html as figure_html
@@ -140,7 +140,7 @@ def test_check_reads_the_published_manifest_at_default_settings_only(shown, tmp_
         made.manifest.add_seeds("t", "cfs", [centre - 5, centre, centre + 5], RUNS, method="a")
         return made
 
-    monkeypatch.setattr(chapter, "bundled", tmp_path.joinpath)
+    monkeypatch.setattr(published, "bundled", tmp_path.joinpath)
     monkeypatch.setenv("HARP_RESULTS", str(tmp_path / "book" / "results"))
     study(500).check("t")
     study(500).save()

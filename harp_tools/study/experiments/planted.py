@@ -16,8 +16,6 @@ from harp_tools.runs.scores import macro
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import verdicts
 
-__all__ = ["Trick", "World", "compare", "fool", "fragmentation"]
-
 PLANTED, CONSTRUCTED = "SYNTHETIC planted features", "SYNTHETIC random codes"
 #: One dictionary for every world, so that its size cannot give the answer away.
 SETTINGS = Settings(method="plain", atoms=128, k=3, epochs=25, batch_size=128, lr=2e-2)
