@@ -66,8 +66,7 @@ class Study:
 
     Make it in the cell after the parameters, as `Study("name", globals())`, or give it a mapping
     of parameters. A name that is neither the preset's nor declared with a type is refused.
-    So are other parameters than those of the results that it would replace, unless the parameter
-    `overwrite` is true.
+    It replaces no saved results of other parameters, unless the parameter `overwrite` is true.
     """
 
     def __init__(self, chapter: str, namespace: Mapping[str, Any] | None = None) -> None:
@@ -104,7 +103,8 @@ class Study:
             overwrite=overwrite,
             remedy="Name another folder in HARP_RESULTS, or set the parameter overwrite to true.",
         )
-        self._output.check()
+        if get_ipython():  # a notebook ends by saving, and a script may never save
+            self._output.check()
         self._files: dict[str, str | bytes | pd.DataFrame] = {}
         self._stored, self._stored_note = self.manifest.frame(), ""
 
@@ -236,10 +236,9 @@ class Study:
 
         :meta private:
         """
-        as_published = self._asked == Preset() and published.has_parameters(
-            self.chapter, self._own()
-        )
-        if self.parameters["long"] or not as_published:
+        if self.parameters["long"] or self._asked != Preset():
+            return False
+        if not published.has_parameters(self.chapter, self._own()):
             return False
         stored, maker = published.long_figures(self.chapter)
         fresh = stored.set_index(KEY).index.isin(self.manifest.frame().set_index(KEY).index)
@@ -411,7 +410,7 @@ class Study:
         if not lines and len(stored):
             rerun = count - departures(stored, stored)[0]
             return self._aside(
-                f"This build reran and checked {rerun} of these {count} figures. The rest are stored."
+                f"This build reran and checked {rerun} of {count} figures. The rest are stored."
             )
         if not lines:
             return self._aside(

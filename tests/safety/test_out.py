@@ -143,17 +143,18 @@ def test_a_dictionary_is_not_saved_over_another():
     save_trained("out", second, overwrite=True)
 
 
-def test_a_chapter_does_not_replace_the_results_of_other_parameters_or_data():
+def test_a_chapter_does_not_replace_the_results_of_other_parameters_or_data(monkeypatch):
     results = Path(os.environ["HARP_RESULTS"])
     parameters = TINY | {"data": "a/data", "lambda_s": 0.1}
     for _ in range(2):
         Study("trial", dict(parameters)).save()
     before = contents(results)
     with pytest.raises(HarpError, match=r"other inputs.*HARP_RESULTS"):
-        Study("trial", parameters | {"lambda_s": 1.0})
+        Study("trial", parameters | {"lambda_s": 1.0}).save()
     shutil.copy("b/data/features.npy", "a/data")
-    with pytest.raises(HarpError, match="other inputs"):
-        Study("trial", dict(parameters))
+    with monkeypatch.context() as notebook, pytest.raises(HarpError, match="other inputs"):
+        notebook.setattr("harp_tools.study.chapter.get_ipython", lambda: "a kernel")
+        Study("trial", dict(parameters))  # before any training
     assert contents(results) == before
     Study("trial", parameters | {"lambda_s": 1.0, "overwrite": "true"}).save()
     assert "-p lambda_s 1.0" in (results / "trial" / "settings.json").read_text()

@@ -146,7 +146,7 @@ def test_check_reads_the_published_manifest_at_default_settings_only(shown, tmp_
     study(500).save()
     study(507).check("t")
     study(550).check("t")
-    study(550, k=8, overwrite=True).check("t")
+    study(550, k=8).check("t")
     wanted = ["1 of 1 figures depart", "within tolerance", "1 of 1 figures depart", "Not compared"]
     assert all(words in text for words, text in zip(wanted, shown, strict=True)), shown
     with pytest.raises(ValueError, match="nothing to check"):
