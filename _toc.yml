@@ -36,7 +36,6 @@ parts:
   - caption: Manual
     chapters:
       - file: book/quickstart
-      - file: book/tutorial
       - file: book/install
       - file: book/running
       - file: book/training

@@ -209,8 +209,3 @@ def _publish(name: str, out: Path, book: Path) -> None:
     results = book / "results" / name
     shutil.rmtree(results, ignore_errors=True)  # a table that was dropped must not linger
     shutil.copytree(out / "results" / name, results, ignore=shutil.ignore_patterns(".*"))
-    if (block := results / "readme.md").exists():  # the README repeats the verdicts
-        before, _, after = (book.parent / "README.md").read_text("utf-8").split(f"<!-- {name} -->")
-        with whole_file(book.parent / "README.md") as draft:
-            parts = before, f"\n{block.read_text('utf-8')}", after
-            draft.write_text(f"<!-- {name} -->".join(parts), "utf-8")

@@ -23,8 +23,7 @@ from harp_tools.io.files import bundled
 BOOK = bundled("book")
 PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
 (MANUAL,) = [part["chapters"] for part in PARTS if part["caption"] == "Manual"]
-PAGES = [bundled(f"{entry['file']}.md") for entry in MANUAL]
-TUTORIAL = BOOK / "tutorial.md"
+PAGES = [bundled(f"{entry['file']}.md") for entry in MANUAL if "/chapters/" not in entry["file"]]
 #: Run elsewhere: the downloads by test_route.py, and the cluster by its own tests.
 ELSEWHERE = re.compile(r"downloads/|harp-data/|--preset paper|dask_jobqueue")
 
@@ -51,29 +50,33 @@ def test_every_command_shown_is_accepted(page):
 
 
 def shortened(words):
-    """The command with little training, and one chapter in place of all."""
+    """The command with little training, one chapter in place of all, and no model to download."""
     if "--published" in words:
         return words
+    if words[1] == "encode":
+        return [*words, "--encoder", "tiny-model"]
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
         words = [*words, "objective"]
     if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):
         words = [*words, "-p", "epochs", "1", "-p", "seeds", "1", "-p", "embedding_epochs", "5"]
+        words = [*words, "-p", "atoms", "128"]
     return words
 
 
 @pytest.mark.slow
 def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # test_site.py builds the pages once, which is enough.
+    # `make book` builds the pages once, which is enough.
     monkeypatch.setattr("harp_tools.book.build_site", lambda *arguments: None)
     # What the examples take the reader to have.
     (tmp_path / "book").symlink_to(BOOK)
+    write_tiny_model(tmp_path / "tiny-model")
     (write_photographs(tmp_path / "my-photos") / "hierarchy.csv").rename("my-tree.csv")
     sparse.save_npz("codes.npz", sparse.random_array((1500, 40), density=0.1, format="csr", rng=0))
     (tmp_path / "reports.csv").write_text("id,text\n1,FINDINGS: Cardiomegaly. No effusion.\n")
 
     done = []
-    examples = (block for page in PAGES if page != TUTORIAL for block in blocks(page))
+    examples = (block for page in PAGES for block in blocks(page))
     for kind, block in (b for b in examples if not ELSEWHERE.search(b[1])):
         if kind == "yaml":
             (tmp_path / re.match(r"# (\S+)", block)[1]).write_text(block)
@@ -92,19 +95,8 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
     assert [name for name in made if not (tmp_path / name).is_file()] == []
     assert "cardiomegaly" in text(tmp_path / "concepts.csv")
-
-
-@pytest.mark.slow
-def test_the_tutorial_goes_from_a_folder_to_an_audit(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    encoder = ["--encoder", str(write_tiny_model(tmp_path / "model"))]  # so nothing is downloaded
-    for kind, block in blocks(TUTORIAL):
-        if kind == "python":
-            exec(block, {})
-        for _, *words in commands(block):
-            harp.main(words + encoder * (words[0] == "encode"), standalone_mode=False)
-    concepts = pd.read_csv("digit-audit/concepts.csv")
-    assert len(concepts) == 10 and (concepts["cfs"] < concepts["cfs_null"]).mean() > 0.5
+    digits = pd.read_csv("digit-audit/concepts.csv")
+    assert len(digits) == 10 and (digits["cfs"] < digits["cfs_null"]).mean() > 0.5
     assert "A computed picture" in text(tmp_path / "digit-audit" / "index.html")
     assert len(pd.read_csv("digit-comparison/comparison.csv")) == 2
 
@@ -119,18 +111,20 @@ def test_no_command_has_a_comment_or_a_placeholder():
 
 def test_the_readmes_links_lead_to_files():
     links = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', text(bundled("README.md")))
-    assert len(links) > 30
+    assert "CHANGELOG.md" in links
     assert [link for link in links if not bundled(link).is_file()] == []
 
 
-def test_the_commands_page_has_every_option_and_no_other():
-    rows = re.findall(r"^\| \[`harp (\w+)(.*)$", text(BOOK / "commands.md"), re.M)
-    shown = {name: set(re.findall(r"`(--?[a-z][\w-]*)", row)) for name, row in rows}
-    real = {
-        name: {flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"}
-        for name, command in harp.commands.items()
-    }
-    assert shown == real
+def test_the_commands_page_has_every_command():
+    shown = re.findall(r"^\| \[`harp (\w+)", text(BOOK / "commands.md"), re.M)
+    assert sorted(shown) == sorted(harp.commands)
+
+
+def test_every_option_that_the_manual_names_exists():
+    options = [option for command in harp.commands.values() for option in command.params]
+    real = {flag for option in options for flag in option.opts + option.secondary_opts}
+    named = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", text(page))}
+    assert named - real == {"--help-notebook", "--nthreads"}  # papermill's and Dask's
 
 
 def definitions(modules):

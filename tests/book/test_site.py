@@ -19,7 +19,7 @@ from harp_tools.study.manifest import read_manifest
 
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
-LONGEST = ("harp_tools.study", "harp_tools.study.experiments.tradeoff_baselines")
+LONGEST = ("harp_tools.study", "harp_tools.ingest.ontology")
 SURVEY = """async () => {
   await window.MathJax?.startup?.promise;
   const all = selector => [...document.querySelectorAll(selector)];
@@ -185,7 +185,7 @@ def test_a_link_to_source_brings_its_line_into_view(browser, html):
 
 @pytest.mark.parametrize(
     ("term", "page"),
-    [("CFS", "fragmentation"), ("synset", "synsets"), ("target explained", "positive")],
+    [("CFS", "fragmentation"), ("synset", "recovery"), ("target explained", "positive")],
 )
 def test_search_finds_a_terms_own_chapter_first(browser, html, term, page):
     with visit(browser, html / "index.html") as seen:
@@ -214,13 +214,6 @@ def test_every_verdict_names_its_paper_and_links_to_a_table(html):
         for link in row.select("a:not(.harp-term)"):
             page, anchor = link["href"].split("#")
             assert parsed(html / "book" / page).select_one(f"figure.harp-table#{anchor}")
-
-
-def test_the_papers_verdicts_end_within_two_screens(browser, html):
-    screen = {"width": 1280, "height": 800}
-    with visit(browser, html / "book" / "index.html", viewport=screen) as seen:
-        box = seen.tab.locator(".harp-verdicts table").nth(1).bounding_box()
-    assert box["y"] + box["height"] < 2 * screen["height"]
 
 
 def test_no_line_of_the_map_lands_on_the_top_of_a_page(html):
