@@ -101,12 +101,11 @@
 #
 # ## The exact check
 #
+# Every trained figure in the book rests on this loss, so a slip here would spoil them all.
 # TopK training amplifies rounding, so trained figures differ a little between processors, and the
 # book compares them with the published ones [within a tolerance](../checks.md). That could hide a
 # wrong alignment term. This page cannot: it runs the training code in float64 on one batch of real
 # rows, with small random weights and concept embeddings, and every digit must match.
-#
-# Every trained figure in the book rests on this loss, so a slip here would spoil them all.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -120,16 +119,75 @@ lambda_sp: Optional[float] = None  # Weight of the L1 term.
 reduction: Optional[str] = None  # Squared error is the `mean` or the `sum` over dimensions.
 
 # %%
+from dataclasses import replace
+
+import numpy as np
+import torch
+
 from harp_core import methods
-from harp_tools.study import Study, arm
-from harp_tools.study.experiments.objective import exact_losses, exact_targets
+from harp_core.model import Targets
+from harp_core.training import Trainer
+from harp_tools.runs import fit
+from harp_tools.runs.cache import Entry
+from harp_tools.runs.lab import Lab
+from harp_tools.study import Study, add_metric, arm
 
 study = Study("objective", globals())
 
+# %% [markdown]
+# A trained embedding, and torch's own random numbers, vary by processor. So NumPy draws the
+# embedding and the weights.
+
+
 # %%
+def draw_embedding(rng):
+    return rng.uniform(-0.33, 0.33, (len(study.ontology), 8))
+
+
+class DrawnLab(Lab):
+    def embedding(self, curvature=1.0):
+        points = draw_embedding(np.random.default_rng(0)) / curvature**0.5
+        return Entry("drawn", points.tolist(), lambda: {"points": points})
+
+
+lab = DrawnLab(study.preset)
+where = {"dataset": study.data.title, "split": "train"}
+
+# %%
+first_labelled = lab.source.labels.nonzero()[0].min()
+batch = lab.source.rows[max(first_labelled - 63, 0) :][:64]
+x = torch.from_numpy(study.data.features[batch].astype(float))
+x = x - x.mean(0)
+x = x / x.square().mean().sqrt()
+
 arms = [arm(m) for m in ("plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp")]
 arms += [arm("supervised"), arm("harp", "HARP, c = 2", curvature=2.0)]
-exact_losses(study, "objective", [*arms, arm("harp", "HARP, summed error", reduction="sum")])
+arms += [arm("harp", "HARP, summed error", reduction="sum")]
+for one in arms:
+    small = replace(study.preset, **one.changes, atoms=48, k=6)
+    source = replace(fit.training(lab, small), rows=batch)
+    reserved, known = np.unique(source.labels.indices)[:6], np.full(len(batch), True)
+    targets = fit.targets(methods.altered(source, reserved=reserved, known=known))
+    trainer = Trainer(study.data.features, small.settings, targets=targets, rows=batch)
+
+    model, rng = trainer.model, np.random.default_rng(0)
+    draw_embedding(rng)  # the weights come next in the stream
+    for weights in model.parameters():
+        weights.data = torch.from_numpy(rng.normal(0, x.shape[1] ** -0.5, tuple(weights.shape)))
+
+    terms = model(x, targets)
+    term = terms.alignment if small.definition.term else terms.total
+    gradients = torch.autograd.grad(term, list(model.parameters()), materialize_grads=True)
+    for _ in range(5):
+        trainer._update(x, torch.arange(len(batch)))  # `step` would read the rows in float32
+    figures = {
+        "loss": terms.total,
+        "alignment": terms.alignment,
+        "gradient": torch.nn.utils.get_total_norm(gradients),
+        "stepped": model(x, targets).total,
+    }
+    for metric, value in figures.items():
+        study.record("objective", metric, value.item(), method=one.label, count=len(x), **where)
 
 # %% [markdown]
 # **How to read it.** Each line is one method's loss on the same batch. The values mean nothing by
@@ -148,17 +206,81 @@ study.table(
 # A right loss can still aim at the wrong targets. So we also follow the whole way from the labels in
 # `rows.csv` to the targets of every training row, for each method and each of its controls.
 
+
 # %%
+def as_matrix(targets):
+    """(n, r) targets, with zeros for a row that has none."""
+    values = targets.means if isinstance(targets, Targets) else targets.labels
+    return (values * targets.mask[:, None]).numpy()
+
+
+def checksum(matrix):
+    down, across = (np.cos(np.arange(1, size + 1)) for size in matrix.shape)
+    return down @ matrix @ across / len(matrix) ** 0.5
+
+
+def finding_labels(source):
+    """Anchors are fitted in float32, so the labels that they are fitted to stand for them."""
+    return source.findings.labels.toarray()
+
+
 arms = [arm("sample-euclidean"), arm("harp", "HARP, c = 2", curvature=2.0)]
 for name in ("harp", "supervised", "anchored"):
     arms += [arm(name, control=control) for control in ("", *methods.find(name).controls)]
-exact_targets(study, "exact-targets", arms)
+for one in arms:
+    source = fit.training(lab, replace(study.preset, **one.changes))
+    if one.changes["method"] == "anchored":
+        control = methods.find("anchored").controls.get(one.control)
+        matrix = control(finding_labels, source) if control else finding_labels(source)
+        count = len(matrix)
+    else:
+        targets = fit.targets(source, one.control)
+        matrix, count = as_matrix(targets), int(targets.mask.sum())
+    study.record("exact-targets", "targeted", count, method=one.label, **where)
+    study.record("exact-targets", "checksum", checksum(matrix), method=one.label, **where)
 
 # %% tags=["hide-input"]
 study.table(
     "exact-targets",
     ["targeted", "checksum"],
     "The training rows' targets. The checksum changes with any of them, and with their order.",
+    note="A check of the code, not a result.",
+)
+
+# %% [markdown]
+# Right targets can still reach the wrong rows, once training deals the rows into batches. So we give
+# each row its own number as its only feature, train for one epoch, and watch what the model is given.
+
+
+# %%
+def rows_with_their_own_target(source):
+    targets = fit.targets(source)
+    numbers = np.arange(len(source.features), dtype="f4")[:, None]
+    trainer = Trainer(numbers, source.settings.settings, targets=targets, rows=source.rows)
+    wanted, meetings = as_matrix(targets), np.zeros(len(source.rows), int)
+
+    def watch(model, inputs):
+        standardised, given = inputs
+        rows = (standardised[:, 0] * trainer.scale + trainer.shift).round()
+        places = source.rows.searchsorted(rows.numpy())
+        np.add.at(meetings, places, (as_matrix(given) == wanted[places]).all(axis=1))
+
+    trainer.model.register_forward_pre_hook(watch)
+    trainer.epoch()
+    return (meetings == 1).sum()
+
+
+add_metric("paired", header="Met their own target once", format=",.0f")
+for one in map(arm, ("sample-euclidean", "harp", "supervised")):
+    source = fit.training(lab, replace(study.preset, **one.changes, noise=0.0))
+    study.record("pairing", "rows", len(source.rows), method=one.label, **where)
+    study.record("pairing", "paired", rows_with_their_own_target(source), method=one.label, **where)
+
+# %% tags=["hide-input"]
+study.table(
+    "pairing",
+    ["rows", "paired"],
+    "The training rows in one epoch. The two columns must be equal.",
     note="A check of the code, not a result.",
 )
 study.save()

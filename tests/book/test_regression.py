@@ -81,17 +81,20 @@ def test_a_wrong_alignment_loss_fails(tmp_path):
     assert methods == {"HARP", "Sample Euclidean"}, "it must fail for this reason alone"
 
 
-def test_a_wrong_way_from_labels_to_targets_fails(tmp_path):
-    file, right = "harp_tools/runs/fit.py", "return found.matrix[self.rows]"
-    wrong = "return found.matrix[np.r_[self.rows[:64], self.rows[:63:-1]]]"
-    copy_package("harp_tools", tmp_path)
-    (tmp_path / "data").symlink_to(bundled("data"), target_is_directory=True)
-    text = (tmp_path / file).read_text("utf-8")
+def test_training_each_row_on_its_neighbours_target_fails(tmp_path):
+    copy_package("harp_core", tmp_path)
+    file = tmp_path / "harp_core" / "training.py"
+    right, text = "take(self.targets, positions)", file.read_text("utf-8")
     assert text.count(right) == 1
-    (tmp_path / file).write_text(text.replace(right, wrong), "utf-8")
-    done = nbval(OBJECTIVE, tmp_path)
+    wrong = "take(self.targets, (positions + 1) % len(self.rows))"
+    file.write_text(text.replace(right, wrong), "utf-8")
+    done = nbval(OBJECTIVE, tmp_path, HARP_RESULTS=str(tmp_path / "results"))
     assert done.returncode == 1 and "Cell outputs differ" in done.stdout, done.stdout
-    assert "exact-targets" in done.stdout and "Error" not in done.stdout
+    fresh = read_manifest(tmp_path / "results" / "objective" / "manifest.csv")
+    pairing = fresh[fresh["table"] == "pairing"].pivot(
+        index="method", columns="metric", values="value"
+    )
+    assert len(pairing) == 3 and (pairing["paired"] < pairing["rows"]).all()
 
 
 def test_retraining_passes_until_a_published_number_is_wrong(tmp_path):
