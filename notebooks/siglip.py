@@ -78,12 +78,14 @@ study.check("siglip-table-1", "siglip-tests")
 # ## The controls
 #
 # These are [the controls](controls.ipynb) of the main study, and [the variant that collapses](collapse.ipynb).
+# No verdict uses the constant target, so it runs at the first seed only.
 
 # %%
-controls = [arm("harp", control=control) for control in ("shuffled", "constant", "rewired")]
-others = [harp, *controls, collapsing := arm("atom-poincare")]
-wide.score("siglip-controls", [baseline, *others])
-wide.compare("siglip-controls", others, against=baseline)
+shuffled, rewired = arm("harp", control="shuffled"), arm("harp", control="rewired")
+constant, collapsing = arm("harp", control="constant", seeds=1), arm("atom-poincare")
+wide.score("siglip-controls", [baseline, harp, shuffled, constant, rewired, collapsing])
+wide.compare("siglip-controls", [harp, shuffled, rewired, collapsing], against=baseline)
+wide.compare("siglip-controls", constant, against=arm("atom-euclidean", seeds=1))
 assignments(wide, "siglip-controls", [baseline, collapsing])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -108,7 +110,7 @@ e = Evidence(study, "siglip-controls", wide.data.title)
 study.say(f"""
     On {plain(wide.data.title)}, HARP changes the baseline's CFS by **{e.text("cfs_change")}**
     ({e.interval("cfs_change")}). Shuffled targets change it by {e.text("cfs_change", SHUFFLED)}, a
-    constant target by {e.text("cfs_change", controls[1].label)}, and a rewired ontology by
+    constant target by {e.text("cfs_change", constant.label)}, and a rewired ontology by
     {e.text("cfs_change", REWIRED)}. Target explained is {e.text("target_explained")}, and HARP's concepts
     differ from random sets by {e.text("cfs_excess")}.
 
