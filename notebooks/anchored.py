@@ -52,6 +52,8 @@ min_support: Optional[int] = None  # τ, the rows that a concept needs to be sco
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
+import numpy as np
+
 from harp_core.settings import METHODS
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import anchored, anchored_folds, anchored_rates
@@ -102,7 +104,7 @@ study.check("detectors", "folds")
 # ## On the test rows
 
 # %%
-ours = arm("anchored")
+ours, reserved = arm("anchored"), study.lab.source.findings.names
 shuffled = arm("anchored", f"{ours.label}, shuffled labels", control="shuffled")
 arms = [*map(arm, METHODS), shuffled]
 study.train(arms)
@@ -154,13 +156,13 @@ study.check("five", "all", "cost")
 # ## What the atoms look like
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-reserved = study.lab.source.findings.names
 shown = [
     name for name in (*(study.ontology.names[v] for v in five), reserved[-1]) if name in reserved
 ]
 if drawn := stored(study.data):
+    run = study.run(ours)
     study.figure(
-        portraits.gallery(drawn, {n: (study.run(ours), reserved.index(n)) for n in shown}),
+        portraits.gallery(drawn, {n: (run, reserved.index(n)) for n in shown}),
         f"Reserved atoms. {portraits.CAPTION} The map shows view, build and lung volume; a small finding "
         "is below its resolution.",
         "Blurred average radiographs, each beside a map of what one reserved atom changes.",
@@ -177,7 +179,16 @@ if drawn := stored(study.data):
 
 # %%
 anchored_rates.equal_rates(study, "rates", [arm("plain"), arm("harp"), ours, shuffled], every)
-anchored_rates.correlations(study, "correlations", {"All concepts": every, "The five": five})
+
+run, places = study.run(ours), [study.ontology.find(name) for name in reserved]
+for item, concepts in {"All concepts": every, "The five": five}.items():
+    weight = run.dictionary.encoder[[places.index(v) for v in concepts]].numpy()
+    sides = {"Detectors": run.features @ weight.T, "Labels": run.labels[:, concepts].toarray()}
+    for side, columns in sides.items():
+        ends = np.quantile(anchored.pair_correlations(columns.astype(float)), [0, 0.5, 1])
+        for end, value in zip(("_least", "", "_most"), ends, strict=True):
+            fields = run.where | {"method": side, "item": item}
+            study.record("correlations", f"correlation{end}", value, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -229,7 +240,7 @@ study.check("rates", "correlations")
 
 # %%
 half = arm("anchored", f"{ours.label}, without them", control="half")
-if unseen := anchored.left_out(study):
+if unseen := sorted(set(every) - set(places[::2])):
     anchored.selective_atoms(study, "left-out", [arm("plain"), half, ours], unseen)
 
 # %% tags=["hide-input", "nbval-ignore-output"]

@@ -37,8 +37,10 @@ min_support: Optional[int] = None  # τ, the rows that a concept needs to be sco
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
-from harp_tools.study import Study, arm
-from harp_tools.study.experiments.controls import best_weight, sample_sizes
+from harp_tools.runs import scores
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study, arm, measure
+from harp_tools.study.experiments.controls import validation_support
 
 study = Study("controls", globals())
 
@@ -141,7 +143,18 @@ study.say(f"""
 # adds at most 5% to the baseline's validation MSE. Then we score the test rows with every seed.
 
 # %%
-best = best_weight(study, weights, max_cost=0.05)
+candidates = [arm("atom-euclidean", seeds=1), *(one for one in sweep if not one.control)]
+study.score("validation", candidates, "cfs", split="val", min_support=validation_support(study))
+limit = 1.05 * study.value("validation", "mse", method=baseline.label)
+
+
+def rank(weight):
+    """Weights within the limit are ranked by CFS, and the rest after them by their error."""
+    mse, cfs = (study.value("validation", m, item=f"{weight:g}") for m in ("mse", "cfs"))
+    return max(mse, limit), cfs
+
+
+best = min(weights, key=rank)
 chosen = [arm("harp", lambda_s=best), arm("harp", control="shuffled", lambda_s=best)]
 study.train(chosen)
 study.score("best", [baseline, *chosen], "cfs")
@@ -169,12 +182,18 @@ study.check("weights")  # a weight near the limit can tip either way, so the swe
 # test set. The right panel cuts every supported concept down to the same number of rows.
 
 # %%
-tau, most = study.preset.min_support, study.run(harp).labels.sum(axis=0).max()
+test, tau = ScoredRows.of(study.lab), study.preset.min_support
 for least in (tau // 5, tau, 2 * tau, 4 * tau):
-    if 0 < least <= most:
+    if 0 < least <= test.labels.sum(axis=0).max():
         pair = [arm("atom-euclidean", item=least), arm("harp", item=least)]
         study.score("thresholds", pair, "cfs", min_support=least)
-sample_sizes(study, "sizes", [baseline, harp], [tau // 10, tau // 5, tau // 2, tau])
+
+for one, runs in measure.each(study.lab, [baseline, harp]):
+    for size in filter(None, (tau // 10, tau // 5, tau // 2, tau)):
+        by_seed = [scores.at_size(study.lab, run, test, size) for run in runs]
+        means = [{m: scores.macro(values) for m, values in own.items()} for own in by_seed]
+        fields = test.where | {"method": one.label, "item": size}
+        measure.enter(study.manifest, "sizes", runs, means, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(

@@ -64,8 +64,9 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
 # %%
-from harp_tools.study import Study, arm
-from harp_tools.study.experiments.fragmentation import by_concept, training_length, views
+from harp_tools.runs import scores
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study, arm, measure
 from harp_tools.study.experiments.retrieval_bounds import blind_lists
 
 study = Study("fragmentation", globals())
@@ -118,13 +119,17 @@ if len(silent):
 # populations. Where the rows have views, we also score each alone.
 
 # %%
-for view in views(study):
+test, tau = ScoredRows.of(study.lab), study.preset.min_support
+every_view, views = sorted(set(test.views.tolist())), []
+if len(every_view) > 1:
+    views = [v for v in every_view if v and test.within(v).labels.sum(axis=0).max() >= tau]
+for view in views:
     within = [arm(method, item=view) for method in ("plain", "atom-euclidean", "harp")]
     study.score("views", within, "cfs", view=view)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 excess = [f"{study.text('table-1', 'cfs_excess', method='HARP')} on all rows"]
-if views(study):
+if views:
     study.table(
         "views",
         ["concepts", *CFS, "cfs_excess"],
@@ -133,7 +138,7 @@ if views(study):
     )
     excess += [
         f"{study.text('views', 'cfs_excess', method='HARP', item=view)} on {view} ones"
-        for view in views(study)
+        for view in views
     ]
 study.say(f"""
     Against random sets, HARP's concepts score {listed(excess)}. Only a score below zero would mean
@@ -220,7 +225,13 @@ study.table(
 )
 
 # %%
-by_concept(study, "concepts", arms)
+support = test.labels.sum(axis=0)
+for one, runs in measure.each(study.lab, arms):
+    by_seed = [scores.fragmentation(study.lab, run, test) for run in runs]
+    for j, v in enumerate(test.supported(tau)):
+        fields = test.where | {"method": one.label, "item": study.names[v], "count": support[v]}
+        own = [{m: figures[m][..., j] for m in ("cfs", "cfs_null")} for figures in by_seed]
+        measure.enter(study.manifest, "concepts", runs, own, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
@@ -282,7 +293,12 @@ study.table("table-8", ["setting"], "Table 8. Training configuration.", rows={"i
 # dictionary's *validation* error; neither CFS nor a test row had a say.
 
 # %%
-training_length(study, "length", epochs=2 * study.preset.epochs)
+errors = scores.validation_curve(study.lab, 2 * p.epochs)
+fields = {"method": unaligned.label, "dataset": study.data.title, "split": "val"}
+fields["count"] = len(study.data.select("val"))
+for epoch, error in enumerate(errors, 1):
+    study.manifest.add_seeds("length", "fvu", [error], {p.seed: "length"}, item=epoch, **fields)
+study.record("length", "best_epoch", int(errors.argmin()) + 1, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.6)

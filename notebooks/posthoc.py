@@ -48,7 +48,6 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, listed, plain
-from harp_tools.study.experiments.posthoc import FREQUENT, METRICS, POST_HOC, geometry
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -63,19 +62,26 @@ min_support: Optional[int] = None  # τ, the rows that a concept needs to be sco
 retrieved: Optional[int] = None  # K of DW@K.
 
 # %%
+from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study
-from harp_tools.study.experiments.posthoc import read_concepts
+from harp_tools.study.experiments.posthoc import METRICS, candidates, read_concepts
 
 study = Study("posthoc", globals())
 
 # %%
-afterwards = ["Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching"]
+afterwards = {
+    "Nearest neighbour": "nearest_neighbour",
+    "Linear projection": "linear_projection",
+    "Spectral matching": "spectral_matching",
+    "Graph matching": "graph_matching",
+}
+FREQUENT = "Most frequent concepts"
 arms = {  # each row's dictionary, and the way that it is read
     "Plain": ("plain", "readout"),
-    **{name: ("plain", name.lower()) for name in afterwards},
+    **{name: ("plain", way) for name, way in afterwards.items()},
     "AlignSAE-style": ("supervised", "reserved"),
     "HARP": ("harp", "head"),
-    "Most frequent concepts": ("plain", "frequent"),
+    FREQUENT: ("plain", "frequent"),
 }
 study.train(["plain", "supervised", "harp"])
 read_concepts(study, "table-6", arms)
@@ -85,8 +91,9 @@ read_concepts(study, "table-6", arms)
 # with the figure below, which takes away what a list earns without the image.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-geometry(study, "geometry")
-count = study.value("geometry", "concepts")
+concepts = candidates(study.lab)
+count = len(concepts)
+study.record("geometry", "concepts", count, method="Candidates")
 study.table(
     "table-6",
     METRICS,
@@ -97,7 +104,7 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 table = study.records("table-6").pivot(index="method", columns="metric", values="value")
 dw = table["post_dw"]
-best = dw[list(POST_HOC)].idxmax()
+best = dw[list(afterwards)].idxmax()
 study.say(f"""
     On {plain(study.data.title)}, HARP's head has a DW of {dw["HARP"]:.3f}. Of the rows above, only
     *Plain* is read in the same way, through the ball, and HARP is **{gap(dw["HARP"], dw["Plain"])}** it.
@@ -108,7 +115,7 @@ study.say(f"""
 """)
 
 # %% tags=["remove-input"]
-study.check("table-6", "geometry")
+study.check("table-6")
 
 # %% [markdown]
 # ## How much comes from the image?
@@ -138,8 +145,8 @@ study.figure(
 gain = study.records("above-chance", metric="post_dw").set_index("method")
 study.say(f"""
     The image adds {gain["value"]["HARP"]:+.3f} to HARP's DW, {gain["value"]["Plain"]:+.3f} to the
-    plain readout's, and between {gain["value"][list(POST_HOC)].min():+.3f} and
-    {gain["value"][list(POST_HOC)].max():+.3f} to the post-hoc labellings'. The methods whose
+    plain readout's, and between {gain["value"][list(afterwards)].min():+.3f} and
+    {gain["value"][list(afterwards)].max():+.3f} to the post-hoc labellings'. The methods whose
     interval lies above zero are: {listed(gain.index[gain["low"] > 0])}.
 """)
 
@@ -151,9 +158,9 @@ study.say(f"""
 
 # %%
 readers = {
-    "HARP, head, whole ontology": ("harp", "unrestricted head"),
+    "HARP, head, whole ontology": ("harp", "unrestricted_head"),
     "HARP, ridge readout": ("harp", "readout"),
-    **{f"HARP, {name.lower()}": ("harp", name.lower()) for name in afterwards},
+    **{f"HARP, {name.lower()}": ("harp", way) for name, way in afterwards.items()},
 }
 read_concepts(study, "readers", readers)
 
@@ -161,6 +168,12 @@ read_concepts(study, "readers", readers)
 study.table("readers", METRICS, "HARP's dictionary, read in other ways.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
+runs, test, radius = study.runs("harp"), ScoredRows.of(study.lab), study.preset.curvature**-0.5
+norms = [test.mean(run.trained.points(run.codes).norm(dim=1).numpy() / radius) for run in runs]
+study.record("geometry", "norm", norms, runs=runs, method="HARP", **test.where)
+norm = study.lab.source.prototypes[concepts].norm(dim=1).mean().item()
+study.record("geometry", "norm", norm / radius, method="Candidates")
+
 read = study.records("readers", metric="post_dw").set_index("method")["value"]
 study.say(f"""
     Read alike, by {best.lower()}, HARP's dictionary has a DW
@@ -179,7 +192,7 @@ study.say(f"""
 """)
 
 # %% tags=["remove-input"]
-study.check("above-chance", "readers")
+study.check("above-chance", "readers", "geometry")
 study.save()
 
 # %% [markdown]

@@ -27,7 +27,7 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, listed, plain
-from harp_tools.study.experiments.probes import DENSE, SHUFFLED, families
+from harp_tools.study.experiments.probes import DENSE
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -41,19 +41,25 @@ epochs: Optional[int] = None  # Passes over the training rows.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %%
-from harp_tools.study import Study, arm
-from harp_tools.study.experiments.probes import by_label, ceiling, floor
+from harp_core.probes import mean_auroc
+from harp_tools.runs.probed import Task, probe
+from harp_tools.study import Study, arm, measure
+from harp_tools.study.experiments.probes import by_label, ceiling
 
 study = Study("probes", globals())
 
 # %%
-_, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
 study.train(arms)
 corpora = [study.preset.data, *study.preset.external]
 for corpus in corpora:
     ceiling(study, "table-3", corpus=corpus)
     study.score("table-3", arms, "auroc", corpus=corpus)
-    floor(study, "table-3", corpus=corpus)
+
+    task, runs = Task.of(study.lab, corpus), study.lab.runs(unaligned)
+    floor = [{"auroc": mean_auroc(probe(task, run, shuffled=True)["auroc"])} for run in runs]
+    fields = task.test.where | {"method": "Shuffled labels"}
+    measure.enter(study.manifest, "table-3", runs, floor, **fields)
 
 # %% [markdown]
 # **How to read it.** Find each method between the floor and the ceiling of its corpus. The paper's
@@ -101,7 +107,7 @@ study.figure(
 below = listed(
     f"{gap(row['HARP'], row[DENSE])} on {name}" for name, row in auroc.loc[titles].iterrows()
 )
-chance = auroc[SHUFFLED]
+chance = auroc["Shuffled labels"]
 study.say(f"""
     Against the dense features, HARP's codes score {below}. Shuffled labels score from
     {chance.min():.3f} to {chance.max():.3f}. The paper's values run from {paper.min(axis=None):.3f}
@@ -119,7 +125,12 @@ study.check("table-3")
 # labels if it has at most 14, and otherwise on the five most frequent in its training rows.
 
 # %% tags=["hide-input"]
-left_out = families(study, "table-4")
+left_out = []
+for corpus in corpora:
+    task, title = Task.of(study.lab, corpus), study.corpus(corpus).title
+    study.record("table-4", "labels", len(task.concepts), dataset=title)
+    study.record("table-4", "family", task.family, dataset=title)
+    left_out += [f"{name} ({title})" for name in task.left_out]
 study.table("table-4", ["family", "labels"], "Table 4. Label families.", rows={"dataset": "Corpus"})
 study.say(f"""
     A label is left out if the ontology lacks it, or if the training or the test rows lack one of

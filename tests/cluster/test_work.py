@@ -33,7 +33,7 @@ import os
 import torch
 
 from harp_tools.study.experiments import anchored_folds
-from harp_tools.study.experiments.fragmentation import training_length
+from harp_tools.runs.scores import validation_curve
 from harp_tools.study.experiments import planted
 from harp_tools.study.chapter import Study
 from harp_tools.study import arm
@@ -48,7 +48,7 @@ preset = "open"
 study = Study("one", globals())
 study.score("sweep", [arm("harp", control="shuffled"), arm("anchored")])
 study.run("atom-poincare")
-training_length(study, "length", epochs=3)
+study.record("length", "fvu", float(validation_curve(study.lab, 3)[-1]))
 anchored_folds.dictionaries(study, "folds", [3, 4])
 planted.fragmentation(study, "planted", [planted.World(1, concepts=2, patients=40)])
 study.save()

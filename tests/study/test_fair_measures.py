@@ -13,7 +13,7 @@ from harp_tools.io.files import read_json
 from harp_tools.runs.presets import resolve
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import anchored_rates
-from harp_tools.study.experiments.fragmentation import views
+from harp_tools.study.experiments.anchored import pair_correlations
 from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET, blind_lists
 
 LEARNS = {"epochs": 30, "lr": 0.01, "lambda_s": 1.0, "embedding_epochs": 30}
@@ -61,11 +61,10 @@ def test_views_change_the_null_of_a_cached_run_and_can_be_scored_alone(tiny):
         return study, study.value("t", "cfs"), study.value("t", "cfs_null")
 
     study, cfs, null = scored()
-    assert views(study) == []
     ill = study.data.rows["concepts"].str.contains("mass")
     change_rows(tiny["data"], view=np.where(ill, ["AP", "ap"] * 100, "PA"))
     study, same, kept = scored()
-    assert same == cfs and kept != null and views(study) == ["ap", "pa"]
+    assert same == cfs and kept != null
     run = study.run("plain")
     own = ill.to_numpy()[run.rows]
     each = metrics.cfs(run.codes[own], run.labels[own])[run.labels[own].sum(axis=0) >= 3]
@@ -131,7 +130,7 @@ def test_the_baseline_fires_as_often_and_is_the_best_such_column_in_training():
         assert roc_auc_score(y, scores) == pytest.approx(0.5 + best)
 
 
-def test_our_atoms_are_compared_at_their_own_rates_and_their_correlations_shown(tiny):
+def test_our_atoms_are_compared_at_their_own_rates(tiny):
     study = Study("trial", tiny)
     concepts = study.run("plain").concepts.tolist()
     anchored_rates.equal_rates(study, "t", [arm("anchored")], concepts)
@@ -141,7 +140,8 @@ def test_our_atoms_are_compared_at_their_own_rates_and_their_correlations_shown(
     assert ours["one_atom_change"] == pytest.approx(ours["one_atom"] - base["one_atom"])
     assert ours["one_atom"] > found["one_atom"][anchored_rates.ANY_FINDING] + 0.1
 
-    anchored_rates.correlations(study, "c", {"two": concepts[:2]})
-    run = study.run("anchored")
-    wanted = np.corrcoef((run.features @ run.targets.weight[:2].numpy().T).T)[0, 1]
-    assert study.value("c", "correlation", method="Detectors") == pytest.approx(wanted, abs=1e-4)
+
+def test_a_constant_column_is_left_out_of_the_correlations():
+    a, b = np.random.default_rng(0).normal(size=(2, 20))
+    assert pair_correlations(np.c_[a, np.ones(20), b]) == pytest.approx([np.corrcoef(a, b)[0, 1]])
+    assert np.isnan(pair_correlations(np.c_[a, np.ones(20)])).all()

@@ -10,8 +10,9 @@ from harp_tools.study import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import posthoc
 
-ROWS = {name: ("plain", name.lower()) for name in posthoc.POST_HOC}
-ROWS |= {"Plain": ("plain", "readout"), posthoc.FREQUENT: ("plain", "frequent")}
+POST_HOC = ("Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching")
+ROWS = {name: ("plain", name.lower().replace(" ", "_")) for name in POST_HOC}
+ROWS |= {"Plain": ("plain", "readout"), "Frequent": ("plain", "frequent")}
 ROWS |= {"AlignSAE-style": ("supervised", "reserved"), "HARP": ("harp", "head")}
 
 
@@ -23,7 +24,7 @@ def study(tiny):
 def test_every_row_of_the_papers_table_is_recorded_for_every_seed(study):
     posthoc.read_concepts(study, "table-6", ROWS)
     records = study.records("table-6", by_seed=True)
-    assert set(records["method"]) == {*study.paper("table-6")["method"], posthoc.FREQUENT}
+    assert set(records["method"]) == {*study.paper("table-6")["method"], "Frequent"}
     assert len(records) == 8 * 3 * study.preset.seeds
     assert records["value"].between(0, 1).all()
     assert (records["low"] <= records["high"]).all()
@@ -49,13 +50,11 @@ def test_a_reserved_atom_retrieves_its_own_concept(study):
 
 def test_only_lists_that_follow_the_patient_are_above_chance(study):
     posthoc.read_concepts(study, "gain", ROWS, above_chance=True)
-    assert (study.records("gain", method=posthoc.FREQUENT)["value"] == 0).all()
+    assert (study.records("gain", method="Frequent")["value"] == 0).all()
     assert study.value("gain", "post_dw", method="Graph matching") > 0.03
 
 
-def test_harp_is_read_in_every_other_way(study):
-    ways = {way: ("harp", way) for way in posthoc.WAYS}
-    posthoc.read_concepts(study, "readers", ways)
-    posthoc.geometry(study, "geometry")
-    assert len(study.records("readers")) == 3 * len(ways)
-    assert study.records("geometry", metric="norm")["value"].between(0, 1).all()
+def test_the_unrestricted_head_lists_concepts_that_are_no_candidates(tiny):
+    lab = Study("posthoc", tiny | {"retrieved": 50}).lab
+    lists = posthoc.lists(lab, lab.runs(arm("harp"))[0], ScoredRows.of(lab), ["unrestricted_head"])
+    assert set(lists["unrestricted_head"].ravel()) - set(posthoc.candidates(lab))

@@ -79,13 +79,13 @@ def test_a_corpus_with_nothing_to_probe_is_refused(study, tmp_path):
 def test_codes_lie_between_the_floor_and_the_ceiling(study):
     probing.ceiling(study, "t")
     study.score("t", HARP, "auroc")
-    probing.floor(study, "t")
     records = study.records("t", metric="auroc", split="test")
-    dense, codes, shuffled = records["value"]
+    dense, codes = records["value"]
+    task, plain = Task.of(study.lab), study.lab.runs(arm("plain"))
+    shuffled = np.mean([probe(task, run, shuffled=True)["auroc"][0] for run in plain])
     assert dense > codes > shuffled + 0.15
     assert shuffled == pytest.approx(0.5, abs=0.12)
     assert ((records["low"] < records["value"]) & (records["value"] < records["high"])).all()
-    task = Task.of(study.lab)
     logits = [probe(task, run)["logits"] for run in study.lab.runs(HARP)]
     expected = [roc_auc_score(task.test.truth(task.concepts), scores) for scores in logits]
     assert study.records("t", by_seed=True, method="HARP")["value"].tolist() == pytest.approx(

@@ -12,13 +12,13 @@ import pytest
 
 from harp_core import metrics, stats
 from harp_tools.io.files import bundled
+from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm, chapter, published
 from harp_tools.study.chapter import Study
 from harp_tools.study.display import plots
 from harp_tools.study.display.figures import html as figure_html
 from harp_tools.study.experiments import anchored_folds
-from harp_tools.study.experiments.fragmentation import by_concept
 from harp_tools.study.manifest import (
     HEADLINE,
     HEADLINE_TABLES,
@@ -194,7 +194,10 @@ def test_a_concept_whose_codes_are_zero_is_undefined_and_left_out_of_the_mean(
         metrics.Dictionary, "encode", lambda *given: encode(*given).multiply(fires).tocsr()
     )
     study.score("t", arms, "cfs")
-    by_concept(study, "each", arms)
+    by_seed = [scores.fragmentation(study.lab, run, cohort) for run in study.lab.runs(arms[0])]
+    for j, v in enumerate(cohort.supported(study.preset.min_support)):
+        replicates = np.mean([own["cfs"][:, j] for own in by_seed], axis=0)
+        study.record("each", "cfs", replicates, item=study.names[v])
     each = study.records("each", metric="cfs").set_index("item")["value"]
     assert each.index[each.isna()].tolist() == ["mass"] and study.value("t", "undefined") == 1
     assert study.value("t", "cfs") == pytest.approx(each.dropna().mean())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from harp_core import inspection, probes
+from harp_core.probes import mean_auroc
 from harp_tools.io.data.rows import SPLITS
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Arm, Lab, Run
@@ -13,8 +14,6 @@ from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments.probes import DENSE
-
-__all__ = ["five", "left_out", "selective_atoms", "supported"]
 
 FIVE = ("cardiomegaly", "opacity", "atelectasis", "pleural effusion", "hypoinflation")
 
@@ -33,12 +32,6 @@ def five(study: Study) -> list[int]:
     return [v for v in map(study.ontology.find, FIVE) if v in usable] or usable[:5]
 
 
-def left_out(study: Study) -> list[int]:
-    """The supported concepts that the `half` control gives no atom."""
-    taught = map(study.ontology.find, study.lab.source.findings.names[::2])
-    return sorted(set(supported(study)) - set(taught))
-
-
 def _dense(lab: Lab, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
     def build() -> dict[str, Any]:
         train, val = (ScoredRows.of(lab, split=split) for split in SPLITS[:2])
@@ -52,30 +45,42 @@ def _dense(lab: Lab, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
     return Entry("inspection", [lab.data.fingerprint, scored.key, concepts], build).get()
 
 
-def _atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
+def pair_correlations(columns: np.ndarray) -> np.ndarray:
+    """The correlation of each pair of the columns that vary."""
+    columns = columns[:, np.ptp(columns, axis=0) > 0]
+    if columns.shape[1] < 2:
+        return np.full(1, np.nan)
+    return np.corrcoef(columns.T)[np.triu_indices(columns.shape[1], 1)]
+
+
+def describe(scored: ScoredRows, scores: np.ndarray, concepts: Sequence[int]) -> dict[str, Any]:
+    """AUROCs, firing rate and median correlation of (n, C) scores: one atom for each concept."""
+    return {
+        "aurocs": scored.aurocs(scores, concepts),
+        "firing": (scores != 0).mean(),
+        "correlation": np.median(pair_correlations(scores)),
+    }
+
+
+def chosen_atoms(lab: Lab, run: Run, concepts: Sequence[int], scored: ScoredRows) -> Entry:
+    """Figures of each concept's best selective atoms. `rates` are the first's, in training."""
+
     def build() -> dict[str, Any]:
         train, val = (ScoredRows.of(lab, split=split) for split in SPLITS[:2])
-        dictionary = run.load().dictionary
-        z, z_val, z_scored = (c.codes(dictionary) for c in (train, val, scored))
-        columns = (
-            train.truth(concepts).T,
-            val.truth(concepts).T,
-            _dense(lab, concepts, scored)["val"],
-        )
-        found = [
-            inspection.inspect(z, y, z_val, y_val, top)
-            for y, y_val, top in zip(*columns, strict=True)
-        ]
-        figures = {
-            metric: scored.macro_auroc(
-                np.column_stack([f.scores(z_scored, n) for f in found]), concepts
-            )
-            for metric, n in (("one_atom", 1), ("five_atoms", 5))
+        dictionary, ceilings = run.load().dictionary, _dense(lab, concepts, scored)["val"]
+        z, z_val, z_scored = (part.codes(dictionary) for part in (train, val, scored))
+        columns = zip(train.truth(concepts).T, val.truth(concepts).T, ceilings, strict=True)
+        chosen = [inspection.inspect(z, y, z_val, y_val, top) for y, y_val, top in columns]
+        one, several = (np.column_stack([c.scores(z_scored, n) for c in chosen]) for n in (1, 5))
+        counts = np.array([c.count or np.inf for c in chosen])
+        return describe(scored, one, concepts) | {
+            "five_atoms": scored.macro_auroc(several, concepts),
+            "within_one": (counts <= 1).mean(),
+            "reached": np.isfinite(counts).mean(),
+            "rates": [(c.scores(z, 1) != 0).mean() for c in chosen],
         }
-        counts = np.array([f.count or np.inf for f in found])
-        return figures | {"within_one": (counts <= 1).mean(), "reached": np.isfinite(counts).mean()}
 
-    return Entry("inspection", [run.entry.key, scored.key, concepts], build).get()
+    return Entry("inspection", [run.entry.key, scored.key, concepts], build)
 
 
 def selective_atoms(
@@ -95,5 +100,10 @@ def selective_atoms(
     for metric in ("one_atom", "five_atoms"):
         study.record(table, metric, ceiling, method=DENSE, **scored.where)
     for arm, runs in measure.each(lab, arms):
-        found = [_atoms(lab, run, concepts, scored) for run in runs]
-        measure.enter(study.manifest, table, runs, found, **scored.where, **measure.named(arm))
+        by_seed = [chosen_atoms(lab, run, concepts, scored).get() for run in runs]
+        figures = [
+            {"one_atom": mean_auroc(own["aurocs"])}
+            | {metric: own[metric] for metric in ("five_atoms", "within_one", "reached")}
+            for own in by_seed
+        ]
+        measure.enter(study.manifest, table, runs, figures, **scored.where, **measure.named(arm))

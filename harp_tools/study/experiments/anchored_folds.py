@@ -20,8 +20,6 @@ from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments.probes import DENSE
 
-__all__ = ["detectors", "dictionaries"]
-
 FOLDS = 4
 #: A sibling's rows count this much as positives; and the distance over which closeness fades.
 SHARED, FADING = 0.3, 2.0

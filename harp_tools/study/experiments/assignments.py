@@ -10,8 +10,6 @@ from harp_tools.runs.lab import Arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import each, enter, named
 
-__all__ = ["assignments"]
-
 
 def assignments(study: Study, table: str, arms: Sequence[Arm]) -> None:
     """Record H(φ) before, during and after training, and the concepts that the atoms end on."""

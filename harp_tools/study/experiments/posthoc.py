@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
-from harp_core import HarpError, losses, metrics, poincare, sampling
+from harp_core import losses, metrics, poincare, sampling
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.readout import Readout
@@ -18,10 +18,6 @@ from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import posthoc_methods
 
-__all__ = ["read_concepts"]
-
-POST_HOC = ("Nearest neighbour", "Linear projection", "Spectral matching", "Graph matching")
-FREQUENT = "Most frequent concepts"
 METRICS = ("post_dw", "post_sh", "post_sr")
 #: How many atoms and concepts are matched at most: our reading of the K in the paper's row names.
 SPECTRAL, GRAPH = 256, 384
@@ -109,26 +105,13 @@ class Reader:
         return labellings[np.nansum(dw, axis=1).argmax()]
 
 
-WAYS: dict[str, Callable[[Reader, sparse.csr_array], np.ndarray]] = {
-    "readout": Reader.readout,
-    "head": Reader.head,
-    "unrestricted head": Reader.unrestricted_head,
-    "frequent": Reader.frequent,
-    "reserved": Reader.reserved,
-    "nearest neighbour": Reader.nearest_neighbour,
-    "linear projection": Reader.linear_projection,
-    "spectral matching": Reader.spectral_matching,
-    "graph matching": Reader.graph_matching,
-}
-
-
 def lists(lab: Lab, run: Run, scored: ScoredRows, ways: list[str]) -> Arrays:
     """(n, K) concepts retrieved in each of these ways."""
 
     def build() -> Arrays:
         reader = Reader(lab, run)
         codes = reader.encode(scored)
-        return {way: WAYS[way](reader, codes) for way in ways}
+        return {way: getattr(reader, way)(codes) for way in ways}
 
     p = lab.preset
     inputs = [run.entry.key, scored.key, lab.embedding().key, p.retrieved, p.min_support, ways]
@@ -158,11 +141,8 @@ def read_concepts(
 ) -> None:
     """Record DW, SH and SR on the test rows, or what they gain over other patients' lists.
 
-    Each label in `rows` has a method, and a way to read its codes: `readout`, `head`,
-    `unrestricted head`, `frequent`, `reserved`, or a post-hoc control's name in lower case.
+    Each label in `rows` has a method, and the name of the way in which a `Reader` reads its codes.
     """
-    if unknown := [way for _, way in rows.values() if way not in WAYS]:
-        raise HarpError(f"Codes cannot be read by {unknown[0]!r}. Use {', '.join(WAYS)}.")
     lab, test, scorer = study.lab, ScoredRows.of(study.lab), gain if above_chance else score
     fields = test.where | {"count": np.count_nonzero(test.labels.sum(axis=1))}
     study.train(method for method, _ in rows.values())
@@ -171,14 +151,3 @@ def read_concepts(
         found = (scorer(lab, lists(lab, run, test, ways)[way], test) for run in runs)
         means = [dict(zip(METRICS, map(test.mean, scores), strict=True)) for scores in found]
         measure.enter(study.manifest, table, runs, means, method=label, **fields)
-
-
-def geometry(study: Study, table: str) -> None:
-    """The number of candidates, and how far from the origin they and HARP's test points lie."""
-    p, runs, concepts = study.preset, study.runs("harp"), candidates(study.lab)
-    radius, test = p.curvature**-0.5, ScoredRows.of(study.lab)
-    norms = [test.mean(r.trained.points(r.codes).norm(dim=1).numpy() / radius) for r in runs]
-    study.record(table, "norm", norms, runs=runs, method="HARP", **test.where)
-    own = study.lab.source.prototypes[concepts]
-    study.record(table, "norm", float(own.norm(dim=1).mean()) / radius, method="Candidates")
-    study.record(table, "concepts", len(concepts), method="Candidates")

@@ -1,16 +1,13 @@
-"""What frames the probes of the codes: a ceiling, a floor, and each label (HARP section 4.4)."""
+"""The ceiling of the probes on the codes, and the test of each label (HARP section 4.4)."""
 
 from harp_core.probes import mean_auroc
 from harp_core.stats import delong
 from harp_tools.runs.lab import Arm
 from harp_tools.runs.probed import Task, probe
-from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
 from harp_tools.study.measure import enter, sources
 
-__all__ = ["by_label", "ceiling", "floor"]
-
-DENSE, SHUFFLED = "Dense features", "Shuffled labels"
+DENSE = "Dense features"
 
 
 def ceiling(study: Study, table: str, *, corpus: str | None = None) -> None:
@@ -18,24 +15,6 @@ def ceiling(study: Study, table: str, *, corpus: str | None = None) -> None:
     task = Task.of(study.lab, corpus)
     auroc = mean_auroc(probe(task, None)["auroc"])
     study.record(table, "auroc", auroc, method=DENSE, **task.test.where)
-
-
-def floor(study: Study, table: str, *, corpus: str | None = None) -> None:
-    """Record that of probes on the plain codes, which learn from shuffled labels."""
-    task, runs = Task.of(study.lab, corpus), study.lab.runs(arm("plain"))
-    found = [{"auroc": mean_auroc(probe(task, run, shuffled=True)["auroc"])} for run in runs]
-    enter(study.manifest, table, runs, found, method=SHUFFLED, **task.test.where)
-
-
-def families(study: Study, table: str) -> list[str]:
-    """Record each corpus's label family, and name the labels that could not be probed."""
-    left_out = []
-    for corpus in (study.preset.data, *study.preset.external):
-        task = Task.of(study.lab, corpus)
-        study.record(table, "labels", len(task.concepts), dataset=task.test.data.title)
-        study.record(table, "family", task.family, dataset=task.test.data.title)
-        left_out += [f"{name} ({task.test.data.title})" for name in task.left_out]
-    return left_out
 
 
 def by_label(

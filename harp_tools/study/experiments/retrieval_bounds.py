@@ -8,8 +8,6 @@ from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study.chapter import Study
 
-__all__ = ["blind_lists"]
-
 TARGET, FREQUENT = "The true target", "Most frequent concepts"
 
 
