@@ -3,27 +3,23 @@
 import hashlib
 import json
 import os
-import platform
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import psutil
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from harp_core import HarpError
-from harp_tools.io import locks
 
 FORMAT_VERSION = 1
-#: Seconds to wait for a lock, which a sweep or a swap holds for a moment.
-_PATIENCE = 0.3
+LOCK_SUFFIX = ".harp.lock"
 _CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -59,8 +55,7 @@ def using_cache(folder: Path) -> Iterator[None]:
 def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path to write; it becomes `path` if the block succeeds."""
     target = real_path(path)
-    # The suffix stays because numpy and matplotlib choose the format by it.
-    draft = _new_draft(target.parent, target.suffix)
+    draft = _new_draft(target)
     with writing(path):
         if target.exists() and not target.is_file():
             raise HarpError(f"{path} is a folder or a device. Give the name of a file to write.")
@@ -75,24 +70,39 @@ def whole_file(path: str | Path) -> Iterator[Path]:
 
 @contextmanager
 def claimed(path: str | Path) -> Iterator[None]:
-    """Keep every other run from writing `path` until the block ends."""
+    """Keep every other run from writing `path` until the block ends. Claims may be nested."""
     target = real_path(path)
-    _sweep(target.parent)  # even if there turns out to be nothing to write
     with ExitStack() as stack:
         with writing(path):
             target.parent.mkdir(parents=True, exist_ok=True)
-            free = stack.enter_context(locks.locked(_lock(target), _PATIENCE))
-        if not free:
-            raise HarpError(
-                f"Another run is at work on {path}. Wait for it to end, or choose another place."
-            )
+            try:
+                stack.enter_context(_locked(target))
+            except Timeout:
+                raise HarpError(
+                    f"Another run is at work on {path}. Wait for it, or choose another place."
+                ) from None
         yield
+
+
+@contextmanager
+def _locked(target: Path) -> Iterator[None]:
+    """Hold the lock of `target`. It lies beside it, since a folder is itself replaced."""
+    path = target.parent / f".{target.name}{LOCK_SUFFIX}"
+    with FileLock(path, timeout=0.3, is_singleton=True) as lock:
+        outermost = lock.lock_counter == 1
+        if outermost:
+            _remove_drafts(target)  # a killed run's
+        try:
+            yield
+        finally:
+            if outermost:
+                _remove(path)  # while it is held, so that nobody locks a file that is about to go
 
 
 @contextmanager
 def draft_folder(target: Path) -> Iterator[Path]:
     """Yield an empty, hidden folder beside `target`. What is left of it is then deleted."""
-    draft = _new_draft(target.parent)
+    draft = _new_draft(target)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -114,18 +124,18 @@ def recover_folder(path: str | Path) -> None:
     """Tidy after a replacement: put the old folder back, or drop it if the new one arrived."""
     target = real_path(path)
     previous = _previous(target)
-    with writing(path):
+    with writing(path), suppress(Timeout):  # a live run ends its own swap
         if not previous.is_dir():
             return
-        with locks.locked(_lock(target), _PATIENCE) as free:
-            if not (free and previous.is_dir()):  # a live run ends its own swap
+        with _locked(target):
+            if not previous.is_dir():
                 return
             with suppress(OSError):
                 target.rmdir()  # an empty one is from a script's `mkdir -p`, and not the new one
-            if not target.exists():
-                previous.rename(target)
+            if target.exists():
+                _remove(previous.rename(_new_draft(target)))
             else:
-                discard(previous)
+                previous.rename(target)
 
 
 def check_version(found: object, source: str | Path) -> None:
@@ -200,11 +210,6 @@ def _previous(target: Path) -> Path:
     return target.parent / f".{target.name}.harp-previous"
 
 
-def _lock(target: Path) -> Path:
-    """Beside the folder, which is itself replaced."""
-    return target.parent / f".{target.name}{locks.SUFFIX}"
-
-
 @contextmanager
 def writing(path: str | Path) -> Iterator[None]:
     """Turn the system's failure to write `path` into a plain message."""
@@ -217,42 +222,30 @@ def writing(path: str | Path) -> Iterator[None]:
         ) from error
 
 
-def _new_draft(folder: Path, suffix: str = "") -> Path:
-    """A hidden name that holds our process id, so that a killed one's can be swept away."""
-    _sweep(folder)
-    return folder / f".harp-{_machine()}-{os.getpid()}-{uuid4().hex[:16]}{suffix}"
-
-
 def discard(folder: Path) -> None:
     """Delete a folder so that a kill cannot leave half of it under its own name."""
     with suppress(OSError):
-        _remove(folder.rename(_new_draft(folder.parent)))
+        folder.rename(_new_draft(folder))
+    _remove_drafts(folder)
 
 
-def _remove(draft: Path) -> None:
+def _new_draft(target: Path) -> Path:
+    """A new, hidden name beside `target`. It keeps the suffix, which tells numpy the format."""
+    return target.parent / f"{_draft_prefix(target)}{uuid4().hex}{target.suffix}"
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".harp-{digest(target.name)[:12]}-"
+
+
+def _remove_drafts(target: Path) -> None:
+    for draft in target.parent.glob(f"{_draft_prefix(target)}*"):
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
     with suppress(OSError):
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
         else:
-            draft.unlink()
-
-
-def _sweep(folder: Path) -> None:
-    """Another machine's drafts stay, since we cannot tell whether their process lives."""
-    ours = re.compile(rf"\.harp-{_machine()}-(\d{{1,9}})-[0-9a-f]{{16}}(\.[^.]*)?")
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if (match := ours.fullmatch(entry.name)) and not psutil.pid_exists(int(match[1])):
-                _remove(Path(entry.path))
-            elif entry.name.startswith(".") and entry.name.endswith(locks.SUFFIX):
-                with suppress(OSError), locks.locked(Path(entry.path)):
-                    pass  # a killed run's is free, and goes when it is released
-
-
-@cache
-def _machine() -> str:
-    """Names the place where a process id has its meaning: containers may share a host name."""
-    place = platform.node()
-    with suppress(OSError):
-        place += str(Path("/proc/self/ns/pid").readlink())
-    return hashlib.sha256(place.encode()).hexdigest()[:12]
+            path.unlink()

@@ -168,7 +168,7 @@ def _check_writable(path: str | Path) -> None:
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
     """The files and folders at every depth, as relative paths. Links are not followed."""
     for entry in folder.iterdir() if folder.is_dir() else ():
-        if entry.name not in _LITTER:
+        if entry.name not in _LITTER and not entry.name.endswith(files.LOCK_SUFFIX):
             yield prefix + entry.name
             if not entry.is_symlink():
                 yield from _contents(entry, f"{prefix}{entry.name}/")

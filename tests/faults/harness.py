@@ -38,12 +38,13 @@ def some(points, count):
 
 
 def contents(folder):
-    """Every file and folder below, but for the run cache and the locks."""
+    """Every file and folder below, but for the run cache, the locks and drafts of files."""
     return {
         str(name): path.read_bytes() if path.is_file() else None
         for path in Path(folder).rglob("*")
         if (name := path.relative_to(folder)).parts[0] != "cache" and path.suffix != ".lock"
         if not path.match(".*.harp.json")  # a file's record also holds the file that it replaced
+        if not (path.match(".harp-*") and path.is_file())
     }
 
 

@@ -70,7 +70,6 @@ class Case:
     def check_next_run(self):
         assert isinstance(run(self.job, self.root), list)
         assert contents(self.root) == self.end
-        assert not list(self.root.rglob(".harp-*"))
 
 
 @pytest.fixture(scope="module", params=["train", "encode", "prepare", "audit"])

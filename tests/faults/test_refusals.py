@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,6 @@ from safetensors.torch import load_file, save_file
 from harp_core import HarpError
 from harp_tools.cli import harp
 from harp_tools.io import files
-from harp_tools.io.files import whole_file
 from harp_tools.io.outputs import Output
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -114,26 +111,3 @@ def test_an_empty_folder_does_not_pass_for_the_new_output():
     Path("harp").mkdir()
     files.recover_folder("harp")
     assert contents("harp") == contents(STORED / "harp")
-
-
-@pytest.mark.slow
-def test_only_the_drafts_of_this_machines_dead_processes_are_swept():
-    script = (
-        "from harp_tools.io.files import whole_file\n"
-        "from harp_tools.io.outputs import Output\n"
-        "with Output('a', 'book').folder(), whole_file('b.csv') as draft:\n"
-        "    draft.touch(); print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
-        child.stdout.readline()
-        fill("out")
-        live = list(Path().glob(".harp-*"))
-        child.kill()
-    assert len(live) == 2
-    others = {Path(live[0].name.replace(files._machine(), "0" * 12)), Path(".harp-notes")}
-    for path in others:
-        path.touch()
-    with whole_file("c.csv") as draft:
-        draft.touch()
-    assert set(Path().glob(".harp-*")) == others

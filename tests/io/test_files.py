@@ -145,15 +145,37 @@ def test_a_second_run_is_refused_until_the_first_ends_or_is_killed(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
         child.stdout.readline()
-        fill(tmp_path / "beside")  # its sweep must spare the live lock
         with pytest.raises(HarpError, match=r"Another run is at work on .*link"):
             fill(tmp_path / "link", "b.txt")
         child.kill()
     assert names(out) == [".harp.json", "a.txt"]
-    fill(tmp_path / "beside")
-    assert names(tmp_path) == ["beside", "link", "out"]
+    fill(out, "b.txt")
+    assert names(tmp_path) == ["link", "out"]
+    assert names(out) == [".harp.json", "b.txt"]
+
+
+def test_a_killed_runs_lock_does_not_make_our_folder_foreign(tmp_path):
+    fill(out := tmp_path / "out")
+    (out / ".inner.harp.lock").touch()
     fill(out, "b.txt")
     assert names(out) == [".harp.json", "b.txt"]
+
+
+def test_a_claim_removes_the_drafts_of_its_own_path_only(tmp_path):
+    with whole_file(tmp_path / "b.csv") as live:
+        live.write_text("live")
+        with files.draft_folder(tmp_path / "out") as abandoned:
+            fill(tmp_path / "out")
+            assert not abandoned.exists()
+    assert (tmp_path / "b.csv").read_text() == "live"
+
+
+def test_two_writers_of_one_file_do_not_share_a_draft(tmp_path):
+    with whole_file(tmp_path / "a.txt") as first:
+        first.write_text("first")
+        with whole_file(tmp_path / "a.txt") as second:
+            second.write_text("second")
+    assert ((tmp_path / "a.txt").read_text(), names(tmp_path)) == ("first", ["a.txt"])
 
 
 def test_a_reader_leaves_a_live_swap_alone(tmp_path):
