@@ -80,7 +80,7 @@ def test_coverage_counts_what_it_cannot_map(chest):
     ],
 )
 def test_a_code_maps_to_its_finding_not_its_anatomy(chest, code, name):
-    assert code_concepts(code, chest) == [name]
+    assert [concept.name for concept in code_concepts(code, chest)] == [name]
     assert chest.ancestors[chest.find(name), chest.find("finding")]
 
 

@@ -1,6 +1,6 @@
 """The steps from a download to ``rows.csv``, the same for every corpus."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -8,24 +8,20 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_tools.ingest.corpora import chexpert, folder, mimic, nih, openi, output
-from harp_tools.ingest.corpora.cohort import (
-    Cohort,
-    Funnel,
-    assign_split,
-    check_split,
-    make_rows,
-    whole_patients,
-)
+from harp_tools.ingest.corpora.cohort import Cohort, Funnel, assign_split, make_rows, whole_patients
 from harp_tools.ingest.corpora.download import Download, Request
 from harp_tools.ingest.corpora.labels import Translator, join
+from harp_tools.ingest.reports.matcher import Mentions, report_reader
+from harp_tools.io.data.groups import leak_notes
 from harp_tools.io.data.restricted import is_restricted
-from harp_tools.io.data.rows import SPLITS, lasting_rng
+from harp_tools.io.data.rows import SPLITS, disagreement, lasting_rng
 from harp_tools.io.files import user_path
+from harp_tools.io.messages import check_choice
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, metered, silent
 
-# Each corpus's reader, and where its concepts can come from.
+# Each corpus's reader, and where its concepts can come from, the default first.
 _CORPORA = {
     "mimic": (mimic.read, ("reports", "chexpert", "negbio")),
     "chexpert": (chexpert.read, ("labels",)),
@@ -33,7 +29,8 @@ _CORPORA = {
     "openi": (openi.read, ("codes", "reports")),
     "folder": (folder.read, ("labels", "reports")),
 }
-_MENTIONS = ["present", "uncertain", "negated"]
+_MENTIONS = list(Mentions._fields)
+_FROM_REPORTS = "Concepts matched in the reports"
 
 
 def prepare(
@@ -71,14 +68,15 @@ def prepare(
     tables that were edited, or that came from another source.
     """
     progress = progress or silent
-    _choose("The corpus", corpus, list(_CORPORA))
+    check_choice("The corpus", corpus, _CORPORA)
     read, origins = _CORPORA[corpus]
-    _choose("--views", views, ("frontal", "lateral", "all"))
-    _choose("--uncertain", uncertain, ("absent", "present", "drop"))
-    _choose("--unit", unit, ("study", "image"))
-    _choose("--split", split, ("official", "random"))
-    _choose("--matcher", matcher, ("patterns", "quickumls"))
-    _choose(f"For {corpus}, --concepts-from", concepts_from, origins)
+    check_choice("--views", views, ("frontal", "lateral", "all"))
+    check_choice("--uncertain", uncertain, ("absent", "present", "drop"))
+    check_choice("--unit", unit, ("study", "image"))
+    check_choice("--split", split, ("official", "random"))
+    check_choice(f"For {corpus}, --concepts-from", concepts_from, origins)
+    if corpus != "folder":
+        concepts_from = concepts_from or origins[0]
     rng = lasting_rng(seed)
     for option, value, owner in (("--reports", reports, "mimic"), ("--table", table, "folder")):
         if value is not None and corpus != owner:
@@ -98,68 +96,64 @@ def prepare(
     translator = Translator(graph, None if labels is None else _existing(labels))
 
     progress(f"Checking {request.source}")
-    found = read(request)
-    if found.images.empty:
+    download = read(request)
+    if download.images.empty:
         raise HarpError(f"The tables in {request.root} list no images. Add a line for each.")
-    if found.report is None and (matcher != "patterns" or index or reports):
+    concepts_from = "reports" if download.report else concepts_from or "labels"
+    if download.report is None and (matcher != "patterns" or index or reports):
         raise HarpError(
-            f"The concepts come from {found.concepts_from} here, so no report is read. "
+            f"The concepts come from {concepts_from} here, so no report is read. "
             "Leave out --matcher, --index and --reports."
         )
-    if found.report is not None and labels is not None:
+    if download.report is not None and labels is not None:
         raise HarpError("The concepts come from reports here, not labels. Leave out --labels.")
-    funnel = Funnel(found.images)
-    views, split = _select(funnel, found, views, split)
-    if found.report is None:
+    funnel = Funnel(download.images)
+    views, split = _select(funnel, download, views, split)
+    if download.report is None:
         funnel.drop("no labels", funnel.images["present"].isna(), "Check the table of labels.")
     else:
-        _match(funnel, found.report, graph, matcher, index, progress)
-    _concepts(funnel, found, uncertain, translator)
+        _match(funnel, download.report, graph, matcher, index, progress)
+    cells = _concepts(funnel, uncertain)
+    if download.report is None:
+        cells = translator.translate(cells, codes=concepts_from == "codes")
 
-    kept = funnel.images
+    kept = funnel.images.assign(concepts=cells)
     kept["patient"] = whole_patients(kept, split == "official")
-    kept["split"] = assign_split(kept, split == "official", rng, found.notes)
-    if found.review:
-        found.notes += found.review(kept)
-    unit = unit or found.unit
+    kept["split"] = assign_split(kept, split == "official", rng, download.notes)
+    patients = kept["patient"].mask(kept["patient"] == kept["id"], "")
+    download.notes += leak_notes(kept[download.subgroups], patients, kept["split"].to_numpy())
+    unit = unit or download.unit
     named = ["view"] if (kept["view"] != "unknown").any() else []
-    rows = make_rows(kept, unit, named + found.subgroups)
-    if found.names_healthy and not rows["concepts"].str.contains("|", regex=False).any():
+    rows = make_rows(kept, unit, named + download.subgroups)
+    if download.names_healthy and not rows["concepts"].str.contains("|", regex=False).any():
         rows["label"] = rows["concepts"].replace("", "No Finding")
-    mentions = None
-    if found.report is not None:
-        keys = kept.drop_duplicates("study") if unit == "study" else kept
-        by_row = keys.set_index("study" if unit == "study" else "id")[_MENTIONS]
-        mentions = rows[["id"]].join(by_row, on="id")
+    mentions = make_rows(kept, unit, _MENTIONS)[["id", *_MENTIONS]] if download.report else None
     files = {"source": request.source, "ontology": ontology, "labels": labels, "index": index}
     files |= paths
     choices = {
         "corpus": corpus, "views": views, "uncertain": uncertain, "unit": unit, "split": split,
-        "seed": seed, "concepts_from": found.concepts_from,
-        "matcher": matcher if found.report else None,
+        "seed": seed, "concepts_from": concepts_from,
+        "matcher": matcher if download.report else None,
     } | {name: path and str(path) for name, path in files.items()}  # fmt: skip
     parts = {name: rows["patient"][rows["split"] == name] for name in SPLITS}
     cohort = Cohort(
-        title=found.title,
-        layout=found.layout,
+        title=download.title,
+        layout=download.layout,
         unit=unit,
-        concept_source=found.concept_source,
-        restricted=restricted or found.restricted or any(map(is_restricted, (request.root, out))),
+        concept_source=_FROM_REPORTS if download.report else download.concept_source,
+        restricted=restricted
+        or download.restricted
+        or any(map(is_restricted, (request.root, out))),
         choices=choices,
         listed=funnel.listed,
         excluded=funnel.excluded,
         kept=funnel.count("Kept"),
         splits={name: {"rows": len(p), "patients": p.nunique()} for name, p in parts.items()},
         unmapped=dict(translator.unmapped.most_common()),
-        notes=found.notes,
+        notes=download.notes,
     )
-    output.write(target, rows, mentions, cohort, found.hierarchy)
+    output.write(target, rows, mentions, cohort, download.hierarchy)
     return cohort
-
-
-def _choose(option: str, value: str | None, allowed: Sequence[str]) -> None:
-    if value is not None and value not in allowed:
-        raise HarpError(f"{option} cannot be {value!r}. Choose {' or '.join(allowed)}.")
 
 
 def _existing(path: str | Path) -> Path:
@@ -170,7 +164,7 @@ def _existing(path: str | Path) -> Path:
 
 
 def _select(
-    funnel: Funnel, found: Download, views: str | None, split: str | None
+    funnel: Funnel, download: Download, views: str | None, split: str | None
 ) -> tuple[str, str]:
     """Exclude by file, view and split. Gives the two choices as they were settled."""
     listed = funnel.images
@@ -183,7 +177,7 @@ def _select(
     if views is None:
         views = "frontal" if listed["view"].isin(["frontal", "lateral"]).any() else "all"
         if views == "all":
-            found.notes.append("The tables name no frontal or lateral views, so all are kept.")
+            download.notes.append("The tables name no frontal or lateral views, so all are kept.")
     if (piped := listed["image"].str.contains("|", regex=False)).any():
         raise HarpError(
             f"{listed['image'][piped].iloc[0]} has a '|' in it, the mark that joins a study's "
@@ -197,7 +191,12 @@ def _select(
         funnel.drop(f"view not {views}", funnel.images["view"] != views, "Use --views all.")
     if split == "official":
         funnel.drop("in no official split", funnel.images["split"] == "", "Use --split random.")
-        check_split(funnel.images)
+        patients, splits = funnel.images["patient"], funnel.images["split"]
+        if lines := disagreement(patients, splits):
+            raise HarpError(
+                f"The patient {patients[lines[0]]!r} is in {' and in '.join(splits[lines])}. "
+                "Mend the table, or use --split random."
+            )
     return views, split
 
 
@@ -209,38 +208,29 @@ def _match(
     index: str | Path | None,
     progress: Progress,
 ) -> None:
-    from harp_tools.ingest.reports.language import vocabulary
-    from harp_tools.ingest.reports.matcher import make_matcher
-    from harp_tools.ingest.reports.sections import findings_text
-
-    match = make_matcher(ontology, name=name, index=None if index is None else _existing(index))
+    read = report_reader(ontology, name, None if index is None else _existing(index))
     studies = funnel.images["study"].unique().tolist()
-    absent, cells, terms = set(), {}, vocabulary(ontology)
+    absent, cells = set(), {}
     progress(f"Reading reports: {len(studies):,}")
     for study in metered(studies, progress, "Reading reports"):
         if (text := report(study)) is None:
             absent.add(study)
-        elif (findings := findings_text(text, terms)) is not None:
-            mentions = match(findings)
-            kinds = (mentions.present, mentions.uncertain, mentions.negated)
-            cells[study] = [join([ontology.concepts[v].id for v in kind]) for kind in kinds]
+        elif (mentions := read(text)) is not None:
+            cells[study] = [join([ontology.concepts[v].id for v in kind]) for kind in mentions]
     remedy = "Check that the reports belong to these images."
     funnel.drop("no report", funnel.images["study"].isin(absent), remedy)
-    funnel.drop(
-        "no usable English section in the report", ~funnel.images["study"].isin(cells), remedy
-    )
+    unread = ~funnel.images["study"].isin(cells)
+    funnel.drop("no usable English section in the report", unread, remedy)
     table = pd.DataFrame(list(cells.values()), list(cells), _MENTIONS)
     funnel.images = funnel.images.drop(columns=_MENTIONS, errors="ignore").join(table, on="study")
 
 
-def _concepts(funnel: Funnel, found: Download, uncertain: str, translator: Translator) -> None:
+def _concepts(funnel: Funnel, uncertain: str) -> pd.Series:
+    """Each remaining image's labels, under the rule for uncertain ones."""
     if uncertain == "drop" and "uncertain" in funnel.images:
         doubtful = funnel.images["uncertain"] != ""
         funnel.drop("an uncertain finding", doubtful, "Use --uncertain absent or present.")
-    images = funnel.images
-    cells = images["present"]
-    if uncertain == "present" and "uncertain" in images:
-        cells = (cells + "|" + images["uncertain"]).map(lambda cell: join(cell.split("|")))
-    if found.report is None:
-        cells = translator.translate(cells, codes=found.concepts_from == "codes")
-    images["concepts"] = cells
+    cells = funnel.images["present"]
+    if uncertain == "present" and "uncertain" in funnel.images:
+        return (cells + "|" + funnel.images["uncertain"]).map(lambda cell: join(cell.split("|")))
+    return cells

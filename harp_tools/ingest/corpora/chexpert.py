@@ -1,6 +1,5 @@
 """CheXpert: full, small and Plus."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.ingest.corpora import download as dl
+from harp_tools.io.data.listing import read_json_lines
 from harp_tools.io.data.rows import read_splits
 from harp_tools.io.tables import check_keys, read_table
 
@@ -43,10 +43,7 @@ def read(request: dl.Request) -> dl.Download:
     images["image"] = dl.locate(images["id"], request, notes, _key)
     subgroups = [name for name in ("projection", "sex", "age", "race") if name in images]
     images[subgroups] = images[subgroups].fillna("")
-    return dl.Download(
-        "CheXpert", layout, images, "labels", source,
-        subgroups=subgroups, restricted=True, notes=notes,
-    )  # fmt: skip
+    return dl.Download("CheXpert", layout, images, source, subgroups, restricted=True, notes=notes)
 
 
 def _train_table(request: dl.Request) -> Path | None:
@@ -110,24 +107,9 @@ def _plus_labels(root: Path) -> Path:
 
 
 def _json_labels(path: Path) -> pd.DataFrame:
-    records, number = {}, 0
-    try:
-        with path.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                if line.strip():
-                    record = json.loads(line)
-                    flags = (record[label] for label in dl.CHEXPERT_LABELS)
-                    # A blank is written as null or as NaN.
-                    cells = ["" if pd.isna(flag) else str(flag) for flag in flags]
-                    records[number] = [_key(record["path_to_image"]), *cells]
-    except OSError as error:
-        raise HarpError(f"Cannot read {path}: {error.strerror}. Check the file.") from None
-    except (ValueError, KeyError, TypeError):
-        raise HarpError(
-            f"{path}, line {number}: expected a JSON object with path_to_image and the CheXpert "
-            "labels. Download the file again."
-        ) from None
-    columns = ["id", *dl.CHEXPERT_LABELS]
-    table = pd.DataFrame(list(records.values()), list(records), columns, dtype=str)
-    check_keys(table["id"], path)
-    return dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["id"])
+    table = read_json_lines(path)
+    if missing := [name for name in ("path_to_image", *dl.CHEXPERT_LABELS) if name not in table]:
+        raise HarpError(f"{path} has no {missing[0]!r}. Download the file again.")
+    ids = table["path_to_image"].map(_key)
+    check_keys(ids, path)
+    return dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(ids)

@@ -8,10 +8,10 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_tools.ingest.corpora import download as dl
-from harp_tools.ingest.corpora.layout import Place, folder_classes
+from harp_tools.ingest.corpora.layout import folder_classes
 from harp_tools.io.data.groups import find_groups
 from harp_tools.io.images import UnreadableImage, read_image
-from harp_tools.io.progress import metered
+from harp_tools.io.progress import Progress, metered
 from harp_tools.io.tables import check_names, some
 
 HIERARCHY = "hierarchy.csv"
@@ -36,22 +36,21 @@ def is_image(path: str) -> bool:
     return True
 
 
-def read(request: dl.Request, paths: list[str]) -> dl.Download:
+def read(root: Path, paths: list[str], progress: Progress) -> dl.Download:
     """SOURCE/[SPLIT/]CLASS/IMAGE, given all its files. Folders in folders give the hierarchy."""
-    root = request.root
     notes: list[str] = []
-    files = [file.relative_to(root) for file in _pictures(paths, request, notes)]
-    found = folder_classes({file.parent.parts for file in files}, notes)
-    files = [file for file in files if file.parent.parts in found]
-    splits = [found[file.parent.parts][0] for file in files]
-    places = [found[file.parent.parts][1] for file in files]
+    files = [file.relative_to(root) for file in _pictures(paths, progress, notes)]
+    splits, classes = folder_classes({file.parent.parts for file in files}, notes)
+    files = [file for file in files if file.parent.parts in classes]
+    places = [classes[file.parent.parts] for file in files]
     if len({place for place in places if place}) < 2:
         refusal = (
             f"{root} holds no CSV file, and no two folders of images that are classes. Sort the "
             "images into a folder for each class, or name the table of images with --table."
         )
         raise HarpError(" ".join([refusal, *notes]))
-    edges = _edges(places)
+    pairs = {pair for place in set(places) for pair in zip(place, (ROOT, *place), strict=False)}
+    edges = pd.DataFrame(sorted(pairs), columns=["child", "parent"])
     if barred := [name for name in edges["child"] if "|" in name]:
         raise HarpError(f"The folder {barred[0]!r} has a '|', which joins labels. Rename it.")
     ids = [file.as_posix() for file in files]
@@ -64,22 +63,23 @@ def read(request: dl.Request, paths: list[str]) -> dl.Download:
         notes.append(f"Images in no class's folder, which have no label: {loose:,}.")
     images = pd.DataFrame({"id": ids, "study": ids, "patient": ids, "view": "unknown"})
     images["image"] = [str(root / file) if (root / file).stat().st_size else "" for file in files]
-    images = images.assign(split=splits, present=labels, label=labels)
+    images = images.assign(present=labels, label=labels)
+    images["split"] = [splits.get(file.parent.parts, "") for file in files]
     images[dl.GROUP] = find_groups(images[["id"]], {"id": "id"}, None, images["label"], root, notes)
     if images[dl.GROUP].is_unique:
         notes.append("Each image counts as a patient of its own.")
     given = root / HIERARCHY
     return dl.Download(
-        root.name, "A folder for each class", images, "labels", "The folders' names", ["label"],
+        root.name, "A folder for each class", images, "The folders' names", ["label"],
         unit="image", notes=notes, hierarchy=given if given.is_file() else edges,
     )  # fmt: skip
 
 
-def _pictures(paths: list[str], request: dl.Request, notes: list[str]) -> list[Path]:
+def _pictures(paths: list[str], progress: Progress, notes: list[str]) -> list[Path]:
     """The files that are images, and not another image's mask."""
     files = []
     skipped: Counter[str] = Counter()
-    for path in map(Path, metered(paths, request.progress, "Checking images")):
+    for path in map(Path, metered(paths, progress, "Checking images")):
         if is_image(str(path)):
             files.append(path)
         elif path.name != HIERARCHY:
@@ -99,8 +99,3 @@ def _pictures(paths: list[str], request: dl.Request, notes: list[str]) -> list[P
     if masks:
         notes.append(f"Files named as another image's masks, which are left out: {len(masks):,}.")
     return [file for file in files if file not in masks]
-
-
-def _edges(places: list[Place]) -> pd.DataFrame:
-    pairs = {pair for place in set(places) for pair in zip(place, (ROOT, *place), strict=False)}
-    return pd.DataFrame(sorted(pairs), columns=["child", "parent"])

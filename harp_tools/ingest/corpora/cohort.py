@@ -98,16 +98,6 @@ class Funnel:
         )
 
 
-def check_split(images: pd.DataFrame) -> None:
-    given = images[images["split"] != ""].drop_duplicates(["patient", "split"])
-    if (again := given["patient"].duplicated()).any():
-        patient = given["patient"][again].iloc[0]
-        both = " and in ".join(given["split"][given["patient"] == patient])
-        raise HarpError(
-            f"The patient {patient!r} is in {both}. Mend the table, or use --split random."
-        )
-
-
 def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
     """Each group under the first of its patients' names. An official split still parts them."""
     if GROUP not in images:

@@ -31,7 +31,7 @@ CHEXPERT_LABELS = (
 @dataclass(frozen=True)
 class Request:
     source: Path
-    concepts_from: str | None = None
+    concepts_from: str | None = None  #: None for a folder, where the table decides.
     images: Path | None = None
     reports: Path | None = None
     table: Path | None = None
@@ -56,16 +56,13 @@ class Download:
     title: str
     layout: str
     images: pd.DataFrame
-    concepts_from: str
-    concept_source: str
+    concept_source: str  #: Where `present` comes from, in words.
     subgroups: list[str] = field(default_factory=list)
     restricted: bool = False
     unit: str = "study"
     #: The report of a study, or None, if the concepts come from reports.
     report: Callable[[str], str | None] | None = None
     notes: list[str] = field(default_factory=list)
-    #: Notes on the images that were kept, once they have their `split`.
-    review: Callable[[pd.DataFrame], list[str]] | None = None
     #: Whether the labels name `No Finding`, which is no concept but may be a class.
     names_healthy: bool = False
     #: The classes' edges, or a file of them.
@@ -78,14 +75,14 @@ def find(root: Path, *patterns: str) -> Path | None:
     for _ in range(6):
         entries = [entry for folder in level for entry in _entries(folder)]
         for pattern in patterns:
-            found = [e for e in entries if re.fullmatch(pattern, e.name, re.IGNORECASE)]
-            if len({Path(entry.path).parent for entry in found}) > 1:
+            paths = [Path(e.path) for e in entries if re.fullmatch(pattern, e.name, re.IGNORECASE)]
+            if len({path.parent for path in paths}) > 1:
                 raise HarpError(
-                    f"{root} holds more than one download: {found[0].path} and "
-                    f"{found[-1].path}. Give the folder of the one you mean."
+                    f"{root} holds more than one download: {paths[0]} and {paths[-1]}. "
+                    "Give the folder of the one you mean."
                 )
-            if found:
-                return Path(found[0].path)
+            if paths:
+                return paths[0]
         level = [Path(e.path) for e in entries if e.is_dir() and not _PATIENT_FOLDER.match(e.name)]
     return None
 
@@ -135,9 +132,9 @@ def locate(
         notes.append(f"{copies:,} images are there twice. Choose a copy with --images.")
     if unlisted := len(index.keys() - set(ids)):
         notes.append(f"{unlisted:,} image files are in no table, and were left out.")
-    found = [index.get(name, "") if name else "" for name in ids]
-    check_names(found)
-    return found
+    located = [index.get(name, "") if name else "" for name in ids]
+    check_names(located)
+    return located
 
 
 def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFrame:

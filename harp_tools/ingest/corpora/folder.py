@@ -1,6 +1,6 @@
 """A user's own folder of images, with one table that lists them."""
 
-from dataclasses import replace
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -14,14 +14,13 @@ from harp_tools.io.data.cells import NO_FINDING, is_finding
 from harp_tools.io.data.columns import candidates, is_ticked, key
 from harp_tools.io.data.flags import is_worded
 from harp_tools.io.data.listing import Listing, read_listing
-from harp_tools.io.data.patients import leak_notes
 from harp_tools.io.data.rows import VIEWS
 from harp_tools.io.progress import Progress, metered
 from harp_tools.io.tables import check_keys, check_names
 
 # Names of our own columns, in the output or on the way to it.
 _RESERVED = ("concepts", "label", "labels", "file", "filename", "path", "patient", "study")
-_WORKING = ("present", "uncertain")
+_WORKING = ("present", "uncertain", "negated")
 # A column with a longer cell is prose, which may be a report, and is no subgroup.
 _SUBGROUP_CHARACTERS = 60
 
@@ -29,66 +28,58 @@ _SUBGROUP_CHARACTERS = 60
 def read(request: dl.Request) -> dl.Download:
     root = request.images or request.root
     files = list(dl.walk(root, request.progress))
-    if path := request.table or metadata.only_table(request.source):
+    path = request.table or metadata.only_table(request.source)
+    if path is not None:
         listing = read_listing(path, "image", reports=True)
-    elif inner := metadata.inner_tables(root, files):
-        listing, path = inner
+    elif (inner := metadata.inner_tables(root, files)) is not None:
+        listing = inner
     else:
-        return classes.read(replace(request, source=root), files)
-    table, roles = listing.table, listing.roles
-    images = _identify(listing, path)
-    found = dl.Download(
-        request.root.name, f"A folder ({path.name})", images, "labels", "The labels in the table",
-        unit="image", notes=list(listing.notes),
-    )  # fmt: skip
-    if (tree := request.root / classes.HIERARCHY).is_file() and tree != path:
-        found.hierarchy = tree
+        return classes.read(root, files, request.progress)
+    table, roles, notes = listing.table, listing.roles, list(listing.notes)
     if table.empty:
-        return found
-    images[dl.GROUP] = listing.groups(path, found.notes)
-    if listing.patients is None and images[dl.GROUP].is_unique:
-        found.notes.append(
-            "With no 'patient' column, each study counts as one patient. "
-            "If studies share patients, add it, or they may leak across splits."
-        )
-    elif listing.patients is not None and (blank := int((listing.patients == "").sum())):
-        found.notes.append(f"Images with no patient, whose studies count as one each: {blank:,}.")
-    images["view"] = _views(table[roles["view"]], found.notes) if "view" in roles else "unknown"
-    images["image"] = _locate(table[roles["image"]], root, files, path, request.progress)
+        raise HarpError(f"The tables in {request.root} list no images. Add a line for each.")
+    images = _identify(listing)
+    images[dl.GROUP] = listing.groups(notes)
+    images["view"] = _views(table[roles["view"]], notes) if "view" in roles else "unknown"
+    images["image"] = _locate(listing, root, files, request.progress)
     if listing.splits is not None:
         images["split"] = listing.splits
     elif not request.random:
-        images["split"] = _splits(images["image"], root, found.notes)
+        images["split"] = _splits(images["image"], root, notes)
+    download = dl.Download(
+        request.root.name, f"A folder ({listing.path.name})", images, "The labels in the table",
+        unit="image", notes=notes,
+    )  # fmt: skip
+    if (tree := request.root / classes.HIERARCHY).is_file() and tree != path:
+        download.hierarchy = tree
     texts = [name for name in candidates(table, "text") if not is_ticked(table[name])]
-    unused = _concepts(found, listing, texts, request.concepts_from, path)
+    unused = listing.others
+    if _wants_reports(listing, texts, request.concepts_from):
+        download.report = _reports(listing, texts, images["study"]).get
+        notes.append(f"The reports are read from: {', '.join(texts)}.")
+        unused += listing.findings.flags if listing.findings else ()
+    else:
+        _add_labels(download, listing)
     if roles.get("view", "view").casefold() != "view":
         unused.append(roles["view"])  # it tells AP from PA, which `view` no longer does
-    for name in (n for n in table.columns if n in (*listing.others, *unused) and n not in texts):
+    for name in (name for name in table.columns if name in unused and name not in texts):
         if name in _WORKING or table[name].str.len().max() > _SUBGROUP_CHARACTERS:
-            found.notes.append(f"The column {name!r} is not copied: it is no subgroup.")
+            notes.append(f"The column {name!r} is not copied: it is no subgroup.")
         elif name.casefold() not in _RESERVED:
             images[name] = table[name]
-            found.subgroups.append(name)
-
-    def review(kept: pd.DataFrame) -> list[str]:
-        lines = images.index[images["id"].isin(kept["id"])]
-        patients = None if listing.patients is None else listing.patients[lines]
-        return leak_notes(table.loc[lines], patients, kept["split"].to_numpy(), listing.others)
-
-    found.review = review
-    return found
+            download.subgroups.append(name)
+    return download
 
 
-def _identify(listing: Listing, path: Path) -> pd.DataFrame:
-    table, roles = listing.table, listing.roles
+def _identify(listing: Listing) -> pd.DataFrame:
+    """Each image's id, study and patient."""
+    table, roles, named = listing.table, listing.roles, listing.patients
     ids = table[roles["id"]]
     study = table[roles["study"]] if "study" in roles else ids
     if key(str(study.name)) in ("study", "studyid"):
-        check_keys(study, path, unique=False)
+        check_keys(study, listing.path, unique=False)
     study = study.mask(study == "", ids)
-    patient = study
-    if listing.patients is not None:
-        patient = listing.patients.mask(listing.patients == "", "study " + study)
+    patient = study if named is None else named.mask(named == "", "study " + study)
     if patient.groupby(study).nunique().gt(1).any():  # studies may be numbered within a patient
         study = patient + "_" + study
     return pd.DataFrame({"id": ids, "study": study, "patient": patient})
@@ -120,71 +111,65 @@ def _splits(files: pd.Series, root: Path, notes: list[str]) -> list[str]:
     return [splits.get(place, "") for place in places]
 
 
-def _locate(
-    files: pd.Series, root: Path, paths: list[str], table: Path, progress: Progress
-) -> list[str]:
+def _locate(listing: Listing, root: Path, paths: list[str], progress: Progress) -> list[str]:
     """Each file at its path below `root`; a bare name may lie in any of the `paths` there."""
     by_name: dict[str, list[str]] = {}
     for path in paths:
         name, folder = Path(path).name.casefold(), Path(path).parent.relative_to(root)
         for form in {name, dl.stem(name), (folder / dl.stem(name)).as_posix().casefold()}:
             by_name.setdefault(form, []).append(path)
-    found = []
+    files, located = listing.table[listing.roles["image"]], []
     for line, name in metered(list(files.items()), progress, "Checking images"):
         exact = root / name
-        matches = [str(exact)] if _is_file(exact) else by_name.get(name.casefold(), [])
+        there = os.path.isfile(exact)  # noqa: PTH113 (Path's raises on too long a name)
+        matches = [str(exact)] if there else by_name.get(name.casefold(), [])
         if len(matches) > 1:
             raise HarpError(
-                f"{table}, line {line}: {name!r} could be {matches[0]} or {matches[1]}. "
+                f"{listing.path}, line {line}: {name!r} could be {matches[0]} or {matches[1]}. "
                 "Give its folder and suffix too."
             )
-        found.append(matches[0] if matches and Path(matches[0]).stat().st_size else "")
-    check_names(found)
-    return found
+        located.append(matches[0] if matches and Path(matches[0]).stat().st_size else "")
+    check_names(located)
+    return located
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # such as a report in the image column, too long for a name
-        return False
-
-
-def _concepts(
-    found: dl.Download, listing: Listing, texts: list[str], origin: str | None, path: Path
-) -> list[str]:
-    """Fill in the labels or the reports. Gives the columns of flags that went unused."""
-    images, table, findings = found.images, listing.table, listing.findings
+def _wants_reports(listing: Listing, texts: list[str], origin: str | None) -> bool:
+    if origin is not None:
+        return origin == "reports"
+    if not texts or (findings := listing.findings) is None:
+        return bool(texts)
     # Beside reports, yes and no more often describe the patient than label the image.
-    weak = findings is None or (
-        findings.column is None
-        and all(is_worded(table[name]) and not is_finding(name) for name in findings.flags)
-    )
-    if origin == "reports" or (origin is None and texts and weak):
-        if not texts:
-            raise HarpError(f"{path} has no 'text' column of reports. Add it, or use its labels.")
-        if split := [name for name in texts if name in listing.varying]:
-            raise HarpError(
-                f"{path}: lines of one image differ in {split[0]!r}. Join each image's reports."
-            )
-        reports: dict[str, dict[str, None]] = {}
-        for name in texts:
-            heading = f"{key(name).upper()}: " if key(name) in ("findings", "impression") else ""
-            for study, text in zip(images["study"], table[name], strict=True):
-                if text:
-                    reports.setdefault(study, {})[heading + text] = None
-        found.report = {study: "\n\n".join(parts) for study, parts in reports.items()}.get
-        found.concepts_from, found.concept_source = "reports", "Concepts matched in the reports"
-        found.notes.append(f"The reports are read from: {', '.join(texts)}.")
-        return list(findings.flags) if findings else []
+    worded = (is_worded(listing.table[name]) and not is_finding(name) for name in findings.flags)
+    return findings.column is None and all(worded)
+
+
+def _reports(listing: Listing, texts: list[str], studies: pd.Series) -> dict[str, str]:
+    """Each study's report, from the columns `texts`."""
+    path = listing.path
+    if not texts:
+        raise HarpError(f"{path} has no 'text' column of reports. Add it, or use its labels.")
+    if varying := [name for name in texts if name in listing.varying]:
+        raise HarpError(
+            f"{path}: lines of one image differ in {varying[0]!r}. Join each image's reports."
+        )
+    reports: dict[str, dict[str, None]] = {}
+    for name in texts:
+        heading = f"{key(name).upper()}: " if key(name) in ("findings", "impression") else ""
+        for study, text in zip(studies, listing.table[name], strict=True):
+            if text:
+                reports.setdefault(study, {})[heading + text] = None
+    return {study: "\n\n".join(parts) for study, parts in reports.items()}
+
+
+def _add_labels(download: dl.Download, listing: Listing) -> None:
+    images, findings = download.images, listing.findings
     if findings is None:
         images["present"] = "?"
-        found.notes.append("With no 'concepts', 'text' or 0/1 column, all concepts are unknown.")
-        return []
-    found.notes += findings.notes
-    images["present"] = ["?" if row is None else "|".join(row) for row in findings.present]
-    cells = table[findings.column].unique() if findings.column else findings.flags
-    found.names_healthy = any(fold(cell) in NO_FINDING for cell in cells)
+        download.notes.append("With no 'concepts', 'text' or 0/1 column, all concepts are unknown.")
+        return
+    download.notes += findings.notes
+    images["present"] = findings.cells()
+    cells = listing.table[findings.column].unique() if findings.column else findings.flags
+    download.names_healthy = any(fold(cell) in NO_FINDING for cell in cells)
     if findings.uncertain is not None:
         images["uncertain"] = ["|".join(row) for row in findings.uncertain]
-    return []

@@ -1,6 +1,7 @@
 """From released labels and codes to the cells of the `concepts` column."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -67,18 +68,16 @@ class Translator:
             pairs = [key for q in qualifiers if (key := fold(f"{head}/{q}")) in self.given]
             if keys := pairs or [key for key in [fold(head)] if key in self.given]:
                 concepts += [concept for key in keys for concept in self.given[key]]
-            elif found := self._code_ids(code):
-                concepts += found
+            elif ids := self._code_ids(code):
+                concepts += ids
             elif fold(head) != NORMAL:
                 missed.append(head)
         return join(concepts), missed
 
     def _code_ids(self, code: str) -> list[str]:
-        try:
-            found = [self.ontology.find(name) for name in code_concepts(code, self.ontology)]
-        except HarpError:  # ambiguous in this ontology, so reported as unmapped
-            return []
-        return [self.ontology.concepts[v].id for v in found if v is not None]
+        with suppress(HarpError):  # ambiguous in this ontology, so reported as unmapped
+            return [concept.id for concept in code_concepts(code, self.ontology)]
+        return []
 
 
 def join(concepts: list[str]) -> str:

@@ -49,13 +49,15 @@ def folder_splits(places: set[Place]) -> tuple[int | None, dict[Place, str]]:
 
 def _split(name: str) -> str | None:
     """`train`, and also `seg_train`, `train2017` or `Training Data`."""
-    found = {SPLIT_NAMES.get(word) for word in words(name) if word.startswith(("tr", "te", "va"))}
-    found.discard(None)
-    return split_name(name) or (found.pop() if len(found) == 1 else None)
+    named = {SPLIT_NAMES.get(word) for word in words(name) if word.startswith(("tr", "te", "va"))}
+    named.discard(None)
+    return split_name(name) or (named.pop() if len(named) == 1 else None)
 
 
-def folder_classes(places: set[Place], notes: list[str]) -> dict[Place, tuple[str, Place]]:
-    """Each place's split, and its classes from the top down. Some places are left out."""
+def folder_classes(
+    places: set[Place], notes: list[str]
+) -> tuple[dict[Place, str], dict[Place, Place]]:
+    """The split of each place that has one, and the classes of those kept, from the top down."""
     depth, splits = folder_splits(places)
     if strays := [p for p in places if p and depth is not None and p not in splits]:
         names = sorted({"/".join(place[: (depth or 0) + 1]) for place in strays})
@@ -77,8 +79,7 @@ def folder_classes(places: set[Place], notes: list[str]) -> dict[Place, tuple[st
         if taught and taught.isdisjoint(own.values()):
             paths |= _as_in_training(own, taught)
     wrappers = _wrappers(paths.values())
-    paths = _told_apart({place: path[wrappers:] for place, path in paths.items()})
-    return {place: (splits.get(place, ""), path) for place, path in paths.items()}
+    return splits, _told_apart({place: path[wrappers:] for place, path in paths.items()})
 
 
 def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
@@ -128,11 +129,11 @@ def _wrappers(paths: Iterable[Place]) -> int:
 def _without_fillers(paths: dict[Place, Place]) -> dict[Place, Place]:
     """A name that recurs, always as its folder's only subfolder, tells nothing: `cat/images`."""
     parents = _parents(paths.values())
-    children = Counter(parent for found in parents.values() for parent in found)
+    children = Counter(parent for above in parents.values() for parent in above)
     fillers = {
         name
-        for name, found in parents.items()
-        if len(inner := found - {()}) > 1 and all(children[parent] == 1 for parent in inner)
+        for name, above in parents.items()
+        if len(inner := above - {()}) > 1 and all(children[parent] == 1 for parent in inner)
     }
     return {
         place: path[:1] + tuple(name for name in path[1:] if name not in fillers)
@@ -155,11 +156,11 @@ def _as_in_training(paths: dict[Place, Place], taught: set[Place]) -> dict[Place
 
 def _told_apart(paths: dict[Place, Place]) -> dict[Place, Place]:
     """A name under several parents goes by its whole path: `pear/healthy`, `plum/healthy`."""
-    repeated = {name: found for name, found in _parents(paths.values()).items() if len(found) > 1}
+    repeated = {name: above for name, above in _parents(paths.values()).items() if len(above) > 1}
     numbered = [name for p in paths.values() for name in p[1:] if NUMBERED_FOLDER.match(f"{name}/")]
-    for found in repeated.values():
-        if all(parent and re.search(r"\d", parent[-1]) for parent in found):
-            numbered += [parent[-1] for parent in found]
+    for above in repeated.values():
+        if all(parent and re.search(r"\d", parent[-1]) for parent in above):
+            numbered += [parent[-1] for parent in above]
     if numbered:
         raise HarpError(
             f"Numbered folders, such as {min(numbered)!r}, may be patients or batches, and not "

@@ -22,35 +22,35 @@ def only_table(source: Path) -> Path | None:
     tables = sorted(path for path in source.glob("*") if _is_table(path))
     tables = [path for path in tables if path.suffix.lower() != ".jsonl"] or tables
     if len(tables) > 1:
-        found = ", ".join(path.name for path in tables[:5])
-        raise HarpError(f"{source} holds {found}. Name the table of images with --table.")
+        names = ", ".join(path.name for path in tables[:5])
+        raise HarpError(f"{source} holds {names}. Name the table of images with --table.")
     return tables[0] if tables else None
 
 
-def inner_tables(root: Path, files: list[str]) -> tuple[Listing, Path] | None:
+def inner_tables(root: Path, files: list[str]) -> Listing | None:
     """As in Hugging Face's imagefolder: each table names files from its own folder.
 
-    Gives the tables as one, and a path that stands for them. None if none has labels or reports.
+    Gives the tables as one, or None if none has labels or reports.
     """
-    found: dict[Path, Listing] = {}
+    tables: dict[Path, Listing] = {}
     for path in map(Path, files):
         if _UNREAD.fullmatch(path.name):
             raise HarpError(f"{path} may hold the labels. Save it as CSV, or move it out.")
         if _is_table(path) and _lists_images(path):
-            found[path] = read_listing(path, "image", reports=True)
-    if not any(one.findings or candidates(one.table, "text") for one in found.values()):
+            tables[path] = read_listing(path, "image", reports=True)
+    if not any(one.findings or candidates(one.table, "text") for one in tables.values()):
         return None
-    folders = {path.parent for path in found}
+    folders = {path.parent for path in tables}
     pictures = (Path(file) for file in files if file.lower().endswith(SUFFIXES))
-    if len(folders) < len(found) or any(folders.isdisjoint(file.parents) for file in pictures):
+    if len(folders) < len(tables) or any(folders.isdisjoint(file.parents) for file in pictures):
         raise HarpError(
-            f"{min(found)} labels images, but they do not each lie below one such table. Name the "
+            f"{min(tables)} labels images, but they do not each lie below one such table. Name the "
             "table of images with --table, or move it out to take the folders as the classes."
         )
     parts, labels = [], set()
     headers: dict[str, str] = {}  # by role
     spelt: dict[str, str] = {}  # `Label` in one table is `label` in another
-    for path, listing in found.items():
+    for path, listing in tables.items():
         part, roles = read_lines(path), listing.roles
         prefix = path.parent.relative_to(root).as_posix()
         for name in {roles["id"], roles["image"]}:
@@ -70,8 +70,8 @@ def inner_tables(root: Path, files: list[str]) -> tuple[Listing, Path] | None:
     joined = pd.concat(parts, ignore_index=True)
     # A table that lacks the labels, as a test set's may, does not say that there are none.
     joined = joined.fillna({name: "?" if name in labels else "" for name in joined.columns})
-    path = root / "*" / min(found).name
-    return read_listing(path, "image", reports=True, table=joined.set_axis(joined.index + 2)), path
+    path = root / "*" / min(tables).name
+    return read_listing(path, "image", reports=True, table=joined.set_axis(joined.index + 2))
 
 
 def _is_table(path: Path) -> bool:

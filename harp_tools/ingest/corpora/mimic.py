@@ -34,21 +34,20 @@ def read(request: dl.Request) -> dl.Download:
     names = {"dicom_id": "id", "subject_id": "patient", "study_id": "study"}
     images = listed.reset_index().rename(columns=names | {"ViewPosition": "projection"})
     images["view"] = dl.views(images["projection"])
-    origin = request.concepts_from or "reports"
-    found = dl.Download(
-        "MIMIC-CXR", "MIMIC-CXR-JPG", images, origin, "Concepts matched in the reports",
-        subgroups=["projection"], restricted=True,
-    )  # fmt: skip
+    origin, report = request.concepts_from, None
     if origin == "reports":
-        found.report = _reports(request)
+        report = _reports(request)
     else:
-        table, path = _table(request.root, origin, ["study_id", *dl.CHEXPERT_LABELS])
+        table, path = _table(request.root, str(origin), ["study_id", *dl.CHEXPERT_LABELS])
         check_keys(table["study_id"], path)
         labels = dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["study_id"])
-        found.images = images.join(labels, on="study")
-        found.concept_source = f"The released {origin} labels"
-    found.images["image"] = dl.locate(images["id"], request, found.notes)
-    return found
+        images = images.join(labels, on="study")
+    notes: list[str] = []
+    images["image"] = dl.locate(images["id"], request, notes)
+    return dl.Download(
+        "MIMIC-CXR", "MIMIC-CXR-JPG", images, f"The released {origin} labels", ["projection"],
+        restricted=True, report=report, notes=notes,
+    )  # fmt: skip
 
 
 def _find(root: Path, name: str) -> Path | None:

@@ -44,7 +44,7 @@ def read(request: dl.Request) -> dl.Download:
         notes.append("The official split needs both train_val_list.txt and test_list.txt.")
     images["image"] = dl.locate(images["id"], request, notes)
     return dl.Download(
-        "NIH", f"ChestX-ray14 ({path.name})", images, "labels", "The released NIH labels",
+        "NIH", f"ChestX-ray14 ({path.name})", images, "The released NIH labels",
         subgroups=[name for name in ("projection", "sex", "age") if name in images],
         unit="image", notes=notes,
     )  # fmt: skip

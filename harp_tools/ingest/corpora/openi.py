@@ -40,13 +40,11 @@ def read(request: dl.Request) -> dl.Download:
     images["patient"] = images["study"]
     notes = ["OpenI names no patients, so each report counts as one."]
     images["image"] = dl.locate(images["id"], request, notes)
-    origin = request.concepts_from or "codes"
-    found = dl.Download("OpenI", layout, images, origin, "The manual MeSH codes", notes=notes)
-    if origin == "reports":
+    download = dl.Download("OpenI", layout, images, "The manual MeSH codes", notes=notes)
+    if request.concepts_from == "reports":
         written = images.dropna(subset="text")
-        found.report = dict(zip(written["study"], written["text"], strict=True)).get
-        found.concept_source = "Concepts matched in the reports"
-    return found
+        download.report = dict(zip(written["study"], written["text"], strict=True)).get
+    return download
 
 
 def _keys(images: pd.DataFrame) -> pd.Series:

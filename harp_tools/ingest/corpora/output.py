@@ -71,9 +71,6 @@ def write(
             write_table(hierarchy, draft(tree))
         if mentions is not None:
             write_table(mentions, draft(_beside(table, "mentions.csv")))
-        if (out / "features.json").exists():
-            about = read_json(out / "features.json") | {"concept_source": cohort.concept_source}
-            write_json(stack.enter_context(whole_file(out / "features.json")), about)
         # The last draft is the first to arrive, so no rows lie there without their mark.
         write_json(draft(_beside(table, "cohort.json")), cohort.record())
         for file, path in drafts:

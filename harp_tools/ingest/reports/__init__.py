@@ -6,9 +6,8 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
-from harp_tools.ingest.reports.language import vocabulary
-from harp_tools.ingest.reports.matcher import make_matcher
-from harp_tools.ingest.reports.sections import findings_text
+from harp_tools.ingest.reports.matcher import report_reader
+from harp_tools.io.messages import check_choice
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, metered, silent
@@ -37,8 +36,7 @@ def extract_concepts(
     replaces only an unedited table that came from the same reports and ontology.
     """
     progress = progress or silent
-    if uncertain not in ("absent", "present"):
-        raise HarpError(f"uncertain is {uncertain!r}. Choose absent or present.")
+    check_choice("--uncertain", uncertain, ("absent", "present"))
     table = read_table(reports, ["id", "text"])
     if table.empty:
         raise HarpError(f"{reports} has no reports. Add a line for each, below the header.")
@@ -47,15 +45,14 @@ def extract_concepts(
     origin = [file_digest(reports), graph.concepts]
     output = Output(out, "concepts", origin=origin, reads=[reports, ontology], overwrite=overwrite)
     output.check()
-    match, names = make_matcher(graph, matcher, Path(index) if index else None), _names(graph)
-    terms = vocabulary(graph)
+    read, names = report_reader(graph, matcher, Path(index) if index else None), _names(graph)
     cells: list[str] = []
     for report in metered(table["text"].tolist(), progress, "Reading reports"):
-        if (text := findings_text(report, terms)) is None:
+        if (mentions := read(report)) is None:
             cells.append("?")
         else:
-            found = match(text).concepts(uncertain=uncertain == "present", negation=negation)
-            cells.append("|".join(sorted(names[v] for v in found)))
+            counted = mentions.concepts(uncertain=uncertain == "present", negation=negation)
+            cells.append("|".join(sorted(names[v] for v in counted)))
     result = pd.DataFrame({"id": table["id"].tolist(), "concepts": cells})
     with output.file() as draft:
         write_table(result, draft)

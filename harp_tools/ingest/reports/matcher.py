@@ -10,12 +10,14 @@ from harp_core.ontology import Ontology
 from harp_tools.ingest.reports.answers import Status
 from harp_tools.ingest.reports.clauses import clauses
 from harp_tools.ingest.reports.items import items, plain_lines
+from harp_tools.ingest.reports.language import vocabulary
 from harp_tools.ingest.reports.negation import statuses
 from harp_tools.ingest.reports.patterns import Patterns, Span
+from harp_tools.ingest.reports.quickumls import quickumls_finder
+from harp_tools.ingest.reports.sections import findings_text
 from harp_tools.ingest.reports.wordings import in_other_sense, stem
 from harp_tools.ingest.reports.words import tokens
-
-MATCHERS = ("patterns", "quickumls")
+from harp_tools.io.messages import check_choice
 
 
 class Mentions(NamedTuple):
@@ -39,13 +41,10 @@ Finder = Callable[[Sequence[str]], list[Span]]
 
 def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None = None) -> Matcher:
     """`patterns` needs only the ontology. `quickumls` needs the extra, and an `index` folder."""
+    check_choice("--matcher", name, ("patterns", "quickumls"))
     find: Finder
     if name == "quickumls":
-        from harp_tools.ingest.reports.quickumls import quickumls_finder
-
         find = quickumls_finder(ontology, index)
-    elif name != "patterns":
-        raise HarpError(f"There is no matcher {name!r}. Choose {' or '.join(MATCHERS)}.")
     elif index is not None:
         raise HarpError("Only the quickumls matcher reads an index. Choose it, or give no index.")
     else:
@@ -55,10 +54,10 @@ def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None 
     def read(clause: str) -> tuple[tuple[int, Status], ...]:
         words = tokens(clause)
         meant = [span for span in find(words) if not in_other_sense(words, *span[:2])]
-        if not (found := _without_topics(words, meant)):
+        if not (spans := _without_topics(words, meant)):
             return ()
-        verdicts = statuses(words, [(start, end) for start, end, _ in found])
-        return tuple(zip((v for _, _, v in found), verdicts, strict=True))
+        verdicts = statuses(words, [(start, end) for start, end, _ in spans])
+        return tuple(zip((v for _, _, v in spans), verdicts, strict=True))
 
     def match(text: str) -> Mentions:
         sets: dict[str, set[int]] = {status: set() for status in Mentions._fields}
@@ -72,14 +71,22 @@ def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None 
     return match
 
 
-def _without_topics(words: Sequence[str], found: list[Span]) -> list[Span]:
+def report_reader(
+    ontology: Ontology, name: str, index: Path | None
+) -> Callable[[str], Mentions | None]:
+    """A matcher of whole reports, which gives None for one with no usable section in English."""
+    match, terms = make_matcher(ontology, name, index), vocabulary(ontology)
+    return lambda report: None if (text := findings_text(report, terms)) is None else match(text)
+
+
+def _without_topics(words: Sequence[str], spans: list[Span]) -> list[Span]:
     """A label that its value repeats is only a topic: "Fracture: no rib fracture"."""
     if ":" not in words:
-        return found
+        return spans
     colon = words.index(":")
-    said, again = set(map(stem, words[colon:])), {v for start, _, v in found if start > colon}
+    said, again = set(map(stem, words[colon:])), {v for start, _, v in spans if start > colon}
     return [
         (start, end, v)
-        for start, end, v in found
+        for start, end, v in spans
         if end > colon or not (v in again or stem(words[end - 1]) in said)
     ]

@@ -18,9 +18,9 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology, fold, membership
 from harp_tools.io import files
 from harp_tools.io.data.listing import read_listing
-from harp_tools.io.data.loaded import named_rows, patients_and_split, row_concepts
+from harp_tools.io.data.loaded import Concepts, named_rows, patients_and_split, row_concepts
 from harp_tools.io.data.restricted import is_restricted
-from harp_tools.io.data.rows import SPLIT_NAMES, Concepts
+from harp_tools.io.data.rows import SPLIT_NAMES
 from harp_tools.io.provenance import portable
 from harp_tools.io.tables import check_keys, read_table
 
@@ -147,10 +147,10 @@ class Data:
         memo = files.cache_folder() / "fingerprints" / f"{key}.json"
         with suppress(HarpError, KeyError):
             return str(files.read_json(memo)["hash"])
-        found = self._hash_features()
+        hashed = self._hash_features()
         with suppress(HarpError):  # a cache that cannot be written costs only time
-            files.write_json(memo, {"hash": found})
-        return found
+            files.write_json(memo, {"hash": hashed})
+        return hashed
 
     def _hash_features(self) -> str:
         features = self.features
@@ -185,16 +185,14 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         raise HarpError(f"{table} has a header but no rows. Add one line for each row.")
     rows, notes = named_rows(listing), list(listing.notes)
     concepts = row_concepts(listing, notes)
-    patients, people, split = patients_and_split(listing, seed, table, notes)
+    patients, people, split = patients_and_split(listing, seed, notes)
     about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
     about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
     if left_out := _unreadable(folder, rows["id"]):
         notes.append(
             f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
         )
-    described = [
-        listing.roles[role] for role in ("view",) if role in listing.roles
-    ] + listing.others
+    view = [listing.roles["view"]] if "view" in listing.roles else []
     array, stamp = _features(folder, listing.lines) if features else (np.empty((len(rows), 0)), ())
     return Data(
         name=folder.name,
@@ -213,7 +211,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         concept_source=str(about.get("concept_source") or Data.concept_source),
         restricted=is_restricted(folder),
         unreadable=left_out,
-        covariates=tuple(name for name in described if name not in ("codes", "label", "text")),
+        covariates=tuple(n for n in view + listing.others if n not in ("codes", "label", "text")),
         _stamp=stamp,
     )
 

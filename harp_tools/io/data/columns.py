@@ -58,8 +58,8 @@ def is_known(name: str) -> bool:
 
 def candidates(table: pd.DataFrame, role: str) -> list[str]:
     """The columns whose names fit the role, the likeliest first."""
-    found = [name for p in NAMES[role] for name in table.columns if re.fullmatch(p, key(name))]
-    return sorted(found, key=lambda name: name != role)
+    fitting = [name for p in NAMES[role] for name in table.columns if re.fullmatch(p, key(name))]
+    return sorted(fitting, key=lambda name: name != role)
 
 
 def is_ticked(column: pd.Series) -> bool:

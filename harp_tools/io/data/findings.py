@@ -25,6 +25,10 @@ class Findings(NamedTuple):
     column: str | None = None  #: The column of names, if that is where they come from.
     flags: Names = ()  #: Else the columns of flags.
 
+    def cells(self) -> list[str]:
+        """`present`, as a `concepts` column holds it."""
+        return ["?" if row is None else "|".join(row) for row in self.present]
+
 
 def read_findings(
     table: pd.DataFrame, taken: set[str], path: Path, *, reports: bool
@@ -77,12 +81,12 @@ def _holds_names(table: pd.DataFrame, name: str, reports: bool) -> bool:
 
 
 def _flag_columns(table: pd.DataFrame, free: list[str]) -> list[str]:
-    found = [n for n in free if not ABOUT.fullmatch(key(n)) and flags.is_flags(table[n])]
-    worded = {name for name in found if flags.is_worded(table[name])}
-    if len(worded) == len(found):
-        return found
+    ticked = [n for n in free if not ABOUT.fullmatch(key(n)) and flags.is_flags(table[n])]
+    worded = {name for name in ticked if flags.is_worded(table[name])}
+    if len(worded) == len(ticked):
+        return ticked
     # Beside labels of 0 and 1, yes and no more often answer something else, such as `smoker`.
-    return [name for name in found if name not in worded or is_finding(name)]
+    return [name for name in ticked if name not in worded or is_finding(name)]
 
 
 def _flags_win(table: pd.DataFrame, ticked: list[str], column: str) -> bool:

@@ -1,4 +1,4 @@
-"""The rows that may be one patient's, which a split that we draw keeps together."""
+"""The rows that may be one patient's, and the signs that a patient lies in two splits."""
 
 import re
 from pathlib import Path
@@ -35,10 +35,17 @@ _LEADING_NUMBER = r"(?:^|/)([^\d/]*\d+)[ _-][^/]*$"
 NUMBERED_FOLDER = re.compile(r"(?:^|/)(?!n\d{8}/)([^/]*\d{3}[^/]*)/")
 #: A column with fewer values is more often a kind of thing than a person.
 _LEAST_VALUES = 5
+#: Wider than what ties rows together, since it only brings a note.
+_SUSPECT = re.compile(
+    r"pa[ct]ient|subj|person|particip|donor|individual|case|mrn|record|study|exam|accession"
+    r"|visit|encounter|(id|key|code|name|number|no|nr)$"
+)
 
 
-def spelling(name: str) -> str:
+def _spelling(name: str) -> str:
     """`P-007`, `p7` and `p7.0` are one name: spreadsheets drop zeros, and pandas adds `.0`."""
+    if name.casefold() in MISSING or name.casefold() == "unknown":
+        return ""
     plain = re.sub(r"(?<=\d)\.0+$", "", normalize("NFKC", name).casefold())
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain))
 
@@ -50,11 +57,14 @@ def find_groups(
     labels: pd.Series,
     path: Path,
     notes: list[str],
+    *,
+    by_number: bool = True,
 ) -> np.ndarray:
     """(n,) a number for each row, shared by the rows that anything in the table ties together.
 
     `table` has no columns of labels. A row's patient decides. Without one, a column or file name
-    that names a person does; without that, any other id that rows share.
+    that names a person does; without that, any other id that rows share, and if
+    `by_number` also a number in their file names.
     """
     given = _spelt(pd.Series("", table.index) if patients is None else patients)
     ties = {"their patient (in any spelling)": given}
@@ -66,8 +76,9 @@ def find_groups(
         for name in dict.fromkeys(roles[role] for role in ("id", "image") if role in roles):
             person, number, folder = _in_file_names(table[name], labels)
             people[f"the person named in {name!r}"] = person
-            others[f"the number that opens {name!r}"] = number
-            others[f"the numbered folder in {name!r}"] = folder
+            if by_number:
+                others[f"the number that opens {name!r}"] = number
+                others[f"the numbered folder in {name!r}"] = folder
     for name, values in people.items():
         whole = name in map(repr, candidates(table, "patient"))
         ties[name] = values.where(whole | values.isin(values[unnamed]), "")
@@ -99,6 +110,37 @@ def find_groups(
     return groups
 
 
+def leak_notes(others: pd.DataFrame, patients: pd.Series, split: np.ndarray) -> list[str]:
+    """Where a person may be in two splits, by another spelling or one of the `others` columns."""
+
+    def crossing(names: pd.Series) -> int:
+        pairs = pd.DataFrame({"name": names.to_numpy(), "split": split}).drop_duplicates()
+        return pairs["name"][pairs["name"].duplicated() & (pairs["name"] != "")].nunique()
+
+    notes = []
+    if count := crossing(_spelt(patients)):
+        notes.append(
+            f"Patients in different splits under two spellings, such as 007 and 7: {count:,}. "
+            "If they are one, spell them alike."
+        )
+    suspects = candidates(others, "patient")
+    if patients[patients != ""].is_unique:
+        named = [name for name in others.columns if _SUSPECT.search(key(name))]
+        suspects += [name for name in named if not _describes(others[name])]
+    for name in dict.fromkeys(suspects):
+        if count := crossing(others[name]):
+            notes.append(
+                f"Values of {name!r} are in more than one split: {count:,}. If it names the "
+                "patients, they leak: make it the 'patient' column."
+            )
+    return notes
+
+
+def _describes(column: pd.Series) -> bool:
+    """Whether it holds a sex, an age, a fold or flags, and so names nobody."""
+    return bool(ABOUT.fullmatch(key(str(column.name)))) or is_ticked(column)
+
+
 def _in_columns(
     table: pd.DataFrame, roles: dict[str, str]
 ) -> tuple[dict[str, pd.Series], dict[str, pd.Series]]:
@@ -106,7 +148,7 @@ def _in_columns(
     people, others = {}, {}
     for name in table.columns:
         taken = name in roles.values() and name != roles.get("study")
-        if taken or ABOUT.fullmatch(key(name)) or is_ticked(table[name]):
+        if taken or _describes(table[name]):
             continue
         phrase = " ".join(words(name))
         person = _PERSON_COLUMN.fullmatch(key(name)) or name in candidates(table, "patient")
@@ -133,8 +175,7 @@ def _in_file_names(paths: pd.Series, labels: pd.Series) -> tuple[pd.Series, ...]
 
 
 def _spelt(column: pd.Series) -> pd.Series:
-    blanks = {*MISSING, "unknown"}
-    return column.map({c: "" if c.casefold() in blanks else spelling(c) for c in column.unique()})
+    return column.map({cell: _spelling(cell) for cell in column.unique()})
 
 
 def _joined(groups: np.ndarray, values: pd.Series) -> np.ndarray:

@@ -1,28 +1,19 @@
 """From the table that was read to the rows, concepts, patients and split of a DATA folder."""
 
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import fold
-from harp_tools.io.data.cells import NO_FINDING
+from harp_tools.io.data.cells import NO_FINDING, Names
 from harp_tools.io.data.columns import candidates
-from harp_tools.io.data.groups import PERSON_IN_NAME
+from harp_tools.io.data.groups import leak_notes
 from harp_tools.io.data.listing import Listing
-from harp_tools.io.data.patients import leak_notes
-from harp_tools.io.data.rows import (
-    Concepts,
-    drawn_split,
-    given_split,
-    one_spelling,
-    patient_codes,
-    view_name,
-)
+from harp_tools.io.data.rows import check_split, drawn_split, one_spelling, view_name
 
+Concepts = list[Names | None]
 _FILE = r"\.[A-Za-z]{3,5}$"
 
 
@@ -39,7 +30,7 @@ def named_rows(listing: Listing) -> pd.DataFrame:
     if listing.splits is not None:
         rows["split"] = listing.splits
     if findings and findings.column not in (None, "concepts", "label"):
-        rows["label"] = ["?" if row is None else "|".join(row) for row in findings.present]
+        rows["label"] = findings.cells()
         healthy = rows[findings.column].map(fold).isin(NO_FINDING)  # no concept, but a class
         rows["label"] = rows["label"].mask(healthy, "No Finding")
     return rows.reset_index(drop=True)
@@ -61,40 +52,26 @@ def row_concepts(listing: Listing, notes: list[str]) -> Concepts:
 
 
 def patients_and_split(
-    listing: Listing, seed: int, table: Path, notes: list[str]
+    listing: Listing, seed: int, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `patients`, `people` and `split` of `Data`."""
-    names, drawn = listing.patients, listing.splits is None
-    # Dictionaries store the codes. Those of a column that groups nothing follow the ids.
-    groups = names is not None and (names.name == "patient" or not names[names != ""].is_unique)
-    patients = patient_codes(names if groups else None, listing.table[listing.roles["id"]])
-    if listing.splits is None:
-        patients = people = _merged(patients, listing.groups(table, notes))
+    table, splits = listing.table, listing.splits
+    names = pd.Series("", table.index) if listing.patients is None else listing.patients
+    # Dictionaries store these codes, which follow the sorted names, and not the order of the rows.
+    keys = "r" + table[listing.roles["id"]]
+    if names.name == "patient" or not names[names != ""].is_unique:
+        keys = keys.where(names == "", "p" + names)
+    patients = np.unique(keys.to_numpy(object), return_inverse=True)[1].astype(np.int64)
+    if splits is None:
+        patients = people = _merged(patients, listing.groups(notes))
         split = drawn_split(patients, seed)
     else:
-        split = given_split(listing.splits, names, patients, table)
-        people = np.zeros_like(patients)
+        check_split(splits, names, listing.path)
+        split, people = np.array(splits.tolist()), np.zeros_like(patients)
         with suppress(HarpError):  # all rows are tied together, which only bars drawing a split
-            people = _merged(patients, _named_files(listing).groups(table, notes))
-    if names is None and people.max() + 1 == len(people) and (drawn or listing.others):
-        notes.append(
-            "With no 'patient' column, each row counts as one patient. "
-            "If rows share patients, add it, or they may leak across splits."
-        )
-    elif names is not None and drawn and (blank := int((names == "").sum())):
-        notes.append(
-            f"Rows with no patient, which count as one each unless they share an id: {blank:,}."
-        )
-    notes += leak_notes(listing.table, names, split, listing.others)
+            people = _merged(patients, listing.groups(notes, drawn=False))
+    notes += leak_notes(table[listing.others], names, split)
     return patients, people, split
-
-
-def _named_files(listing: Listing) -> Listing:
-    """Less the file names that name nobody: `n01440764_416.JPEG` opens with a class's number."""
-    table = listing.table.copy()
-    for name in (listing.roles[role] for role in ("id", "image") if role in listing.roles):
-        table[name] = table[name].where(table[name].map(PERSON_IN_NAME.search).notna(), "")
-    return replace(listing, table=table)
 
 
 def _merged(patients: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The names of splits and views, and how rows come by their patient's number and their split."""
+"""The names of splits and views, and how a split is checked or drawn."""
 
 import re
 from pathlib import Path
@@ -24,7 +24,6 @@ _POSTURE = re.compile(
     r"chest|cxr|view|left|right|semi|supine|erect|upright|standing|sitting|seated|horizontal"
     r"|portable|mobile|bedside|[\W_]"
 )
-Concepts = list[tuple[str, ...] | None]
 
 
 def split_name(text: str) -> str | None:
@@ -61,34 +60,25 @@ def read_splits(column: pd.Series, path: Path, notes: list[str]) -> pd.Series:
     return named
 
 
-def patient_codes(patients: pd.Series | None, ids: pd.Series) -> np.ndarray:
-    """Codes in the sorted order of the names, so that the order of rows does not matter."""
-    given = [""] * len(ids) if patients is None else patients.tolist()
-    keys = [f"p{p}" if p else f"r{i}" for p, i in zip(given, ids.tolist(), strict=True)]
-    code = {key: number for number, key in enumerate(sorted(set(keys)))}
-    return np.array([code[key] for key in keys], dtype=np.int64)
-
-
-def given_split(
-    splits: pd.Series, names: pd.Series | None, patients: np.ndarray, table: Path
-) -> np.ndarray:
+def check_split(splits: pd.Series, patients: pd.Series, table: Path) -> None:
+    """Refuse a blank split, and a patient in two. Both columns are indexed by their lines."""
+    remedy = f"Write train, val or test, or remove the column {splits.name!r} to have one drawn."
     if (blank := splits == "").any():
-        raise HarpError(
-            f"{table}, line {blank.idxmax()}: the split is ''. Write train, val or test, or "
-            f"remove the column {splits.name!r} to have the rows split by patient."
-        )
-    split = np.array(splits.tolist())
-    first = np.unique(patients, return_index=True)[1][patients]
-    if names is not None and len(clashes := np.flatnonzero(split != split[first])):
-        a, b = first[clashes[0]], clashes[0]
+        raise HarpError(f"{table}, line {blank.idxmax()}: the split is ''. {remedy}")
+    if lines := disagreement(patients, splits):
+        places = " and in ".join(f"{splits[line]} (line {line})" for line in lines)
         remedy = "Keep each patient in one split"
-        if names.name != "patient":
-            remedy += f", or add a 'patient' column if {names.name!r} does not tell who it is"
-        raise HarpError(
-            f"{table}: the patient {names.iloc[a]!r} is in {split[a]} (line "
-            f"{splits.index[a]}) and in {split[b]} (line {splits.index[b]}). {remedy}."
-        )
-    return split
+        if patients.name != "patient":
+            remedy += f", or add a 'patient' column if {patients.name!r} does not tell who it is"
+        raise HarpError(f"{table}: the patient {patients[lines[0]]!r} is in {places}. {remedy}.")
+
+
+def disagreement(keys: pd.Series, values: pd.Series) -> list[int]:
+    """The first two lines that have one key and two values, or none. Blanks do not count."""
+    pairs = pd.DataFrame({"key": keys, "value": values})[(keys != "") & (values != "")]
+    keys = pairs.drop_duplicates()["key"]
+    again = keys[keys.duplicated()]
+    return keys.index[keys == again.iloc[0]][:2].tolist() if len(again) else []
 
 
 def drawn_split(patients: np.ndarray, seed: int) -> np.ndarray:
