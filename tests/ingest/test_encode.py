@@ -2,13 +2,13 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from filelock import FileLock
 from models import write_images, write_tiny_model
 
 from harp_core import HarpError
@@ -16,6 +16,7 @@ from harp_tools.cli.encode import encode as command
 from harp_tools.ingest.encode import encode, shards
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.io.data import load_data
+from harp_tools.io.files import claimed
 from harp_tools.io.tables import read_table
 
 DICOM = Path(__file__).parents[1] / "fixtures/dicom"
@@ -142,12 +143,11 @@ def test_precisions_are_never_mixed(data, model, expected):
 def test_a_worker_takes_the_callers_precision(data, model):
     ours = load_encoder(model, device="cpu", precision="bfloat16")
     wanted = shards.identity(ours.settings())
-    source = shards.Source(str(model), -1, "norm", "cls+mean", "cpu", "bfloat16", wanted)
     rows = [[data / "0.png"]]
-    found = shards._worker_shard(source, rows, None).features
+    found = shards._worker_shard(str(model), "cpu", wanted, rows, None).features
     np.testing.assert_array_equal(found, shards.encode_shard(ours, rows).features)
     with pytest.raises(HarpError, match="differs from this machine's"):
-        shards._worker_shard(source._replace(precision="float32"), rows, None)
+        shards._worker_shard(str(model), "cpu", wanted.replace(ours.weights, "other"), rows, None)
 
 
 def test_recipes_are_never_mixed(data, tmp_path):
@@ -157,7 +157,7 @@ def test_recipes_are_never_mixed(data, tmp_path):
     with pytest.raises(HarpError, match=r"differs in its preprocessing\. To start again"):
         encode(data, encoder=model)
     (data / ".encoding/plan.json").write_text(json.dumps({"encoder": str(model)}))
-    with pytest.raises(HarpError, match="earlier release"):
+    with pytest.raises(HarpError, match=r"differs in its model.*\. To start again"):
         encode(data, encoder=model)
 
 
@@ -166,11 +166,7 @@ def test_time_left_comes_before_the_first_shard(data, model, monkeypatch):
     monkeypatch.setattr("harp_tools.io.progress.monotonic", count().__next__)  # a second a batch
     said = []
     encode(data, encoder=model, batch_size=1, progress=said.append)
-    assert said[3:] == [
-        "Images: 1 of 7, 0:00:06 left",
-        "Images: 5 of 7, 0:00:02 left",
-        "7 of 7 rows are saved.",
-    ]
+    assert said[3:] == ["Images: 4 of 7, 0:00:03 left", "7 of 7 rows are saved."]
 
 
 @pytest.mark.parametrize("case", sorted(DICOM.iterdir()), ids=lambda case: case.name)
@@ -188,8 +184,8 @@ def test_resuming_retries_what_was_mended(data, model, expected):
 
 
 def test_one_run_at_a_time(data, model):
-    with FileLock(data / ".encoding.lock"), pytest.raises(HarpError, match="Another"):
-        encode(data, encoder=model)
+    with claimed(data / "features.npy"), ThreadPoolExecutor(1) as other:
+        assert "Another run" in str(other.submit(encode, data, encoder=model).exception())
 
 
 def test_finished_rows_are_not_read_again(data, model, expected):

@@ -1,14 +1,12 @@
 """From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
 
-import os
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from harp_core import HarpError
 from harp_tools.cluster import connect
@@ -16,7 +14,7 @@ from harp_tools.ingest.encode import shards
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.io.data import load_data
 from harp_tools.io.extras import require
-from harp_tools.io.files import digest, discard, read_json, whole_file, write_json
+from harp_tools.io.files import claimed, digest, discard, flush, read_json, whole_file, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, announce_device, silent
@@ -77,7 +75,7 @@ def encode(
         raise HarpError(f"{folder / 'rows.csv'} has no 'image' column. Add each image's path.")
     target, work = folder / "features.npy", folder / _WORK
     rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
-    with _lock(folder), ExitStack() as stack:
+    with claimed(target), ExitStack() as stack:
         check_names([str(folder), str(encoder)])
         if not any(path.is_file() for row in rows for path in row):
             raise HarpError(
@@ -85,8 +83,9 @@ def encode(
                 f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
             )
         require("pydicom", "encode")  # now, not hours later at the first DICOM file
-        cluster, local = None, shards.model_folder(encoder)
+        cluster = None
         if scheduler is not None:
+            local = shards.model_folder(encoder)
             reads = [folder, local] if local else [folder]
             cluster = stack.enter_context(
                 connect(scheduler, progress, reads=reads, libraries=_LIBRARIES)
@@ -107,34 +106,21 @@ def encode(
         output = Output(target, "encode", origin=origin, overwrite=overwrite)
         output.check()
         shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
+        where = f" on the workers' {device}" if cluster else ""
+        pooled = f", layer {model.layer}, pooling {model.pooling}" if model.pooling else ""
         progress(
-            f"Encoding {len(rows):,} rows with {model.name}"
-            + (f" on the workers' {device}" if cluster else "")
-            + f": site {model.site}"
-            + (f", layer {model.layer}, pooling {model.pooling}" if model.pooling else "")
-            + f", in {model.precision}."
+            f"Encoding {len(rows):,} rows with {model.name}{where}: site {model.site}{pooled}, "
+            f"in {model.precision}."
         )
         run = partial(shards.here, model, batch_size)
         if cluster:
-            reading = model.layer, model.site, model.pooling
-            name, wanted = str(local or model.name), shards.identity(settings)
-            source = shards.Source(name, *reading, device, model.precision, wanted)
-            run = partial(shards.on_workers, cluster, source, batch_size)
+            run = partial(shards.on_workers, cluster, device, model, batch_size)
         files = shards.encode_shards(run, rows, SHARD_ROWS, work, progress)
         result = _publish(output, table, files, settings)
         discard(work)
     for note in result.notes:
         progress(note)
     return result
-
-
-def _lock(folder: Path) -> AbstractContextManager[object]:
-    try:
-        return FileLock(folder / f"{_WORK}.lock", timeout=0).acquire()
-    except Timeout:
-        raise HarpError(f"Another `harp encode` is at work in {folder}. Wait for it.") from None
-    except OSError as error:
-        raise HarpError(f"Cannot write in {folder}: {error.strerror}. Copy it elsewhere.") from None
 
 
 def _publish(
@@ -158,8 +144,7 @@ def _publish(
                 problems += shard.problems.tolist()
                 low = np.fmin(low, np.fmin.reduce(shard.features))
                 high = np.fmax(high, np.fmax.reduce(shard.features))
-            out.flush()
-            os.fsync(out.fileno())
+        flush(draft)
         if all(problems):
             raise HarpError(f"No row of {folder / 'rows.csv'} could be read. {problems[0]}")
         failed = table[["id", "image"]].assign(problem=problems).query("problem != ''")

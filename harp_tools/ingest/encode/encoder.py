@@ -15,6 +15,7 @@ from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_tools.ingest.encode.models import NAMES, Tower, load_tower
 from harp_tools.io.images import SCALING, UNWINDOWED
+from harp_tools.io.messages import check_choice
 from harp_tools.io.provenance import Origin, parse_encoder
 
 #: A block's output after the model's final norm; that output as it is; its MLP's activation;
@@ -116,13 +117,9 @@ def load_encoder(
     site = site or stated.site or ("embedding" if stated.model.lower() == "siglip" else None)
     layer, pooling = stated.layer if layer == -1 else layer, pooling or stated.pooling
     precision = precision or "float32"
-    for option, value, choices in (
-        ("site", site, SITES),
-        ("pooling", pooling, POOLINGS),
-        ("precision", precision, PRECISIONS),
-    ):
-        if value is not None and value not in choices:
-            raise HarpError(f"--{option} is {value!r}. Choose from {', '.join(choices)}.")
+    check_choice("--site", site, SITES)
+    check_choice("--pooling", pooling, POOLINGS)
+    check_choice("--precision", precision, PRECISIONS)
     name = NAMES.get(stated.model.lower(), stated.model)
     if site == "embedding" and (layer != -1 or pooling):
         option = "--pooling" if pooling else "--layer"

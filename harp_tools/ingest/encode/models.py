@@ -73,8 +73,10 @@ def load_tower(name: str, *, embedding: bool = False) -> Tower:
             for file in _OPEN_CLIP_FILES:
                 if (Path(name) / file).is_file():
                     return _biomedclip(Path(name) / file, embedding)
+        library = require("transformers", "encode")
         with _quiet():
-            return _embedder(name) if embedding else _hugging_face(name)
+            config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            return (_embedder if embedding else _hugging_face)(library, name, config)
     except (HarpError, MemoryError):
         raise
     except Exception as error:  # three libraries and a network, each with errors of its own
@@ -85,9 +87,7 @@ def load_tower(name: str, *, embedding: bool = False) -> Tower:
         ) from error
 
 
-def _hugging_face(name: str) -> Tower:
-    library = require("transformers", "encode")
-    config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+def _hugging_face(library: Any, name: str, config: Any) -> Tower:
     config = getattr(config, "vision_config", config)  # CLIP and its kin: no text tower
     model = _pretrained(library.AutoModel, name, name, config=config, trust_remote_code=False)
     if model.main_input_name != "pixel_values":
@@ -96,7 +96,7 @@ def _hugging_face(name: str) -> Tower:
         model.config.mask_ratio = 0.0  # or it hides patches at random
     inner = getattr(model, "vision_model", model)
     norms = (getattr(inner, part, None) for part in ("layernorm", "post_layernorm", "norm"))
-    norm = next((found for found in norms if found is not None), None)
+    norm = next((module for module in norms if module is not None), None)
     late = config.model_type == "clip_vision_model"  # it leaves its patches without the norm
 
     def run(pixels: Tensor) -> Tensor:
@@ -109,10 +109,8 @@ def _hugging_face(name: str) -> Tower:
     return Tower(model, _recipe(name), run, norm, prefix)
 
 
-def _embedder(name: str) -> Tower:
+def _embedder(library: Any, name: str, config: Any) -> Tower:
     """The image's place in the space that the model shares with text."""
-    library = require("transformers", "encode")
-    config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
     vision = getattr(config, "vision_config", config)
     # CLIP and SigLIP need no text tower, and some of their checkpoints have none.
     if vision.model_type == "siglip_vision_model" and getattr(vision, "vision_use_head", True):

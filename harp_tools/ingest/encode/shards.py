@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -19,13 +19,12 @@ from harp_tools.ingest.encode.encoder import Encoder, load_encoder
 from harp_tools.ingest.encode.models import NAMES
 from harp_tools.io.files import discard, read_json, whole_file, write_json
 from harp_tools.io.images import UnreadableImage, read_image
-from harp_tools.io.progress import EVERY, Meter, Progress
+from harp_tools.io.progress import Meter, Progress
 from harp_tools.io.provenance import parse_encoder
 
 _READERS = 4  # Pillow decodes outside the interpreter's lock
-#: What a user can change back, to go on with an interrupted run, and the option for each.
-_OPTIONS = {"model": "encoder"} | {key: key for key in ("layer", "site", "pooling", "precision")}
-T = TypeVar("T")
+#: The settings that are options of `load_encoder`, and of the command.
+_READING = ("layer", "site", "pooling", "precision")
 Rows = list[list[Path]]
 Advance = Callable[[int], None]  #: told of each few images that are done
 
@@ -36,14 +35,6 @@ class Shard(NamedTuple):
 
 
 Work = Callable[[list[Rows], Advance], Iterator[tuple[int, Shard]]]
-
-
-class _EarlyMeter(Meter):
-    """First speaks after a second, since the user has already waited for the model to load."""
-
-    def __init__(self, progress: Progress, what: str, total: int, done: int) -> None:
-        super().__init__(progress, what, total, done)
-        self._said -= EVERY - 1
 
 
 def encode_shard(
@@ -73,28 +64,23 @@ def encode_shard(
                 yield number, result
 
     numbers: list[int] = []
-    found = []
+    outputs = []
     with ThreadPoolExecutor(_READERS) as pool:
         # A processor that neither crops nor squeezes gives images of several shapes.
         for _, images in groupby(readable(pool), lambda image: image[1].shape):
-            for batch in _batches(images, size):
+            while batch := list(islice(images, size)):
                 numbers += [number for number, _ in batch]
-                found.append(encoder(torch.stack([pixels for _, pixels in batch])))
+                outputs.append(encoder(torch.stack([pixels for _, pixels in batch])))
                 advance(len(batch))
-    if not found:  # the shard still needs its width
-        found.append(encoder(encoder.tower.recipe(Image.new("RGB", (224, 224)))[None])[:0])
-    features = np.zeros((len(rows), found[0].shape[1]), np.float32)
-    np.add.at(features, np.array(numbers, int), np.concatenate(found))
+    if not outputs:  # the shard still needs its width
+        outputs.append(encoder(encoder.tower.recipe(Image.new("RGB", (224, 224)))[None])[:0])
+    features = np.zeros((len(rows), outputs[0].shape[1]), np.float32)
+    np.add.at(features, np.array(numbers, int), np.concatenate(outputs))
     if not np.isfinite(features).all():
         raise HarpError(f"{encoder.name} gives NaN or infinity. Download its weights again.")
     # A study that lacks one of its images would be another row, so it gets no mean of the rest.
     counts = [np.nan if problem else len(row) for row, problem in zip(rows, problems, strict=True)]
     return Shard(features / np.array(counts, np.float32)[:, None], np.array(problems))
-
-
-def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    while batch := list(islice(items, size)):
-        yield batch
 
 
 def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
@@ -112,25 +98,19 @@ def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
 
 
 def _conflict(folder: Path, earlier: dict[str, Any], changed: list[str]) -> str:
-    if "model" not in earlier:
-        return (
-            f"The interrupted run in {folder} is from an earlier release, which prepared images "
-            "in another way. To start again, give --overwrite."
-        )
     changed = [key for key in changed if key != "encoder"] or changed  # it follows from the rest
     advice = ""
-    if set(changed) & {*_OPTIONS, "rows"}:
-        then = (f"--{o} {earlier[key]}" for key, o in _OPTIONS.items() if earlier[key] is not None)
-        advice = f"To go on, use the same rows.csv with {' '.join(then)}. "
+    if "model" in earlier and set(changed) & {"model", "rows", *_READING}:
+        then = [f"--{key} {earlier[key]}" for key in _READING if earlier[key] is not None]
+        options = " ".join(["--encoder", earlier["model"], *then])
+        advice = f"To go on, use the same rows.csv with {options}. "
     return (
         f"The interrupted run in {folder} differs in its {', '.join(changed)}. "
         f"{advice}To start again, give --overwrite."
     )
 
 
-def encode_shards(
-    shards: Work, rows: Rows, size: int, work: Path, progress: Progress
-) -> list[Path]:
+def encode_shards(run: Work, rows: Rows, size: int, work: Path, progress: Progress) -> list[Path]:
     """The files of all shards in order, encoding those that `work` lacks."""
     parts = {
         work / f"{start:09d}.npz": rows[start : start + size] for start in range(0, len(rows), size)
@@ -140,25 +120,13 @@ def encode_shards(
     if left < len(rows):
         progress(f"Resuming: {len(rows) - left:,} rows are done.")
     images, waiting = sum(map(len, rows)), sum(len(row) for file in todo for row in parts[file])
-    meter = _EarlyMeter(progress, "Images", images, images - waiting)
-    for position, shard in shards([parts[file] for file in todo], meter.advance):
+    meter = Meter(progress, "Images", images, images - waiting)
+    for position, shard in run([parts[file] for file in todo], meter.advance):
         with whole_file(todo[position]) as draft:
             np.savez(draft, features=shard.features, problems=shard.problems)
         left -= len(shard.features)
         progress(f"{len(rows) - left:,} of {len(rows):,} rows are saved.")
     return list(parts)
-
-
-class Source(NamedTuple):
-    """How a worker loads the caller's encoder."""
-
-    name: str
-    layer: int
-    site: str
-    pooling: str | None
-    device: str
-    precision: str
-    identity: str
 
 
 def model_folder(encoder: str | Path) -> Path | None:
@@ -172,16 +140,22 @@ def identity(settings: dict[str, Any]) -> str:
 
 
 def here(
-    encoder: Encoder, batch_size: int | None, parts: list[Rows], advance: Advance
+    model: Encoder, batch_size: int | None, parts: list[Rows], advance: Advance
 ) -> Iterator[tuple[int, Shard]]:
-    return enumerate(encode_shard(encoder, part, batch_size, advance) for part in parts)
+    return enumerate(encode_shard(model, part, batch_size, advance) for part in parts)
 
 
 def on_workers(
-    cluster: Cluster, source: Source, batch_size: int | None, parts: list[Rows], advance: Advance
+    cluster: Cluster,
+    device: str,
+    model: Encoder,
+    batch_size: int | None,
+    parts: list[Rows],
+    advance: Advance,
 ) -> Iterator[tuple[int, Shard]]:
     """Shards come back to be written here, so a worker that outlives the run can spoil nothing."""
-    jobs = [partial(_worker_shard, source, part, batch_size) for part in parts]
+    name, wanted = str(model_folder(model.name) or model.name), identity(model.settings())
+    jobs = [partial(_worker_shard, name, device, wanted, part, batch_size) for part in parts]
     for position, shard in cluster.run(jobs):
         for row, problem in zip(parts[position], shard.problems, strict=True):
             if problem and _readable(row):
@@ -193,16 +167,15 @@ def on_workers(
         yield position, shard
 
 
-def _worker_shard(source: Source, rows: Rows, batch_size: int | None) -> Shard:
-    return encode_shard(_worker_encoder(source), rows, batch_size)
+def _worker_shard(name: str, device: str, wanted: str, rows: Rows, batch_size: int | None) -> Shard:
+    return encode_shard(_worker_encoder(name, device, wanted), rows, batch_size)
 
 
 @lru_cache(maxsize=1)
-def _worker_encoder(source: Source) -> Encoder:
-    name, layer, site, pooling, device, precision, wanted = source
-    model = load_encoder(
-        name, layer=layer, site=site, pooling=pooling, device=device, precision=precision
-    )
+def _worker_encoder(name: str, device: str, wanted: str) -> Encoder:
+    """The caller's encoder, whose `identity` is `wanted`."""
+    settings = json.loads(wanted)
+    model = load_encoder(name, device=device, **{key: settings[key] for key in _READING})
     if identity(model.settings()) != wanted:
         raise HarpError(
             f"A worker's copy of {name} differs from this machine's. "
