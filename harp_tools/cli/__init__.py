@@ -5,23 +5,12 @@ import sys
 import click
 
 from harp_core import HarpError, __version__
-from harp_tools.cli import (
-    audit,
-    concepts,
-    encode,
-    explain,
-    export,
-    ontology,
-    prepare,
-    reproduce,
-    train,
-)
+from harp_tools.cli import audit, explain, export, ingest, reproduce, train
 
 __all__ = ["main"]
 
-
 COMMANDS = [reproduce.reproduce, train.train, audit.audit, audit.compare, export.export]
-COMMANDS += [explain.explain, ontology.ontology, prepare.prepare, concepts.concepts, encode.encode]
+COMMANDS += [explain.explain, ingest.ontology, ingest.prepare, ingest.concepts, ingest.encode]
 
 
 @click.group(commands=COMMANDS)

@@ -33,17 +33,6 @@ precision_option = click.option(
     type=choice("float32", "bfloat16"),
     help="Of the large products. Default: float32 on a CPU.",
 )
-ontology_option = click.option(
-    "--ontology", default="chest", metavar="FILE", help="Default: the bundled chest ontology."
-)
-matcher_option = click.option(
-    "--matcher",
-    type=choice("patterns", "quickumls"),
-    default="patterns",
-    show_default=True,
-    help="What finds concepts in reports: the ontology's names and synonyms, or QuickUMLS.",
-)
-index_option = click.option("--index", type=PATH, metavar="DIR", help="The index for QuickUMLS.")
 overwrite_option = click.option(
     "--overwrite",
     is_flag=True,

@@ -4,32 +4,22 @@ from typing import Any
 
 import click
 
-from harp_tools.cli.common import (
-    PATH,
-    Pairs,
-    device_option,
-    overwrite_option,
-    pairs_option,
-    parameters,
-    precision_option,
-    preset_option,
-    progress,
-    scheduler_option,
-)
+from harp_tools.cli import common
+from harp_tools.cli.common import PATH, Pairs, parameters, progress
 
 
 @click.command()
 @click.argument("chapters", nargs=-1, metavar="[CHAPTER]...")
-@preset_option
-@pairs_option
+@common.preset_option
+@common.pairs_option
 @click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
-@overwrite_option
+@common.overwrite_option
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
 @click.option("--published", is_flag=True, help="Build the committed book, and run no chapter.")
 @click.option("--jobs", type=int, metavar="N", help="Chapters to run at once.")
-@device_option
-@precision_option
-@scheduler_option
+@common.device_option
+@common.precision_option
+@common.scheduler_option
 def reproduce(pairs: Pairs, precision: str | None, **options: Any) -> None:
     """Run the chapters with papermill and build the book."""
     from harp_tools import book

@@ -1,23 +1,12 @@
 """`harp train`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from harp_core.settings import METHODS
-from harp_tools.cli.common import (
-    PATH,
-    Pairs,
-    choice,
-    device_option,
-    overwrite_option,
-    pairs_option,
-    parameters,
-    precision_option,
-    preset_option,
-    progress,
-)
+from harp_tools.cli import common
+from harp_tools.cli.common import PATH, Pairs, choice, parameters, progress
 
 
 @click.command()
@@ -26,20 +15,13 @@ from harp_tools.cli.common import (
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The dictionary's folder.")
 @click.option("--ontology", metavar="FILE", help="Default: the bundled chest ontology.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
-@overwrite_option
-@preset_option
-@pairs_option
-@device_option
-@precision_option
+@common.overwrite_option
+@common.preset_option
+@common.pairs_option
+@common.device_option
+@common.precision_option
 def train(
-    data: str,
-    method: str,
-    out: Path,
-    preset: str,
-    pairs: Pairs,
-    device: str,
-    overwrite: bool,
-    **flags: Any,
+    pairs: Pairs, ontology: str | None, seed: int | None, precision: str | None, **options: Any
 ) -> None:
     """Train one dictionary on DATA's train rows. Run it again to resume.
 
@@ -47,15 +29,6 @@ def train(
     """
     from harp_tools.train import train_dictionary
 
-    chosen = parameters(pairs, **flags)
-    train_dictionary(
-        data,
-        method,
-        out,
-        preset=preset,
-        parameters=chosen,
-        device=device,
-        overwrite=overwrite,
-        progress=progress,
-    )
-    click.echo(out)
+    chosen = parameters(pairs, ontology=ontology, seed=seed, precision=precision)
+    train_dictionary(parameters=chosen, progress=progress, **options)
+    click.echo(options["out"])

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Ontology
-from harp_tools.cli.concepts import concepts
+from harp_tools.cli.ingest import concepts
 from harp_tools.ingest.reports import extract_concepts, mentions
 from harp_tools.ingest.reports.matcher import make_matcher
 from harp_tools.ingest.reports.sections import findings_text

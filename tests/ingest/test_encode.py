@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from models import write_images, write_tiny_model
 
 from harp_core import HarpError
-from harp_tools.cli.encode import encode as command
+from harp_tools.cli.ingest import encode as command
 from harp_tools.ingest.encode import encode, shards
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.io.data import load_data

@@ -7,7 +7,7 @@ from umls import CUI, RELEASE, write_umls
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge
-from harp_tools.cli.ontology import ontology as command
+from harp_tools.cli.ingest import ontology as command
 from harp_tools.ingest.ontology import build_ontology, clean
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.ontologies.obo import Graph

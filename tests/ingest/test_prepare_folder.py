@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from harp_core import HarpError
-from harp_tools.cli.prepare import prepare as command
+from harp_tools.cli.ingest import prepare as command
 from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
