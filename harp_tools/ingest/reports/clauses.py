@@ -53,18 +53,18 @@ def clauses(item: str) -> Iterator[Clause]:
 
 @lru_cache(maxsize=2**16)  # radiologists repeat their sentences
 def _of_sentence(sentence: str) -> tuple[Clause, ...]:
-    found: list[Clause] = []
+    parts: list[Clause] = []
     for field in _fields(sentence):
         if _MESSAGE.match(text := spell_out(field).strip()):
             continue
         if answered := split_answer(text):
             label, kind, text = answered
             *before, label = _TURN.split(label)
-            found += map(Clause, before)
+            parts += map(Clause, before)
             if kind != "blank":
-                found.append(Clause(label, None if kind == "present" else kind))
-        found += (Clause(part.strip()) for part in _TURN.split(text) if part.strip())
-    return tuple(found)
+                parts.append(Clause(label, None if kind == "present" else kind))
+        parts += (Clause(part.strip()) for part in _TURN.split(text) if part.strip())
+    return tuple(parts)
 
 
 def _fields(sentence: str) -> Iterator[str]:
@@ -94,6 +94,6 @@ def _cut(text: str) -> tuple[str, str]:
     for n in range(len(words) - 1, 0, -1):
         if answer(" ".join(words[:n])) and not _NEXT_LABEL.search(" ".join(words[n:])[-80:]):
             return " ".join(words[:n]), " ".join(words[n:])
-    if found := _NEXT_LABEL.search(text, max(len(text) - 80, 0)):
-        return text[: found.start()], text[found.end() :]
+    if label := _NEXT_LABEL.search(text, max(len(text) - 80, 0)):
+        return text[: label.start()], text[label.end() :]
     return ("", text) if len(words) < 4 else (text, "")  # a subheading: "Lungs: Edema: no"

@@ -43,7 +43,9 @@ def plain_lines(text: str) -> Iterator[str]:
         line = " ".join(raw.lstrip("\ufeff").split())
         if _RULE.fullmatch(line):
             line = ""
-        line = _EMPHASIS.sub("", _BOLD_LABEL.sub(r"\1: ", line)).strip("#=> ")
+        if "*" in line or "_" in line:  # rare, and the patterns are slow
+            line = _EMPHASIS.sub("", _BOLD_LABEL.sub(r"\1: ", line))
+        line = line.strip("#=> ")
         if line.count("|") > 1 and line[0] == "|":
             line = "- " + line.strip("| ").replace("|", ":", 1).replace("|", ",")
         yield line

@@ -30,11 +30,9 @@ def is_readable(text: str, terms: Container[str] = ()) -> bool:
         return False
     count = lead = 0
     for sentence in _SENTENCE.split(text):
-        plain = spell_out(sentence).replace("non-", "")  # "non" by itself is French or Italian
-        words = [word for word in tokens(plain) if len(word) > 1 and word.isalpha()]
-        others = [word for word in words if not _is_english(word)]
-        unknown = [word for word in others if not _is_term(stem(word), terms)]
-        english = len(words) - len(others)
+        words, others = _words(sentence)
+        unknown = [word for word in others if stem(word) not in terms]
+        english = sum(map(_is_english, words))
         # A foreign sentence among English ones. A person's name has no word in lower case.
         foreign = not english and len(unknown) > 1 and not {*unknown}.isdisjoint(sentence.split())
         if foreign or not _FOREIGN.isdisjoint(words):
@@ -49,8 +47,12 @@ def vocabulary(ontology: Ontology) -> frozenset[str]:
     return frozenset(stem(word) for label in labels for word in tokens(label))
 
 
-def _is_term(word: str, terms: Container[str]) -> bool:
-    return word in _shared() or word in terms
+@lru_cache(maxsize=2**16)  # radiologists repeat their sentences
+def _words(sentence: str) -> tuple[list[str], list[str]]:
+    """Its words, and those among them that are neither English nor our medical terms."""
+    plain = spell_out(sentence).replace("non-", "")  # "non" by itself is French or Italian
+    words = [word for word in tokens(plain) if len(word) > 1 and word.isalpha()]
+    return words, [word for word in words if not (_is_english(word) or stem(word) in _shared())]
 
 
 @cache

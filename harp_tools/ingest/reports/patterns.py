@@ -54,29 +54,30 @@ class Patterns:
             self._longest(words, stems, start) if key in self.firsts else None
             for start, key in enumerate(stems)
         ]
-        found: set[Span] = set()
+        spans: set[Span] = set()
         inside: set[int] = set()
         reached = 0
         for start, end, v in filter(None, longest):
             # Two terms may share a noun, but no state: "tortuous aorta enlarged heart".
             claimed = _is_state(words[start]) or (_is_state(words[end - 1]) and longest[end - 1])
             if end > reached and not (start < reached and claimed):
-                found.add((start, end, self._after_shared_adjective(stems, start, end, v)))
+                spans.add((start, end, self._after_shared_adjective(stems, start, end, v)))
                 inside.update(range(start + 1, end))
                 reached = end
+        placed = "of" in words or "in" in words
         for start, key in enumerate(stems):
-            if start not in inside:
-                found.update(self._reversed(words, stems, start))
+            if start not in inside and (placed or _is_state(words[start])):
+                spans.update(self._reversed(words, stems, start))
             if key not in self.prefixes:
                 continue
-            found.update(self._before_shared_noun(words, stems, start))
+            spans.update(self._before_shared_noun(words, stems, start))
             # "Lower lobe consolidation and collapse", where "collapse" alone is no term.
             if words[start + 2 : start + 3] in (["and"], ["or"], ["/"]) and start + 3 < len(words):
                 term = f"{key} {stems[start + 3]}"
                 bare = not (longest[start + 3] or _is_state(words[start + 3]))
                 if bare and longest[start + 1] and term in self.terms:
-                    found.add((start, start + 4, self.terms[term]))
-        return sorted(found)
+                    spans.add((start, start + 4, self.terms[term]))
+        return sorted(spans)
 
     def _longest(self, words: Sequence[str], stems: list[str], start: int) -> Span | None:
         key, skipped = stems[start], 0

@@ -63,11 +63,11 @@ def quickumls_finder(
 
     def find(words: Sequence[str]) -> list[tuple[int, int, int]]:
         taken: set[int] = set()
-        found = []
+        spans = []
         for *_, cui, start, end in sorted(candidates(words)):
             if taken.isdisjoint(range(start, end)):
                 taken.update(range(start, end))
-                found.append((start, end, cuis[cui]))
-        return sorted(found)
+                spans.append((start, end, cuis[cui]))
+        return sorted(spans)
 
     return find
