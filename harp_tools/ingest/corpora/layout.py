@@ -16,6 +16,10 @@ from harp_tools.io.tables import some
 Place = tuple[str, ...]
 _IMAGES = ("image", "images", "img", "imgs")
 _MASKS = re.compile(r"(.* )?(masks|annotations?|seg(mentation)?s?|ground ?truths?|gt|labels)")
+_UNSORTED = re.compile(
+    r"(un|not? ?|non ?)(label(l?ed|s)?|sorted|classified|annotated|assigned|categori[sz]ed)"
+    r"( (images?|imgs?|data|files|photos|pictures|scans|set))?|to (be )?(sort|label)(l?ed)?"
+)
 
 
 def folder_splits(places: set[Place]) -> tuple[int | None, dict[Place, str]]:
@@ -73,6 +77,9 @@ def folder_classes(
         names = [spellings.setdefault(fold(name), name.strip()) for name in names]
         paths[place] = tuple(dict.fromkeys(names))
     paths = _without_fillers(paths)
+    for place, path in paths.items():
+        if any(_UNSORTED.fullmatch(" ".join(words(name))) for name in path):
+            paths[place] = ()
     taught = {path for place, path in paths.items() if splits.get(place) == "train"}
     for split in ("val", "test"):
         own = {place: path for place, path in paths.items() if splits.get(place) == split}
