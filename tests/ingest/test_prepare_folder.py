@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from harp_core import HarpError
+from harp_tools.audit.inputs import other_columns
 from harp_tools.cli.ingest import prepare as command
 from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
@@ -116,3 +117,18 @@ def test_the_mark_outlasts_preparing_again(source, tmp_path, how):
     assert run(source, "image\nb\n", overwrite=True)[0].restricted
     assert load_data(tmp_path / "out", features=False).restricted
     assert str(tmp_path) not in (tmp_path / "out/cohort.json").read_text()
+
+
+@pytest.mark.parametrize("studies", [12, 2])
+def test_a_study_is_not_written_as_a_known_patient(source, studies):
+    lines = [f"{n},s{n % studies},east\n" for n in range(24)]
+    for n in range(24):
+        (source / f"{n}.png").write_text("never opened")
+    splits = []
+    for column, named in (("study_id", False), ("patient", True)):
+        _, rows = run(source, f"image,{column},site\n" + "".join(lines), unit="image")
+        data = load_data(source.parent / "out", features=False)
+        assert ("east" in other_columns(data, None)["site"]) == named
+        assert rows["patient"].nunique() == studies
+        splits.append(rows["split"].tolist())
+    assert splits[0] == splits[1]

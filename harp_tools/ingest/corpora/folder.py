@@ -80,6 +80,8 @@ def _identify(listing: Listing) -> pd.DataFrame:
         check_keys(study, listing.path, unique=False)
     study = study.mask(study == "", ids)
     patient = study if named is None else named.mask(named == "", "study " + study)
+    if "study" in roles and "patient" not in roles and (named is None or named.name == study.name):
+        patient = "study " + study  # by which an audit knows that the patients are not known
     if patient.groupby(study).nunique().gt(1).any():  # studies may be numbered within a patient
         study = patient + "_" + study
     return pd.DataFrame({"id": ids, "study": study, "patient": patient})
