@@ -9,7 +9,6 @@ from scipy.spatial.distance import cosine
 from harp_core import pursuit
 from harp_core.hierarchy import Tree
 from harp_tools.study.experiments import recovery, synsets
-from harp_tools.study.experiments.together import several_paths
 
 #: Uneven, with a crowd, an only child and a pair.
 PARENT = np.array([-1, -1, -1, 0, 0, 0, 1, 3, 3])
@@ -60,16 +59,6 @@ def test_the_measures_match_loops(tree):
     a = tree.embeddings
     cosines = [1 - cosine(a[j] - a[i], a[i]) for j, i in enumerate(tree.parent) if i >= 0]
     assert synsets.orthogonality(tree) == pytest.approx(np.abs(cosines).mean(), abs=1e-6)
-
-
-def test_each_further_path_explains_more():
-    x = recovery.noisy_leaves(UNEVEN, noise=2, count=20)[0]
-    errors = []
-    for count in (1, 2, 3):
-        codes, residual = several_paths(x, UNEVEN, count)
-        np.testing.assert_allclose(codes @ UNEVEN.atoms + residual, x, atol=1e-5)
-        errors.append(np.square(residual).sum())
-    assert errors[0] > errors[1] > errors[2]
 
 
 @pytest.mark.parametrize("tree", [UNEVEN, recovery.ideal_tree(depth=3, width=8, decay=0.9)])

@@ -30,7 +30,6 @@ STYLES = {
     "HB-OMP": ("#332288", "^"),
     "HB-OMP, positive steps": ("#882255", "v"),
     "Exact (ours)": ("#117733", "*"),
-    "Pursuit": ("#117733", "*"),  # the exact solver, on radiographs
 }
 
 
