@@ -61,7 +61,10 @@ study = Study("geometry", globals())
 c = study.preset.curvature
 
 # %% tags=["hide-input"]
-figure, (left, middle, right) = disc.discs(c, "Geodesics", "Equal circles", "Two means")
+figure, (left, middle, right) = plots.canvas(3, height=2.7)
+for axes, title in ((left, "Geodesics"), (middle, "Equal circles"), (right, "Two means")):
+    disc.outline(axes, c)
+    axes.set_title(title)
 for start, end in ((20, 70), (100, 200), (215, 330), (45, 225)):
     disc.geodesic(left, disc.point(0.92, start, c), disc.point(0.92, end, c), c)
 for norm in (0.0, 0.53, 0.83, 0.945):

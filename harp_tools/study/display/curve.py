@@ -15,8 +15,7 @@ def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None
     """`values` has a row for each reading, and a column for each method."""
     for method in map(str, values):
         fill = "none" if "shuffled" in method else "full"
-        drawn = plots.style(method)
-        drawn |= {"linestyle": "", "fillstyle": fill, "label": method}
+        drawn = plots.style(method) | {"linestyle": "", "fillstyle": fill, "label": method}
         axes.plot(values[method], range(first, first + len(values)), **drawn)
     axes.set(xlabel=label, ylim=(first + len(values) - 0.5, -0.5))
     axes.grid(axis="y", color="#eeeeee")
@@ -48,7 +47,7 @@ def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Fig
 
 
 def costs(records: pd.DataFrame, order: Sequence[str]) -> Figure:
-    """What stands beside CFS."""
+    """The null, MSE, live atoms and always-on atoms under each reading."""
     figure, panels = plots.canvas(4, height=4.2, sharey=True)
     for axes, metric in zip(panels, ("cfs_null", "mse", "live", "always_on"), strict=True):
         _panel(axes, _wide(records, metric, order), COLUMNS[metric].header)

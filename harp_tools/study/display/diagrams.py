@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, FancyArrowPatch
+from matplotlib.patches import FancyArrowPatch
 from torch import Tensor
 
 from harp_core import metrics, poincare
@@ -73,13 +73,10 @@ def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarra
         page.text((tail + tip) / 2, 20.6 if "\n" in name else 24, name, ha="center", va="top")
 
     ball = panel("", 19.5, 2.5, 14, 14)
-    ball.set(xlim=(-1.03, 1.03), ylim=(-1.03, 1.03), aspect="equal")
-    ball.add_patch(Circle((0, 0), 1, facecolor="#f4f4f4", edgecolor=plots.INK))
+    disc.outline(ball)
     concepts = torch.stack([disc.point(0.85, degrees, 1) for degrees in (170, 235)])
-    target, code = (
-        poincare.karcher_mean(concepts, membership([[0, 1]], 2))[0],
-        disc.point(0.6, 60, 1),
-    )
+    target = poincare.karcher_mean(concepts, membership([[0, 1]], 2))[0]
+    code = disc.point(0.6, 60, 1)
     ball.plot(*concepts.T, "s", color=GREEN, markersize=5)
     ball.plot(*target, "*", color=ORANGE, markersize=11)
     ball.plot(*code, "o", color=BLUE)
@@ -123,8 +120,7 @@ def ball(ontology: Ontology, concepts: Sequence[int]) -> Figure:
     points, parent = layout(ontology)
     target = poincare.karcher_mean(points, membership([concepts], len(points)))[0]
     figure, axes = plots.canvas(1, 4.6, width=NARROW)
-    _bare(axes).add_patch(Circle((0, 0), 1, facecolor="#f4f4f4", edgecolor=plots.INK))
-    axes.set(aspect="equal", xlim=(-1.03, 1.03), ylim=(-1.03, 1.03))
+    disc.outline(axes)
     edges = [disc.arc(points[v], points[p], 1, 12) for v, p in enumerate(parent) if p >= 0]
     gap = torch.full((1, 2), torch.nan)  # one line with gaps keeps the SVG small
     joined = torch.cat([part for edge in edges for part in (edge, gap)])

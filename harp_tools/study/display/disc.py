@@ -1,11 +1,9 @@
 """Drawing in the two-dimensional Poincaré ball."""
 
 import math
-from typing import Any
 
 import torch
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from torch import Tensor
 
@@ -13,18 +11,16 @@ from harp_core import poincare
 from harp_tools.study.display import plots
 
 
-def discs(c: float, *titles: str) -> tuple[Figure, Any]:
-    figure, panels = plots.canvas(len(titles), height=2.7)
-    for axes, title in zip(panels, titles, strict=True):
-        axes.add_patch(Circle((0, 0), c**-0.5, facecolor="#f4f4f4", edgecolor=plots.INK))
-        limits = (-1.03 * c**-0.5, 1.03 * c**-0.5)
-        axes.set(title=title, aspect="equal", xlim=limits, ylim=limits)
-        axes.set_axis_off()
-    return figure, panels
+def outline(axes: Axes, c: float = 1) -> None:
+    """Make a panel the ball of curvature -c."""
+    axes.add_patch(Circle((0, 0), c**-0.5, facecolor="#f4f4f4", edgecolor=plots.INK))
+    limits = (-1.03 * c**-0.5, 1.03 * c**-0.5)
+    axes.set(aspect="equal", xlim=limits, ylim=limits)
+    axes.set_axis_off()
 
 
 def point(share: float, degrees: float, c: float) -> Tensor:
-    """At this share of the radius."""
+    """(2,) the point at this share of the radius, and this angle."""
     angle = math.radians(degrees)
     return torch.tensor([math.cos(angle), math.sin(angle)], dtype=torch.float64) * share / c**0.5
 

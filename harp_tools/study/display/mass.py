@@ -10,7 +10,6 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from harp_core import metrics
-from harp_core.sampling import permute_patients
 from harp_tools.study.display import plots
 from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
@@ -19,7 +18,7 @@ SHOWN = 30
 
 
 class Spread(NamedTuple):
-    """Of V concepts, and then of their random sets."""
+    """The mass of V concepts over the atoms, beside that of their random sets."""
 
     shares: np.ndarray  #: (V, 2, SHOWN) the largest shares of the mass, in falling order.
     cfs: np.ndarray  #: (V, 2).
@@ -27,8 +26,8 @@ class Spread(NamedTuple):
 
 def spread(run: Result, concepts: Sequence[int], views: np.ndarray, draws: int) -> Spread:
     """Each random set is ranked by its own mass, since ranking alone makes a curve fall."""
-    rng, labels = np.random.default_rng(0), run.labels[:, concepts]
-    sets = [labels, *(labels[permute_patients(run.patients, rng, views)] for _ in range(draws))]
+    labels = run.labels[:, concepts]
+    sets = [labels, *metrics.random_sets(labels, run.patients, views, draws, 0)]
     mass = np.stack([metrics.activation_mass(run.codes, one) for one in sets])
     shares = -np.sort(-mass / mass.sum(axis=-1, keepdims=True).clip(min=1e-30))[..., :SHOWN]
     figures = shares, metrics.effective_atoms(mass)
@@ -50,7 +49,7 @@ def static(spreads: Mapping[str, Spread]) -> Figure:
 
 
 def explorer(spreads: Mapping[str, Spread], findings: Sequence[str], replaces: str) -> None:
-    """Where scripts run, it takes the place of the figure named `replaces`."""
+    """Show a chart with a menu of findings, in place of the figure `replaces` where scripts run."""
     data = {
         method: {"shares": s.shares.round(5).tolist(), "cfs": np.nan_to_num(s.cfs).round().tolist()}
         for method, s in spreads.items()

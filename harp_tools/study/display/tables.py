@@ -3,7 +3,6 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -42,7 +41,7 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 <tr{% if not loop.changed(row[0]) %} class="same"{% endif %}>\
 {% for label in row %}<th scope="row" class="{{ 'name' if loop.last }}">{{ label }}\
 {% if loop.last and not loop.first %}<small>{{ row[0] }}</small>{% endif %}</th>{% endfor %}\
-{% for column in columns %}{% set cell = column.cells.get(row, blank) %}\
+{% for column in columns %}{% set cell = column.cell(row) %}\
 <td class="{{ column.style }}">{{ cell.text }}\
 {% if cell.interval %}<small>{{ cell.interval }}</small>{% endif %}</td>{% endfor %}</tr>
 {% endfor %}
@@ -53,7 +52,7 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 
 
 class Cell(NamedTuple):
-    text: str = "–"
+    text: str
     interval: str = ""
 
 
@@ -64,30 +63,31 @@ def number(value: float, metric: str) -> str:
     return format(value, COLUMNS[metric].format).replace("-", "−")
 
 
-def _cell(record: Any) -> Cell:
-    if record.text:
-        return Cell(record.text)
-    text, interval = number(record.value, record.metric), ""
-    if pd.notna(record.spread):
-        text += " ± " + number(record.spread, record.metric).lstrip("+")
-    if pd.notna(record.low):
-        interval = f"{number(record.low, record.metric)} to {number(record.high, record.metric)}"
-    return Cell(text, interval)
-
-
-@dataclass
-class _Column:
+class _Column(NamedTuple):
     group: str
-    metric: str
-    paper: bool
-    records: pd.DataFrame
     heading: str
-    cells: dict[tuple[str, ...], Cell]
+    paper: bool
+    records: dict[tuple[str, ...], Any]  #: The manifest's, by the labels of their rows.
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (self.group, self.heading)))
 
     @property
     def style(self) -> str:
-        wordy = any(len(text) > 12 for text in self.records["text"])
-        return ("text" if wordy else "num") + " paper" * self.paper
+        kind = "text" if any(len(r.text) > 12 for r in self.records.values()) else "num"
+        return f"{kind} paper" if self.paper else kind
+
+    def cell(self, row: tuple[str, ...]) -> Cell:
+        record = self.records.get(row)
+        if record is None or record.text:
+            return Cell(record.text if record else "–")
+        text, interval = number(record.value, record.metric), ""
+        if pd.notna(record.spread):
+            text += " ± " + number(record.spread, record.metric).lstrip("+")
+        if pd.notna(record.low):
+            interval = " to ".join(number(end, record.metric) for end in (record.low, record.high))
+        return Cell(text, interval)
 
 
 class Table:
@@ -102,71 +102,59 @@ class Table:
         across: str | None,
         retrieved: int,
     ) -> None:
-        self._fields, self._stubs = list(rows), list(rows.values())
-        self._columns: list[_Column] = []
+        self._stubs, self._columns = list(rows.values()), []
+        self._ours, labels = ours[ours["metric"].isin(metrics)], []
         for records, is_paper in ((ours, False), (paper, True)):
             records = records[records["metric"].isin(metrics)]
-            for group in records[across].unique() if across else [""]:
-                part = records[records[across] == group] if across else records
+            records = records.assign(row=list(records[list(rows)].itertuples(False, None)))
+            labels += records["row"].tolist()
+            for key, part in records.groupby(across, sort=False) if across else [("", records)]:
+                group = str(key) or ("This run" if len(paper) else "")
                 if is_paper:
-                    named = {group} if across else set(part["dataset"]) - {""}
+                    named = {key} if across else set(part["dataset"]) - {""}
                     group = f"Paper: {named.pop()}" if len(named) == 1 else "Paper"
-                elif len(paper) and not group:
-                    group = "This run"
                 for metric in metrics:
-                    found = part[part["metric"] == metric]
-                    heading = COLUMNS[metric].heading.replace(
-                        "@K", f"@{10 if is_paper else retrieved}"
-                    )
-                    if len(found):
-                        cells = dict(
-                            zip(self._keys(found), map(_cell, found.itertuples()), strict=True)
-                        )
-                        if len(cells) < len(found):
-                            raise ValueError(f"Two {metric} records fall in one cell.")
-                        self._columns.append(
-                            _Column(group, metric, is_paper, found, heading, cells)
-                        )
-        shown = (records[records["metric"].isin(metrics)] for records in (ours, paper))
-        keys = list(dict.fromkeys(key for records in shown for key in self._keys(records)))
-        firsts = [key[0] for key in keys]
-        self._rows = sorted(keys, key=lambda key: firsts.index(key[0]))  # a corpus stays together
-
-    def _keys(self, records: pd.DataFrame) -> list[tuple[str, ...]]:
-        return list(records[self._fields].itertuples(index=False, name=None))
+                    own = part[part["metric"] == metric]
+                    if own["row"].duplicated().any():
+                        raise ValueError(f"Two {metric} records fall in one cell.")
+                    k = 10 if is_paper else retrieved
+                    heading = COLUMNS[metric].heading.replace("@K", f"@{k}")
+                    if by_row := {record.row: record for record in own.itertuples()}:
+                        self._columns.append(_Column(group, heading, is_paper, by_row))
+        firsts = [row[0] for row in labels]  # a corpus's rows stay together
+        self._rows = sorted(dict.fromkeys(labels), key=lambda row: firsts.index(row[0]))
 
     def legend(self, sampled: str = "patients") -> str:
         """What the ± and the ranges in this table mean."""
-        records = pd.concat(column.records for column in self._columns if not column.paper)
-        parts = []
-        if records["spread"].notna().any():
+        records, parts = self._ours, []
+        spread, ranged = records["spread"].notna(), records["low"].notna()
+        if spread.any():
             parts.append("Mean ± standard deviation over seeds.")
-        if ((records["seed"] == ALL) & records["spread"].isna() & records["value"].notna()).any():
+        if ((records["seed"] == ALL) & ~spread & records["value"].notna()).any():
             parts.append("A figure without ± comes from one seed.")
-        if len(ranged := records[records["low"].notna()]):
-            seeds = ", and over seeds beside a ±" * bool(ranged["spread"].notna().any())
-            if ranged["spread"].notna().all():
-                seeds = " and seeds"
-            parts.append(f"Ranges are 95% intervals over {sampled}{seeds}.")
+        if spread[ranged].any():
+            sampled += " and seeds" if spread[ranged].all() else ", and over seeds beside a ±"
+        if ranged.any():
+            parts.append(f"Ranges are 95% intervals over {sampled}.")
         return " ".join(parts)
 
     def html(self, **about: str) -> str:
         runs = groupby(self._columns, lambda column: (column.group, column.paper))
         groups = [(title, paper, len(list(members))) for (title, paper), members in runs]
         shape = {"stubs": self._stubs, "columns": self._columns, "rows": self._rows}
-        return _PAGE.render(groups=groups, blank=Cell(), **shape, **about)
+        return _PAGE.render(groups=groups, **shape, **about)
 
     def latex(self, caption: str) -> str:
         body = []
         for row in self._rows:
-            cells = (column.cells.get(row, Cell()) for column in self._columns)
+            cells = (column.cell(row) for column in self._columns)
             body.append([*row, *("\n".join(filter(None, cell)) for cell in cells)])
-        head = [*self._stubs, *map(_title, self._columns)]
+        head = [*self._stubs, *(column.title for column in self._columns)]
         return latex.table(head, body, caption, len(self._stubs))
 
     def text(self, caption: str) -> str:
         """For a terminal, without the intervals."""
-        cells = [[c.cells.get(row, Cell()).text for c in self._columns] for row in self._rows]
+        cells = [[column.cell(row).text for column in self._columns] for row in self._rows]
         rows = pd.MultiIndex.from_tuples(self._rows, names=self._stubs)
         groups = pd.MultiIndex.from_tuples([(c.group, c.heading) for c in self._columns])
         return f"{textwrap.fill(caption, 100)}\n{pd.DataFrame(cells, rows, groups).to_string()}\n"
@@ -175,18 +163,10 @@ class Table:
         """Unrounded, with spreads and limits in columns of their own."""
         wide = pd.DataFrame(self._rows, columns=self._stubs)
         for column in self._columns:
-            records = column.records.assign(
-                value=column.records["text"].where(
-                    column.records["text"] != "", column.records["value"]
-                )
-            )
-            for field in ("value", "spread", "low", "high"):
-                if field == "value" or records[field].notna().any():
-                    values = dict(zip(self._keys(records), records[field], strict=True))
-                    name = _title(column) + ("" if field == "value" else f" ({field})")
-                    wide[name] = [values.get(row) for row in self._rows]
+            records = [column.records.get(row) for row in self._rows]
+            wide[column.title] = [(r.text or r.value) if r else None for r in records]
+            for field in ("spread", "low", "high"):
+                values = pd.Series([getattr(r, field, None) for r in records], dtype=float)
+                if values.notna().any():
+                    wide[f"{column.title} ({field})"] = values
         return wide
-
-
-def _title(column: _Column) -> str:
-    return ", ".join(filter(None, (column.group, column.heading)))
