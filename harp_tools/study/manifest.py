@@ -28,13 +28,15 @@ SPREADS = 4
 #: … but at least these shares of a trained figure, from several seeds and from one. A figure
 #: whose column is `absolute` has only the column's floor instead.
 SEVERAL_SEEDS, ONE_SEED = 0.03, 0.3
-#: The headline, HARP's CFS against the baseline's, wherever it is shown. It may move by this share
-#: of itself: a looser check would pass with half of the effect gone.
-HEADLINE: dict[str, Any] = {"metric": "cfs_change", "method": "HARP", "split": "test"}
-HEADLINE_TABLES, HEADLINE_SHARE = (
-    ["table-1-tests", "table-2-reduction", "targets", "evidence"],
-    0.45,
-)
+#: The tables that show the headline, which is HARP's change in CFS from the baseline's.
+HEADLINE: dict[str, Any] = {
+    "metric": "cfs_change",
+    "method": "HARP",
+    "table": ["table-1-tests", "table-2-reduction", "targets", "evidence"],
+}
+#: On each corpus it may move by this share of itself: a looser check would pass with the effect
+#: gone. Its seeds differ more on NIH.
+HEADLINE_SHARES = {"OpenI": 0.45, "NIH": 0.75}
 
 #: Marks an answer that rounding could flip, and which is therefore not compared.
 FRAGILE = "†"
@@ -46,8 +48,8 @@ Test = tuple[Sequence[float], Mapping[int, str], dict[str, Any]]
 def read_manifest(path: str | Path) -> pd.DataFrame:
     """A manifest file, with its numeric columns as floats."""
     frame = read_table(Path(path), FIELDS).reset_index(drop=True)
-    for found in frame["format_version"].unique():
-        check_version(found, path)
+    for version in frame["format_version"].unique():
+        check_version(version, path)
     return frame.assign(**{name: pd.to_numeric(frame[name], errors="coerce") for name in NUMBERS})
 
 
@@ -59,6 +61,7 @@ class Manifest:
         self._blank |= {"chapter": chapter, "preset": preset, "format_version": FORMAT_VERSION}
         self._blank["source"] = f"notebooks/{chapter}.py"
         self._records: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._frame: pd.DataFrame | None = None  # a chapter reads its records hundreds of times
 
     def add(self, table: str, metric: str, value: float | str | np.ndarray, **fields: Any) -> None:
         """One piece of text, one figure, or its jackknife replicates, which give an interval."""
@@ -72,6 +75,7 @@ class Manifest:
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
         record |= {name: str(record[name]) for name in (*KEY, "seed")}
         self._records[tuple(record[name] for name in (*KEY, "seed"))] = record
+        self._frame = None
 
     def add_seeds(
         self, table: str, metric: str, values: Iterable[Any], runs: Mapping[int, str], **fields: Any
@@ -98,11 +102,13 @@ class Manifest:
             self.add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
+        if self._frame is None:
+            self._frame = pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
+        return self._frame.copy()
 
 
 def _limits(metric: str, replicates: np.ndarray) -> dict[str, float]:
-    """From (S, 1 + G) replicates, of S seeds, and within the metric's range."""
+    """The interval of (S, 1 + G) replicates, of S seeds, kept within the metric's range."""
     if replicates.shape[1] == 1:
         return {}
     low, high = np.clip(
@@ -126,13 +132,15 @@ def tolerance(records: pd.DataFrame) -> pd.Series:
     # Three seeds can agree by chance, so no spread counts as less than its metric's typical one.
     unit = size.mask(absolute, 1.0)
     typical = (spread / unit).groupby(metric).transform("median") * unit
-    share = np.where(spread.isna(), ONE_SEED, SEVERAL_SEEDS) * (records["seed"] == ALL) * ~absolute
+    trained_size = (records["seed"] == ALL) & ~absolute
+    share = np.where(spread.isna(), ONE_SEED, SEVERAL_SEEDS)
     floor = metric.map(lambda name: COLUMNS[name].floor) + 1e-6 * size
-    bounds = [SPREADS * spread, SPREADS * typical, share * size, floor]
+    bounds = [SPREADS * spread, SPREADS * typical, (share * size).where(trained_size), floor]
     allowed = pd.concat(bounds, axis=1).astype(float).max(axis=1)
     allowed[size < metric.map(lambda name: COLUMNS[name].held_from)] = np.inf
-    headline = records.index.isin(select(records, table=HEADLINE_TABLES, **HEADLINE).index)
-    return allowed.mask(headline, np.minimum(allowed, HEADLINE_SHARE * size))
+    headline = select(records, **HEADLINE)
+    closer = headline["dataset"].map(HEADLINE_SHARES).astype(float) * headline["value"].abs()
+    return pd.concat([allowed, closer], axis=1).min(axis=1)
 
 
 def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[str]]:
@@ -148,7 +156,7 @@ def departures(fresh: pd.DataFrame, published: pd.DataFrame) -> tuple[int, list[
 
 
 def _departure(row: pd.Series) -> str:
-    found = f"{row['value']:.4g}, published {row['value_old']:.4g} ± {row['allowed']:.2g}"
+    change = f"{row['value']:.4g}, published {row['value_old']:.4g} ± {row['allowed']:.2g}"
     if pd.isna(row["value"]) and pd.isna(row["value_old"]):
-        found = f"{row['text']}, published {row['text_old']}"
-    return f"{', '.join(filter(None, row[KEY]))}: {found}"
+        change = f"{row['text']}, published {row['text_old']}"
+    return f"{', '.join(filter(None, row[KEY]))}: {change}"

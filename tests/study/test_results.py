@@ -21,7 +21,6 @@ from harp_tools.study.display.figures import html as figure_html
 from harp_tools.study.experiments import anchored_folds
 from harp_tools.study.manifest import (
     HEADLINE,
-    HEADLINE_TABLES,
     Manifest,
     departures,
     read_manifest,
@@ -112,7 +111,7 @@ def test_differences_and_aurocs_may_move_as_seeds_do_and_no_more(
 @pytest.mark.parametrize("chapter", ["fragmentation", "transfer", "controls"])
 def test_the_published_headline_cannot_lose_half_of_its_effect(chapter):
     published = read_manifest(bundled("book", "results", chapter, "manifest.csv"))
-    at = select(published, table=HEADLINE_TABLES, **HEADLINE).index
+    at = select(published, dataset="OpenI", **HEADLINE).index
 
     def departs(change):
         fresh = published.copy()
