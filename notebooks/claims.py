@@ -27,8 +27,11 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
+from harp_tools.io.provenance import DINOV2, parse_encoder
 from harp_tools.study.display import plots
 from harp_tools.study.experiments import claims, claims_hcep, verdicts
+from harp_tools.study.experiments.claims_hcep import COMPETITIVE, ORTHOGONAL, RECALL, RISK
+from harp_tools.study.experiments.verdicts import ALPHA, KEPT
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -72,6 +75,7 @@ def gather(study, table):
 wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
 gather(study, "evidence")
 gather(wide, "siglip-evidence")
+study.compare("against-harp", collapsing, against=harp)  # paired, so steadier than either CFS
 
 # %% [markdown]
 # ## HARP
@@ -133,7 +137,9 @@ ours = claims.our_claims(here)
 verdicts.show(study, "ours", ours, "Our own claims.")
 
 # %% tags=["remove-input"]
-study.check("evidence", "siglip-evidence", "table-7", "siglip-verdicts", "apart", "ours")
+study.check(
+    "evidence", "siglip-evidence", "against-harp", "table-7", "siglip-verdicts", "apart", "ours"
+)
 
 # %% [markdown]
 # ## HCEP
@@ -144,40 +150,47 @@ study.check("evidence", "siglip-evidence", "table-7", "siglip-verdicts", "apart"
 
 # %%
 draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
-for task in tradeoff.tasks(study):
+tasks = tradeoff.load_tasks(study)
+for task in tasks:
     shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
     synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
-    x, leaves = task.held_out(tree := task.fit(task.rows("train")))
+    tree = task.fit(task.rows("train"))
+    x, leaves = task.held_out(tree)
     at = {"dataset": task.data.title, "count": len(x)}
     for positive in (False, True):
         for name, rate in recovery.wrong_atom_rates(tree, x, leaves, positive=positive).items():
             study.record("proposition", "wrong", rate, method=name, **at)
 
 fit = partial(tradeoff.fit_all, beam_width=study.preset.beam_width)
-tradeoff.trade_off(study, "trade-off", fit)
-tradeoff.dense_probe(study, "trade-off")
-tradeoff.few_shot(study, "few-shot", fit)
-tradeoff.trade_off(study, "whitened", fit, sparsities=(), whiten=True)
-classifier.risks(study, "risk", [0.05])
+for task in tasks:  # the other chapters' calls, which leave their results in the cache
+    tradeoff.trade_off(study, "trade-off", task, fit, sparsities=(1, 2, 4, 8))
+    tradeoff.dense_probe(study, "trade-off", task)
+    for shots in (5, 12, 25, 50):
+        tradeoff.few_shot(study, "few-shot", task, fit, shots)
+    tradeoff.trade_off(study, "whitened", task.whitened(), fit)
+    for name in (classifier.NEAREST, classifier.WHITE):
+        classifier.risks(study, "risk", task, name, [0.05])
+
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-found = {}
-for table, sets in zip(("poster", "poster-dinov2"), claims_hcep.kinds(study), strict=True):
-    found[table] = []
-    if sets:
-        found[table] = claims_hcep.hcep_claims(study, sets) + claims_hcep.our_claims(study, sets)
-        caption = f"The poster's claims, and our last three, on {'; '.join(sets)}."
-        verdicts.show(
-            study, table, found[table], caption, note="An analogue of the poster's study."
-        )
-if not found["poster"]:
+def judge(table, sets):
+    if not sets:
+        return []
+    answers = claims_hcep.hcep_claims(study, sets) + claims_hcep.our_claims(study, sets)
+    caption = f"The poster's claims, and our last three, on {'; '.join(sets)}."
+    verdicts.show(study, table, answers, caption, note="An analogue of the poster's study.")
+    return answers
+
+
+dinov2 = [task.data.title for task in tasks if parse_encoder(task.data.encoder).model == DINOV2]
+poster = judge("poster", [task.data.title for task in tasks if task.data.title not in dinov2])
+on_dinov2 = judge("poster-dinov2", dinov2)
+if not poster:
     study.say("No set comes from a vision–language encoder, so the poster's claims are untestable.")
-    blank = {"direction": verdicts.UNTESTABLE, "size": "", "cause": verdicts.Answer()}
     reason = "No set comes from a vision–language encoder."
-    found["poster"] = [v._replace(**blank, evidence=reason) for v in found["poster-dinov2"]]
-theirs, added = (
-    [[v for v in each if v.paper == paper] for each in found.values()] for paper in ("HCEP", "Ours")
-)
+    poster = [verdicts.Verdict(v.paper, v.claim, v.statement, evidence=reason) for v in on_dinov2]
+theirs = [[v for v in each if v.paper == "HCEP"] for each in (poster, on_dinov2)]
+added = [[v for v in each if v.paper == "Ours"] for each in (poster, on_dinov2)]
 verdicts.publish(
     study,
     verdicts.Group(f"Claim, on {study.data.title}", main, wide.data.title, beside),
@@ -202,7 +215,7 @@ study.check(*claims_hcep.TABLES, "poster", "poster-dinov2")
 # $ cp data/imagenet1k-hierarchy.csv imagenet/hierarchy.csv
 # $ harp prepare folder imagenet --out imagenet-clip
 # $ harp encode imagenet-clip --encoder clip --site embedding
-# $ harp reproduce synsets recovery tradeoff claims -p photographs imagenet-clip -p beam_width 32
+# $ harp reproduce recovery tradeoff claims -p photographs imagenet-clip -p beam_width 32
 # ```
 #
 # The baselines hold all training rows in memory, so keep to about a hundred images of each class. We
@@ -216,7 +229,33 @@ study.check(*claims_hcep.TABLES, "poster", "poster-dinov2")
 # seeds, and its margins are moved by 0.002.
 
 # %% tags=["remove-input"]
-for claim, rule in (claims.RULES | claims_hcep.RULES).items():
+rules = {
+    "H1": f"CFS is below the baseline's, by Wilcoxon's test over concepts with Holm p < {ALPHA}.",
+    "H2": "CFS is below the baseline's on every external corpus.",
+    "H3": "Averaged over the corpora, macro-AUROC is no more than one standard deviation over "
+    "seeds below the baseline's. That is what the paper calls comparable.",
+    "H4": "The atom-Poincaré variant has H(φ) = 0.00, and a CFS above HARP's.",
+    "A1": "H1's rule, for the anchored dictionary.",
+    "A2": "Over all supported concepts, the best selective atom's AUROC is above that of a plain "
+    "atom that fires as often, by H1's test.",
+    "Cause": f"Each control keeps less than {KEPT:.0%} of the effect. The answer is mixed if "
+    "controls or seeds disagree.",
+    "Clustering": "Most synsets lie at a smaller angle to their own ancestor than to any of its "
+    "siblings. The cause holds if dealing the classes at random removes half of that majority.",
+    "Orthogonality": f"The mean |cos| of an atom and its parent is below {ORTHOGONAL}. The cause "
+    "holds if dealing the classes at random doubles it.",
+    "Proposition": "After a correct prefix, HB-OMP picks an atom off the true path less often than "
+    "OMP under the same rule for signs. A set on which OMP never errs is left out.",
+    "Trade-off": "HB-OMP lies on the frontier of accuracy and support precision over all "
+    "sparsities, among OMP, the bottleneck and the hierarchical neighbour.",
+    "Few-shot": "At every size, over the draws, none of those three beats it on accuracy or "
+    f"recall; nor on precision, if its accuracy is within {COMPETITIVE} of HB-OMP's.",
+    "Exact": "The trade-off's rule, for our solver.",
+    "Whitening": "The exact path is more often right on whitened features.",
+    "Risk": f"At a promised {RISK:.0%}, the held-out risk is not above it by a one-sided binomial "
+    f"test at {ALPHA}, and recall is at least {RECALL}.",
+}
+for claim, rule in rules.items():
     study.record("rules", "condition", rule, method=claim)
 study.table(
     "rules",

@@ -18,8 +18,8 @@ from typing import Optional
 
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
-from harp_tools.study.experiments.classifier import NEAREST, WHITE
-from harp_tools.study.experiments.tradeoff import DENSE, EXACT, FULL, provenance
+from harp_tools.study.experiments.classifier import NEAREST
+from harp_tools.study.experiments.tradeoff import DENSE, FULL, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -28,13 +28,24 @@ beam_width: Optional[int] = None  # B, the hypotheses that HB-OMP keeps.
 seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
 # %%
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from harp_tools.study import Study
-from harp_tools.study.experiments.classifier import far_rows, risks, unseen_siblings
-from harp_tools.study.experiments.tradeoff import dense_probe, fit_all, trade_off
+from harp_tools.study.experiments.classifier import MODELS, WHITE, fit_model, risks
+from harp_tools.study.experiments.tradeoff import (
+    EXACT,
+    about,
+    dense_probe,
+    fit_all,
+    load_tasks,
+    trade_off,
+)
 
 study = Study("classifier", globals())
+tasks = load_tasks(study)
 
 # %% [markdown]
 # ## Whitening
@@ -50,10 +61,12 @@ study = Study("classifier", globals())
 
 # %%
 fit = partial(fit_all, beam_width=study.preset.beam_width)
-trade_off(study, "unwhitened", fit)
-trade_off(study, "whitened", fit, sparsities=(), whiten=True)
-dense_probe(study, "unwhitened")
-dense_probe(study, "whitened", whiten=True)
+for task in tasks:
+    trade_off(study, "unwhitened", task, fit, sparsities=(1, 2, 4, 8))
+    dense_probe(study, "unwhitened", task)
+    whitened = task.whitened()
+    trade_off(study, "whitened", whitened, fit)
+    dense_probe(study, "whitened", whitened)
 
 # %% [markdown]
 # **How to read it.** Compare each method with itself before and after whitening, and then with
@@ -68,7 +81,7 @@ study.table(
     rows={"dataset": "Set", "method": "Method"},
     across="table",
     name="whitening",
-    note=provenance(study),
+    note=provenance(tasks),
     sampled="images",
     item=FULL,
 )
@@ -111,7 +124,9 @@ study.check("unwhitened", "whitened")
 
 # %%
 promised = (0.01, 0.02, 0.05, 0.1, 0.2)
-risks(study, "risk", promised)
+for task in tasks:
+    for name in MODELS:  # the nearest class mean, HB-OMP and the exact solver
+        risks(study, "risk", task, name, promised)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 sets = study.records("risk")["dataset"].unique()
@@ -142,7 +157,7 @@ study.table(
     ["risk", "risk_p", "support_recall"],
     "At a promised risk of 5%. The test asks whether the held-out risk is above it.",
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(study),
+    note=provenance(tasks),
     sampled="images",
     item=0.05,
 )
@@ -151,10 +166,8 @@ study.table(
 five = study.records("risk", item=0.05).pivot(
     index="dataset", columns=["method", "metric"], values="value"
 )
-ours, broken = (
-    five[WHITE],
-    study.records("risk", metric="risk_p", method=WHITE).query("value < 0.05"),
-)
+ours = five[WHITE]
+broken = study.records("risk", metric="risk_p", method=WHITE).query("value < 0.05")
 study.say(f"""
     At a promised 5%, between {ours["risk"].min():.1%} and **{ours["risk"].max():.1%}** of the whitened exact
     paths hold a wrong node, and recall is at least **{ours["support_recall"].min():.2f}**. Over all
@@ -171,7 +184,7 @@ study.table(
     rows={"dataset": "Set"},
     across="method",
     name="calibration",
-    note=provenance(study),
+    note=provenance(tasks),
     sampled="images",
     method=[EXACT, WHITE],
 )
@@ -191,7 +204,14 @@ study.table(
 # rows of every set with the same encoder.
 
 # %%
-far_rows(study, "far")
+for task in tasks:
+    for name in (EXACT, WHITE):
+        model = fit_model(task, name, study.preset)
+        for other in tasks:
+            features = other.data.features
+            if other.data.encoder == task.data.encoder and features.shape[1] == model.width:
+                share = model.explain(features, other.rows("test")).far.mean()
+                study.record("far", "far", share, method=name, item=task.data.title, **about(other))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -200,7 +220,7 @@ study.table(
     "The share of rows that lose their leaf. On a model's own set it should be near 2.5%, and up to 5% when whitened.",
     rows={"item": "Model of", "dataset": "Rows of"},
     across="method",
-    note=provenance(study),
+    note=provenance(tasks),
 )
 far = study.records("far").pivot(index=["item", "dataset"], columns="method", values="value")
 lines = [
@@ -216,7 +236,25 @@ study.say("\n".join(lines) or "No Imagenette model shares its encoder with anoth
 # from the same set, and is a sibling of a known class. So we fit again without one class of each family.
 
 # %%
-unseen_siblings(study, "siblings")
+for task in tasks:
+    tree, test = task.fit(task.rows("train")), task.rows("test")
+    leaves = np.flatnonzero(tree.is_leaf & (tree.parent >= 0))
+    _, first, sizes = np.unique(tree.parent[leaves], return_index=True, return_counts=True)
+    unseen = np.isin(task.classes, tree.concepts[leaves[first[sizes > 1]]])
+    strangers = test[unseen[test]]
+    if not len(strangers):
+        continue
+    without = replace(task, classes=np.where(unseen, -1, task.classes))
+    if len(np.unique(task.classes[without.rows("train")])) < 2:
+        continue
+    model = fit_model(without, WHITE, study.preset)
+    paths = model.explain(task.data.features, strangers)
+    kept = model.kept(paths)
+    parents = tree.concepts[tree.parent[tree.leaves(task.classes[strangers])]]
+    reached = ((kept >= 0) & (model.tree.concepts[kept] == parents[:, None])).any(axis=1)
+    fields = about(task) | {"method": WHITE, "count": len(strangers)}
+    study.record("siblings", "far", paths.far.mean(), **fields)
+    study.record("siblings", "under_parent", reached.mean(), **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 if len(siblings := study.records("siblings", metric="far")):
@@ -225,7 +263,7 @@ if len(siblings := study.records("siblings", metric="far")):
         ["far", "under_parent"],
         "The test rows of classes that were left out of training, under the default model.",
         rows={"dataset": "Set"},
-        note=provenance(study),
+        note=provenance(tasks),
     )
     study.say(f"""
         Between {siblings["value"].min():.0%} and {siblings["value"].max():.0%} of these rows lose their leaf.

@@ -23,7 +23,7 @@
 # | Exact (ours) | The best of all paths, counting only positive steps |
 #
 # A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
-# chosen by cross-validation on the training rows, and every probe is checked to have converged.
+# chosen by cross-validation on the training rows, and every final probe is checked to have converged.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -57,11 +57,12 @@ from harp_tools.study.experiments.tradeoff import (
     few_shot,
     fit_all,
     frontier,
-    tasks,
+    load_tasks,
     trade_off,
 )
 
 study = Study("tradeoff", globals())
+tasks = load_tasks(study)
 
 # %% [markdown]
 # Each method is fitted on a set's training rows. To compare one of your own, pass a function like this one.
@@ -78,8 +79,9 @@ fit = partial(fit_all, beam_width=study.preset.beam_width)
 # accuracy, and the codes' [support precision and recall](recovery.ipynb).
 
 # %%
-trade_off(study, "trade-off", fit)
-dense_probe(study, "trade-off")
+for task in tasks:
+    trade_off(study, "trade-off", task, fit, sparsities=(1, 2, 4, 8))
+    dense_probe(study, "trade-off", task)
 
 # %% [markdown]
 # **How to read it.** A method is better only if it gains on accuracy or precision without losing the
@@ -91,7 +93,7 @@ study.table(
     METRICS,
     "At a sparsity equal to the tree's depth.",
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(study),
+    note=provenance(tasks),
     sampled="images",
     item=FULL,
 )
@@ -147,7 +149,9 @@ study.say("\n".join(lines))
 # Everything is refitted on a few training images of each class, drawn once for each seed.
 
 # %%
-few_shot(study, "few-shot", fit, shots=(5, 12, 25, 50))
+for task in tasks:
+    for shots in (5, 12, 25, 50):
+        few_shot(study, "few-shot", task, fit, shots)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=False, sharex=True)
@@ -179,7 +183,7 @@ study.table(
     METRICS,
     "The left end of those curves: five images of each class.",
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(study),
+    note=provenance(tasks),
     sampled="images",
     item=5,
 )
@@ -207,7 +211,7 @@ study.say(
 # with their coefficients. An outlined node is a true one that was missed.
 
 # %%
-task = tasks(study)[-1]
+task = tasks[-1]
 tree, solve = fit(task, task.rows("train"))
 x, true = task.x(task.rows("test")), task.true_paths(tree, task.rows("test"))
 right = (solve["HB-OMP"](x).atoms == true).all(axis=1)

@@ -36,7 +36,7 @@ def test_nor_can_two_sets_of_photographs(tmp_path):
         change_rows(folder, label=["x", "y"] * 100)
         (folder / "hierarchy.csv").write_text("child,parent\nx,r\ny,r\n")
     with pytest.raises(HarpError, match="both titled 'photos'"):
-        tradeoff.tasks(Study("trial", {"photographs": list(map(str, folders))}))
+        tradeoff.load_tasks(Study("trial", {"photographs": list(map(str, folders))}))
 
 
 @pytest.mark.parametrize(

@@ -155,13 +155,11 @@ def test_the_file_has_single_words_and_the_mark_in_its_evidence():
     assert line["evidence"].endswith("† Rounding could change the direction.")
 
 
-def test_the_readme_and_the_front_page_give_the_published_verdicts():
+def test_the_front_page_gives_the_published_verdicts():
     folder = bundled("book", "results", "claims")
-    table = (folder / "readme.md").read_text("utf-8")
-    assert table in bundled("README.md").read_text("utf-8"), "run `make update`"
-    front, link = (folder / "summary.md").read_text("utf-8"), re.compile(r"\]\((.*?)\)")
-    assert link.sub("", table) == link.sub("", front)
-    assert all(bundled(path).is_file() for path in link.findall(table))
+    table = (folder / "summary.md").read_text("utf-8")
+    for chapter, name in re.findall(r"\]\(chapters/(\w+)\.ipynb#(.*?)\)", table):
+        assert bundled("book", "results", chapter, f"{name}.csv").is_file()
     rows = [row.split(" | ") for row in table.splitlines() if re.match(r"\| \w+: ", row)]
     shown = [(row[0].split()[1], row[1].strip("*† "), row[2].replace("\\", "")) for row in rows]
     lines = pd.read_csv(folder / "verdicts.csv").itertuples()

@@ -1,5 +1,7 @@
 """Each of HCEP's rules on a planted success and planted failures, and the figures behind them."""
 
+import re
+
 import jupytext
 import numpy as np
 import pandas as pd
@@ -118,13 +120,14 @@ def test_the_frontier_is_the_points_that_no_rival_dominates():
 
 
 def test_the_siglip_sets_count_and_dinov2s_stand_beside():
-    ours, beside = claims_hcep.kinds(Study("claims", {}))
-    assert ours == ["Imagenette, SigLIP", "CIFAR-100, SigLIP"]
-    assert beside == ["Imagenette", "CIFAR-100", "Tiny ImageNet"]
+    page = bundled("book", "chapters", "claims.ipynb").read_text("utf-8")
+    assert re.findall(r"our last three, on (.*?)\.</figcaption>", page) == [
+        "Imagenette, SigLIP; CIFAR-100, SigLIP",
+        "Imagenette; CIFAR-100; Tiny ImageNet",
+    ]
 
 
-@pytest.mark.parametrize("chapter", ["synsets", "recovery", "tradeoff", "classifier"])
-def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path):
+def test_the_claims_rest_on_the_figures_that_the_chapters_show(tmp_path):
     """Each chapter writes out its arms for the reader."""
     given = {"photographs": str(write_photographs(tmp_path / "photographs", noise=0.5))}
 
@@ -134,8 +137,11 @@ def test_the_claims_rest_on_the_figures_that_the_chapters_show(chapter, tmp_path
             tags = cell.metadata.get("tags", [])
             if cell.cell_type == "code" and not tags and '"evidence"' not in cell.source:  # HARP's
                 exec(cell.source, namespace)
-            namespace |= given if "parameters" in tags else {}
+            if "parameters" in tags:
+                namespace |= given
         return namespace["study"].records(list(claims_hcep.TABLES))
 
-    both = records("claims").merge(records(chapter), on=[*KEY, "count"])
-    assert len(both) > 3 and both["value_x"].tolist() == both["value_y"].tolist()
+    shown = pd.concat(map(records, ["recovery", "tradeoff", "classifier"]))
+    both = records("claims").merge(shown, "left", on=[*KEY, "count"])
+    assert set(both["table"]) == set(claims_hcep.TABLES)
+    np.testing.assert_array_equal(both["value_x"], both["value_y"])

@@ -21,9 +21,9 @@ def fit(task, train):
 def test_the_experiments_score_the_nearest_mean_as_scikit_learn_does(tmp_path):
     folder = write_photographs(tmp_path / "photographs", noise=0.5)
     study = Study("tradeoff", {"photographs": str(folder), "seeds": 1})
-    tradeoff.trade_off(study, "all", fit)
-    tradeoff.few_shot(study, "few", fit, shots=[2])
-    (task,), found = tradeoff.tasks(study), []
+    (task,), found = tradeoff.load_tasks(study), []
+    tradeoff.trade_off(study, "all", task, fit)
+    tradeoff.few_shot(study, "few", task, fit, shots=2)
     test = task.rows("test")
     for table, item, rows in (
         ("all", FULL, task.rows("train")),

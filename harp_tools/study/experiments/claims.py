@@ -10,8 +10,6 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.display.prose import gap, relative, signed
 from harp_tools.study.experiments.anchored_rates import AS_OFTEN
 from harp_tools.study.experiments.verdicts import (
-    ALPHA,
-    KEPT,
     UNTESTABLE,
     Answer,
     Verdict,
@@ -28,18 +26,6 @@ OUR_CONTROLS = {"shuffled labels": OURS_SHUFFLED}
 #: What the paper prints as 0.00.
 COLLAPSED = 0.005
 FEW = "With fewer than six supported concepts, no method could pass the paper's test."
-RULES = {
-    "H1": f"CFS is below the baseline's, by Wilcoxon's test over concepts with Holm p < {ALPHA}.",
-    "H2": "CFS is below the baseline's on every external corpus.",
-    "H3": "Averaged over the corpora, macro-AUROC is no more than one standard deviation over "
-    "seeds below the baseline's. That is what the paper calls comparable.",
-    "H4": "The atom-Poincaré variant has H(φ) = 0.00, and a CFS above HARP's.",
-    "A1": "H1's rule, for the anchored dictionary.",
-    "A2": "Over all supported concepts, the best selective atom's AUROC is above that of a plain "
-    "atom that fires as often, by H1's test.",
-    "Cause": f"Each control keeps less than {KEPT:.0%} of the effect. The answer is mixed if "
-    "controls or seeds disagree.",
-}
 
 
 @dataclass(frozen=True)
@@ -68,6 +54,7 @@ class Evidence:
         return 1 - self.seeds("cfs", method) / self.seeds("cfs", than)
 
     def told(self, method: str = "HARP", than: str = BASELINE) -> str:
+        """A method's CFS against another's, as in "3.1% below"."""
         return relative(self.seeds("cfs", method), self.seeds("cfs", than))
 
     def paper(self, table: str) -> Any:
@@ -101,19 +88,17 @@ def _fragmentation(e: Evidence, claim: Verdict, method: str, controls: Mapping) 
 
 
 def fragmentation(e: Evidence) -> Verdict:
-    claim = Verdict("HARP", "H1", "It reduces fragmentation", UNTESTABLE)
-    found, paper = (
-        _fragmentation(e, claim, "HARP", CONTROLS),
-        e.paper("table-1")["cfs", "MIMIC-CXR"],
-    )
-    return found._replace(
-        size=f"{found.size}; paper: {relative(paper['HARP'], paper[BASELINE])}",
-        evidence=f"{found.evidence} Target explained is {e.text('target_explained')}.",
+    claim = Verdict("HARP", "H1", "It reduces fragmentation")
+    claim = _fragmentation(e, claim, "HARP", CONTROLS)
+    paper = e.paper("table-1")["cfs", "MIMIC-CXR"]
+    return claim._replace(
+        size=f"{claim.size}; paper: {relative(paper['HARP'], paper[BASELINE])}",
+        evidence=f"{claim.evidence} Target explained is {e.text('target_explained')}.",
     )
 
 
 def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
-    claim = Verdict("HARP", "H2", "The reduction transfers", UNTESTABLE)
+    claim = Verdict("HARP", "H2", "The reduction transfers")
     if not (away := [e.on(title) for title in external]):
         return claim._replace(evidence="There is no external corpus with these features.")
     drops = [corpus.drop() for corpus in away]
@@ -134,7 +119,7 @@ def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
 
 
 def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
-    claim = Verdict("HARP", "H3", "The codes keep their label signal", UNTESTABLE)
+    claim = Verdict("HARP", "H3", "The codes keep their label signal")
     probed = [e.on(title) for title in corpora]
     aurocs = np.array([[c.seeds("auroc", m) for c in probed] for m in ("HARP", BASELINE)])
     paper = e.paper("table-3")["auroc"].unstack()
@@ -169,26 +154,21 @@ def collapse(e: Evidence) -> Verdict:
 
 
 def harp_claims(e: Evidence, external: Sequence[str] = ()) -> list[Verdict]:
-    """`external` holds the titles of the other corpora that count."""
-    afterwards = Verdict("HARP", "Post-hoc", "Labelling atoms afterwards is not enough", UNTESTABLE)
+    """HARP's five claims. `external` holds the titles of the other corpora that count."""
+    afterwards = Verdict("HARP", "Post-hoc", "Labelling atoms afterwards is not enough")
     afterwards = afterwards._replace(
         size="The paper does not define its measures",
         evidence="Table 6 gives neither its three scores nor its five controls. The post-hoc "
         "chapter has one reading of them.",
     )
-    return [
-        fragmentation(e),
-        transfer(e, external),
-        signal(e, [e.dataset, *external]),
-        collapse(e),
-        afterwards,
-    ]
+    corpora = [e.dataset, *external]
+    return [fragmentation(e), transfer(e, external), signal(e, corpora), collapse(e), afterwards]
 
 
 def our_claims(e: Evidence) -> list[Verdict]:
-    """The anchored dictionary's, by the same rules."""
-    compact = Verdict("Ours", "A1", "Anchoring reduces fragmentation", UNTESTABLE)
-    telling = Verdict("Ours", "A2", "One anchored atom tells a concept", UNTESTABLE, evidence=FEW)
+    """The anchored dictionary's two claims, by the same rules."""
+    compact = Verdict("Ours", "A1", "Anchoring reduces fragmentation")
+    telling = Verdict("Ours", "A2", "One anchored atom tells a concept", evidence=FEW)
     gain, kept = (e.seeds("one_atom_change", method) for method in (OURS, OURS_SHUFFLED))
     telling = telling._replace(
         direction=answer([gain, significant(e.seeds("one_atom_p", OURS))]),

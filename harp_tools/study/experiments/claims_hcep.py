@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_tools.io.provenance import DINOV2, parse_encoder
 from harp_tools.study.chapter import Study
 from harp_tools.study.display.prose import listed
 from harp_tools.study.experiments.classifier import NEAREST, WHITE
@@ -21,7 +20,6 @@ from harp_tools.study.experiments.tradeoff import (
     METRICS,
     POSITIVE,
     frontier,
-    tasks,
 )
 from harp_tools.study.experiments.verdicts import ALPHA, UNTESTABLE, Answer, Verdict, answer
 
@@ -34,28 +32,6 @@ TIE = 1e-9
 #: The poster names no baseline. The nearest class mean, a classifier with no code, is ours.
 THEIRS, MEAN = list(BASELINES[:-1]), BASELINES[-1]
 SIGNS = {"": ("OMP", BEAM), ", positive steps": ("OMP, positive steps", POSITIVE)}
-RULES = {
-    "Clustering": "Most synsets lie at a smaller angle to their own ancestor than to any of its "
-    "siblings. The cause holds if dealing the classes at random removes half of that majority.",
-    "Orthogonality": f"The mean |cos| of an atom and its parent is below {ORTHOGONAL}. The cause "
-    "holds if dealing the classes at random doubles it.",
-    "Proposition": "After a correct prefix, HB-OMP picks an atom off the true path less often than "
-    "OMP under the same rule for signs. A set on which OMP never errs is left out.",
-    "Trade-off": "HB-OMP lies on the frontier of accuracy and support precision over all "
-    "sparsities, among OMP, the bottleneck and the hierarchical neighbour.",
-    "Few-shot": "At every size, over the draws, none of those three beats it on accuracy or "
-    f"recall; nor on precision, if its accuracy is within {COMPETITIVE} of HB-OMP's.",
-    "Exact": "The trade-off's rule, for our solver.",
-    "Whitening": "The exact path is more often right on whitened features.",
-    "Risk": f"At a promised {RISK:.0%}, the held-out risk is not above it by a one-sided binomial "
-    f"test at {ALPHA}, and recall is at least {RECALL}.",
-}
-
-
-def kinds(study: Study) -> tuple[list[str], list[str]]:
-    """The titles of the sets that count, and of DINOv2's, which is no vision–language encoder."""
-    apart = {t.data.title: parse_encoder(t.data.encoder).model == DINOV2 for t in tasks(study)}
-    return [title for title in apart if not apart[title]], [t for t in apart if apart[t]]
 
 
 def _span(values: Any, spec: str = ".3f") -> str:
@@ -92,7 +68,7 @@ class Sets:
 
 def clustering(sets: Sets) -> Verdict:
     near, apart = (sets.wide("conditions", metric) for metric in ("nested", "disjoint"))
-    claim = Verdict("HCEP", "Clustering", "Synsets are well clustered", UNTESTABLE)
+    claim = Verdict("HCEP", "Clustering", "Synsets are well clustered")
     if (near := near.dropna()).empty:
         return claim._replace(evidence="No tree has a synset below one with siblings.")
     return claim._replace(
@@ -106,7 +82,7 @@ def clustering(sets: Sets) -> Verdict:
 
 
 def orthogonality(sets: Sets) -> Verdict:
-    claim = Verdict("HCEP", "Orthogonality", "Steps are orthogonal to their parents", UNTESTABLE)
+    claim = Verdict("HCEP", "Orthogonality", "Steps are orthogonal to their parents")
     if (cosine := sets.wide("conditions", "cosine").dropna()).empty:
         return claim._replace(evidence="No tree has a second level.")
     return claim._replace(
@@ -171,16 +147,14 @@ def few_shot(sets: Sets, sign: str) -> Verdict:
 
 
 def hcep_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
-    """The poster has plots and no figures, so there is no size of its own to give."""
+    """The poster's claims. It has plots and no figures, so there is no size of its own to give."""
     sets, best = Sets(study, titles), "It has the best trade-off"
     return [
         clustering(sets),
         orthogonality(sets),
         *(proposition(sets, sign) for sign in SIGNS),
-        *(
-            trade_off(sets, Verdict("HCEP", f"Trade-off{sign}", best, UNTESTABLE), beam)
-            for sign, (_, beam) in SIGNS.items()
-        ),
+        trade_off(sets, Verdict("HCEP", "Trade-off", best), BEAM),
+        trade_off(sets, Verdict("HCEP", "Trade-off, positive steps", best), POSITIVE),
         *(few_shot(sets, sign) for sign in SIGNS),
     ]
 
@@ -190,25 +164,23 @@ def our_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
     raw, white = (sets.wide(t, "path_accuracy", item=FULL) for t in ("trade-off", "whitened"))
     gain, dense = white - raw, sets.wide("trade-off", "accuracy", item=FULL)[DENSE]
     risk, p, recall = (sets.wide("risk", m, item=RISK) for m in ("risk", "risk_p", METRICS[2]))
-    exact = Verdict("Ours", "Exact", "Our solver has the best trade-off", UNTESTABLE)
-    return [
-        trade_off(sets, exact, EXACT),
-        Verdict(
-            "Ours",
-            "Whitening",
-            "Whitening makes the path more often right",
-            _on_each(gain[EXACT]),
-            f"accuracy {_span(gain[EXACT], '+.3f')}; the nearest class mean's "
-            f"{_span(gain[MEAN], '+.3f')}",
-            evidence=f"Against logistic regression: {_span(white[EXACT] - dense, '+.3f')}.",
-        ),
-        Verdict(
-            "Ours",
-            "Risk",
-            f"At most {RISK:.0%} of cut paths hold a wrong node",
-            _on_each(p[WHITE] - ALPHA, recall[WHITE] - RECALL + TIE),
-            f"{_span(risk[WHITE], '.1%')} do, at a recall of {_span(recall[WHITE], '.2f')}",
-            evidence=f"The nearest class mean, treated alike: {_span(risk[NEAREST], '.1%')}, at a "
-            f"recall of {_span(recall[NEAREST], '.2f')}.",
-        ),
-    ]
+    best = "Our solver has the best trade-off among the poster's baselines"
+    whitening = Verdict(
+        "Ours",
+        "Whitening",
+        "Whitening makes the path more often right",
+        _on_each(gain[EXACT]),
+        f"accuracy {_span(gain[EXACT], '+.3f')}; the nearest class mean's "
+        f"{_span(gain[MEAN], '+.3f')}",
+        evidence=f"Against logistic regression: {_span(white[EXACT] - dense, '+.3f')}.",
+    )
+    promise = Verdict(
+        "Ours",
+        "Risk",
+        f"At most {RISK:.0%} of cut paths hold a wrong node, by a binomial test",
+        _on_each(p[WHITE] - ALPHA, recall[WHITE] - RECALL + TIE),
+        f"{_span(risk[WHITE], '.1%')} do, at a recall of {_span(recall[WHITE], '.2f')}",
+        evidence=f"The nearest class mean, treated alike: {_span(risk[NEAREST], '.1%')}, at a "
+        f"recall of {_span(recall[NEAREST], '.2f')}.",
+    )
+    return [trade_off(sets, Verdict("Ours", "Exact", best), EXACT), whitening, promise]

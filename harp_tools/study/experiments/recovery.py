@@ -4,9 +4,7 @@ import numpy as np
 
 from harp_core._search import magnitude
 from harp_core.hierarchy import Tree, unit_rows
-from harp_tools.study.experiments.tradeoff import BEAM
-
-__all__ = ["ideal_tree", "noisy_leaves", "wrong_atom_rates"]
+from harp_tools.study.experiments.tradeoff import BEAM, POSITIVE
 
 
 def ideal_tree(
@@ -54,5 +52,5 @@ def wrong_atom_rates(
         wrong.append((chosen[..., None] != paths).all(axis=2)[:, true >= 0])
         q = tree.basis.directions[true]
         residual -= q * np.vecdot(residual, q)[:, None]
-    names = (name + ", positive steps" * positive for name in ("OMP", BEAM))
+    names = ("OMP, positive steps", POSITIVE) if positive else ("OMP", BEAM)
     return dict(zip(names, np.hstack(wrong).mean(axis=1).tolist(), strict=True))

@@ -7,13 +7,15 @@ import numpy as np
 from harp_core.hierarchy import Tree, unit_rows
 from harp_tools.explain.labelled import Labelled
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import tradeoff
+from harp_tools.study.experiments.tradeoff import about
 from harp_tools.study.experiments.tradeoff_baselines import nearest
-
-__all__ = ["clustering", "conditions", "cones", "orthogonality", "record"]
 
 REAL, SHUFFLED = "Real hierarchy", "Shuffled hierarchy"
 Figures = Mapping[str, float]
+
+
+def _mean(values: list) -> float:
+    return float(np.mean(values)) if values else np.nan
 
 
 def clustering(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> float:
@@ -25,7 +27,7 @@ def clustering(tree: Tree, x: np.ndarray, leaves: np.ndarray) -> float:
         counted = (own >= 0) & ~tree.is_leaf[own] & (siblings.sum(axis=1) > 1)
         winner = nearest(x[counted].astype(float), tree.embeddings, siblings[counted])
         wins.extend(winner == own[counted])
-    return float(np.mean(wins)) if wins else np.nan
+    return _mean(wins)
 
 
 def cones(tree: Tree) -> dict[str, float]:
@@ -35,7 +37,8 @@ def cones(tree: Tree) -> dict[str, float]:
     sibling is at a smaller angle. `disjoint` is the share of pairs of siblings, not both leaves,
     whose cones do not meet; a cone is the narrowest around a synset that holds all below it.
     """
-    unit, nested, disjoint = unit_rows(tree.embeddings).astype(float), [], []
+    unit = unit_rows(tree.embeddings).astype(float)
+    nested, disjoint = [], []
     for depth, level in enumerate(tree.levels):
         kin = tree.parent[level] == tree.parent[level, None]
         own = tree.paths[level.stop :, depth] - level.start
@@ -47,15 +50,14 @@ def cones(tree: Tree) -> dict[str, float]:
         between, inner = np.arccos((unit[level] @ unit[level].T).clip(-1, 1)), ~tree.is_leaf[level]
         pairs = np.triu(kin & (inner | inner[:, None]), 1)
         disjoint += (between > widths + widths[:, None])[pairs].tolist()
-    found = {"nested": nested, "disjoint": disjoint}
-    return {name: float(np.mean(met)) if met else np.nan for name, met in found.items()}
+    return {"nested": _mean(nested), "disjoint": _mean(disjoint)}
 
 
 def orthogonality(tree: Tree) -> float:
     """The mean absolute cosine of a non-zero atom and its parent, below the first level."""
     j = np.flatnonzero((tree.parent >= 0) & tree.atoms.any(axis=1))
     cosines = np.vecdot(unit_rows(tree.atoms[j]), unit_rows(tree.embeddings[tree.parent[j]]))
-    return float(np.abs(cosines).mean()) if len(j) else np.nan
+    return _mean(np.abs(cosines).tolist())
 
 
 def conditions(task: Labelled) -> dict[str, float]:
@@ -69,8 +71,8 @@ def record(
     study: Study, table: str, task: Labelled, *, real: Figures, shuffled: Mapping[int, Figures]
 ) -> None:
     """Enter each metric of a set's real tree, and of the shuffled tree of each seed."""
-    runs, fields = dict.fromkeys(shuffled, f"notebooks/{study.chapter}.py"), tradeoff.about(task)
+    runs = dict.fromkeys(shuffled, f"notebooks/{study.chapter}.py")
     for metric, value in real.items():
         controls = [figures[metric] for figures in shuffled.values()]
-        study.record(table, metric, value, method=REAL, **fields)
-        study.manifest.add_seeds(table, metric, controls, runs, method=SHUFFLED, **fields)
+        study.record(table, metric, value, method=REAL, **about(task))
+        study.manifest.add_seeds(table, metric, controls, runs, method=SHUFFLED, **about(task))

@@ -25,8 +25,6 @@ from harp_tools.study.experiments.tradeoff_baselines import (
     softmax_probe,
 )
 
-__all__ = ["dense_probe", "few_shot", "fit_all", "frontier", "tasks", "trade_off"]
-
 BEAM, POSITIVE, EXACT, DENSE = "HB-OMP", "HB-OMP, positive steps", "Exact (ours)", "Dense probe"
 BASELINES = ("OMP", "Concept bottleneck", "Hierarchical neighbour", "Nearest class mean")
 METRICS = ("accuracy", "precision", "support_recall")
@@ -37,11 +35,11 @@ Solvers = Mapping[str, Callable[..., Code]]
 Fit = Callable[[Labelled, np.ndarray], tuple[Tree, Solvers]]
 
 
-def tasks(study: Study) -> list[Labelled]:
+def load_tasks(study: Study) -> list[Labelled]:
     """The sets that the parameter `photographs` names."""
-    found = [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
-    check_titles(task.data for task in found)
-    return found
+    tasks = [Labelled.load(name, seed=study.preset.seed) for name in study.preset.photographs]
+    check_titles(task.data for task in tasks)
+    return tasks
 
 
 def fit_all(task: Labelled, train: np.ndarray, *, beam_width: int = 16) -> tuple[Tree, Solvers]:
@@ -59,83 +57,63 @@ def fit_all(task: Labelled, train: np.ndarray, *, beam_width: int = 16) -> tuple
     }
 
 
-def provenance(study: Study) -> str:
-    encoders = dict.fromkeys(task.data.encoder for task in tasks(study))
+def provenance(tasks: Sequence[Labelled]) -> str:
+    encoders = dict.fromkeys(task.data.encoder for task in tasks)
     return f"An analogue of the poster's study, on features of {' and '.join(encoders)}."
 
 
 def about(task: Labelled) -> dict[str, Any]:
+    """The manifest's fields for a set's test rows."""
     return {"dataset": task.data.title, "split": "test", "count": len(task.rows("test"))}
 
 
-def mean(task: Labelled, values: np.ndarray) -> np.ndarray:
-    """(1 + G,) jackknife means of a value for each test row."""
+def jackknife_mean(task: Labelled, values: np.ndarray) -> np.ndarray:
+    """(1 + G,) means of one value for each test row: of all, then without each group."""
     masks = stats.jackknife_masks(task.data.patients[task.rows("test")])
     return masks @ values.astype(float) / masks.sum(axis=1)
 
 
-def _scores(task: Labelled, train: np.ndarray, tree: Tree, code: Code) -> list[np.ndarray]:
-    """`METRICS` and the share of whole paths, for test codes that follow the training rows'."""
-    test, parts = task.rows("test"), np.s_[: len(train), len(train) :]
-    seen, new = (Code(code.atoms[at], code.values[at]) for at in parts)
-    right = Readout.fit(seen, task.classes[train])(new) == task.classes[test]
-    precision, recall = pursuit.support_scores(new.atoms, task.true_paths(tree, test))
-    return [mean(task, v) for v in (right, precision, recall, precision * recall == 1)]
+def _scored(task: Labelled, train: np.ndarray, fit: Fit, sparsities: Sequence[int]) -> Entry:
+    """Each solver's replicates, named `method|sparsity|metric`. Full depth comes last."""
 
-
-def _scored(
-    task: Labelled, train: np.ndarray, fit: Fit, sparsities: Sequence[int]
-) -> tuple[str, dict[tuple[str, str, str], np.ndarray]]:
-    """A cache key, and the replicates by method, sparsity and metric. Full depth comes last."""
-
-    def build() -> dict[str, Any]:
+    def build() -> dict[str, np.ndarray]:
         tree, solvers = fit(task, train)
-        x, depth = task.x(np.r_[train, task.rows("test")]), len(tree.levels)
+        test, depth, figures = task.rows("test"), len(tree.levels), {}
+        x_train, x_test, true = task.x(train), task.x(test), task.true_paths(tree, test)
         steps = {str(s): s for s in sparsities if s < depth} | {FULL: depth}
-        rows = list(product(solvers, steps))
-        found = [_scores(task, train, tree, solvers[m](x, sparsity=steps[s])) for m, s in rows]
-        return {"rows": rows, "figures": found}
+        for method, item in product(solvers, steps):
+            seen, new = (solvers[method](x, sparsity=steps[item]) for x in (x_train, x_test))
+            right = Readout.fit(seen, task.classes[train])(new) == task.classes[test]
+            precision, recall = pursuit.support_scores(new.atoms, true)
+            scores = right, precision, recall, precision * recall == 1
+            for metric, values in zip((*METRICS, "path_accuracy"), scores, strict=True):
+                figures[f"{method}|{item}|{metric}"] = jackknife_mean(task, values)
+        return figures
 
     inputs = [task.key, train.tolist(), list(sparsities), Fingerprint(fit).digest]
-    entry = Entry("photographs", inputs, build, Fingerprint(build, Labelled).digest)
-    found, metrics = entry.get(), (*METRICS, "path_accuracy")
-    return entry.key, {
-        (method, item, metric): replicates
-        for (method, item), figures in zip(found["rows"].tolist(), found["figures"], strict=True)
-        for metric, replicates in zip(metrics, figures, strict=True)
-    }
-
-
-def _each(study: Study, whiten: bool) -> list[Labelled]:
-    return [task.whitened() if whiten else task for task in tasks(study)]
+    return Entry("photographs", inputs, build, Fingerprint(build, Labelled).digest)
 
 
 def trade_off(
-    study: Study,
-    table: str,
-    fit: Fit,
-    *,
-    sparsities: Sequence[int] = (1, 2, 4, 8),
-    whiten: bool = False,
+    study: Study, table: str, task: Labelled, fit: Fit, sparsities: Sequence[int] = ()
 ) -> None:
-    """Enter each solver's scores at these sparsities and the tree's depth, whose item is `full`.
+    """Record each solver's scores at these sparsities and the tree's depth, whose item is `full`.
 
     `fit(task, rows)` returns a tree and a dict of solvers, each called as `solve(x, sparsity=s)`.
-    With `whiten`, the task's rows and tree are whitened.
     """
-    for task in _each(study, whiten):
-        key, found = _scored(task, task.rows("train"), fit, sparsities)
-        for (method, item, metric), values in found.items():
-            study.record(table, metric, values, source=key, method=method, item=item, **about(task))
+    entry = _scored(task, task.rows("train"), fit, sparsities)
+    fields = about(task) | {"source": entry.key}
+    for name, replicates in entry.get().items():
+        method, item, metric = name.rsplit("|", 2)
+        study.record(table, metric, replicates, method=method, item=item, **fields)
 
 
-def dense_probe(study: Study, table: str, *, whiten: bool = False) -> None:
-    """Enter the ceiling: a softmax on the features themselves, which explains nothing."""
-    for task in _each(study, whiten):
-        train, test = task.rows("train"), task.rows("test")
-        key, predicted = cached(softmax_probe, task.x(train), task.classes[train], task.x(test))
-        accuracy, fields = mean(task, predicted == task.classes[test]), about(task)
-        study.record(table, "accuracy", accuracy, source=key, method=DENSE, item=FULL, **fields)
+def dense_probe(study: Study, table: str, task: Labelled) -> None:
+    """Record the ceiling: a softmax on the features themselves, which explains nothing."""
+    train, test = task.rows("train"), task.rows("test")
+    key, predicted = cached(softmax_probe, task.x(train), task.classes[train], task.x(test))
+    accuracy = jackknife_mean(task, predicted == task.classes[test])
+    study.record(table, "accuracy", accuracy, source=key, method=DENSE, item=FULL, **about(task))
 
 
 def frontier(records: pd.DataFrame) -> pd.DataFrame:
@@ -160,13 +138,13 @@ def few_rows(task: Labelled, shots: int, seed: int) -> np.ndarray:
     return np.sort(np.concatenate([rows[classes == v][:shots] for v in np.unique(classes)]))
 
 
-def few_shot(study: Study, table: str, fit: Fit, *, shots: Sequence[int] = (5, 12, 25, 50)) -> None:
+def few_shot(study: Study, table: str, task: Labelled, fit: Fit, shots: int) -> None:
     """As `trade_off` at full depth, refitted on a few rows of each class; a draw for each seed."""
     seeds = range(study.preset.seed, study.preset.seed + study.preset.seeds)
-    for task, count in product(tasks(study), shots):
-        draws = [_scored(task, few_rows(task, count, seed), fit, ()) for seed in seeds]
-        runs = {seed: key for seed, (key, _) in zip(seeds, draws, strict=True)}
-        for method, _, metric in draws[0][1]:
-            values = [found[method, FULL, metric] for _, found in draws]
-            fields = about(task) | {"method": method, "item": count}
-            study.manifest.add_seeds(table, metric, values, runs, **fields)
+    entries = {seed: _scored(task, few_rows(task, shots, seed), fit, ()) for seed in seeds}
+    sources = {seed: entry.key for seed, entry in entries.items()}
+    draws, fields = [entry.get() for entry in entries.values()], about(task) | {"item": shots}
+    for name in draws[0]:
+        method, _, metric = name.rsplit("|", 2)
+        values = [draw[name] for draw in draws]
+        study.manifest.add_seeds(table, metric, values, sources, method=method, **fields)

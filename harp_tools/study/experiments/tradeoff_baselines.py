@@ -13,11 +13,11 @@ from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.runs.cache import Entry
 
-__all__ = ["bottleneck", "descend", "nearest_mean"]
-
 #: On the summed log-loss, for unit-norm rows. The strongest comes first.
 PENALTIES = (0.1, 0.01, 0.001)
 MAX_STEPS = 1000
+#: A fold's fit only ranks the penalties, so its gradient may stay this many times as large.
+ROUGH = 10
 UNCONVERGED = "A logistic probe did not converge. Check the features for extreme values."
 
 
@@ -80,7 +80,9 @@ def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.nda
     return fit(slice(None), PENALTIES[losses.argmin()], False).predict(new)
 
 
-def _logits(x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+def _logits(
+    x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray, tol: float
+) -> np.ndarray:
     """(m + 1, L) logistic weights and intercepts of (n, L) labels, all in one minimisation.
 
     scikit-learn fits labels one by one, which takes several times as long.
@@ -105,29 +107,30 @@ def _logits(x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray) -> 
         slope = np.r_[x.T @ error + penalty * w[:-1] - centre * bias, [bias]] * scale
         return loss + penalty / 2 * np.square(w[:-1]).sum(dtype=float), slope.ravel().astype(float)
 
-    options = {"gtol": 0.01, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
-    found = optimize.minimize(
+    options = {"gtol": tol, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
+    result = optimize.minimize(
         objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
     )
-    if not np.abs(found.jac).max() < 0.05:  # float32 can end a line search just short of gtol
+    if not np.abs(result.jac).max() < 5 * tol:  # float32 can end a line search just short of gtol
         raise HarpError(UNCONVERGED)
-    return weights(found.x)
+    return weights(result.x)
 
 
 def concept_probes(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """As `_logits`, with the penalty that cross-validates best over all labels."""
+    """(m + 1, L) weights and intercepts, with the penalty that cross-validates best in all."""
     mean = x.mean(axis=0)
     axes = np.linalg.eigh((x - mean).T @ (x - mean))[1]  # on which the curvature is near diagonal
-    x, losses = (x - mean) @ axes, np.zeros(len(PENALTIES))
+    x, losses, tol = (x - mean) @ axes, np.zeros(len(PENALTIES)), 0.01
     start = np.zeros((x.shape[1] + 1, y.shape[1]), np.float32)
     start[-1] = special.logit((y.sum(axis=0) + 0.5) / (len(y) + 1))
     for held in _halves(classes):
         fits = [start]
         for i, penalty in enumerate(PENALTIES):
-            fits.append(w := _logits(x[~held], y[~held], penalty, fits[-1]))
+            w = _logits(x[~held], y[~held], penalty, fits[-1], ROUGH * tol)
+            fits.append(w)
             z = x[held] @ w[:-1] + w[-1]
             losses[i] -= special.log_expit(np.where(y[held], z, -z)).sum()
-    w = _logits(x, y, PENALTIES[losses.argmin()], fits[losses.argmin() + 1])
+    w = _logits(x, y, PENALTIES[losses.argmin()], fits[losses.argmin() + 1], tol)
     return np.r_[axes @ w[:-1], [w[-1] - mean @ axes @ w[:-1]]]
 
 

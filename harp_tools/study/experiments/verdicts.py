@@ -27,8 +27,8 @@ TABLES = {
     "Post-hoc": "posthoc/table-6",
     "A1": "anchored/cost claims/ours",
     "A2": "anchored/rates",
-    "Clustering": "synsets/conditions",
-    "Orthogonality": "synsets/conditions",
+    "Clustering": "recovery/conditions",
+    "Orthogonality": "recovery/conditions",
     "Proposition": "recovery/proposition",
     "Trade-off": "tradeoff/trade-off",
     "Few-shot": "tradeoff/few-shot",
@@ -36,7 +36,6 @@ TABLES = {
     "Whitening": "classifier/whitening",
     "Risk": "classifier/risk",
 }
-_IN_BOOK, _IN_REPOSITORY = "chapters/{}.ipynb#{}", "book/results/{}/{}.csv"
 
 #: Conditions that must all be met. Each is an (S,) margin, above 0 at the seeds that meet it.
 Test = Sequence[np.ndarray]
@@ -47,7 +46,7 @@ class Answer(NamedTuple):
     fragile: bool = False
 
     def __str__(self) -> str:
-        return self.word + f" {FRAGILE}" * self.fragile
+        return f"{self.word} {FRAGILE}" if self.fragile else self.word
 
 
 UNTESTABLE = Answer("untestable")
@@ -57,7 +56,7 @@ class Verdict(NamedTuple):
     paper: str
     claim: str
     statement: str
-    direction: Answer
+    direction: Answer = UNTESTABLE
     size: str = ""
     cause: Answer = Answer()
     evidence: str = ""
@@ -75,15 +74,16 @@ def answer(*tests: Test, room: float | None = None) -> Answer:
     if not all(np.isfinite(test).all() for test in tests):
         return UNTESTABLE
     margins = [np.array(test) for test in tests]
-    found = word(np.concatenate([(m > 0).all(axis=0) for m in margins]).tolist())
+    overall = word(np.concatenate([(m > 0).all(axis=0) for m in margins]).tolist())
     if room is None and margins[0].shape[1] == 1:
-        return Answer(found, fragile=True)
+        return Answer(overall, fragile=True)
     ranges = [(m.mean(axis=1), room or SAFE * m.std(axis=1, ddof=1)) for m in margins]
     best, worst = (word([(mean + sign * by > 0).all() for mean, by in ranges]) for sign in (1, -1))
-    return Answer(found, fragile=best != worst)
+    return Answer(overall, fragile=best != worst)
 
 
 def significant(p: np.ndarray) -> np.ndarray:
+    """A margin that is above 0 where p is below `ALPHA`."""
     return np.log(ALPHA / p.clip(min=1e-300))
 
 
@@ -93,14 +93,16 @@ def vanishes(effect: np.ndarray, control: np.ndarray) -> Test:
 
 
 def show(
-    study: Study, table: str, verdicts: Sequence[Verdict], caption: str, note: str | None = None
+    study: Study, table: str, verdicts: Sequence[Verdict], caption: str, note: str = ""
 ) -> None:
     """Record the answers, and show them as a table."""
     parts = ("direction", "size", "cause", "evidence")
     for v, part in product(verdicts, parts):
         if text := str(getattr(v, part)):
             study.record(table, part, text, method=v.claim, item=v.statement)
-    note = (study.provenance if note is None else note) + f" {LEGEND}" * _any_fragile(verdicts)
+    note = note or study.provenance
+    if _any_fragile(verdicts):
+        note += f" {LEGEND}"
     study.table(table, parts, caption, rows={"method": "Claim", "item": "Statement"}, note=note)
 
 
@@ -114,13 +116,15 @@ class Group(NamedTuple):
 
 
 def publish(study: Study, *groups: Group) -> None:
-    """Save the verdicts' files, and the tables of the front page and the README."""
-    ours, beside = ([v for g in groups for v in getattr(g, n)] for n in ("verdicts", "beside"))
-    study.attach("verdicts.csv", frame(ours))
+    """Save the verdicts' files, and the front page's tables."""
+    deciding = [v for group in groups for v in group.verdicts]
+    beside = [v for group in groups for v in group.beside]
+    study.attach("verdicts.csv", frame(deciding))
     study.attach("verdicts-beside.csv", frame(beside))
-    legend = f"\n{LEGEND}\n" * _any_fragile([*ours, *beside])
-    for file, link in (("summary.md", _IN_BOOK), ("readme.md", _IN_REPOSITORY)):
-        study.attach(file, "\n".join(markdown(g, link) for g in groups if g.verdicts) + legend)
+    blocks = [markdown(group) for group in groups if group.verdicts]
+    if _any_fragile(deciding + beside):
+        blocks.append(LEGEND)
+    study.summarise("\n".join(blocks))
 
 
 def _any_fragile(verdicts: Sequence[Verdict]) -> bool:
@@ -132,29 +136,36 @@ def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     lines = []
     for v in verdicts:
         flips = [part for part in ("direction", "cause") if getattr(v, part).fragile]
-        mark = f" {FRAGILE} Rounding could change the {' and the '.join(flips)}." * bool(flips)
+        mark = f" {FRAGILE} Rounding could change the {' and the '.join(flips)}." if flips else ""
         name = f"{v.claim}: {v.statement}"
         lines.append((v.paper, name, v.direction.word, v.size, v.cause.word, v.evidence + mark))
     return pd.DataFrame(lines, columns=["paper", "claim", "direction", "size", "cause", "evidence"])
 
 
-def markdown(group: Group, link: str = _IN_BOOK) -> str:
-    others = {v.claim: v for v in group.beside}
+def markdown(group: Group) -> str:
+    """A group's table for the front page, with links to the chapters' tables."""
+    others = {v.claim: _brief(v) for v in group.beside}
     heads = [plain(group.title), "Direction", "Size", "Cause"]
-    heads += [f"On {plain(group.other)}"] * bool(others)
+    if others:
+        heads.append(f"On {plain(group.other)}")
     rows = [heads, ["---"] * len(heads)]
     for v in group.verdicts:
         claim, _, rule = v.claim.partition(", ")
-        effect, *control = (link.format(*table.split("/")) for table in TABLES[claim].split())
-        name = f"{v.paper}: [{v.statement}]({effect})" + f", with {rule}" * bool(rule)
-        cause = f"[**{v.cause}**]({[effect, *control][-1]})" * bool(v.cause.word)
-        row = [name, f"**{v.direction}**", plain(v.size), cause]
-        rows.append(row + [_brief(others.get(v.claim))] * bool(others))
+        links = [f"chapters/{table.replace('/', '.ipynb#')}" for table in TABLES[claim].split()]
+        name = f"{v.paper}: [{v.statement}]({links[0]})" + (f", with {rule}" if rule else "")
+        cause = f"[**{v.cause}**]({links[-1]})" if v.cause.word else ""
+        row = [name, f"**{v.direction}**", plain(v.size), cause, others.get(v.claim, "")]
+        rows.append(row[: len(heads)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def _brief(v: Verdict | None) -> str:
-    if v is None or v.direction == UNTESTABLE:
-        return "" if v is None else str(v.direction)
-    size = f"; {plain(v.size.partition('; ')[0])}" * (v.paper == "HARP")
-    return f"**{v.direction}**{size}" + f"; cause **{v.cause}**" * bool(v.cause.word)
+def _brief(v: Verdict) -> str:
+    """A verdict's answers in one cell."""
+    if v.direction == UNTESTABLE:
+        return str(v.direction)
+    parts = [f"**{v.direction}**"]
+    if v.paper == "HARP":
+        parts.append(plain(v.size.partition("; ")[0]))
+    if v.cause.word:
+        parts.append(f"cause **{v.cause}**")
+    return "; ".join(parts)
