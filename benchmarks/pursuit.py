@@ -19,7 +19,7 @@ from timing import machine, report
 from harp_core import pursuit
 from harp_core.hierarchy import Tree, make_tree, unit_rows
 from harp_core.ontology import Ontology
-from harp_tools.explain.model import Model, Options
+from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.store import read_model, write_model
 from harp_tools.io.files import bundled
 from harp_tools.io.ontologies import load_ontology
@@ -44,16 +44,18 @@ def problem(rows: int, width: int = 768) -> tuple[np.ndarray, Tree, Ontology, np
     return unit_rows(x), tree, graph, np.array(leaves)[own]
 
 
-def saved_model(x: np.ndarray, graph: Ontology, classes: np.ndarray, whiten: bool) -> Model:
+def saved_model(x: np.ndarray, graph: Ontology, classes: np.ndarray, whiten: bool) -> PathModel:
     with TemporaryDirectory() as folder:
-        write_model(Path(folder), Model.fit(x, classes, graph, Options(whiten=whiten, risk=0.05)))
+        write_model(
+            Path(folder), PathModel.fit(x, classes, graph, Options(whiten=whiten, risk=0.05))
+        )
         return read_model(folder)[0]
 
 
 def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], object]]:
     steps, unit = len(tree.levels), unit_rows(tree.atoms)
     live = unit[unit.any(axis=1)]  # the peers need atoms of unit norm
-    found: dict[str, Callable[[], object]] = {
+    solvers: dict[str, Callable[[], object]] = {
         "NumPy": lambda: x @ unit.T,
         "torch": lambda: torch.from_numpy(x) @ torch.from_numpy(unit).T,
         EXACT: lambda: pursuit.exact(x, tree),
@@ -64,8 +66,8 @@ def methods(x: np.ndarray, tree: Tree, threads: int) -> dict[str, Callable[[], o
     with suppress(ImportError):
         import spams
 
-        found[SPAMS] = lambda: spams.omp(x.T, live.T, L=steps, numThreads=threads)
-    return found
+        solvers[SPAMS] = lambda: spams.omp(x.T, live.T, L=steps, numThreads=threads)
+    return solvers
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -18,7 +18,7 @@ from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain import store
 from harp_tools.explain.labelled import UNLABELLED, find_classes, flat
-from harp_tools.explain.model import Model, Options
+from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.table import describe, steps
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
@@ -81,7 +81,7 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         classes = np.full(len(y), -1)
         classes[labelled] = concepts[own]
         patients = None if groups is None else pd.factorize(np.asarray(groups))[0]
-        model = Model.fit(X, classes, graph, options, groups=patients)
+        model = PathModel.fit(X, classes, graph, options, groups=patients)
         if self.risk is not None:
             for note in model.notes():
                 warnings.warn(note, stacklevel=2)
@@ -129,28 +129,14 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The id of the node in each column of `transform`."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if not np.array_equal(
-                input_features, getattr(self, "feature_names_in_", input_features)
-            ):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(
-                    f"input_features should have length equal to the {self.n_features_in_} "
-                    f"features that were fitted, not {len(input_features)}"
-                )
-        concepts = self._model.hierarchy.concepts
-        return np.array([concepts[v].id for v in self._model.tree.concepts], object)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks the names
+        return np.array([concept.id for concept in self._model.nodes], object)
 
     def paths(self, X: Any) -> list[list[str]]:
         """Each row's node ids, from below the root to its class, or to where the path is cut."""
         x, ids = self._rows(X), self.get_feature_names_out()
         atoms = steps(self._model, self._model.explain(x))[0]
-        return [
-            row[:count]
-            for row, count in zip(ids[atoms].tolist(), (atoms >= 0).sum(axis=1), strict=True)
-        ]
+        return [ids[path[path >= 0]].tolist() for path in atoms]
 
     def explain(self, X: Any) -> pd.DataFrame:
         """The columns of `details.csv`: names, coefficients, probabilities and the far flag."""
@@ -172,10 +158,10 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """From `save`, or from the output of `harp explain`, whose labels are the leaves' ids."""
+        """Read the output of `save`, or of `harp explain`, whose labels are the leaves' ids."""
         model, labels, columns = store.read_model(folder)
         loaded = cls(model.hierarchy, **asdict(model.options))
-        ids = [model.hierarchy.concepts[v].id for v in model.tree.concepts[model.leaves]]
+        ids = [model.nodes[leaf].id for leaf in model.leaves]
         loaded.classes_, first = np.unique(labels or ids, return_index=True)
         loaded._model, loaded._leaves = model, model.leaves[first]
         loaded.n_features_in_ = model.width

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from harp_tools.io.progress import Progress, silent
 __all__ = ["Labelled"]
 
 UNLABELLED = ("", "?")
+ROOT = "(root)"
 
 
 def row_labels(data: Data) -> pd.Series | None:
@@ -36,23 +36,21 @@ def row_labels(data: Data) -> pd.Series | None:
 
 def flat(labels: Sequence[str]) -> Ontology:
     """The classes under one root."""
-    root = next(name for n in count(1) if (name := "(" * n + "root" + ")" * n) not in labels)
-    edges = [Edge(label, root) for label in labels]
-    return Ontology([Concept(name, name) for name in (*labels, root)], edges)
+    concepts = [Concept(name, name) for name in (*labels, ROOT)]
+    return Ontology(concepts, [Edge(label, ROOT) for label in labels])
 
 
 def find_classes(
     graph: Ontology, labels: Sequence[str], source: str | Path, table: str | Path
 ) -> np.ndarray:
     """Each label's concept. `source` and `table` name the two in the error."""
-    found = [graph.find(label) for label in labels]
-    if missing := [repr(label) for label, v in zip(labels, found, strict=True) if v is None]:
-        more = f" and {len(missing) - 5} more" * (len(missing) > 5)
+    if missing := [repr(label) for label in labels if graph.find(label) is None]:
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         raise HarpError(
             f"{source} lacks these labels of {table}: {', '.join(missing[:5])}{more}. "
             "Add a `child, parent` line for each."
         )
-    return np.array(found, np.int64)
+    return np.array([graph.find(label) for label in labels], np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +80,19 @@ class Labelled:
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
         given, labels = hierarchy or Path(source).is_file(), row_labels(loaded)
         if labels is None:
-            lack = f"{data} has no hierarchy.csv (or --hierarchy FILE), and " * (not given)
+            lack = "" if given else f"{data} has no hierarchy.csv (or --hierarchy FILE), and "
             raise HarpError(f"{lack}{table} has no 'label' column. Add one, with each row's class.")
         names = [label for label in labels.unique() if label not in UNLABELLED]
         if given:
             graph = load_ontology(source, progress=progress)
         else:
-            graph = flat(list({fold(name): name for name in names[::-1]}.values())[::-1])
+            first_spelling: dict[str, str] = {}
+            for name in names:
+                first_spelling.setdefault(fold(name), name)
+            graph = flat(list(first_spelling.values()))
             (progress or silent)(f"{data} has no hierarchy.csv, so its classes share one root.")
-        found = dict(zip(names, find_classes(graph, names, source, table).tolist(), strict=True))
-        classes = labels.map(dict.fromkeys(UNLABELLED, -1) | found).to_numpy(np.int64)
+        concepts = dict(zip(names, find_classes(graph, names, source, table), strict=True))
+        classes = labels.map(dict.fromkeys(UNLABELLED, -1) | concepts).to_numpy(np.int64)
         return cls(loaded, graph, classes, source)
 
     def rows(self, split: str) -> np.ndarray:
@@ -118,7 +119,7 @@ class Labelled:
 
     @property
     def key(self) -> str:
-        """All that it holds, for the cache.
+        """A hash of the rows, hierarchy, classes and whitening, for the cache.
 
         :meta private:
         """

@@ -13,11 +13,11 @@ from scipy import sparse
 from harp_core import HarpError, confidence, pursuit
 from harp_core._search import limit
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
-from harp_core.ontology import Ontology
+from harp_core.ontology import Concept, Ontology
 from harp_core.pursuit import Code
 from harp_core.whitening import Whitening, fit_whitening
 from harp_tools.explain import strangers
-from harp_tools.io.progress import Meter, Progress, metered, silent
+from harp_tools.io.progress import Progress, metered, silent
 
 FOLDS = 5
 #: Whitening and calibration use this many training rows, and this many of each class.
@@ -48,7 +48,7 @@ class Options:
             confidence.check_risk(self.risk)
 
 
-class Found(NamedTuple):
+class Explanations(NamedTuple):
     """The explanations of n rows, before any cut."""
 
     atoms: np.ndarray  #: (n, T), padded with -1.
@@ -60,7 +60,7 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
+class PathModel:
     hierarchy: Ontology
     tree: Tree
     options: Options
@@ -95,23 +95,10 @@ class Model:
         device: str = "cpu",
         progress: Progress = silent,
     ) -> Self:
-        """On the (n, m) rows whose (n,) classes are not -1. Rows of one group share a fold."""
+        """Fit on the (n, m) rows whose (n,) classes are not -1. Rows of one group share a fold."""
         some = sample(classes, options.seed)
         x, y = unit_rows(features[some]), classes[some]
         groups = some if groups is None else groups[some]
-
-        def fitted(features: np.ndarray, classes: np.ndarray, sampled: Any) -> Any:
-            tree = make_tree(hierarchy, _means(features, classes, None, len(hierarchy)))
-            model = cls(hierarchy=hierarchy, tree=tree, options=options, device=device)
-            if not options.whiten:
-                return model
-            whitening = fit_whitening(x[sampled], y[sampled])
-            if not cls.centres(options):
-                whitening = replace(whitening, mean=np.zeros_like(whitening.mean))
-            white = make_tree(hierarchy, _means(features, classes, whitening, len(hierarchy)))
-            unwhitened = tree.embeddings.astype(np.float32)
-            return replace(model, tree=white, whitening=whitening, unwhitened=unwhitened)
-
         if len(np.unique(y)) < 2:
             raise HarpError("Pursuit needs training rows of at least two classes, not one class.")
         if options.whiten and x.shape[1] > WIDEST:
@@ -119,16 +106,33 @@ class Model:
                 f"Whitening takes at most {WIDEST:,} features, and there are {x.shape[1]:,}. "
                 "Reduce them, or give --no-whiten."
             )
+
+        def uncalibrated(features: np.ndarray, classes: np.ndarray, whitened_on: Any) -> Self:
+            tree = _tree(hierarchy, features, classes, None)
+            model = cls(hierarchy=hierarchy, tree=tree, options=options, device=device)
+            if not options.whiten:
+                return model
+            whitening = fit_whitening(x[whitened_on], y[whitened_on])
+            if not cls.centres(options):
+                whitening = replace(whitening, mean=np.zeros_like(whitening.mean))
+            white = _tree(hierarchy, features, classes, whitening)
+            unwhitened = tree.embeddings.astype(np.float32)
+            return replace(model, tree=white, whitening=whitening, unwhitened=unwhitened)
+
         seen = np.unique(row_hashes(features, np.flatnonzero(classes >= 0)))
-        model, parts = replace(fitted(features, classes, slice(None)), seen=seen), []
-        most = max(1, HELD // FOLDS // len(model.leaves))
+        model = replace(uncalibrated(features, classes, slice(None)), seen=seen)
+        most, trials = max(1, HELD // FOLDS // len(model.leaves)), []
         for held in metered(list(_folds(y, groups, options.seed)), progress, "Folds"):
-            fold = fitted(x, np.where(held, -1, y), ~held)
+            fold = uncalibrated(x, np.where(held, -1, y), ~held)
             rows = np.random.default_rng(options.seed).permutation(np.flatnonzero(held))[:most]
-            parts += [(*fold._tried(x[r]), y[r], groups[r]) for r in fold.blocks(rows)]
-        if not parts:
+            for block in fold.blocks(rows):
+                spaces = fold.spaces(x[block])
+                code, scores = fold.search(spaces[-1])
+                alike = strangers.resemblance(spaces, fold._probes, fold._leaf(code.atoms, scores))
+                trials.append((code.atoms, scores, alike, y[block], groups[block]))
+        if not trials:
             return model
-        return model._calibrated(*map(np.concatenate, zip(*parts, strict=True)))
+        return model._calibrated(*map(np.concatenate, zip(*trials, strict=True)))
 
     @staticmethod
     def centres(options: Options) -> bool:
@@ -138,13 +142,6 @@ class Model:
         """
         return options.solver == "exact" and options.positive
 
-    def _tried(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The atoms, path scores and resemblances of (n, m) held-out rows."""
-        spaces = self.spaces(x)
-        code, scores = self.search(spaces[-1])
-        leaf = self._leaf(code.atoms, scores)
-        return code.atoms, scores, strangers.resemblance(spaces, self._probes, leaf)
-
     def _calibrated(
         self,
         atoms: np.ndarray,
@@ -153,7 +150,7 @@ class Model:
         classes: np.ndarray,
         groups: np.ndarray,
     ) -> Self:
-        """Every fold's tree has this one's nodes, as it has every class."""
+        """Calibrate on the folds' held-out rows. Every fold's tree has this one's nodes."""
         true = self.tree.leaves(classes)
         temperature = confidence.fit_temperature(scores, self.leaves.searchsorted(true))
         nodes = confidence.node_probabilities(self.tree, scores, temperature)
@@ -176,6 +173,11 @@ class Model:
         return [strangers.probes(embeddings) for embeddings in self._embeddings]
 
     @cached_property
+    def nodes(self) -> list[Concept]:
+        """The concept at each node of the tree."""
+        return [self.hierarchy.concepts[v] for v in self.tree.concepts]
+
+    @cached_property
     def leaves(self) -> np.ndarray:
         return np.flatnonzero(self.tree.is_leaf)
 
@@ -189,9 +191,6 @@ class Model:
     def width(self) -> int:
         return self.tree.embeddings.shape[1]
 
-    def at_risk(self, risk: float | None) -> Self:
-        return replace(self, options=replace(self.options, risk=risk))
-
     def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
         size = max(64, BLOCK // max(len(self.tree.parent), self.width))
         return np.split(rows, range(size, len(rows), size))
@@ -203,20 +202,21 @@ class Model:
 
     def search(self, x: np.ndarray) -> tuple[Code, np.ndarray]:
         """The solver's codes of (n, m) prepared rows, and the leaves' (n, L) path scores."""
-        o, tree = self.options, self.tree
-        positive = o.positive and o.solver != "beam"
-        code, scores = pursuit.path_scores(x, tree, positive=positive, device=self.device)
-        shared: dict[str, Any] = {"sparsity": o.sparsity or len(tree.levels), "device": self.device}
-        if o.solver == "omp":
-            code = pursuit.omp(x, tree.atoms, **shared)
-        elif o.solver == "beam":
-            code = pursuit.beam(x, tree, beam_width=o.beam_width, **shared)
-        elif o.sparsity:
-            code = pursuit.exact(x, tree, positive=positive, **shared)
+        options, tree, device = self.options, self.tree, self.device
+        positive = options.positive and options.solver != "beam"
+        most = options.sparsity or len(tree.levels)
+        code, scores = pursuit.path_scores(x, tree, positive=positive, device=device)
+        if options.solver == "omp":
+            code = pursuit.omp(x, tree.atoms, sparsity=most, device=device)
+        elif options.solver == "beam":
+            width = options.beam_width
+            code = pursuit.beam(x, tree, beam_width=width, sparsity=most, device=device)
+        elif options.sparsity:
+            code = pursuit.exact(x, tree, positive=positive, sparsity=most, device=device)
         return code, scores
 
     def probabilities(self, features: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """(n, K) of these (K,) nodes, for (n, m) raw features."""
+        """(n, K) probabilities of these (K,) nodes, for (n, m) raw features."""
         scored = (self.search(self.spaces(block)[-1])[1] for block in self.blocks(features))
         return np.concatenate([self._nodes(scores).T[nodes].T for scores in scored])
 
@@ -225,15 +225,15 @@ class Model:
 
     def explain(
         self, features: np.ndarray, rows: np.ndarray | None = None, progress: Progress = silent
-    ) -> Found:
-        """Of (n, m) raw features, or of these rows of them."""
-        parts, meter = [], Meter(progress, "Rows coded", len(features if rows is None else rows))
-        for block in self.blocks(features if rows is None else rows):
-            parts.append(self._found(block if rows is None else features[block]))
-            meter.advance(len(block))
-        return Found(*map(np.concatenate, zip(*parts, strict=True)))
+    ) -> Explanations:
+        """Explain (n, m) raw features, or only these rows of them."""
+        blocks = self.blocks(np.arange(len(features)) if rows is None else rows)
+        parts = [
+            self._explain_block(features[own]) for own in metered(blocks, progress, "Blocks coded")
+        ]
+        return Explanations(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _found(self, features: np.ndarray) -> Found:
+    def _explain_block(self, features: np.ndarray) -> Explanations:
         spaces = self.spaces(features)
         code, scores = self.search(spaces[-1])
         leaf, resembled = self._leaf(code.atoms, scores), np.ones(code.atoms.shape, bool)
@@ -245,7 +245,7 @@ class Model:
             allowed = np.where(last[far, None] >= 0, self.tree.paths[last[far]], -1)
             resembled[far] = (code.atoms[far, :, None] == allowed[:, None]).any(axis=2)
         chances = confidence.along(code.atoms, self._nodes(scores))
-        return Found(*code, chances, leaf, far, resembled)
+        return Explanations(*code, chances, leaf, far, resembled)
 
     def _leaf(self, atoms: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """(n,) the last leaf of each code; if it has none, the best one below its last node."""
@@ -257,11 +257,12 @@ class Model:
             leaf[rows] = self.leaves[below][scores[rows][:, below].argmax(axis=1)]
         return leaf
 
-    def kept(self, found: Found) -> np.ndarray:
+    def kept(self, coded: Explanations) -> np.ndarray:
         """(n, T) the atoms, with -1 in place of those that the risk or a stranger's cut takes."""
-        return np.where(found.resembled & (found.chances > self.level), found.atoms, -1)
+        return np.where(coded.resembled & (coded.chances > self.level), coded.atoms, -1)
 
     def notes(self) -> list[str]:
+        """Warnings, where too few patients were held out to calibrate."""
         risk = self.options.risk
         if not self.patients:
             return [
@@ -279,7 +280,7 @@ class Model:
 def row_hashes(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(n,) a number for each of these rows, which only its features can reproduce."""
     contents = (np.asarray(features[row], np.float32).tobytes() for row in rows)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"):  # float64 features may not fit in float32
         return np.frombuffer(b"".join(hashlib.sha256(c).digest()[:8] for c in contents), "<i8")
 
 
@@ -290,13 +291,14 @@ def sample(classes: np.ndarray, seed: int) -> np.ndarray:
     return np.union1d(shuffled[:SAMPLE], shuffled[rank < EACH_CLASS])
 
 
-def _means(
-    features: np.ndarray, classes: np.ndarray, whitening: Whitening | None, concepts: int
-) -> dict[int, np.ndarray]:
+def _tree(
+    hierarchy: Ontology, features: np.ndarray, classes: np.ndarray, whitening: Whitening | None
+) -> Tree:
+    """The tree of the class means of the rows whose class is not -1."""
     rows = np.flatnonzero(classes >= 0)
     marks = np.ones(len(rows), bool), (rows, classes[rows])
-    labels = sparse.csr_array(marks, (len(classes), concepts))
-    return class_means(features, labels, then=whitening)
+    labels = sparse.csr_array(marks, (len(classes), len(hierarchy)))
+    return make_tree(hierarchy, class_means(features, labels, then=whitening))
 
 
 def _folds(classes: np.ndarray, groups: np.ndarray, seed: int) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harp_core import HarpError
-from harp_tools.explain.model import Model
+from harp_tools.explain.model import PathModel
 from harp_tools.ingest.corpora.classes import is_image
 from harp_tools.ingest.corpora.download import walk
 from harp_tools.io.data import Data
@@ -27,8 +27,8 @@ def image_files(inputs: Sequence[str | Path], progress: Progress) -> list[str]:
     for given in inputs:
         if not user_path(given).is_dir():
             files.append(str(given))
-        elif found := list(filter(is_image, walk(user_path(given), progress))):
-            files += found
+        elif images := list(filter(is_image, walk(user_path(given), progress))):
+            files += images
         else:
             raise HarpError(f"{given} holds neither a rows.csv nor an image. Check the path.")
     if not any(user_path(file).exists() for file in files):
@@ -44,9 +44,9 @@ def without_place(about: dict[str, Any]) -> dict[str, Any]:
     name = about.get("model", parse_encoder(about.get("encoder", Data.encoder)).model)
     about = about | {key: portable(about[key]) for key in about.keys() & {"model", "encoder"}}
     if (place := user_path(name.removeprefix("timm:"))).is_dir():
-        found = name.removesuffix(name.removeprefix("timm:")) + str(place.resolve())
+        prefix = "timm:" if name.startswith("timm:") else ""
         with suppress(HarpError):  # without a cache, --encoder names the place
-            write_json(_place_note(about), {"model": found})
+            write_json(_place_note(about), {"model": f"{prefix}{place.resolve()}"})
     return about
 
 
@@ -69,7 +69,7 @@ def _find_encoder(about: dict[str, Any]) -> str:
 
 
 def encode_files(
-    model: Model, files: Sequence[str], name: str | Path | None, device: str, progress: Progress
+    model: PathModel, files: Sequence[str], name: str | Path | None, device: str, progress: Progress
 ) -> tuple[np.ndarray, list[str]]:
     """(n, m) features, and for each file why it has none, or "". `name` finds a moved encoder."""
     from harp_tools.ingest.encode import load_encoder, shards

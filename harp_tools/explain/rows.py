@@ -11,7 +11,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_tools.explain import pictures
 from harp_tools.explain.labelled import UNLABELLED, row_labels
-from harp_tools.explain.model import Model
+from harp_tools.explain.model import PathModel
 from harp_tools.io.data import Data
 from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.files import user_path
@@ -24,7 +24,7 @@ from harp_tools.render.pages import unplaced
 
 @dataclass(frozen=True, kw_only=True)
 class Rows:
-    """What is to be explained."""
+    """The n rows to be explained, with their labels and pictures."""
 
     title: str
     ids: list[str]
@@ -41,8 +41,8 @@ class Rows:
     unreadable: dict[str, str] = field(default_factory=dict)  #: Why, for each file.
 
 
-def data_rows(model: Model, data: Data, split: str | None) -> Rows:
-    """A `split` of None is the test rows, or else the val rows, or else all."""
+def data_rows(model: PathModel, data: Data, split: str | None) -> Rows:
+    """The rows of a split. None is the test rows, or else the val rows, or else all."""
     split = split or next((name for name in ("test", "val") if (data.split == name).any()), "all")
     rows, blank = data.select(split), pd.Series("", data.rows.index)
     labels = row_labels(data)
@@ -71,8 +71,8 @@ def data_rows(model: Model, data: Data, split: str | None) -> Rows:
     )
 
 
-def new_rows(model: Model, data: Data, split: str | None) -> Rows:
-    """Of data that a saved model meets. They are explained whole if they give no split."""
+def new_rows(model: PathModel, data: Data, split: str | None) -> Rows:
+    """The rows of data that a saved model meets: all of them, if the data give no split."""
     ours = model.encoder.get("encoder", Data.encoder)
     same = same_encoder(ours, data.encoder)
     if same is False or data.features.shape[1] != model.width:
@@ -94,8 +94,10 @@ def new_rows(model: Model, data: Data, split: str | None) -> Rows:
     return rows
 
 
-def image_rows(model: Model, files: list[str], encoder: str | Path | None, say: Progress) -> Rows:
-    """Of image files. They count as restricted if the model's training rows were."""
+def image_rows(
+    model: PathModel, files: list[str], encoder: str | Path | None, say: Progress
+) -> Rows:
+    """Encode image files. They count as restricted if the model's training rows were."""
     names, paths = _names(files), [user_path(file) for file in files]
     check_names([*files, *names])
     features, problems = pictures.encode_files(model, files, encoder, model.device, say)

@@ -12,7 +12,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_tools.explain import page, pictures, scores, store
 from harp_tools.explain.labelled import Labelled
-from harp_tools.explain.model import Model, Options
+from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.rows import Rows, data_rows, image_rows, new_rows
 from harp_tools.explain.table import describe
 from harp_tools.io.data import is_data, load_data
@@ -86,8 +86,8 @@ def explain_with(
     """
     say, given = progress or silent, [inputs] if isinstance(inputs, str | Path) else list(inputs)
     saved = store.read_model(model)[0]
-    saved = saved if risk is None else saved.at_risk(risk)
-    saved = replace(saved, device=announce_device(device, say))
+    options = saved.options if risk is None else replace(saved.options, risk=risk)
+    saved = replace(saved, options=options, device=announce_device(device, say))
     if not given or (len(given) > 1 and any(map(is_data, given))):
         raise HarpError("Give one DATA folder, or any number of image files.")
     data = load_data(given[0], seed=saved.options.seed) if is_data(given[0]) else None
@@ -112,26 +112,28 @@ def _content(file: str) -> str:
         return ""
 
 
-def _fit(task: Labelled, options: Options, device: str, say: Progress) -> Model:
+def _fit(task: Labelled, options: Options, device: str, say: Progress) -> PathModel:
     data, train = task.data, task.rows("train")
     if barred := [concept.id for concept in task.hierarchy.concepts if "|" in concept.id]:
         raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
     about = data.folder / "features.json"
     encoder = store.encoder_of(read_json(about), about) if about.exists() else {}
     say(f"Fitting on {len(train):,} training rows.")
-    given: dict[str, Any] = {"groups": data.people, "device": device, "progress": say}
-    model = Model.fit(data.features, task.taught(), task.hierarchy, options, **given)
+    x, y = data.features, task.taught()
+    model = PathModel.fit(
+        x, y, task.hierarchy, options, groups=data.people, device=device, progress=say
+    )
     return replace(model, encoder=encoder, restricted=data.restricted)
 
 
 def _write_results(
-    folder: Path, model: Model, rows: Rows, say: Progress
+    folder: Path, model: PathModel, rows: Rows, say: Progress
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     say(f"Explaining {len(rows.ids):,} rows over {len(model.tree.parent):,} concepts.")
-    found = model.explain(rows.features, rows.rows, say)
-    table = describe(model, found)
+    coded = model.explain(rows.features, rows.rows, say)
+    table = describe(model, coded)
     table.insert(0, "id", rows.ids)
-    figures, unscored = scores.score(model, rows, found)
+    figures, unscored = scores.score(model, rows, coded)
     summary = {"data": rows.data.fingerprint} if rows.data else {}
     summary |= asdict(model.options) | figures
     notes, findings = [*rows.notes, *unscored, *model.notes()], scores.findings(model, summary)
@@ -143,22 +145,19 @@ def _write_results(
         failed = pd.DataFrame(rows.unreadable.items(), columns=["id", "problem"])
         write_table(failed, folder / "unreadable.csv")
     write_json(folder / "summary.json", summary)
-    html = page.render(model, rows, found, findings, notes)
+    html = page.render(model, rows, coded, findings, notes)
     (folder / "index.html").write_text(html, encoding="utf-8")
     if rows.data:
         rows.data.check_unchanged()
     return summary, table
 
 
-def _notes(task: Labelled, model: Model) -> list[str]:
-    graph, classes = task.hierarchy, task.classes
+def _notes(task: Labelled, model: PathModel) -> list[str]:
+    graph, unlabelled = task.hierarchy, task.classes[task.data.select("train")] < 0
+    untaught = np.setdiff1d(np.flatnonzero(graph.ancestors.sum(axis=0) == 0), model.tree.concepts)
     counts = {
-        "training rows have no label, and are left out": (
-            classes[task.data.select("train")] < 0
-        ).sum(),
+        "training rows have no label, and are left out": unlabelled.sum(),
         "nodes have several parents; the deepest is kept": sum(len(p) > 1 for p in graph.parents),
-        "leaves have no training row, and are left out": len(
-            np.setdiff1d(np.flatnonzero(graph.ancestors.sum(axis=0) == 0), model.tree.concepts)
-        ),
+        "leaves have no training row, and are left out": len(untaught),
     }
     return [f"{count:,} {what}." for what, count in counts.items() if count]

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from harp_core import pursuit
-from harp_tools.explain.model import Found, Model, row_hashes
+from harp_tools.explain.model import Explanations, PathModel, row_hashes
 from harp_tools.explain.rows import Rows
 
 FIGURES = ("accuracy", "support_precision", "support_recall", "wrong_paths")
 
 
-def score(model: Model, rows: Rows, found: Found) -> tuple[dict[str, Any], list[str]]:
+def score(model: PathModel, rows: Rows, coded: Explanations) -> tuple[dict[str, Any], list[str]]:
     """The summary's figures, over held-out rows of the model's classes; and notes on the others."""
     notes, scored = [], rows.leaves >= 0
     if (unknown := (rows.labels != "") & ~scored).any():
         notes.append(
             f"{len(set(rows.labels[unknown])):,} test classes have no training row, so their "
-            f"{unknown.sum():,} rows are not scored; {found.far[unknown].sum():,} of them are far."
+            f"{unknown.sum():,} rows are not scored; {coded.far[unknown].sum():,} of them are far."
         )
     if model.seen is not None:
         taught = scored & np.isin(row_hashes(rows.features, rows.rows), model.seen)
@@ -28,16 +28,16 @@ def score(model: Model, rows: Rows, found: Found) -> tuple[dict[str, Any], list[
     if taught.any():
         notes.append(f"{taught.sum():,} of {len(taught):,} rows {cause}, so they are not scored.")
     scored &= ~taught
-    kept, leaves = model.kept(found)[scored], rows.leaves[scored]
+    kept, leaves = model.kept(coded)[scored], rows.leaves[scored]
     precision, recall = pursuit.support_scores(kept, model.tree.paths[leaves])
     said = (kept >= 0).any(axis=1)  # an empty path is neither precise nor wrong
-    each_row = found.leaf[scored] == leaves, precision[said], recall, said & (precision < 1)
+    each_row = coded.leaf[scored] == leaves, precision[said], recall, said & (precision < 1)
     figures = {name: float(v.mean()) for name, v in zip(FIGURES, each_row, strict=True) if len(v)}
-    counts = {"rows": len(scored), "scored": int(scored.sum()), "far": int(found.far.sum())}
+    counts = {"rows": len(scored), "scored": int(scored.sum()), "far": int(coded.far.sum())}
     return figures | counts, notes
 
 
-def findings(model: Model, summary: dict[str, Any]) -> list[str]:
+def findings(model: PathModel, summary: dict[str, Any]) -> list[str]:
     """Sentences for the terminal and the page."""
     lines = []
     if figures := [f"{n.replace('_', ' ')} {summary[n]:.3f}" for n in FIGURES if n in summary]:

@@ -1,30 +1,29 @@
 """A model's two files: `model.json` and `model.safetensors`."""
 
 import hashlib
-import json
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 from safetensors.numpy import load, save
 
 from harp_core import HarpError, __version__
 from harp_core.hierarchy import Tree
 from harp_core.ontology import Concept, Edge, Ontology
 from harp_core.whitening import Whitening
-from harp_tools.explain.model import Model, Options
+from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.pictures import without_place
 from harp_tools.io.files import digest, reading, recover_folder, user_path
 
 KIND, ABOUT, ARRAYS = "explanation", "model.json", "model.safetensors"
 #: A release that reads only format 1 would give a stranger a class.
 VERSION = 2
+#: The fields that a model and `model.json` have in common.
+_AS_THEY_ARE = ("options", "temperature", "far_below", "floors", "restricted")
 
 
-@dataclass(frozen=True)
-class _Encoder:
+class _Encoder(BaseModel):
     """What `features.json` said. A folder made by hand may give none of it."""
 
     encoder: str | None = None
@@ -36,15 +35,13 @@ class _Encoder:
     preprocessing: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True)
-class _Version:
-    format_version: Annotated[int, Field(ge=1)] = 1
+class _Version(BaseModel):
+    format_version: int = Field(1, ge=1)
 
 
-@dataclass(frozen=True)
-class _About:
+class _About(_Version):
     options: Options
-    temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    temperature: FiniteFloat = Field(gt=0)
     far_below: FiniteFloat
     encoder: _Encoder
     concepts: list[Concept]
@@ -54,19 +51,18 @@ class _About:
     columns: list[str] | None
     checksum: str
     # Format 1 lacks these.
-    patients: Annotated[int, Field(ge=0)] | None = None
+    patients: int | None = Field(None, ge=0)
     floors: list[FiniteFloat] | None = None
     restricted: bool = False
 
 
 def encoder_of(about: dict[str, Any], source: Path) -> dict[str, Any]:
     """The part of a `features.json` that says how to encode another image."""
-    found = vars(checked(_Encoder, about, f"{source} is damaged"))
-    return {key: value for key, value in found.items() if value is not None}
+    return checked(_Encoder, about, f"{source} is damaged").model_dump(exclude_none=True)
 
 
 def checked(kind: Any, content: dict[str, Any] | bytes, fault: str) -> Any:
-    """A `kind`, from its fields or from their JSON."""
+    """Validate fields, or their JSON, as a `kind`. `fault` opens the error."""
     adapter = TypeAdapter(kind)
     try:
         if isinstance(content, bytes):
@@ -85,7 +81,10 @@ def _checksum(arrays: bytes, concepts: Any, edges: Any) -> str:
 
 
 def write_model(
-    folder: Path, model: Model, labels: list[Any] | None = None, columns: list[str] | None = None
+    folder: Path,
+    model: PathModel,
+    labels: list[Any] | None = None,
+    columns: list[str] | None = None,
 ) -> None:
     tree, graph = model.tree, model.hierarchy
     arrays = {"parent": tree.parent, "embeddings": tree.embeddings, "concepts": tree.concepts}
@@ -94,28 +93,23 @@ def write_model(
     arrays |= {name: array for name, array in optional.items() if array is not None}
     content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     (folder / ARRAYS).write_bytes(content)
-    about = _About(
-        model.options,
-        model.temperature,
-        model.far_below,
-        _Encoder(**without_place(model.encoder)),
-        list(graph.concepts),
-        list(graph.edges),
-        labels,
-        columns,
-        _checksum(content, graph.concepts, graph.edges),
-        model.patients,
-        model.floors,
-        model.restricted,
-    )
-    plain = TypeAdapter(_About).dump_python(about, mode="json")
-    versions = {"format_version": VERSION, "harp_core_version": __version__}
-    text = json.dumps(versions | plain, indent=2, ensure_ascii=False)
-    (folder / ABOUT).write_text(text + "\n", encoding="utf-8")
+    about = {
+        "format_version": VERSION,
+        "harp_core_version": __version__,
+        **{name: getattr(model, name) for name in _AS_THEY_ARE},
+        "patients": model.patients,
+        "encoder": without_place(model.encoder),
+        "labels": labels,
+        "columns": columns,
+        "checksum": _checksum(content, graph.concepts, graph.edges),
+        "concepts": graph.concepts,
+        "edges": graph.edges,
+    }
+    (folder / ABOUT).write_bytes(TypeAdapter(dict).dump_json(about, indent=2) + b"\n")
 
 
-def read_model(source: str | Path) -> tuple[Model, list[Any] | None, list[str] | None]:
-    """With its `labels` and `columns`."""
+def read_model(source: str | Path) -> tuple[PathModel, list[Any] | None, list[str] | None]:
+    """The stored model, and the `labels` and `columns` of the classifier that saved it."""
     recover_folder(source)
     if not ((folder := user_path(source)) / ABOUT).is_file():
         raise HarpError(
@@ -138,26 +132,22 @@ def read_model(source: str | Path) -> tuple[Model, list[Any] | None, list[str] |
     )
     if _checksum(content, about.concepts, about.edges) != about.checksum:
         raise damaged
-    a = load(content)
-    tree = Tree(a["parent"], a["embeddings"], a["concepts"])
-    labelled = about.labels is None or len(set(about.labels)) == tree.is_leaf.sum()
-    if not labelled or about.options.whiten != ("matrix" in a):
+    arrays = load(content)
+    tree = Tree(arrays["parent"], arrays["embeddings"], arrays["concepts"])
+    whitened = "matrix" in arrays
+    labels_fit = about.labels is None or len(set(about.labels)) == tree.is_leaf.sum()
+    floors_fit = about.floors is None or len(about.floors) == (2 if whitened else 1)
+    if not (labels_fit and floors_fit and about.options.whiten == whitened):
         raise damaged
-    if about.floors is not None and len(about.floors) != (2 if "matrix" in a else 1):
-        raise damaged
-    model = Model(
+    model = PathModel(
         hierarchy=Ontology(about.concepts, about.edges),
         tree=tree,
-        options=about.options,
-        whitening=Whitening(a["mean"], a["matrix"]) if "matrix" in a else None,
-        temperature=about.temperature,
-        wrong=a["wrong"],
-        patients=len(a["wrong"]) if about.patients is None else about.patients,
-        unwhitened=a.get("unwhitened"),
-        floors=about.floors,
-        far_below=about.far_below,
-        seen=a.get("seen"),
-        encoder={key: value for key, value in vars(about.encoder).items() if value is not None},
-        restricted=about.restricted,
+        whitening=Whitening(arrays["mean"], arrays["matrix"]) if whitened else None,
+        patients=len(arrays["wrong"]) if about.patients is None else about.patients,
+        encoder=about.encoder.model_dump(exclude_none=True),
+        wrong=arrays["wrong"],
+        unwhitened=arrays.get("unwhitened"),
+        seen=arrays.get("seen"),
+        **{name: getattr(about, name) for name in _AS_THEY_ARE},
     )
     return model, about.labels, about.columns

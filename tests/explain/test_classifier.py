@@ -88,7 +88,7 @@ def test_a_hierarchy_comes_in_any_form_and_a_nodes_probability_is_its_leaves(for
 
 def test_with_no_hierarchy_the_classes_hang_under_one_root():
     x, y = drawn(100)
-    labels = np.array(["(root)", "a", "A", "7"])[LEAVES.searchsorted(y, sorter=LEAVES.argsort())]
+    labels = np.array(["root", "a", "A", "7"])[LEAVES.searchsorted(y, sorter=LEAVES.argsort())]
     fitted = HCEPClassifier().fit(x, labels)
     answers = zip(fitted.predict(x), fitted.explain(x)["far"], strict=True)
     assert fitted.paths(x) == [[] if far else [label] for label, far in answers]
