@@ -1,17 +1,23 @@
 """What is known of each atom that a finding names."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from harp_core import metrics
 from harp_core.hierarchy import unit_rows
+from harp_core.ontology import Ontology
 from harp_tools.audit import confounders
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import Ranked, largest, ranges
 from harp_tools.audit.patients import LEAST, count
+from harp_tools.audit.portraits import Portraits
+from harp_tools.audit.selection import Selection
 from harp_tools.io.progress import Progress, metered
 
 #: Further concepts, and nearest atoms, that are listed for each atom.
@@ -27,88 +33,85 @@ MISSES = 2
 SCORES = ["auroc", "low", "high", "fires_with", "fires_without"]
 
 
-class Views(NamedTuple):
-    """`Audit`'s tables of the same names."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Background:
+    """What an audit knows besides the codes and the labels. Most of it is as given to `audit`."""
 
-    profiles: pd.DataFrame
-    detections: pd.DataFrame
-    tracks: pd.DataFrame
-    confounders: pd.DataFrame
-    samples: pd.DataFrame
-    nearest: pd.DataFrame
+    title: str
+    ids: np.ndarray
+    images: np.ndarray  #: (n,) each row's file, or "".
+    pictured: np.ndarray
+    columns: Mapping[str, np.ndarray]
+    features: np.ndarray | None
+    decoder: np.ndarray | None
+    unit_atoms: bool
+    atom_names: Mapping[int, str]
+    ontology: Ontology | None
+    restricted: bool = False  #: No single row may be shown.
+    portraits: Portraits | None = None
+    fvu: float | None = None
+    encoder: str | None = None
+    notes: Sequence[str] = ()
 
 
-def views(
+def describe(
     codes: Codes,
-    labels: sparse.csr_array,
-    names: Sequence[str],
-    named: pd.DataFrame,
-    *,
     firing: np.ndarray,
-    patients: np.ndarray,
-    ids: np.ndarray,
-    pictured: np.ndarray,
-    columns: Mapping[str, np.ndarray],
-    decoder: np.ndarray | None,
-    atom_names: Mapping[int, str],
+    named: pd.DataFrame,
+    selection: Selection,
+    about: Background,
     progress: Progress,
-) -> Views:
-    """`named` has pairs of an `atom` and a concept's number `v`. `firing` counts rows.
+) -> dict[str, Any]:
+    """`Audit`'s tables about atoms, from the scored rows' codes and each atom's (d,) firing count.
 
-    Each pair was the best of so many `tries` on these rows. It is `counted` if the concept is
-    recognised by that atom, among others.
+    `named` has pairs of an `atom` and a concept's number `v`. Each pair was the best of so many
+    `tries` on these rows. It is `counted` if the concept is recognised by that atom, among others.
     """
-    atoms = np.unique(named["atom"]).astype(int)
-    values = confounders.common_values(columns, patients)
+    (labels, patients), rows = selection.scored, selection.rows
+    atoms, marks = np.unique(named["atom"]), labels.astype(np.int8).tocsc()
+    titles = {j: name for j, name in about.atom_names.items() if name not in selection.rare_names}
+    values = confounders.common_values({k: c[rows] for k, c in about.columns.items()}, patients)
+    numbers = {name: v for v, name in enumerate(selection.names)}
     recognised = named["v"][named["counted"]]
-    parts = np.split(atoms, np.flatnonzero(np.diff(firing[atoms].cumsum() // ENTRIES)) + 1)
-    marks, tables = labels.astype(np.int8).tocsc(), []
-    numbers = {name: v for v, name in enumerate(names)}
-    for part in metered(parts, progress, "Atoms described") if len(parts) > 1 else parts:
+    cost = (firing[atoms] + len(numbers)).cumsum()
+    parts, pieces = np.split(atoms, np.flatnonzero(np.diff(cost // ENTRIES)) + 1), defaultdict(list)
+    for part in metered(parts, progress, "Atoms described"):
         ranked = Ranked(codes.columns(part))
-        found = _detections(ranked, part, named, labels, marks, patients)
-        clearest = found.drop_duplicates("j").set_index("j")["v"].sort_index()
+        detected = _detections(ranked, part, named, marks, patients)
+        clearest = detected.drop_duplicates("j").set_index("j")["v"].sort_index()
         # An anchored atom's examples are held against the concept that it is named after.
-        titles = (atom_names.get(atom, "") for atom in part.tolist())
-        main = np.fromiter(map(numbers.get, titles, clearest), np.int64)
+        own_titles = [titles.get(atom, "") for atom in part.tolist()]
+        main = np.fromiter(map(numbers.get, own_titles, clearest), np.int64)
         followed = confounders.tracks(ranked, values, patients)
-        detects = found["named"] & (found["low"] > 0.5) & ~found["v"].isin(recognised)
-        telling = found[found.pop("counted") | detects]
-        each = (
-            _profiles(ranked, patients),
-            found,
-            followed.drop(columns="level"),
-            confounders.rivals(ranked, telling, followed, marks, values, patients),
-            _samples(ranked, main, marks, pictured),
-        )
-        tables.append(
-            [t.assign(j=part[t["j"].to_numpy(int)]).rename(columns={"j": "atom"}) for t in each]
-        )
-    profiles, detections, tracks, rivals, samples = (
-        pd.concat(t, ignore_index=True) for t in zip(*tables, strict=True)
-    )
-    profiles.insert(1, "name", [atom_names.get(atom, "") for atom in atoms.tolist()])
-    samples.insert(2, "id", ids[samples.pop("row")])
-    for table, place in ((detections, 1), (rivals, 1), (samples, 4)):
-        table.insert(place, "concept", np.array(names, object)[table.pop("v").to_numpy(int)])
-    return Views(
-        profiles,
-        detections,
-        tracks,
-        rivals,
-        samples.assign(image=""),
-        _nearest(codes, atoms, firing, decoder),
-    )
+        detects = detected["named"] & (detected["low"] > 0.5) & ~detected["v"].isin(recognised)
+        telling = detected[detected.pop("counted") | detects]
+        for name, table in {
+            "profiles": _profiles(ranked, own_titles, patients),
+            "detections": detected,
+            "tracks": followed.drop(columns="level"),
+            "confounders": confounders.rivals(ranked, telling, followed, marks, values, patients),
+            "samples": _samples(ranked, main, marks, about.pictured[rows]),
+        }.items():
+            pieces[name].append(table.assign(j=part[table["j"].to_numpy(int)]))
+    tables = {}
+    for name, own in pieces.items():
+        table = pd.concat(own, ignore_index=True)
+        if "v" in table:
+            table["v"] = np.array(selection.names, object)[table["v"].to_numpy(int)]
+        tables[name] = table.rename(columns={"j": "atom", "v": "concept", "row": "id"})
+    samples = tables["samples"].iloc[: 0 if about.restricted else None]
+    shown = rows[samples["id"]]
+    tables["samples"] = samples.assign(id=about.ids[shown], image=about.images[shown])
+    return tables | {"nearest": _nearest(codes, atoms, firing, about.decoder)}
 
 
-def _profiles(ranked: Ranked, patients: np.ndarray) -> pd.DataFrame:
+def _profiles(ranked: Ranked, titles: list[str], patients: np.ndarray) -> pd.DataFrame:
     """An atom's typical activation is given only if enough patients go into it."""
-    shape = len(ranked.sizes), ranked.count
-    values = sparse.csr_array((ranked.values, ranked.rows, ranked.starts), shape, copy=True)
-    shared = count(values.T > 0, patients) >= LEAST
-    typical = values.sum(axis=1) / np.where(shared, ranked.sizes, np.nan)
+    shared = count(ranked.columns > 0, patients) >= LEAST
+    typical = ranked.columns.sum(axis=0) / np.where(shared, ranked.sizes, np.nan)
+    fires = ranked.sizes / ranked.count
     return pd.DataFrame(
-        {"j": range(shape[0]), "fires": ranked.sizes / shape[1], "typical": typical}
+        {"j": range(len(fires)), "name": titles, "fires": fires, "typical": typical}
     )
 
 
@@ -116,16 +119,18 @@ def _detections(
     ranked: Ranked,
     atoms: np.ndarray,
     named: pd.DataFrame,
-    labels: sparse.csr_array,
     marks: sparse.csc_array,
     patients: np.ndarray,
 ) -> pd.DataFrame:
     """The concepts that name each atom, the clearest first; then others that it detects."""
     own = named[named["atom"].isin(atoms)]
     asked = own[["v", "tries", "counted"]].assign(j=atoms.searchsorted(own["atom"]), named=True)
-    best = pd.DataFrame(dict(zip("jv", ranked.best(labels, OTHERS + 1), strict=True)))
-    others = best.assign(named=False, counted=False, tries=labels.shape[1])
-    pairs = pd.concat([others[:0], asked, others]).drop_duplicates(["j", "v"])
+    aurocs = metrics.atom_aurocs(ranked.columns, marks > 0).T
+    j, v, _ = largest(sparse.csr_array(np.where(aurocs > 0.5, aurocs, 0)), OTHERS + 1)
+    others = pd.DataFrame(
+        {"j": j, "v": v, "named": False, "counted": False, "tries": marks.shape[1]}
+    )
+    pairs = pd.concat([asked[others.columns], others]).drop_duplicates(["j", "v"])
     j, v, tries = pairs["j"].to_numpy(), pairs["v"].to_numpy(), pairs.pop("tries").to_numpy(float)
     pairs[SCORES] = ranked.aurocs(j, v, marks, patients, tries).T
     pairs = pairs[pairs["named"] | (pairs["low"] > 0.5)]
@@ -143,8 +148,13 @@ def _firing_samples(ranked: Ranked, pictured: np.ndarray) -> pd.DataFrame:
     at[nearest >= first] = shown[nearest[nearest >= first]]
     j, which = np.nonzero(at >= starts)
     at = at[j, which]
-    found = {"j": j, "kind": kinds[which], "row": ranked.rows[at], "activation": ranked.values[at]}
-    return pd.DataFrame(found).drop_duplicates(["j", "row"])
+    samples = {
+        "j": j,
+        "kind": kinds[which],
+        "row": ranked.rows[at],
+        "activation": ranked.values[at],
+    }
+    return pd.DataFrame(samples).drop_duplicates(["j", "row"])
 
 
 def _samples(
@@ -162,29 +172,30 @@ def _samples(
         j * ranked.count + rows, owner * ranked.count + ranked.rows, assume_unique=True, kind="sort"
     )
     missed = pd.DataFrame({"j": j, "kind": "miss", "row": rows, "activation": 0.0})[silent]
-    found = pd.concat([_firing_samples(ranked, pictured), missed.groupby("j").head(MISSES)])
-    found = found.sort_values("j", kind="stable").assign(v=lambda table: main[table["j"]])
-    has = marks[found["row"].to_numpy(), found["v"].to_numpy()] > 0 if len(found) else False
-    return found.assign(has_concept=has)
+    samples = pd.concat([_firing_samples(ranked, pictured), missed.groupby("j").head(MISSES)])
+    samples = samples.sort_values("j", kind="stable").assign(v=lambda table: main[table["j"]])
+    has = marks[samples["row"].to_numpy(), samples["v"].to_numpy()] > 0 if len(samples) else False
+    return samples.assign(has_concept=has)
 
 
 def _nearest(
     codes: Codes, atoms: np.ndarray, firing: np.ndarray, decoder: np.ndarray | None
 ) -> pd.DataFrame:
-    """By the cosine of the decoder's rows; without one, of the activations on some rows."""
-    if decoder is None:
-        each = max(firing.sum() * firing[atoms].sum() / len(codes.rows), 1)
-        step = min(int(np.ceil(each / PRODUCTS)), max(len(codes.rows) // 200, 1))
+    """Each atom's nearest, by the cosine of the decoder's rows, or else of the activations."""
+    if decoder is None:  # on as many rows as `PRODUCTS` allows
+        products = max(firing.sum() * firing[atoms].sum() / len(codes.rows), 1)
+        step = min(int(np.ceil(products / PRODUCTS)), max(len(codes.rows) // 200, 1))
         z = codes[np.arange(0, len(codes.rows), step)].sparse()
         z.data /= np.sqrt(np.bincount(z.indices, z.data**2))[z.indices]
-        cosines = sparse.csr_array(z.T.tocsr()[atoms] @ z)
-        cosines.data[cosines.indices == atoms.repeat(np.diff(cosines.indptr))] = 0
+        unit = z.T.tocsr()
+    else:
+        unit = unit_rows(decoder) * (firing > 0)[:, None]
+        z = unit.T
+    tables = []
+    for some in np.array_split(atoms, len(atoms) * len(firing) // ENTRIES + 1):
+        cosines = unit[some] @ z
+        cosines = sparse.csr_array(cosines * (cosines > 0))
+        cosines.data[cosines.indices == some.repeat(np.diff(cosines.indptr))] = 0
         j, other, cosine = largest(cosines, NEAREST)
-        return pd.DataFrame({"atom": atoms[j], "other": other, "cosine": cosine})
-    unit, found = unit_rows(decoder) * (firing > 0)[:, None], []
-    for some in np.array_split(atoms, len(atoms) * len(unit) // ENTRIES + 1):
-        cosines = unit[some] @ unit.T
-        cosines[np.arange(len(some)), some] = 0
-        j, other, cosine = largest(sparse.csr_array(cosines.clip(0)), NEAREST)
-        found.append(pd.DataFrame({"atom": some[j], "other": other, "cosine": cosine}))
-    return pd.concat(found, ignore_index=True)
+        tables.append(pd.DataFrame({"atom": some[j], "other": other, "cosine": cosine}))
+    return pd.concat(tables, ignore_index=True)

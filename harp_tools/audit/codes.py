@@ -76,10 +76,10 @@ class Codes:
     def columns(self, atoms: np.ndarray) -> csc_array:
         """(n, K) weighted codes of some atoms."""
         parts = [sparse.csr_array(block[:, atoms]) for _, block in self.blocks()]
-        found = csc_array(sparse.vstack(parts, format="csr"), dtype=float)
-        found.data *= self.weights[atoms].repeat(np.diff(found.indptr))
-        found.eliminate_zeros()
-        return found
+        columns = csc_array(sparse.vstack(parts, format="csr"), dtype=float)
+        columns.data *= self.weights[atoms].repeat(np.diff(columns.indptr))
+        columns.eliminate_zeros()
+        return columns
 
 
 def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None) -> Codes:

@@ -86,7 +86,7 @@ def tracks(ranked: Ranked, values: Values, patients: np.ndarray) -> pd.DataFrame
     fires = prevalence * within + (1 - prevalence) * without
     share = np.divide(prevalence * within, fires, out=np.full(len(j), np.nan), where=fires > 0)
     prevalence = np.where(against, 1 - prevalence, prevalence)
-    found = {
+    columns = {
         "j": j,
         "column": own["column"].to_numpy(),
         "value": np.where(against, own["opposite"], own["value"]),
@@ -98,7 +98,7 @@ def tracks(ranked: Ranked, values: Values, patients: np.ndarray) -> pd.DataFrame
         "closeness": closeness(auroc, fires, prevalence) * (2 - 2 * prevalence).clip(max=1),
         "level": level,
     }
-    table = pd.DataFrame(found).sort_values(["j", "low"], ascending=[True, False])
+    table = pd.DataFrame(columns).sort_values(["j", "low"], ascending=[True, False])
     return table.drop_duplicates(["j", "column"])
 
 
@@ -123,10 +123,10 @@ def rivals(
     for v, pairs in both.groupby("v"):
         levels, place = np.unique(pairs["level"], return_inverse=True)
         marks, has = values.marks[:, levels].toarray(), labels[:, [v]].toarray() > 0
-        clear = np.zeros(len(pairs), bool)
+        atoms, clear = pairs["j"].to_numpy(), np.zeros(len(pairs), bool)
         for rows in (has, ~has):
             among = sparse.csc_array(np.where(rows, marks, -1))
-            found = ranked.aurocs(pairs["j"].to_numpy(), place, among, patients, 2 * len(pairs))
-            clear |= (found[1] > 0.5) | (found[2] < 0.5)
+            low, high = ranked.aurocs(atoms, place, among, patients, 2 * len(pairs))[1:3]
+            clear |= (low > 0.5) | (high < 0.5)
         kept += pairs.index[clear].tolist()
     return both.loc[kept, ["j", "v", "column", "value", "auroc", "share"]]

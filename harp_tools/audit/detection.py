@@ -22,25 +22,13 @@ class Ranked:
 
     def __init__(self, columns: sparse.csc_array) -> None:
         self.count, self.starts = columns.shape[0], columns.indptr.astype(np.int64)
-        self.sizes = np.diff(self.starts)
+        self.columns, self.sizes = columns, np.diff(self.starts)
         atom = np.arange(columns.shape[1]).repeat(self.sizes)
         # Positive floats sort as their bits do, so one sort of integers orders atoms and values.
         keys = atom << 32 | columns.data.astype(np.float32).view(np.uint32)
         order = keys.argsort(kind="stable")
         self.rows, self.values = columns.indices[order], columns.data[order]
         self._new = np.diff(keys[order], prepend=-1) != 0  # where a run of ties starts
-        firsts, run = np.flatnonzero(self._new), self._new.cumsum() - 1
-        middle = (firsts + np.r_[firsts[1:], len(keys)] + 1)[run] / 2 - self.starts[atom]
-        above_silent = middle + (self.count - self.sizes[atom] - 1) / 2
-        self._ranks = sparse.csr_array((above_silent, self.rows, self.starts), columns.shape[::-1])
-
-    def best(self, labels: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of an atom and a column of (n, V) labels: each atom's `most` highest AUROCs."""
-        wins, positives = sparse.csr_array(self._ranks @ labels), labels.sum(axis=0)
-        p = positives[wins.indices]
-        silent = (self.count - self.sizes).repeat(np.diff(wins.indptr))
-        wins.data = (wins.data + p * (silent - p) / 2) / (p * (self.count - p)).clip(1)
-        return largest(wins, most)[:2]
 
     def aurocs(
         self,
@@ -59,7 +47,7 @@ class Ranked:
         group = (~stats.jackknife_masks(people)[1:]).argmax(axis=0) if people.any() else people
         by_group, by_patient = (membership(g[:, None], g.max() + 1).T for g in (group, people))
         tail = np.broadcast_to((1 - stats.LEVEL) / 2 / tries, len(atoms))
-        found = np.full((5, len(atoms)), np.nan)
+        figures = np.full((5, len(atoms)), np.nan)
         step = max(1, MARKS // self.count)
         for first in range(0, marks.shape[1], step):
             some = marks[:, first : first + step]
@@ -78,8 +66,8 @@ class Ranked:
                         atoms[part], own, state, group, totals[:, own]
                     )
                     limits = _limits(auroc, variances, rates, effective[:, own], tail[part])
-                found[:, part] = [auroc, *limits, rates[1], rates[0]]
-        return found
+                figures[:, part] = [auroc, *limits, rates[1], rates[0]]
+        return figures
 
     def _delong(
         self,
@@ -163,13 +151,13 @@ def auroc_interval(scores: np.ndarray, labels: np.ndarray, patients: np.ndarray)
 
 def largest(matrix: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows, columns and values of up to `most` positive entries of each row, largest first."""
-    values, sizes, found = matrix.data.copy(), np.diff(matrix.indptr), []
+    values, sizes, ranks = matrix.data.copy(), np.diff(matrix.indptr), []
     row, used = np.arange(len(sizes)).repeat(sizes), np.flatnonzero(sizes)
     for _ in range(most if len(values) else 0):
         top = np.maximum.reduceat(values, matrix.indptr[used]).repeat(sizes[used])
         places = np.flatnonzero((values == top) & (values > 0))
-        found.append(places := places[np.diff(row[places], prepend=-1) != 0])
+        ranks.append(places := places[np.diff(row[places], prepend=-1) != 0])
         values[places] = 0
-    places = np.concatenate([np.zeros(0, int), *found])
+    places = np.concatenate([np.zeros(0, int), *ranks])
     places = places[row[places].argsort(kind="stable")]
     return row[places], matrix.indices[places].astype(int), matrix.data[places]

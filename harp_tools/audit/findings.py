@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from harp_core.metrics import ALWAYS_ON
 from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import Audit
 
@@ -21,49 +23,13 @@ def confirmed(concepts: pd.DataFrame) -> pd.Series:
 
 
 def sentences(audit: Audit) -> list[str]:
-    concepts, lines = audit.concepts, []
-    marked = concepts["follows"] != ""
-    total = f"the {len(concepts):,} concept{'s' * (len(concepts) > 1)}"
+    """The headlines of the page."""
+    concepts = audit.concepts
+    total, marked = f"the {_counted(len(concepts), 'concept')}", concepts["follows"] != ""
+    lines = []
     if concepts["reference_auroc"].notna().any():
-        counts, good = concepts["atoms_to_inspect"], confirmed(concepts) & ~marked
-        lines.append(
-            f"Of {total}, {good.sum():,} can be recognised from a few atoms, and "
-            f"{(good & (counts == 1)).sum():,} from one."
-        )
-        if good.any():
-            best = (
-                concepts[good]
-                .sort_values(["atoms_to_inspect", "inspect_auroc"], ascending=[True, False])
-                .iloc[0]
-            )
-            atoms = best["inspect_atoms"].split("|")
-            lines[-1] += (
-                f" The clearest is {best['concept']}: atom{'s' * (len(atoms) > 1)} "
-                f"{', '.join(atoms)}, with a test AUROC of {best['inspect_auroc']:.2f}."
-            )
-    ratios = (
-        concepts[["cfs", "cfs_low", "cfs_high"]]
-        .div(concepts["cfs_null"], axis=0)
-        .dropna(subset="cfs")
-    )
-    gathered = concentrated(concepts)
-    lines.append(
-        f"For {gathered.sum():,} of {total}, the activity is gathered into clearly "
-        "fewer atoms than in studies picked at random."
-    )
-    # Without decoder norms, the atoms' arbitrary scales would decide the order.
-    if audit.summary["unit_atoms"] and len(ratios) > 1 and gathered.any():
-        first = ratios.index[int(ratios["cfs"].where(gathered).argmin())]
-        level = int((~(ratios["cfs_low"] > ratios["cfs_high"][first])).sum()) - 1
-        lines[-1] += (
-            f" The furthest below random is {concepts['concept'][first]}, by "
-            f"{1 - ratios['cfs'][first]:.0%}"
-            + (
-                f", but it cannot be told apart from {level:,} other{'s' * (level > 1)}."
-                if level
-                else "."
-            )
-        )
+        lines.append(_recognised(concepts[confirmed(concepts) & ~marked], total))
+    lines.append(_gathered(concepts, total, bool(audit.summary["unit_atoms"])))
     if marked.any():
         columns = concepts["follows"][marked].str.split("|").explode().value_counts().index
         lines.append(
@@ -73,26 +39,94 @@ def sentences(audit: Audit) -> list[str]:
     return lines
 
 
-def cautions(concepts: pd.DataFrame, confounders: pd.DataFrame) -> list[str]:
-    """Which concepts may be confounded, and which have too few patients for an interval."""
+def _recognised(good: pd.DataFrame, total: str) -> str:
+    single = (good["atoms_to_inspect"] == 1).sum()
+    line = f"Of {total}, {len(good):,} can be recognised from a few atoms, and {single:,} from one."
+    if good.empty:
+        return line
+    best = good.sort_values(["atoms_to_inspect", "inspect_auroc"], ascending=[True, False]).iloc[0]
+    noun = "atom" if best["atoms_to_inspect"] == 1 else "atoms"
+    atoms, auroc = best["inspect_atoms"].replace("|", ", "), best["inspect_auroc"]
+    clearest = f"{best['concept']}: {noun} {atoms}, with a test AUROC of {auroc:.2f}"
+    return f"{line} The clearest is {clearest}."
+
+
+def _gathered(concepts: pd.DataFrame, total: str, unit_atoms: bool) -> str:
+    gathered = concentrated(concepts)
+    line = (
+        f"For {gathered.sum():,} of {total}, the activity is gathered into clearly "
+        "fewer atoms than in studies picked at random."
+    )
+    ratios = concepts[["cfs", "cfs_low", "cfs_high"]].div(concepts["cfs_null"], axis=0)
+    ratios = ratios.dropna(subset="cfs")
+    # Without decoder norms, the atoms' arbitrary scales would decide the order.
+    if not (unit_atoms and len(ratios) > 1 and gathered.any()):
+        return line
+    first = ratios["cfs"].where(gathered).idxmin()
+    name, margin = concepts["concept"][first], 1 - ratios["cfs"][first]
+    level = len(ratios) - 1 - (ratios["cfs_low"] > ratios["cfs_high"][first]).sum()
+    doubt = f", but it cannot be told apart from {_counted(level, 'other')}" if level else ""
+    return f"{line} The furthest below random is {name}, by {margin:.0%}{doubt}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def cfs_cautions(concepts: pd.DataFrame, mass: sparse.csr_array, rates: np.ndarray) -> list[str]:
+    """The reasons why a low CFS here may not mean what it seems to."""
     names = concepts["concept"]
-    found = [
-        f"For {these(names, names.isin(own['concept']))}, an atom follows the column {column!r} "
+    notes = []
+    if (dead := int((rates == 0).sum())) >= len(rates) / 2:
+        notes.append(
+            f"{dead:,} of {len(rates):,} atoms are dead: they never fire on these rows. "
+            f"CFS cannot exceed the {len(rates) - dead:,} that are left, so it can be low "
+            "without any atom standing for a concept."
+        )
+    always = rates > ALWAYS_ON
+    if (swamped := mass @ always > 0.1 * mass.sum(axis=1)).any():
+        notes.append(
+            f"Always-on atoms ({always.sum():,}, each firing on over {ALWAYS_ON:.0%} of the "
+            f"rows) carry over a tenth of the activation of {these(names[swamped])}. They can "
+            "make CFS low, though they fire whether or not the concept is there."
+        )
+    if (alike := ~concentrated(concepts) & concepts["cfs_high"].notna()).any():
+        notes.append(
+            f"For {these(names[alike])}, CFS is not clearly below its null, the score of as many "
+            "rows picked at random. There it describes the dictionary as a whole, and is no sign "
+            "that the concept has atoms of its own."
+        )
+    if (silent := concepts["cfs"].isna()).any():
+        notes.append(
+            f"No atom fires on any row with {these(names[silent])}, so CFS is undefined there."
+        )
+    return notes
+
+
+def cautions(concepts: pd.DataFrame, confounders: pd.DataFrame, groups: pd.DataFrame) -> list[str]:
+    """Which concepts may be confounded, or have too few patients for an interval or a subgroup."""
+    names = concepts["concept"]
+    notes = [
+        f"For {these(names[names.isin(own['concept'])])}, an atom follows the column {column!r} "
         "more closely than the concept. What it shows may be that column, and not the finding."
         for column, own in confounders.groupby("column", sort=False)
     ]
     few = concepts["patients"] < LEAST
     few |= concepts["atoms_to_inspect"].notna() & concepts["inspect_auroc_low"].isna()
     if few.any():
-        found.append(
+        notes.append(
             f"Intervals are missing for {few.sum():,} of {len(few):,} concepts, as fewer than "
-            f"{LEAST} scored or tested patients have them, or lack them: {these(names, few)}."
+            f"{LEAST} scored or tested patients have them, or lack them: {these(names[few])}."
         )
-    return found
+    for group, own in groups[groups["size"].isna()].groupby("group"):
+        notes.append(
+            f"The subgroup {group!r} has fewer than {LEAST} patients with {these(own['concept'])}, "
+            "and is left out of the comparison there."
+        )
+    return notes
 
 
-def these(names: pd.Series, chosen: np.ndarray | pd.Series) -> str:
-    """The chosen concepts by name, up to a paragraph's worth."""
-    own = names[chosen].tolist()
-    rest = f" and {len(own) - MOST_NAMED:,} more" if len(own) > MOST_NAMED else ""
-    return ", ".join(own[:MOST_NAMED]) + rest
+def these(names: pd.Series) -> str:
+    """A list of concepts, up to a paragraph's worth."""
+    rest = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names.iloc[:MOST_NAMED]) + rest

@@ -1,8 +1,8 @@
-"""What an audit reads besides DATA, and a dictionary's codes and errors on its rows."""
+"""What an audit or a comparison reads: codes, and the parts of DATA that a report may show."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,13 @@ from safetensors import safe_open
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import CHUNK, Matrix, chunks, read_rows
+from harp_core._blocks import CHUNK, Matrix, read_rows
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
+from harp_tools.audit.codes import Codes, check_codes
 from harp_tools.audit.confounders import unnamed
+from harp_tools.audit.selection import Selection
+from harp_tools.io.checkpoints.tensors import weights_digest
 from harp_tools.io.data import Data
 from harp_tools.io.data.columns import ABOUT, candidates, key
 from harp_tools.io.files import digest, user_path
@@ -64,9 +67,8 @@ def _matrix(path: Path) -> Matrix:
     with safe_open(path, "pt") as tensors:
         tensor = tensors.get_tensor(_only(path, tensors.keys()))
     # NumPy lacks bfloat16 and the 8-bit floats.
-    return (
-        tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
-    ).numpy()
+    narrow = tensor.is_floating_point() and tensor.itemsize < 4
+    return (tensor.float() if narrow else tensor).numpy()
 
 
 def _only(path: Path, names: list[str]) -> str:
@@ -78,7 +80,24 @@ def _only(path: Path, names: list[str]) -> str:
     return names[0]
 
 
-def finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
+def read_codes(
+    source: Dictionary | Path, data: Data, selection: Selection, progress: Progress
+) -> Codes:
+    """The codes in a file, or those of a dictionary's unit-norm atoms on the rows that are used."""
+    if isinstance(source, Path):
+        return check_codes(load_codes(source, len(data.rows)), selection.known)
+    rows = np.flatnonzero(selection.known) if selection.probe_rows else selection.rows
+    meter, blocks = Meter(progress, "Rows encoded", len(rows)), []
+    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+        blocks.append(source.encode(_finite_rows(data, block)))
+        meter.advance(len(block))
+    codes = sparse.vstack(blocks, format="csr")
+    starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]  # others are empty
+    whole = sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
+    return check_codes(whole, selection.known, source.norms)
+
+
+def _finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
     """These rows' features, as float32."""
     data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
     x = read_rows(data.features, rows).numpy()
@@ -92,63 +111,30 @@ def finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
     return x
 
 
-def encode(model: Dictionary, data: Data, rows: np.ndarray, progress: Progress) -> sparse.csr_array:
-    """Codes for every row, empty outside the sorted `rows`, whose features may be NaN."""
-    blocks = _blocks(rows, progress, "Rows encoded")
-    codes = sparse.vstack([model.encode(finite_rows(data, own)) for own in blocks], format="csr")
-    starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]
-    return sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
-
-
-def errors(model: Dictionary, data: Data, rows: np.ndarray, progress: Progress) -> np.ndarray:
-    """(2, n) each row's squared distance from its reconstruction, and from the rows' mean."""
-    mean, found = (
-        sum(x.double().sum(0).numpy() for x in chunks(data.features, rows)) / len(rows),
-        [],
-    )
-    for own in _blocks(rows, progress, "Rows reconstructed"):
-        x = finite_rows(data, own)
-        gaps = x - model.decode(model.encode(x)), x - mean
-        found.append([np.square(gap).sum(axis=1, dtype=float) for gap in gaps])
-    return np.hstack(found)
-
-
-def _blocks(rows: np.ndarray, progress: Progress, what: str) -> Iterator[np.ndarray]:
-    meter = Meter(progress, what, len(rows))
-    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-        yield block
-        meter.advance(len(block))
-
-
 @contextmanager
-def unchanged(data: Data, codes: str | Path | None) -> Iterator[None]:
-    """Raise if the features or the codes changed during the block, before any error of its own."""
+def unchanged(data: Data, source: Dictionary | Path) -> Iterator[None]:
+    """Raise if the features or a file of codes changed in the block, before any other error."""
 
     def stamp() -> tuple[int, int] | None:
-        with suppress(OSError):
-            status = user_path(str(codes)).stat()
-            return status.st_size, status.st_mtime_ns
+        if isinstance(source, Path) and source.is_file():
+            return source.stat().st_size, source.stat().st_mtime_ns
         return None
-
-    def check() -> None:
-        data.check_unchanged()
-        if codes is not None and stamp() != before:
-            raise HarpError(f"{codes} changed during the run. Run the command again.")
 
     before = stamp()
     try:
         yield
-    except Exception:
-        check()
-        raise
-    check()
+    finally:
+        data.check_unchanged()
+        if stamp() != before:
+            raise HarpError(f"{source} changed during the run. Run the command again.")
 
 
-def content_digest(data: Data) -> str:
-    """Identifies the rows and features, whatever the seed, and also if some features are NaN."""
-    features = data.folder / "features.npy"
-    stored = file_digest(features) if data.features.shape[1] else None
-    return digest([data.rows.to_csv(index=False), stored])
+def content_digest(source: Data | Dictionary | Path) -> str:
+    """Identifies an input. That of DATA holds whatever the seed, and also if a feature is NaN."""
+    if isinstance(source, Data):
+        features = file_digest(source.folder / "features.npy") if source.features.shape[1] else None
+        return digest([source.rows.to_csv(index=False), features])
+    return file_digest(source) if isinstance(source, Path) else weights_digest(source)
 
 
 def shareable_notes(data: Data) -> list[str]:
@@ -169,17 +155,3 @@ def other_columns(data: Data, by: str | None) -> dict[str, np.ndarray]:
         name: cells if fold(name) in plain or ABOUT.fullmatch(key(name)) else unnamed(cells)
         for name, cells in columns.items()
     }
-
-
-def group_column(data: Data, name: str) -> np.ndarray:
-    """The column of `rows.csv` with that name, in any letter case."""
-    found = [column for column in data.rows.columns if fold(column) == fold(name)]
-    if not found:
-        raise HarpError(
-            f"{data.folder / 'rows.csv'} has no column {name!r}; "
-            f"it has: {', '.join(data.rows.columns[:20])}. Choose one of them."
-        )
-    values = data.rows[name if name in found else found[0]].to_numpy(str)
-    if (values == "").all():
-        raise HarpError(f"The column {name!r} is empty. Fill it in, or choose another.")
-    return values

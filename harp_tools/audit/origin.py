@@ -1,8 +1,9 @@
 """What a dictionary remembers of its training, held against the DATA that it is audited on."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,20 +20,23 @@ LEAST_TRAINED = 0.25
 RISK = "If any scored row trained it, the figures may flatter it."
 
 
-@dataclass(frozen=True, eq=False)
-class Origin:
+class Training(NamedTuple):
+    """What is known of a dictionary's training, for DATA's n rows."""
+
     split: np.ndarray | None  #: (n,) DATA's own, or the training run's; None to draw one.
-    trained: np.ndarray | None  #: (n,) rows that trained it, or whose patients did, if known.
+    trained: np.ndarray  #: (n,) true if the row, or its patient, is known to have trained it.
     notes: list[str]
+    atom_names: dict[int, str]  #: An anchored or supervised dictionary reserves its first atoms.
 
 
-def trace(dictionary: str | Path | None, data: Data, *, other: bool, progress: Progress) -> Origin:
-    """Refuses features from another encoder, unless `other` allows them."""
-    given = data.split if data.has_split else None
+def trace(
+    dictionary: str | Path | None, data: Data, *, other: bool, progress: Progress
+) -> Training:
+    """Read a dictionary's record. Refuse another encoder's features, unless `other` allows it."""
+    given, untrained = data.split if data.has_split else None, np.zeros(len(data.rows), bool)
     if dictionary is None:
-        return Origin(
-            given, None, [f"Codes do not say which rows trained their dictionary. {RISK}"]
-        )
+        note = f"Codes do not say which rows trained their dictionary. {RISK}"
+        return Training(given, untrained, [note], {})
     folder = user_path(dictionary)
     about = read_json(folder / ABOUT) if (folder / ABOUT).is_file() else {}
     inputs, settings = about.get("inputs", {}), about.get("settings", {})
@@ -51,19 +55,21 @@ def trace(dictionary: str | Path | None, data: Data, *, other: bool, progress: P
         )
 
     parts, notes = _parts(folder, inputs.get("data"), settings.get("seed"), data, progress)
-    trained = None if parts is None else parts == "train"
+    trained = untrained if parts is None else parts == "train"
     if same is False:
         notes.insert(0, f"The dictionary {both}. Its atoms may mean nothing here.")
     elif same is None and (parts is None or (parts == "").all()):  # known rows would settle it
         said = "names no encoder" if encoder == Data.encoder else both
         notes.append(f"The dictionary {said}, so whether these features suit it cannot be checked.")
-    if given is None and parts is not None and (parts == "train").mean() >= LEAST_TRAINED:
+    if given is None and parts is not None and trained.mean() >= LEAST_TRAINED:
         given = np.where(parts == "", "test", parts)
         notes.append(
             "With no 'split' column, the rows are split as in the dictionary's training, and any "
             "new patients count as test."
         )
-    return Origin(given, trained, notes)
+    reserved = inputs.get("reserved concepts")
+    names = dict(enumerate(map(str, reserved))) if isinstance(reserved, list) else {}
+    return Training(given, trained, notes, names)
 
 
 def _parts(

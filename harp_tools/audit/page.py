@@ -36,6 +36,7 @@ def render(audit: Audit) -> str:
     shared = {
         "anchors": dict(zip(table["concept"], table["anchor"], strict=True)),
         "named": dict(zip(audit.profiles["atom"], audit.profiles["name"], strict=True)),
+        "scored": _scored,
     }
     views = _views(audit, shared)
     packed = gzip.compress("".join(views[UNPACKED:]).encode(), 4, mtime=0)
@@ -55,82 +56,48 @@ def render(audit: Audit) -> str:
     )
 
 
-def _by(table: pd.DataFrame, key: str) -> dict[Any, list[tuple]]:
-    """Each key's rows, as tuples of the other columns."""
+def _by(table: pd.DataFrame, key: str) -> dict[Any, list[Any]]:
+    """Each key's rows, as named tuples. `groupby` would be slow for thousands of keys."""
     groups = defaultdict(list)
-    others = (table[name].tolist() for name in table.columns if name != key)
-    for value, row in zip(table[key].tolist(), zip(*others, strict=True), strict=True):
-        groups[value].append(row)
+    for row in table.itertuples():
+        groups[getattr(row, key)].append(row)
     return dict(groups)
 
 
-def _texts(table: pd.DataFrame, form: str, *columns: str) -> list[str]:
-    """Formatted ahead, as a template's filter for each of many cells would be slow."""
-    rows = zip(*(table[name].tolist() for name in columns), strict=True)
-    return [form.format(*row).replace("nan", "–").replace("–%", "–") for row in rows]
-
-
-def _scored(table: pd.DataFrame) -> list[str]:
-    texts = _texts(table, "{:.2f} ({:.2f} to {:.2f})", "auroc", "low", "high")
-    return [text.replace("– to –", "too few patients") for text in texts]
+def _scored(row: Any) -> str:
+    limits = f"{row.low:.2f} to {row.high:.2f}" if pages.known(row.low) else "too few patients"
+    return f"{pages.number(row.auroc, '.2f', '–')} ({limits})"
 
 
 def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
-    """For each concept: atom, role, AUROC, firing rates, whether it is selective, and a rival."""
-    dominant = audit.atoms[["concept", "atom"]].assign(
-        role=_texts(audit.atoms, "{:.1%} of the activity", "share")
-    )
-    chosen = audit.selective.assign(
-        role=audit.selective["counted"].map({True: "to inspect", False: "among the best found"})
-    )
-    roles = pd.concat([chosen[dominant.columns], dominant]).astype({"atom": int})
-    again = roles.duplicated(["concept", "atom"])
-    roles = roles[~again].merge(roles[again], "left", ["concept", "atom"], suffixes=("", "_too"))
-    roles["role"] += ("; " + roles["role_too"].astype(object)).fillna("")
-    rivals = audit.confounders.drop_duplicates(["concept", "atom"])
-    rivals = rivals[["concept", "atom"]].assign(
-        rival=_texts(rivals, "AUROC {:.2f}; {:.0%} of its firing", "auroc", "share"),
-        column=rivals["column"],
-        value=rivals["value"],
-    )
-    found = roles.merge(audit.detections, on=["concept", "atom"]).merge(
-        rivals, "left", ["concept", "atom"]
-    )
-    shown = found[["concept", "atom", "role"]].assign(
-        auroc=_scored(found),
-        inverse=found["high"] < 0.5,
-        fires=_texts(found, "{:.0%} / {:.0%}", "fires_with", "fires_without"),
-        loose=found["fires_without"] > SELECTIVE,
-        **{name: found[name].astype(object).fillna("") for name in ("column", "value", "rival")},
-    )
-    return _by(shown, "concept")
+    """For each concept's atoms: their roles, their line of `detections`, and any confounder."""
+    roles = defaultdict(list)
+    for concept, atom, counted in audit.selective.itertuples(index=False):
+        roles[concept, atom].append("to inspect" if counted else "among the best found")
+    for concept, atom, share, *_ in audit.atoms.itertuples(index=False):
+        roles[concept, atom].append(f"{share:.1%} of the activity")
+    detections = {(row.concept, row.atom): row for row in audit.detections.itertuples()}
+    first_rivals = audit.confounders.drop_duplicates(["concept", "atom"])
+    rivals = {(row.concept, row.atom): row for row in first_rivals.itertuples()}
+    lines = defaultdict(list)
+    for pair, own in roles.items():
+        lines[pair[0]].append(("; ".join(own), detections[pair], rivals.get(pair)))
+    return dict(lines)
 
 
 def _views(audit: Audit, shared: dict[str, Any]) -> list[str]:
     """Each atom's part of the page."""
-    found, tracks = audit.detections, audit.tracks[audit.tracks["low"] > 0.5]
-    clear = found[(found["low"] > 0.5) | (found["high"] < 0.5)]
-    parts = {
-        "concepts": found.loc[found["named"], ["atom", "concept"]],
-        "detects": clear[["atom", "concept"]].assign(
-            auroc=_scored(clear), inverse=clear["high"] < 0.5
-        ),
-        "tracks": tracks[["atom", "column", "value"]].assign(
-            auroc=_scored(tracks), share=_texts(tracks, "{:.0%}", "share")
-        ),
-        "nearest": audit.nearest[["atom", "other"]].assign(
-            cosine=_texts(audit.nearest, "{:.2f}", "cosine")
-        ),
-    }
-    grouped = [_by(table, "atom") for table in parts.values()]
+    named, clear = (
+        audit.detections.query("named"),
+        audit.detections.query("low > 0.5 or high < 0.5"),
+    )
+    tables = named, clear, audit.tracks.query("low > 0.5"), audit.nearest
+    grouped = [_by(table, "atom") for table in tables]
     view = pages.macros(Path(__file__).with_name("atom.html.j2"), label=LABEL, **shared).view
-    portraits = {
-        atom: pages.jpeg(Image.fromarray(drawn)) for atom, drawn in audit.portraits.items()
-    }
-    rates = _texts(audit.profiles, "{:.1%}", "fires")
+    jpegs = {atom: pages.jpeg(Image.fromarray(drawn)) for atom, drawn in audit.portraits.items()}
     return [
-        view(atom, rate, portraits.get(atom), *(group.get(atom, ()) for group in grouped))
-        for atom, rate in zip(audit.profiles["atom"].tolist(), rates, strict=True)
+        view(atom, fires, jpegs.get(atom), *(group.get(atom, ()) for group in grouped))
+        for atom, fires in zip(audit.profiles["atom"], audit.profiles["fires"], strict=True)
     ]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from harp_core import HarpError, sampling
+from harp_core import HarpError
 from harp_core.ontology import membership
 
 #: What fewer patients share could identify them, and an interval over them would not hold.
@@ -20,32 +20,8 @@ def count(marks: sparse.sparray, patients: np.ndarray) -> np.ndarray:
 
 def by_value(values: np.ndarray | pd.Series, patients: np.ndarray) -> pd.Series:
     """For each of a column's values, the patients who share it. The commonest comes first."""
-    return (
-        pd.Series(patients)
-        .groupby(np.asarray(values))
-        .nunique()
-        .sort_values(ascending=False, kind="stable")
-    )
-
-
-def nameable(
-    labels: sparse.csr_array,
-    patients: np.ndarray,
-    known: np.ndarray,
-    rows: np.ndarray,
-    min_support: int,
-) -> tuple[np.ndarray, list[str]]:
-    """The concepts with enough scored `rows` and enough `known` patients; and a note of others."""
-    supported = sampling.supported(labels[rows], min_support)
-    shared = count(labels[known][:, supported], patients[known]) >= LEAST
-    if not shared.any():
-        raise HarpError(
-            f"No concept with {min_support} rows is shared by {LEAST} patients, so a report "
-            f"could identify them. The data have {len(np.unique(patients)):,} patients. Give more, "
-            "or a 'patient' column if that count is wrong."
-        )
-    note = f"Concepts left out, as fewer than {LEAST} patients have them: {(~shared).sum():,}."
-    return supported[shared], [] if shared.all() else [note]
+    sizes = pd.Series(patients).groupby(np.asarray(values)).nunique()
+    return sizes.sort_values(ascending=False, kind="stable")
 
 
 def checked_groups(values: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, list[str]]:

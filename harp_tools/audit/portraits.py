@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.extmath import randomized_svd
 
 from harp_core import HarpError
+from harp_core.hierarchy import unit_rows
 from harp_tools.io.checkpoints.tensors import read_tensors
 from harp_tools.io.data import Data
 from harp_tools.io.files import read_json
@@ -23,6 +25,8 @@ FILE, SIDE, COMPONENTS = "portraits.safetensors", 96, 64
 LEAST, MOST = 100, 2000
 #: A component that fewer patients make up, in effect, is a picture of them.
 LEAST_IN_COMPONENT = 10
+#: Atoms on a page. Each adds about 4 kB.
+MOST_DRAWN = 400
 LABEL = "A computed picture, of no patient."
 #: The colours of a darker and a lighter pixel, which colour-blind readers can tell apart.
 DARKER, LIGHTER = np.array([0, 114, 178]), np.array([213, 94, 0])
@@ -33,7 +37,7 @@ class Portraits(NamedTuple):
     mean_image: np.ndarray  #: (s, s) grey, from 0 to 1.
     basis: np.ndarray  #: (K, s, s) the images' leading principal components.
     weights: np.ndarray  #: (m, K) from features to those.
-    explained: float = np.nan  #: The share of held-out images' pixel variance that it predicts.
+    explained: float | None = None  #: The share of held-out pixel variance that it predicts.
 
     def change(self, directions: np.ndarray) -> np.ndarray:
         """(..., m) steps in feature space → (..., s, s) steps from the average image."""
@@ -47,6 +51,25 @@ class Portraits(NamedTuple):
         tinted = 255 + strength * (np.where(change > 0, LIGHTER, DARKER) - 255)
         return np.hstack([grey, tinted]).round().astype(np.uint8)
 
+    def of_atoms(self, typical: pd.Series, decoder: np.ndarray) -> dict[int, np.ndarray]:
+        """Draw the first atoms of a series of their typical activations at unit norm."""
+        typical = typical.dropna().head(MOST_DRAWN)  # an atom of a few patients could draw them
+        steps = typical.to_numpy()[:, None] * unit_rows(decoder[typical.index])
+        return dict(zip(typical.index.tolist(), map(self.draw, steps), strict=True))
+
+
+def for_data(data: Data, seed: int, progress: Progress) -> tuple[Portraits | None, list[str]]:
+    """The folder's own map, or else one fitted to its images; and why, if that fails."""
+    if (own := stored(data)) or data.restricted or "image" not in data.rows:
+        return own, []
+    if not (fitted := fit(data, data.select("all"), seed, progress)):
+        why = f"they need {LEAST} patients with a readable row of one image"
+    elif not fitted.explained:
+        why = "the features predict nothing of held-out images"
+    else:
+        return fitted, []
+    return None, [f"There are no portraits: {why}."]
+
 
 def stored(data: Data) -> Portraits | None:
     """The map that came with a DATA folder, unless that is restricted."""
@@ -58,17 +81,13 @@ def stored(data: Data) -> Portraits | None:
     fits = weights.shape == (data.features.shape[1], len(basis)) and mean.shape == weights.shape[:1]
     if not (fits and image.ndim == 2 and basis.shape[1:] == image.shape):
         raise HarpError(f"{path} does not fit the features beside it. Delete it.")
-    explained = (
-        read_json(about).get("portraits_explained")
-        if (about := path.with_name("features.json")).exists()
-        else None
-    )
-    share = explained if isinstance(explained, float) else np.nan
-    return Portraits(mean, image, basis, weights, share)
+    about = path.with_name("features.json")
+    share = read_json(about).get("portraits_explained") if about.exists() else None
+    return Portraits(mean, image, basis, weights, share if isinstance(share, float) else None)
 
 
 def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) -> Portraits | None:
-    """From one image of each patient among these rows. None if too few can be read."""
+    """Fit on one image of each patient among these rows. None if too few can be read."""
     cells = data.rows["image"].tolist()
     files: dict[int, tuple[int, Path]] = {}
     for row in np.random.default_rng(seed).permutation(rows).tolist():
@@ -90,7 +109,7 @@ def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) ->
     trial = _regression(x[~held], images[~held], seed)
     change = images[held] - trial.mean_image
     error = np.square(change - trial.change(x[held] - trial.mean_features)).sum()
-    explained = float(1 - error / np.square(change).sum()) if change.any() else 0.0
+    explained = max(float(1 - error / np.square(change).sum()), 0) if change.any() else 0.0
     return _regression(x, images, seed)._replace(explained=explained)
 
 

@@ -10,7 +10,7 @@ from harp_core import HarpError, inspection, probes
 from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import auroc_interval
-from harp_tools.audit.result import CONCEPTS
+from harp_tools.audit.selection import Selection
 from harp_tools.io.progress import Meter, Progress, metered
 
 DRAWS = 20
@@ -21,21 +21,19 @@ DENSE = 0.2
 #: Dense inputs with this many values are fitted for all concepts at once.
 LARGE = 2**22
 PARTS = ("training", "validation", "test")
-
-
-def unprobed(count: int, status: str) -> pd.DataFrame:
-    """The probes' columns with no numbers, and the reason. `tried` names selective atoms."""
-    columns = CONCEPTS[CONCEPTS.index("atoms_to_inspect") : CONCEPTS.index("follows")]
-    blank = pd.DataFrame(np.nan, range(count), columns)
-    return blank.assign(inspect_status=status, inspect_atoms="", tried="")
-
-
-def elsewhere(on: str, *, drawn: bool) -> str:
-    source = "a split drawn by patient" if drawn else "the given split"
-    return (
-        f"CFS is scored on {on} rows. Probes cannot be scored on rows that they were fitted on, so "
-        f"their AUROCs come from the test rows of {source}."
-    )
+COLUMNS = [
+    "atoms_to_inspect",
+    "inspect_status",
+    "inspect_auroc",
+    "reference_auroc",
+    "probe_auroc",
+    "ablated_auroc",
+    "random_ablated_auroc",
+    "inspect_atoms",
+    "inspect_auroc_low",
+    "inspect_auroc_high",
+    "reference_val_auroc",
+]
 
 
 def fit(
@@ -51,8 +49,8 @@ def fit(
     # The search ends as soon as a weaker penalty does worse, so this is the most it can take.
     meter = Meter(progress, f"Fits on {what}, at most", len(probes.PENALTIES) * y.shape[1])
     large = isinstance(x, np.ndarray) and x.size >= LARGE
-    found = probes.logistic(x, y, x_val, y_val, together=large, on_fit=meter.advance)
-    return probes.Linear(found.weight * weights[:, None], found.bias)
+    linear = probes.logistic(x, y, x_val, y_val, together=large, on_fit=meter.advance)
+    return probes.Linear(linear.weight * weights[:, None], linear.bias)
 
 
 def _standardising(codes: sparse.csr_array) -> np.ndarray:
@@ -65,31 +63,20 @@ def _standardising(codes: sparse.csr_array) -> np.ndarray:
     return np.sqrt((codes > 0).mean(axis=0) / np.where(variance > 1e-12 * square, variance, np.inf))
 
 
-def probe_rows(
-    split: np.ndarray, patients: np.ndarray, known: np.ndarray, seed: int
-) -> tuple[list[np.ndarray], list[str]]:
-    """The training, validation and test rows, and a note if we had to choose some."""
-    train, val, test = (np.flatnonzero(known & (split == s)) for s in ("train", "val", "test"))
-    if len(val) or not len(train):
-        return [train, val, test], []
-    people = np.random.default_rng(seed).permutation(np.unique(patients[train]))
-    held = np.isin(patients[train], people[::5])
-    note = "No rows are marked for validation, so a fifth of the training patients tune the probes."
-    return [train[~held], train[held], test], [note]
-
-
 def probe(
     codes: Codes,
-    labels: sparse.csr_array,
+    selection: Selection,
     features: np.ndarray | None,
-    parts: Sequence[np.ndarray],
     dominant: Sequence[np.ndarray],
-    patients: np.ndarray,
-    seed: int,
     progress: Progress,
-) -> pd.DataFrame:
-    """The probes' columns for each concept, from the rows that `probe_rows` gives."""
-    table = unprobed(labels.shape[1], "")
+) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    """The probes' `COLUMNS` for each concept, and its selective atoms."""
+    labels, parts = selection.labels, selection.probe_rows
+    selective = [np.zeros(0, int)] * len(dominant)
+    table = pd.DataFrame(np.nan, range(len(dominant)), COLUMNS)
+    table = table.assign(inspect_status="", inspect_atoms="")
+    if not parts:
+        return table.assign(inspect_status="not computed: probes were turned off"), selective
     truth = [labels[rows].toarray() for rows in parts]
     mixed = [y.any(axis=0) & ~y.all(axis=0) for y in truth]
     for name, y, both in reversed(list(zip(PARTS, truth, mixed, strict=True))):
@@ -98,7 +85,7 @@ def probe(
             table.loc[v, "inspect_status"] = f"not computed: no {name} rows {side} the concept"
     fitted: list[int] = np.flatnonzero(mixed[0] & mixed[2]).tolist()
     if not (len(fitted) and len(parts[1])):
-        return table
+        return table, selective
 
     z, y = [codes[rows].sparse() for rows in parts], [part[:, fitted] for part in truth]
     on_atoms = fit(z[0], y[0], z[1], y[1], "atoms", progress)
@@ -117,21 +104,21 @@ def probe(
     table.loc[fitted, "probe_auroc"] = probes.auroc(on_atoms(z[2]), y[2])
 
     for j, v in enumerate(metered(fitted, progress, "Concepts inspected")):
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(selection.seed)
         ablated = ablate(z[2], y[2][:, j], on_atoms.weight[:, j], dominant[v], rng)
         table.loc[v, "ablated_auroc"], table.loc[v, "random_ablated_auroc"] = ablated
         if not mixed[1][v]:
             continue
-        found = inspection.inspect(z[0], y[0][:, j], z[1], y[1][:, j], float(reference_val[j]))
-        table.loc[v, "inspect_status"] = found.status
-        table.loc[v, "tried"] = atoms = "|".join(map(str, found.atoms[: found.count or TRIED]))
-        if found.count is not None:
-            table.loc[v, "inspect_atoms"] = atoms
-            table.loc[v, "atoms_to_inspect"] = found.count
-            scores = found.scores(z[2], found.count)
-            figures = auroc_interval(scores, y[2][:, j], patients[parts[2]])
+        chosen = inspection.inspect(z[0], y[0][:, j], z[1], y[1][:, j], float(reference_val[j]))
+        table.loc[v, "inspect_status"] = chosen.status
+        selective[v] = chosen.atoms[: chosen.count or TRIED]
+        if chosen.count is not None:
+            table.loc[v, "inspect_atoms"] = "|".join(map(str, selective[v]))
+            table.loc[v, "atoms_to_inspect"] = chosen.count
+            scores = chosen.scores(z[2], chosen.count)
+            figures = auroc_interval(scores, y[2][:, j], selection.patients[parts[2]])
             table.loc[v, ["inspect_auroc", "inspect_auroc_low", "inspect_auroc_high"]] = figures
-    return table
+    return table, selective
 
 
 def ablate(

@@ -5,29 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-CONCEPTS = [
-    "concept",
-    "support",
-    "patients",
-    "cfs",
-    "cfs_low",
-    "cfs_high",
-    "cfs_null",
-    "cfs_raw",
-    "atoms_to_inspect",
-    "inspect_status",
-    "inspect_auroc",
-    "reference_auroc",
-    "probe_auroc",
-    "ablated_auroc",
-    "random_ablated_auroc",
-    "inspect_atoms",
-    "inspect_auroc_low",
-    "inspect_auroc_high",
-    "reference_val_auroc",
-    "follows",
-    "ontology_id",
-]
 ATOMS = ["concept", "atom", "share", "fires_with", "fires_without"]
 SUBGROUPS = ["concept", "group", "support", "size", "cfs", "cfs_null", "cfs_low", "cfs_high"]
 

@@ -1,6 +1,6 @@
 """`harp audit` and `harp compare`."""
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import click
@@ -50,7 +50,9 @@ OPTIONS = (
 
 
 def shared_options(command: Any) -> Any:
-    return reduce(lambda decorated, option: option(decorated), reversed(OPTIONS), command)
+    for option in reversed(OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -87,7 +89,7 @@ def compare(**options: Any) -> None:
     from harp_tools.audit import compare
     from harp_tools.audit.comparison.page import findings
 
-    found = compare(progress=progress, **options)
-    for line in (*findings(found), *(f"Note: {warning}" for warning in found.warnings)):
+    result = compare(progress=progress, **options)
+    for line in (*findings(result), *(f"Note: {warning}" for warning in result.warnings)):
         progress(line)
     click.echo(options["out"] / "index.html")

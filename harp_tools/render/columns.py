@@ -1,4 +1,4 @@
-"""How each metric in the manifest is headed, rounded and checked."""
+"""How each metric, in the book or in a comparison, is headed, rounded and checked."""
 
 from math import inf
 from typing import Literal, NamedTuple
@@ -27,6 +27,7 @@ COLUMNS: dict[str, Column] = {
     # Dictionaries
     "cfs": Column("CFS", ".1f", "lower", 2.0),
     "cfs_null": Column("Random sets", ".1f", floor=2.0),
+    "cfs_raw": Column("CFS, raw", ".1f", floor=2.0),
     "cfs_unit": Column("CFS, unit atoms", ".1f", "lower", 2.0),
     "live": Column("Live atoms", ",.0f", floor=25),
     "always_on": Column("Always-on atoms", ".1f", floor=2),
@@ -90,6 +91,7 @@ COLUMNS: dict[str, Column] = {
     "cosine": Column("|cos| of atom and parent", ".3f", "lower", 0.002),
     "wrong": Column("Wrong next atom", ".1%", "lower", 0.005),
     "best_atom": Column("AUROC, best of all atoms", ".3f", "higher", 0.03, absolute=True),
+    "best_atom_auroc": Column("AUROC, best atom", ".3f", "higher", 0.03, absolute=True),
     "best_atom_change": Column("Change in best atom", "+.3f", "higher", 0.03, absolute=True),
     # Inspection
     "one_atom": Column("AUROC, best selective atom", ".3f", "higher", 0.04, absolute=True),
@@ -157,7 +159,7 @@ COLUMNS: dict[str, Column] = {
 _SHARES = (
     "accuracy precision support_recall path_accuracy risk confidence far wrong recall dw dw_own "
     "post_dw post_sh post_sr set_precision set_recall set_f1 auroc auroc_label best_atom one_atom "
-    "five_atoms uncut inspect_auroc reference_auroc probe_auroc"
+    "five_atoms uncut inspect_auroc reference_auroc probe_auroc best_atom_auroc"
 )
 _GAPS = "dw_change auroc_change auroc_label_change best_atom_change one_atom_change"
 #: What a measure can be, and so its interval too. Any other metric is unbounded.

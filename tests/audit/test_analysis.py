@@ -11,7 +11,7 @@ from harp_core import HarpError, metrics, stats
 from harp_core.ontology import Ontology
 from harp_tools.audit import audit, probing
 from harp_tools.audit import codes as storage
-from harp_tools.audit.analysis import neighbours
+from harp_tools.audit.neighbours import neighbours
 from harp_tools.audit.probing import ablate
 
 N, NAMES = 600, ["planted", "noise"]

@@ -16,10 +16,14 @@ from harp_core import HarpError, metrics
 from harp_core.dictionary import Dictionary
 from harp_tools.audit import audit_folder, run
 from harp_tools.audit.inputs import load_codes
-from harp_tools.audit.result import CONCEPTS
 from harp_tools.cli.audit import audit
 
 N = 300
+CONCEPTS = (
+    "concept,support,patients,cfs,cfs_low,cfs_high,cfs_null,cfs_raw,atoms_to_inspect,"
+    "inspect_status,inspect_auroc,reference_auroc,probe_auroc,ablated_auroc,random_ablated_auroc,"
+    "inspect_atoms,inspect_auroc_low,inspect_auroc_high,reference_val_auroc,follows,ontology_id"
+)
 LABELS = np.arange(N)[:, None] % 2 == [0, 1]
 CODES = (np.random.default_rng(0).random((N, 8)) - 0.7).clip(0).astype("f4")
 CODES[:, 0] = LABELS[:, 0]
@@ -47,7 +51,7 @@ def test_bare_codes_need_no_features(folder, name):
     result = CliRunner().invoke(audit, list(map(str, words)), catch_exceptions=False)
     assert result.exit_code == 0
     table = pd.read_csv(folder / "out/concepts.csv", dtype={"inspect_atoms": str})
-    assert table.columns.tolist() == CONCEPTS
+    assert ",".join(table.columns) == CONCEPTS
     assert table.inspect_atoms[0] == "0" and table.ontology_id.str.contains(":").all()
     np.testing.assert_allclose(table.cfs, metrics.cfs(CODES, LABELS))
     assert table.atoms_to_inspect[0] == 1

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -136,9 +137,9 @@ def test_no_probe_is_tested_on_a_training_row(source, case, monkeypatch):
         rows = rows.assign(split=np.repeat(["train", "val", "test"], [80, 20, 100]))
     calls = []
 
-    def probe(codes, labels, features, parts, *rest):
-        calls.append(parts)
-        return probing.unprobed(labels.shape[1], "")
+    def probe(codes, selection, *rest, real=probing.probe):
+        calls.append(selection.probe_rows)
+        return real(codes, replace(selection, probe_rows=[]), *rest)
 
     monkeypatch.setattr(probing, "probe", probe)
     found = audited(rows, x, probes=True, seed=3, split="test" if case == "asked" else None)

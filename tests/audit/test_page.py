@@ -12,8 +12,8 @@ from PIL import Image
 from scipy import sparse
 
 from harp_tools.audit import audit as run_audit
-from harp_tools.audit import examples, page
-from harp_tools.audit.result import CONCEPTS, SUBGROUPS, Audit
+from harp_tools.audit import examples, page, probing
+from harp_tools.audit.result import SUBGROUPS, Audit
 from harp_tools.render import pages
 
 HTML = '</title></script><img src="x.png" onerror="document.title=1"> & {{ 7*7 }}'
@@ -99,9 +99,11 @@ def audit(tmp_path):
             "",
         ),
     ]
+    columns = ["concept", "support", "patients", "cfs", "cfs_low", "cfs_high", "cfs_null"]
+    columns += [*probing.COLUMNS, "follows", "ontology_id"]
     return Audit(
         title=f"Audit {HTML}",
-        concepts=table([c for c in CONCEPTS if c != "cfs_raw"], concepts).assign(cfs_raw=44.0),
+        concepts=table(columns, concepts).assign(cfs_raw=44.0),
         atoms=table("concept atom share fires_with fires_without", [("effusion", 7, 0.4, 0.9, 0)]),
         selective=table(
             "concept atom counted",
@@ -142,7 +144,7 @@ def audit(tmp_path):
             [("effusion", HTML, 700, 500, 95.5, 120, 90, 99), ("effusion", "F", 5, *[NAN] * 5)],
         ),
         summary={"rows": 5000, "patients": 4000, "split": "test", "atoms": 256, "live": 200}
-        | {"always_on": 3, "fvu": None, "scaling": HTML, "encoder": "/srv/models/tiny (embedding)"}
+        | {"always_on": 3, "fvu": None, "scaling": HTML, "encoder": "./tiny (embedding)"}
         | {"nearest_by": "activations", "unit_atoms": True},
         warnings=[f"Most atoms are dead. {HTML}"],
     )
@@ -170,7 +172,7 @@ def test_the_page_says_what_was_found(audit):
         "not selective",
         "95.5 (90.0 to 99.0)",
         "too few to score",
-        "<dd>tiny (embedding)</dd>",
+        "<dd>./tiny (embedding)</dd>",
         "pleural disease",
     ):
         assert words in text

@@ -49,7 +49,8 @@ def test_the_interval_of_cfs_covers_its_mean_over_cohorts(positives, rows, rate,
     codes[:, 0] += own_atom
     labels = sparse.eye_array(trials, format="csr")[patients // positives]
     z = check_codes(codes, np.ones(len(codes), bool))
-    low, high = fragmentation.limits(z, labels, z.mass(labels), patients, 0, silent)
+    replicates = fragmentation.replicates(z, labels, patients, 0, silent)
+    low, high = fragmentation.interval(replicates, 12, np.full(trials, positives))
     truth = metrics.cfs(codes, labels).mean()
     assert np.mean((low <= truth) & (truth <= high)) >= 0.92
     assert low.min() >= 1 and high.max() <= 12

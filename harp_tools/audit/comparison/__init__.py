@@ -1,20 +1,20 @@
 """Several dictionaries, or their codes, scored on the same rows: `harp compare`."""
 
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from harp_core import HarpError
-from harp_tools.audit.analysis import concept_ids
 from harp_tools.audit.comparison import page
-from harp_tools.audit.comparison.entrants import Given, digests, named_entrants, open_entrant
-from harp_tools.audit.comparison.scoring import score, shared_cohort
+from harp_tools.audit.comparison.entrants import Given, digests, named_entrants
+from harp_tools.audit.comparison.scoring import score
 from harp_tools.audit.comparison.tables import Comparison, tabulated
 from harp_tools.audit.inputs import content_digest, shareable_notes, unchanged
+from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
+from harp_tools.audit.selection import select_data
 from harp_tools.io.data import load_data
-from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, silent
 
@@ -44,40 +44,36 @@ def compare(
     CFS, and a difference counts as clear only with several seeds on each side.
     """
     say, entrants = progress or silent, named_entrants(dictionaries, codes)
-    if min_support < 1 or seed < 0:
-        raise HarpError("min_support must be 1 or more, and the seed 0 or more.")
     if unit_atoms and not all(entrant.is_dictionary for entrant in entrants):
         raise HarpError("--unit-atoms needs every decoder, which codes lack. Leave one out.")
     loaded = load_data(data, seed=seed, features=any(e.is_dictionary for e in entrants))
-    for entrant in entrants:  # every file is tried before any long work
-        open_entrant(entrant, loaded)
-    contents, output = digests(entrants), None
+    contents, output = digests(entrants, loaded), None
     if out is not None:
         reads = [loaded.folder, ontology, *(entrant.path for entrant in entrants)]
-        inputs = [content_digest(loaded), sorted(contents)]
-        output = Output(out, page.KIND, origin=inputs, reads=reads, overwrite=overwrite)
+        origin = [content_digest(loaded), contents]
+        output = Output(out, page.KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed() if output else nullcontext():
-        graph = load_ontology(ontology or "chest", progress=say)
-        origins = []
-        for entrant in entrants:
-            folder = entrant.path if entrant.is_dictionary else None
-            origins.append(trace(folder, loaded, other=allow_other_encoder, progress=say))
-        cohort, on, warnings = shared_cohort(loaded, origins, split, min_support, by, seed)
-        runs: dict[str, list[dict[str, Any]]] = {}
+        trainings, noted = [], defaultdict(list)
+        for name, path, is_dictionary in entrants:
+            folder = path if is_dictionary else None
+            trainings.append(trace(folder, loaded, other=allow_other_encoder, progress=say))
+            for note in trainings[-1].notes:
+                noted[note].append(name)
+        # The best atom is chosen and tested on the probes' rows, so they are always needed.
+        chosen = select_data(
+            loaded, trainings, on=split, by=by, min_support=min_support, probes=True, seed=seed
+        )
+        ids = concept_ids(ontology_for(chosen.names, ontology, say), chosen.names)
+        runs = defaultdict(list)
         for entrant in entrants:
             say(f"Scoring {entrant.name}: {entrant.path}")
-            with unchanged(loaded, None if entrant.is_dictionary else entrant.path):
-                figures = score(entrant, cohort, probes, seed, say)
-            runs.setdefault(entrant.name, []).append(figures)
-        said: dict[str, dict[str, None]] = {}
-        for entrant, origin in zip(entrants, origins, strict=True):
-            for note in origin.notes:
-                said.setdefault(note, {})[entrant.name] = None
-        warnings += [f"{', '.join(names)}: {note}" for note, names in said.items()]
-        ids = concept_ids(graph, cohort.names, given=ontology is not None)
-        found = tabulated(runs, cohort, ids, on, [*warnings, *shareable_notes(loaded)])
+            with unchanged(loaded, source := entrant.source()):
+                runs[entrant.name].append(score(source, loaded, chosen, probes, say))
+        notes = [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in noted.items()]
+        notes += shareable_notes(loaded)
+        result = tabulated(runs, loaded, chosen, ids, chosen.warnings + notes)
         if output is not None:
             with output.folder() as draft:
-                page.write(found, draft)
-    private = [note for note in loaded.notes if note not in found.warnings]  # they may quote cells
-    return replace(found, warnings=found.warnings + private)
+                page.write(result, draft)
+    private = [note for note in loaded.notes if note not in notes]  # they may quote cells
+    return replace(result, warnings=result.warnings + private)

@@ -1,7 +1,7 @@
 """A comparison's files: its page, its tables and its LaTeX."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,25 +12,26 @@ from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io.files import write_json
 from harp_tools.io.tables import write_table
 from harp_tools.render import latex, pages
+from harp_tools.render.columns import COLUMNS
 
 KIND = "comparison"
-
-
-class Shown(NamedTuple):
-    heading: str
-    form: str
-    word: str = ""  #: In a sentence.
-
-
-COLUMNS = {
-    "cfs": Shown("CFS ↓", ",.1f", "CFS"),
-    "cfs_null": Shown("Random sets", ",.1f"),
-    "cfs_excess": Shown("Against random ↓", "+.1%", "CFS against random sets"),
-    "cfs_raw": Shown("CFS, raw", ",.1f"),
-    "fvu": Shown("Unexplained variance ↓", ".3f", "unexplained variance"),
-    "live": Shown("Live atoms", ",.0f"),
-    "best_atom_auroc": Shown("AUROC, best atom ↑", ".3f", "the best atom's AUROC"),
-    "probe_auroc": Shown("AUROC, probe ↑", ".3f", "the probe's AUROC"),
+METRICS = (
+    "cfs",
+    "cfs_null",
+    "cfs_excess",
+    "cfs_raw",
+    "fvu",
+    "live",
+    "best_atom_auroc",
+    "probe_auroc",
+)
+#: The compared measures, as a sentence names them.
+WORDS = {
+    "cfs": "CFS",
+    "cfs_excess": "CFS against random sets",
+    "fvu": "unexplained variance",
+    "best_atom_auroc": "the best atom's AUROC",
+    "probe_auroc": "the probe's AUROC",
 }
 
 
@@ -42,20 +43,20 @@ def _cell(value: float, low: float, high: float, form: str) -> tuple[str, str]:
 def _rows(table: pd.DataFrame) -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
     def cell(row: dict[Any, Any], metric: str) -> tuple[str, str]:
         value, low, high = (row.get(metric + end, np.nan) for end in ("", "_low", "_high"))
-        text, span = _cell(value, low, high, COLUMNS[metric].form)
+        text, span = _cell(value, low, high, COLUMNS[metric].format)
         return text, "not ranked" if metric in SCALED and not row["unit_atoms"] else span
 
-    return [(row, [cell(row, m) for m in COLUMNS]) for row in table.to_dict("records")]
+    return [(row, [cell(row, m) for m in METRICS]) for row in table.to_dict("records")]
 
 
-def findings(found: Comparison) -> list[str]:
+def findings(result: Comparison) -> list[str]:
     """For each measure, who leads, and whether by more than the noise; then what is not claimed."""
-    table = found.table.set_index("name")
+    table = result.table.set_index("name")
     lines = []
-    for metric, shown in COLUMNS.items():
+    for metric in WORDS:
         values = table.loc[table["unit_atoms"] | (metric not in SCALED), metric].dropna()
-        if shown.word and len(values) > 1:
-            lines.append(_finding(found, metric, values))
+        if len(values) > 1:
+            lines.append(_finding(result, metric, values))
     if single := ", ".join(table.index[table["seeds"] == 1]):
         lines.append(
             f"One seed only: {single}. Such an interval covers patients only, and training again "
@@ -67,13 +68,13 @@ def findings(found: Comparison) -> list[str]:
     return lines
 
 
-def _finding(found: Comparison, metric: str, values: pd.Series) -> str:
-    shown, lower = COLUMNS[metric], COLUMNS[metric].heading.endswith("↓")
+def _finding(result: Comparison, metric: str, values: pd.Series) -> str:
+    form, lower = COLUMNS[metric].format, COLUMNS[metric].direction == "lower"
     best = str(values.idxmin() if lower else values.idxmax())
-    figure, end = pages.number(values[best], shown.form), "lowest" if lower else "highest"
-    level = [str(name) for name, v in values.items() if pages.number(v, shown.form) == figure]
-    line = f"On {shown.word}, the {end} figure is {figure} ({', '.join(level)})."
-    gaps = found.differences.query("metric == @metric and covers == 'patients and seeds'")
+    figure, end = pages.number(values[best], form), "lowest" if lower else "highest"
+    level = [str(name) for name, v in values.items() if pages.number(v, form) == figure]
+    line = f"On {WORDS[metric]}, the {end} figure is {figure} ({', '.join(level)})."
+    gaps = result.differences.query("metric == @metric and covers == 'patients and seeds'")
     gaps = gaps[(gaps["name"] == best) | (gaps["other"] == best)]
     rivals = gaps["name"].where(gaps["name"] != best, gaps["other"])
     if beaten := ", ".join(rivals[gaps["clear"]]):
@@ -83,19 +84,19 @@ def _finding(found: Comparison, metric: str, values: pd.Series) -> str:
     return line
 
 
-def _scope(found: Comparison) -> str:
+def _scope(result: Comparison) -> str:
     """What the figures are of, for the page and for the LaTeX caption."""
     return (
         "CFS is that of unit-norm atoms; raw CFS, and that of codes, is of the activations as they "
-        f"are. Concepts in each mean: {found.summary['concepts']:,} for CFS, and "
-        f"{found.summary['auroc_concepts']:,} for the AUROCs. Ranges are 95% intervals over "
+        f"are. Concepts in each mean: {result.summary['concepts']:,} for CFS, and "
+        f"{result.summary['auroc_concepts']:,} for the AUROCs. Ranges are 95% intervals over "
         f"patients, and seeds where there are several. With under {LEAST} patients there is none."
     )
 
 
-def _plot(found: Comparison) -> dict[str, Any] | None:
+def _plot(result: Comparison) -> dict[str, Any] | None:
     """Of the dictionaries. Codes have neither a reconstruction nor a CFS that can be ranked."""
-    table = found.table.dropna(subset="fvu")
+    table = result.table.dropna(subset="fvu")
     if table.empty:
         return None
     x = Axis.around(table["fvu"].tolist(), 64, 384, most=4)
@@ -106,39 +107,41 @@ def _plot(found: Comparison) -> dict[str, Any] | None:
     return {"x": x, "y": y, "points": points, "names": names}
 
 
-def render(found: Comparison) -> str:
+def render(result: Comparison) -> str:
     pairs: dict[tuple[str, str], dict[str, Any]] = {}
-    for row in found.differences.to_dict("records"):
-        form = "+" + COLUMNS[row["metric"]].form.lstrip("+")
-        cell = *_cell(row["difference"], row["low"], row["high"], form), row["clear"]
-        pairs.setdefault((row["name"], row["other"]), {"covers": row["covers"]})[row["metric"]] = (
-            cell
+    for row in result.differences.to_dict("records"):
+        form = "+" + COLUMNS[row["metric"]].format.lstrip("+")
+        cells = pairs.setdefault((row["name"], row["other"]), {"covers": row["covers"]})
+        cells[row["metric"]] = (
+            *_cell(row["difference"], row["low"], row["high"], form),
+            row["clear"],
         )
     return pages.render(
         Path(__file__).with_name("comparison.html.j2"),
-        title=found.title,
-        found=found,
-        columns=COLUMNS,
-        rows=_rows(found.table),
-        seeds=_rows(found.seeds[found.seeds["name"].duplicated(keep=False)]),
-        scope=_scope(found),
+        title=result.title,
+        result=result,
+        columns={metric: COLUMNS[metric] for metric in METRICS},
+        compared=WORDS,
+        rows=_rows(result.table),
+        seeds=_rows(result.seeds[result.seeds["name"].duplicated(keep=False)]),
+        scope=_scope(result),
         pairs=pairs,
-        findings=findings(found),
-        plot=_plot(found),
+        findings=findings(result),
+        plot=_plot(result),
     )
 
 
-def write(found: Comparison, folder: Path) -> None:
-    head = ["Name", "Seeds", *(shown.heading for shown in COLUMNS.values())]
+def write(result: Comparison, folder: Path) -> None:
+    head = ["Name", "Seeds", *(COLUMNS[metric].heading for metric in METRICS)]
     body = [
         [row["name"], str(row["seeds"]), *("\n".join(filter(None, cell)) for cell in cells)]
-        for row, cells in _rows(found.table)
+        for row, cells in _rows(result.table)
     ]
-    caption = f"{found.title}. {_scope(found)}"
-    (folder / "index.html").write_text(render(found), encoding="utf-8")
+    caption = f"{result.title}. {_scope(result)}"
+    (folder / "index.html").write_text(render(result), encoding="utf-8")
     (folder / "comparison.tex").write_text(latex.table(head, body, caption), encoding="utf-8")
-    write_table(found.table, folder / "comparison.csv")
+    write_table(result.table, folder / "comparison.csv")
     for name in ("seeds", "differences", "concepts", "subgroups"):
-        if len(table := getattr(found, name)):
+        if len(table := getattr(result, name)):
             write_table(table, folder / f"{name}.csv")
-    write_json(folder / "summary.json", {**found.summary, "warnings": found.warnings})
+    write_json(folder / "summary.json", {**result.summary, "warnings": result.warnings})

@@ -9,17 +9,14 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError, stats
-from harp_tools.audit.comparison.scoring import Cohort, auroc_concepts
+from harp_tools.audit.comparison.scoring import auroc_concepts
 from harp_tools.audit.patients import LEAST
+from harp_tools.audit.selection import Selection
+from harp_tools.io.data import Data
+from harp_tools.render.columns import RANGES
 
-#: The measures with an interval, and their ranges. Others are counts, or have no patients to vary.
-COMPARED = {
-    "cfs": (1, np.inf),
-    "cfs_excess": (-1, np.inf),
-    "fvu": (0, np.inf),
-    "best_atom_auroc": (0, 1),
-    "probe_auroc": (0, 1),
-}
+#: The measures with an interval. Others are counts, or have no patients to vary.
+COMPARED = ("cfs", "cfs_excess", "fvu", "best_atom_auroc", "probe_auroc")
 #: These depend on the atoms' scales, which only a decoder fixes.
 SCALED = ("cfs", "cfs_excess")
 #: Figures that differ by less than this share of their size are equal but for rounding.
@@ -55,20 +52,19 @@ class Comparison:
 
 
 def tabulated(
-    runs: Runs, cohort: Cohort, ids: list[str], on: str, warnings: list[str]
+    runs: Runs, data: Data, selection: Selection, ids: list[str], warnings: list[str]
 ) -> Comparison:
+    """`runs` has each name's seeds, and `ids` each concept's id in the ontology."""
     every = [run for seeds in runs.values() for run in seeds]
     defined = np.all([np.isfinite(run["cfs"]).all(axis=0) for run in every], axis=0)
     if not defined.any():
         raise HarpError("For every concept, some dictionary never fires. Leave out the silent one.")
     concepts = []
     for name, seeds in runs.items():
-        columns = {"name": name, "concept": cohort.names, "ontology_id": ids}
-        figures = {
-            metric: np.mean([np.atleast_2d(run[metric])[0] for run in seeds], axis=0)
-            for metric in ("cfs", "cfs_null", "cfs_raw")
-        }
-        concepts.append(pd.DataFrame(columns | figures))
+        columns: dict[str, Any] = {"name": name, "concept": selection.names, "ontology_id": ids}
+        for metric in ("cfs", "cfs_null", "cfs_raw"):
+            columns[metric] = np.mean([run["concepts"][metric] for run in seeds], axis=0)
+        concepts.append(pd.DataFrame(columns))
     groups, shared, dropped = _subgroups(runs)
     means = {name: [_over_concepts(run, defined) for run in seeds] for name, seeds in runs.items()}
     each = [
@@ -77,9 +73,9 @@ def tabulated(
         for number, run in enumerate(seeds, 1)
     ]
     lines = [{"name": name, "seeds": len(seeds)} | _figures(seeds) for name, seeds in means.items()]
-    who = cohort.data.people[cohort.rows]
+    who = selection.patients[selection.rows]
     return Comparison(
-        title=f"Dictionaries compared on {cohort.data.title}",
+        title=f"Dictionaries compared on {data.title}",
         table=pd.DataFrame(lines),
         seeds=pd.DataFrame(each),
         differences=pd.DataFrame(_differences(means), columns=DIFFERENCES),
@@ -89,10 +85,10 @@ def tabulated(
             "rows": len(who),
             "patients": len(np.unique(who)),
             "concepts": int(defined.sum()),
-            "auroc_concepts": int(auroc_concepts(cohort).sum()),
+            "auroc_concepts": int(auroc_concepts(selection).sum()),
             "subgroup_concepts": shared,
-            "split": on,
-            "encoder": cohort.data.encoder,
+            "split": selection.split,
+            "encoder": data.encoder,
         },
         warnings=_cautions(runs, int((~defined).sum())) + dropped + warnings,
     )
@@ -100,10 +96,11 @@ def tabulated(
 
 def _over_concepts(run: dict[str, Any], defined: np.ndarray) -> dict[str, Any]:
     """A run whose CFS figures are means over the `defined` concepts."""
-    means = {m: np.nanmean(run[m][..., defined], axis=-1) for m in ("cfs", "cfs_null", "cfs_raw")}
-    cfs, null = run["limits"]["cfs"][:, defined], means["cfs_null"]
-    limits = run["limits"] | {"cfs": cfs, "cfs_excess": cfs / null - 1}
-    return run | means | {"cfs_excess": means["cfs"] / null - 1, "limits": limits}
+    own, cfs = run["concepts"][defined], run["cfs"][:, defined].mean(axis=1)
+    null, each = own["cfs_null"].mean(), own[["cfs", "cfs_low", "cfs_high"]].to_numpy().T
+    limits = run["limits"] | {"cfs": each, "cfs_excess": each / null - 1}
+    means = {"cfs": cfs, "cfs_null": null, "cfs_raw": own["cfs_raw"].mean()}
+    return run | means | {"cfs_excess": cfs / null - 1, "limits": limits}
 
 
 def _figures(seeds: list[dict[str, Any]]) -> dict[str, Any]:
@@ -128,7 +125,7 @@ def _estimate(seeds: list[dict[str, Any]], metric: str) -> tuple[float, float, f
         value, *ends = np.mean([run["limits"][metric] for run in seeds], axis=0)
         down, up = np.linalg.norm(np.array(ends) - value, axis=1) / len(value)
         low, high = np.minimum(low, mean - down), np.maximum(high, mean + up)
-    least, most = COMPARED[metric]
+    least, most = RANGES[metric]
     if metric == "cfs":
         most = max(run["atoms"] for run in seeds)
     return mean, *np.clip([low, high], least, most)
@@ -144,7 +141,7 @@ def _differences(runs: Runs) -> Iterator[tuple]:
         (ours, *limits), (theirs, *_) = (_estimate(seeds, metric) for seeds in sides)
         if np.isfinite(limits).all():
             first, second = (np.array([run[metric] for run in seeds]) for seeds in sides)
-            least, most = COMPARED[metric]
+            least, most = RANGES[metric]
             paired = stats.interval_over_seeds(first, less=second)
             limits = np.clip(paired, least - most, most - least).tolist()
         seeded = [side for side in (name, other) if len(runs[side]) > 1]
@@ -157,8 +154,8 @@ def _differences(runs: Runs) -> Iterator[tuple]:
 def _subgroups(runs: Runs) -> tuple[pd.DataFrame, int, list[str]]:
     """Means over the concepts that the subgroups share, the number of those, and any warning."""
     columns = ["name", "group", "cfs", "cfs_null"]
-    tables = [r["groups"].assign(name=name) for name in runs for r in runs[name] if "groups" in r]
-    if not tables or (each := pd.concat(tables, ignore_index=True)).empty:
+    tables = [run["groups"].assign(name=name) for name, seeds in runs.items() for run in seeds]
+    if (each := pd.concat(tables, ignore_index=True)).empty:
         return pd.DataFrame(columns=columns), 0, []
     scored = each["cfs"].notna().groupby([each["concept"], each["group"]]).all().unstack()
     # A small subgroup must not take most of the concepts away from the others.
@@ -174,19 +171,18 @@ def _subgroups(runs: Runs) -> tuple[pd.DataFrame, int, list[str]]:
 
 
 def _cautions(runs: Runs, silent: int) -> list[str]:
-    found = []
-    for key, what, why in (
-        ("atoms", "size", "atoms"),
-        ("active", "sparsity", "active atoms in a row"),
-    ):
+    """Where the entrants are unlike, and how many concepts one of them is `silent` on."""
+    notes = []
+    unlike = ("atoms", "size (atoms", 1), ("active", "sparsity (active atoms in a row", 1.1)
+    for key, what, tolerated in unlike:
         values = {name: [run[key] for run in seeds] for name, seeds in runs.items()}
         flat = np.concatenate(list(values.values()))
-        if flat.max() > flat.min() * (1 if key == "atoms" else 1.1):
+        if flat.max() > tolerated * flat.min():
             each = ", ".join(f"{name} {round(np.mean(own), 1):,g}" for name, own in values.items())
-            found.append(
-                f"The dictionaries differ in {what} ({why}: {each}). That moves CFS and "
+            notes.append(
+                f"The dictionaries differ in {what}: {each}). That moves CFS and "
                 "reconstruction by itself, so compare each CFS with its own random sets."
             )
     if silent:
-        found.append(f"Concepts left out, as some dictionary never fires on them: {silent:,}.")
-    return found
+        notes.append(f"Concepts left out, as some dictionary never fires on them: {silent:,}.")
+    return notes
