@@ -83,7 +83,7 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
             if about.unit_atoms
             else "activations as given, since there are no decoder norms",
         },
-        warnings=[*about.notes, *selection.warnings, *warnings],
+        warnings=[*selection.warnings, *about.notes, *warnings],
         portraits=portraits,
         **tables,
     )
