@@ -10,7 +10,7 @@ from scipy import stats
 from harp_core import confidence, pursuit
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
-from harp_tools.explain.model import Model, Options
+from harp_tools.explain.model import Options, PathModel
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.presets import Preset
@@ -20,7 +20,7 @@ from harp_tools.study.experiments.tradeoff import BEAM, EXACT, about, jackknife_
 WHITE, NEAREST = f"{EXACT}, whitened", "Nearest class mean, whitened"
 
 
-class NearestMean(Model):
+class NearestMean(PathModel):
     """The same calibration, on the nearest class mean's paths and its distances."""
 
     def search(self, x: np.ndarray) -> tuple[Code, np.ndarray]:
@@ -30,7 +30,7 @@ class NearestMean(Model):
         return Code(atoms, (atoms >= 0).astype(np.float32)), scores
 
 
-class Centred(Model):
+class Centred(PathModel):
     """Whitened as in the chapter's first table, whatever the solver."""
 
     @staticmethod
@@ -41,12 +41,12 @@ class Centred(Model):
 MODELS = {
     NEAREST: (NearestMean, Options(whiten=True)),
     f"{BEAM}, whitened": (Centred, Options(whiten=True, solver="beam")),
-    EXACT: (Model, Options(whiten=False)),
-    WHITE: (Model, Options(whiten=True)),
+    EXACT: (PathModel, Options(whiten=False)),
+    WHITE: (PathModel, Options(whiten=True)),
 }
 
 
-def fit_model(task: Labelled, method: str, preset: Preset) -> Model:
+def fit_model(task: Labelled, method: str, preset: Preset) -> PathModel:
     """One of `MODELS`, fitted and calibrated on a set's training rows."""
     kind, options = MODELS[method]
     options = replace(options, seed=preset.seed, beam_width=preset.beam_width)
