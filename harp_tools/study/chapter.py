@@ -2,11 +2,10 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from harp_core.ontology import Ontology
 from harp_tools.io.data import Data
 from harp_tools.io.files import bundled, write_json
 from harp_tools.io.outputs import Output
-from harp_tools.io.tables import read_table, write_table
+from harp_tools.io.tables import write_table
 from harp_tools.render.columns import column
 from harp_tools.runs.lab import Arm, Lab
 from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
@@ -31,29 +30,16 @@ from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure, published
 from harp_tools.study.arms import Arms, as_arms
 from harp_tools.study.display import figures, tables
-from harp_tools.study.display.prose import plain
-from harp_tools.study.manifest import KEY, Manifest, departures, select
-from harp_tools.study.namespace import given_parameters, own_parameters, resolved
+from harp_tools.study.manifest import KEY, Manifest, select
+from harp_tools.study.namespace import (
+    command,
+    given_parameters,
+    own_parameters,
+    resolved,
+    without_place,
+)
+from harp_tools.study.published import aside
 from harp_tools.study.result import Result
-
-
-def _shown(value: Any) -> Any:
-    """A parameter's value for a page. Of an absolute path, that is only the last name."""
-    if isinstance(value, tuple | list):
-        return [_shown(part) for part in value]
-    if isinstance(value, str | Path) and Path(value).is_absolute():
-        return Path(value).name
-    return value
-
-
-def _word(value: object) -> str:
-    shown = _shown(value)
-    return ",".join(map(str, shown)) if isinstance(shown, list) else str(shown)
-
-
-@cache
-def _papers() -> pd.DataFrame:
-    return read_table(bundled("data", "paper.csv"))
 
 
 def _log(message: str) -> None:
@@ -84,16 +70,7 @@ class Study:
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
         changed = changes(self.preset, resolve(name))
-        words = [
-            "harp",
-            "reproduce",
-            chapter,
-            *(["--preset", _word(name)] if name != "open" else []),
-        ]
-        for key, value in (changed | self.parameters).items():
-            if value is not None and (key, value) != ("long", False):
-                words += ["-p", key, _word(value)]
-        self._command = shlex.join(words)
+        self._command = command(chapter, name, changed | self.parameters)
         self._preset_name = Path(name).stem + (", changed" if changed else "")
         self.manifest = Manifest(chapter, self._preset_name)
         self._output = Output(
@@ -248,9 +225,7 @@ class Study:
             text, number = fields.pop("text"), fields.pop("value")
             self.manifest.add(value=text or number, **fields)
         self._stored_note = f"Stored figures, made by {maker}."
-        self._aside(
-            f"{self._stored_note} They are too slow for every build; `make long` reruns them."
-        )
+        self.say(aside(f"{self._stored_note} They are too slow for every build: see `make long`."))
         return True
 
     def records(
@@ -353,13 +328,13 @@ class Study:
             across,
             self.preset.retrieved,
         )
-        notes, command = [self.provenance if note is None else note], self._command
+        notes, rerun = [self.provenance if note is None else note], self._command
         if records["table"].isin(self._stored["table"]).any():
             notes.append(self._stored_note)
-            command += " -p long True"
+            rerun += " -p long True"
         note = " ".join(filter(None, [*notes, shown.legend(sampled)]))
         link = f"../results/{self.chapter}/{name}"
-        page = shown.html(name=name, caption=caption, note=note, link=link, command=command)
+        page = shown.html(name=name, caption=caption, note=note, link=link, command=rerun)
         display({"text/html": page}, raw=True)
         if main or "main.txt" not in self._files:
             self._files["main.txt"] = shown.text(f"{caption} {note}")
@@ -373,9 +348,7 @@ class Study:
 
         :meta private:
         """
-        records = _papers()[_papers()["table"] == table]
-        numbers = {name: pd.to_numeric(records[name]) for name in ("value", "spread")}
-        return records.assign(**numbers, low=float("nan"), high=float("nan"), split="", seed="")
+        return published.paper(table).copy()
 
     def figure(self, figure: Figure, caption: str, alt: str, *, name: str | None = None) -> None:
         """Show a matplotlib figure, with the text that stands in for it.
@@ -393,45 +366,23 @@ class Study:
 
         :meta private:
         """
-        fresh = reference = self.manifest.frame()
         same = self._asked == Preset()
-        if not os.environ.get("HARP_UPDATE"):
-            found = published.figures(self.chapter)
-            reference = fresh[:0] if found is None else found
-            same &= published.has_parameters(self.chapter, self._own())
-        if not same:
-            return self._aside("Not compared with the published figures: the settings differ.")
-        fresh, reference, stored = (
-            frame[frame["table"].isin(tables)] for frame in (fresh, reference, self._stored)
-        )
-        count, lines = departures(fresh, reference)
-        if not count:
-            raise ValueError(f"There is nothing to check in {tables}.")
-        if not lines and len(stored):
-            rerun = count - departures(stored, stored)[0]
-            return self._aside(
-                f"This build reran and checked {rerun} of {count} figures. The rest are stored."
-            )
-        if not lines:
-            return self._aside(
-                f"All {count} checked figures are within tolerance of the published ones."
-            )
-        listed = "\n".join(f"- {plain(line)}" for line in lines[:10])
-        return self.say(
-            f"**{len(lines)} of {count} figures depart from the published ones.**\n\n{listed}"
-        )
+        updating = bool(os.environ.get("HARP_UPDATE"))
+        if not (same and (updating or published.has_parameters(self.chapter, self._own()))):
+            self.say(aside("Not compared with the published figures: the settings differ."))
+            return
+        fresh = self.manifest.frame()
+        reference = fresh if updating else published.figures(self.chapter)
+        self.say(published.comparison(tables, fresh, reference, self._stored))
 
     def _own(self) -> dict[str, Any]:
-        return to_jsonable_python({name: _shown(v) for name, v in self.parameters.items()})
-
-    def _aside(self, text: str) -> None:
-        self.say(f'<small class="harp-check">{text}</small>')
+        return to_jsonable_python({name: without_place(v) for name, v in self.parameters.items()})
 
     def save(self) -> None:
         """Write this chapter's part of the manifest, with its settings and downloads."""
         about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
         about["device"] = self.lab.device
-        about["settings"] = {name: _shown(getattr(self._asked, name)) for name in PARAMETERS}
+        about["settings"] = {name: without_place(getattr(self._asked, name)) for name in PARAMETERS}
         about |= {"parameters": self._own()} if self.parameters else {}
         with self._output.folder() as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")

@@ -1,5 +1,6 @@
-"""The parameters among a notebook's variables."""
+"""The parameters among a notebook's variables, and the command that gives them again."""
 
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,5 +53,28 @@ def resolved(preset: str, given: Mapping[str, object]) -> Preset:
     try:
         return resolve(preset, given)
     except HarpError as error:
-        hint = " A chapter's own needs a type, as in `levels: int = 4`."
-        raise HarpError(f"{error}{hint * bool(given.keys() - set(PARAMETERS))}") from None
+        if given.keys() <= set(PARAMETERS):
+            raise
+        raise HarpError(f"{error} A chapter's own needs a type, as in `levels: int = 4`.") from None
+
+
+def without_place(value: Any) -> Any:
+    """A parameter's value for a page. Of an absolute path, that is only the last name."""
+    if isinstance(value, tuple | list):
+        return [without_place(part) for part in value]
+    if isinstance(value, str | Path) and Path(value).is_absolute():
+        return Path(value).name
+    return value
+
+
+def command(chapter: str, preset: str, parameters: Mapping[str, object]) -> str:
+    """The `harp reproduce` line that runs a chapter with these parameters."""
+    words = ["harp", "reproduce", chapter]
+    if preset != "open":
+        words += ["--preset", without_place(preset)]
+    for name, value in parameters.items():
+        if value is None or (name, value) == ("long", False):
+            continue
+        shown = without_place(value)
+        words += ["-p", name, ",".join(map(str, shown)) if isinstance(shown, list) else str(shown)]
+    return shlex.join(words)

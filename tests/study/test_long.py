@@ -29,7 +29,7 @@ def test_stored_figures_come_whole_and_say_what_made_them(monkeypatch):
     study.check("signal")
     maker = bundled("book", "long", "positive.txt").read_text().strip()
     assert " at commit " in maker and maker in shown[1] and "-p long True" in shown[1]
-    assert "reran and checked 0 of" in shown[2]
+    assert "checked 0 of" in shown[2]
 
 
 def test_a_fresh_figure_is_not_replaced_by_a_stored_one():
