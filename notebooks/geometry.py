@@ -33,7 +33,7 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.ingest.corpora import openi_codes
+from harp_tools.ingest.corpora.labels import code_coverage
 from harp_tools.study.display import disc, plots
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -126,7 +126,7 @@ study.table(
 # %% tags=["hide-input"]
 for corpus in (study.data, *map(study.corpus, study.preset.external)):
     if "codes" in corpus.rows:  # OpenI's own
-        uses, mapped, _ = openi_codes.coverage(corpus.rows["codes"], study.ontology)
+        uses, mapped = code_coverage(corpus.rows["codes"], study.ontology)
     else:
         uses = sum(len(row or ()) for row in corpus.concepts)
         mapped = uses - sum(corpus.labels(study.ontology).unmapped.values())

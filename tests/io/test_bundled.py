@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from harp_core.ontology import fold
-from harp_tools.ingest.corpora.labels import Translator
-from harp_tools.ingest.corpora.openi_codes import code_concepts, coverage
+from harp_tools.ingest.corpora.labels import Translator, code_coverage
 from harp_tools.ingest.ontology import build_ontology
 from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
@@ -58,14 +57,14 @@ def test_each_label_has_a_concept_of_its_own(chest, corpus):
 
 
 def test_the_ontology_covers_openi(chest):
-    uses, mapped, _ = coverage(table("openi").codes, chest)
+    uses, mapped = code_coverage(table("openi").codes, chest)
     assert uses == 12_473
     assert mapped >= 0.95 * uses
 
 
 def test_coverage_counts_what_it_cannot_map(chest):
     codes = ["Gout/left;Nodule", "Gout", "normal", "No Indexing"]
-    assert coverage(codes, chest) == (3, 1, {"Gout": 2})
+    assert code_coverage(codes, chest) == (3, 1)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_coverage_counts_what_it_cannot_map(chest):
     ],
 )
 def test_a_code_maps_to_its_finding_not_its_anatomy(chest, code, name):
-    assert [concept.name for concept in code_concepts(code, chest)] == [name]
+    assert translated([code], chest) == [name]
     assert chest.ancestors[chest.find(name), chest.find("finding")]
 
 

@@ -1,6 +1,7 @@
 """From released labels and codes to the cells of the `concepts` column."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology, fold
-from harp_tools.ingest.corpora.openi_codes import NORMAL, UNKNOWN, code_concepts
 from harp_tools.io.data.cells import NO_FINDING
 from harp_tools.io.files import blaming
 from harp_tools.io.tables import check_keys, read_table
+
+_NORMAL, _UNCODED = "normal", "no indexing"
 
 
 class Translator:
@@ -59,25 +61,44 @@ class Translator:
         return join(concepts), missed
 
     def _codes(self, cell: str) -> tuple[str, list[str]]:
-        codes = [code for code in _parts(cell, ";") if fold(code) != UNKNOWN]
+        """OpenI's manual coding: `Head/qualifier/…;Head/…`."""
+        codes = [code for code in _parts(cell, ";") if fold(code) != _UNCODED]
         if not codes:
             return "?", []  # never coded: unknown, not healthy
         concepts, missed = [], []
         for code in codes:
-            head, *qualifiers = _parts(code, "/") or [NORMAL]
-            pairs = [key for q in qualifiers if (key := fold(f"{head}/{q}")) in self.given]
-            if keys := pairs or [key for key in [fold(head)] if key in self.given]:
-                concepts += [concept for key in keys for concept in self.given[key]]
-            elif ids := self._code_ids(code):
-                concepts += ids
-            elif fold(head) != NORMAL:
+            head, *qualifiers = _parts(code, "/") or [_NORMAL]
+            if (ids := self._code(head, qualifiers)) is None:
                 missed.append(head)
+            concepts += ids or []
         return join(concepts), missed
 
-    def _code_ids(self, code: str) -> list[str]:
-        with suppress(HarpError):  # ambiguous in this ontology, so reported as unmapped
-            return [concept.id for concept in code_concepts(code, self.ontology)]
-        return []
+    def _code(self, head: str, qualifiers: list[str]) -> list[str] | None:
+        """The ids of one code's concepts, or None if neither the table nor the ontology has it.
+
+        A head is often anatomy, with the finding in a qualifier (`Lung/hypoinflation`). So each
+        known `Head/qualifier` pair counts, and the head alone only if none is known.
+        """
+        forms = [f"{head}/{qualifier}" for qualifier in qualifiers], [head]
+        for labels in forms:
+            if keys := [key for key in map(fold, labels) if key in self.given]:
+                return [concept for key in keys for concept in self.given[key]]
+        if fold(head) == _NORMAL:
+            return []
+        with suppress(HarpError):  # ambiguous in this ontology
+            for labels in forms:
+                if positions := [v for v in map(self.ontology.find, labels) if v is not None]:
+                    return [self.ontology.concepts[v].id for v in positions]
+        return None
+
+
+def code_coverage(cells: Iterable[str], ontology: Ontology) -> tuple[int, int]:
+    """How many uses of OpenI's codes the cells hold, and how many of them reach a concept."""
+    codes = (code for cell in cells for code in _parts(cell, ";"))
+    uses = pd.Series([code for code in codes if fold(code) not in (_NORMAL, _UNCODED)])
+    translator = Translator(ontology, None)
+    translator.translate(uses, codes=True)
+    return len(uses), len(uses) - translator.unmapped.total()
 
 
 def join(concepts: list[str]) -> str:
