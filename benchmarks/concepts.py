@@ -10,25 +10,41 @@ import argparse
 import random
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harp_core.ontology import Concept, Ontology
-from harp_tools.ingest.reports.matcher import make_matcher
-from harp_tools.ingest.reports.mentions import (
-    agreement,
-    coded_findings,
-    named_findings,
-    write_mentions,
-)
+import pandas as pd
+
+from harp_core.ontology import Concept, Ontology, fold
+from harp_tools.ingest.reports.matcher import Mentions, make_matcher
 from harp_tools.ingest.reports.sections import findings_text
 from harp_tools.io.files import bundled
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.tables import read_table
+from harp_tools.io.tables import read_table, write_table
 
-__all__: list[str] = []
-
+#: NIH's 14 findings: the OpenI codes that stand for each, and the concepts that do.
+FINDINGS = {
+    "Atelectasis": ("atelectasis|pulmonary atelectasis", "atelectasis|lobar collapse"),
+    "Cardiomegaly": ("cardiomegaly|cardiac shadow/enlarged", "cardiomegaly"),
+    "Consolidation": ("consolidation", "consolidation"),
+    "Edema": ("edema|pulmonary edema", "pulmonary edema"),
+    "Effusion": ("effusion|pleural effusion", "pleural effusion"),
+    "Emphysema": ("emphysema|pulmonary emphysema|bullous emphysema", "emphysema|bullous emphysema"),
+    "Fibrosis": ("fibrosis|pulmonary fibrosis", "pulmonary fibrosis"),
+    "Hernia": (
+        "hernia|hernia, hiatal|hernia, diaphragmatic",
+        "hernia|hiatal hernia|diaphragmatic hernia",
+    ),
+    "Infiltration": ("infiltration|infiltrate", "infiltrate"),
+    "Mass": ("mass", "mass|mediastinal mass|pleural mass"),
+    "Nodule": ("nodule", "nodule"),
+    "Pleural thickening": ("thickening/pleura", "pleural thickening"),
+    "Pneumonia": ("pneumonia", "pneumonia"),
+    "Pneumothorax": ("pneumothorax", "pneumothorax|tension pneumothorax"),
+}
+_BY_CODE = {code: name for name, (codes, _) in FINDINGS.items() for code in codes.split("|")}
+_BY_NAME = {word: name for name, (_, words) in FINDINGS.items() for word in words.split("|")}
 SHAPES = {
     "prose": ". There is no effusion or nodule of {} mm",
     "no full stop": " no effusion, mild edema and nodule {} not seen",
@@ -45,6 +61,32 @@ SHAPES = {
     "many relatives and risks": " mother had risk of nodule {} and residual",
     "white space": " \n \t ",
 }
+
+
+def coded_findings(codes: str) -> set[str] | None:
+    """The NIH findings among a report's manual codes, joined by `;`. None if it was not coded."""
+    forms = set()
+    for code in codes.split(";"):
+        head, *qualifiers = map(fold, code.split("/"))
+        forms |= {head, *(f"{head}/{qualifier}" for qualifier in qualifiers)}
+    if forms <= {"", "no indexing"}:
+        return None
+    return {_BY_CODE[form] for form in forms if form in _BY_CODE}
+
+
+def named_findings(concepts: Iterable[int], ontology: Ontology) -> set[str]:
+    """The NIH findings among these concepts."""
+    names = (fold(ontology.concepts[v].name) for v in concepts)
+    return {_BY_NAME[name] for name in names if name in _BY_NAME}
+
+
+def agreement(pairs: Iterable[tuple[set, set]]) -> dict[str, float]:
+    """Micro precision, recall and F1 of (found, true) sets. NaN where there is nothing to count."""
+    both = found = true = 0
+    for ours, theirs in pairs:
+        both, found, true = both + len(ours & theirs), found + len(ours), true + len(theirs)
+    shares = {"precision": (both, found), "recall": (both, true), "f1": (2 * both, found + true)}
+    return {name: part / whole if whole else float("nan") for name, (part, whole) in shares.items()}
 
 
 def reports(archive: Path) -> Iterator[tuple[int, str | None, str]]:
@@ -114,10 +156,13 @@ def main() -> None:
             *(f"{name} {value:.4f}" for name, value in figures.items()),
         )
     if options.write:
-        found = {f"CXR{number}": match(text) if text else None for number, text, _ in read}
+        cells = {}
+        for number, text, _ in read:
+            ids = ([ontology.concepts[v].id for v in sorted(kind)] for kind in match(text or ""))
+            cells[f"CXR{number}"] = ["|".join(kind) if text else "?" for kind in ids]
         rows = read_table(bundled("data", "openi", "rows.csv"))
-        by_row = dict(zip(rows["id"], map(found.__getitem__, rows["patient"]), strict=True))
-        write_mentions(by_row, ontology, options.write)
+        lines = [[key, *cells[study]] for key, study in rows[["id", "patient"]].to_numpy()]
+        write_table(pd.DataFrame(lines, columns=["id", *Mentions._fields]), options.write)
     if options.speed:
         speed([text for _, text, _ in read if text], ontology)
 

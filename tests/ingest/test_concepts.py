@@ -1,6 +1,8 @@
 """Every sentence here is invented."""
 
+import runpy
 import sys
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -142,21 +144,23 @@ def test_out_replaces_only_its_own_unedited_table(tmp_path):
     assert out.read_text() == "id,concepts\n2,asthma\n"
 
 
-def test_mentions_survive_a_round_trip_and_a_pruned_ontology(tmp_path):
+def test_mentions_are_read_also_with_a_pruned_ontology(tmp_path):
     found, path = MATCH("Goiter. Possible empyema. No bulla."), tmp_path / "mentions.csv"
-    mentions.write_mentions({"a": found, "b": None}, CHEST, path)
+    ids = [CHEST.concepts[CHEST.find(name)].id for name in ("goiter", "empyema", "bulla")]
+    path.write_text(f"id,present,uncertain,negated\na,{','.join(ids)}\nb,?,?,?\n")
     assert mentions.read_mentions(path, CHEST) == {"a": found}
     pruned = Ontology([Concept(CHEST.concepts[CHEST.find("bulla")].id, "bulla")], [])
     assert mentions.read_mentions(path, pruned) == {"a": (set(), set(), {0})}
 
 
-def test_scoring():
+def test_the_benchmarks_scoring():
+    benchmark = SimpleNamespace(**runpy.run_path(bundled("benchmarks", "concepts.py")))
     codes = "Thickening/apex/pleura;Cardiac Shadow/borderline; Hernia, Hiatal/large"
-    assert mentions.coded_findings(codes) == {"Pleural thickening", "Hernia"}
-    assert mentions.coded_findings("normal") == set()
-    assert mentions.coded_findings("No Indexing") is None
-    assert len(mentions.named_findings(range(len(CHEST)), CHEST)) == 14
-    figures = mentions.agreement([({1, 2, 3}, {1}), ({4}, {5})])
+    assert benchmark.coded_findings(codes) == {"Pleural thickening", "Hernia"}
+    assert benchmark.coded_findings("normal") == set()
+    assert benchmark.coded_findings("No Indexing") is None
+    assert len(benchmark.named_findings(range(len(CHEST)), CHEST)) == 14
+    figures = benchmark.agreement([({1, 2, 3}, {1}), ({4}, {5})])
     assert figures == {"precision": 1 / 4, "recall": 1 / 2, "f1": 1 / 3}
 
 
