@@ -124,8 +124,10 @@ def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
         else:
             edges[edge] = None
     if 0 < len(graph.edges) == dropped["edges that are neither is_a nor part_of"]:
-        found = some(sorted({edge.relation for edge in graph.edges}))
-        raise HarpError(f"The only relations are {found}. Write is_a or part_of, or leave blank.")
+        relations = some(sorted({edge.relation for edge in graph.edges}))
+        raise HarpError(
+            f"The only relations are {relations}. Write is_a or part_of, or leave blank."
+        )
     closing = _closing_pairs(edges)
     cut = sorted(edge for edge in edges if edge[:2] in closing)
     for edge in cut:

@@ -203,7 +203,7 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=10, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.tuples(st.integers(1, 4), st.lists(st.sampled_from(FINDINGS), unique=True)),

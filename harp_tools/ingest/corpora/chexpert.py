@@ -97,8 +97,7 @@ def _plus(path: Path, labels: Path) -> pd.DataFrame:
 
 def _plus_labels(root: Path) -> Path:
     parts = ("impression", "report", "findings")
-    labels = _preferred(root, [rf"{part}_fixed\.json" for part in parts])
-    if labels is None:
+    if (labels := _preferred(root, [rf"{part}_fixed\.json" for part in parts])) is None:
         raise HarpError(
             f"{root} has no impression_fixed.json, which holds the labels of CheXpert Plus. "
             "Download the labels, and unpack them there."

@@ -88,8 +88,6 @@ def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
     if (work / "plan.json").exists() and any(work.glob("[0-9]*.npz")):
         earlier = read_json(work / "plan.json")
         if not (changed := [key for key in plan if earlier.get(key) != plan[key]]):
-            for draft in work.glob(".harp-*"):  # what the kill cut short
-                draft.unlink()
             return
         if not overwrite:
             raise HarpError(_conflict(work.parent, earlier, changed))

@@ -70,8 +70,8 @@ def split_answer(text: str) -> tuple[str, Answer, str] | None:
 
 
 def ends_in_answer(line: str) -> bool:
-    found = split_answer(re.split(r"(?<!\.)\. ", line[-_LONGEST:])[-1])
-    return found is not None and not found[2] and line[-1] != ","
+    answered = split_answer(re.split(r"(?<!\.)\. ", line[-_LONGEST:])[-1])
+    return answered is not None and not answered[2] and line[-1] != ","
 
 
 def lead_in(line: str) -> str | None:

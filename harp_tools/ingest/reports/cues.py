@@ -109,8 +109,8 @@ def cues(words: Sequence[str], starts: Container[int]) -> Iterator[Cue]:
     """In order, with no overlap. `starts` holds the first token of each mention."""
     reached = 0
     for at, word in enumerate(words):
-        if at >= reached and word in _FIRST and (found := _read(words, at, starts)):
-            reached, rule = found
+        if at >= reached and word in _FIRST and (cue := _read(words, at, starts)):
+            reached, rule = cue
             yield Cue(at, reached, *rule)
 
 
@@ -240,12 +240,12 @@ def _excluded(
 
 def _modifiers(words: Sequence[str], at: int) -> set[str]:
     """The adverbs and auxiliaries that lead up to a word."""
-    found = set()
+    leading = set()
     for word in reversed(words[max(at - 4, 0) : at]):
-        found.add(word)
+        leading.add(word)
         if word not in _BETWEEN and not word.endswith("ly"):
             break
-    return found
+    return leading
 
 
 def _attributive(words: Sequence[str], at: int, starts: Container[int]) -> bool:

@@ -95,16 +95,16 @@ def pieces(line: str, after_break: bool) -> Iterator[Piece]:
     ):
         marks.append((first, _kind(first[1], True)))
     if (first := _RUN_IN.match(bare)) and first[2].lower() not in CONTINUES:
-        found = _kind(first[1], True)
-        marks.append((first, found if after_break or found in ("findings", "impression") else None))
+        named = _kind(first[1], True)
+        marks.append((first, named if after_break or named in ("findings", "impression") else None))
     kind, reached = None, 0
-    for match, found in sorted(marks, key=lambda mark: mark[0].start()):
-        inside = found == "subheading" and match.start() and kind not in ("history", "method")
-        if found is None or match.start() < reached or inside:
+    for match, named in sorted(marks, key=lambda mark: mark[0].start()):
+        inside = named == "subheading" and match.start() and kind not in ("history", "method")
+        if named is None or match.start() < reached or inside:
             continue
         if kind or match.start():
             yield Piece(kind, bare[reached : match.start()].strip())
-        kind, reached = found, match.start() if found == "subheading" else match.end()
+        kind, reached = named, match.start() if named == "subheading" else match.end()
     yield Piece(kind, bare[reached:].strip() if kind else line)
 
 

@@ -39,12 +39,12 @@ _LIKENS = word_set("consistent compatible keeping associated")
 
 def statuses(words: Sequence[str], spans: Sequence[tuple[int, int]]) -> list[Status]:
     """For each (start, end) span of one clause's tokens. A denial outweighs a doubt."""
-    if not (spans and (found := list(cues(words, {start for start, _ in spans})))):
+    if not (spans and (signals := list(cues(words, {start for start, _ in spans})))):
         return ["present"] * len(spans)
-    clause = _Clause(words, spans, found)
+    clause = _Clause(words, spans, signals)
     # A count of the scopes that open and close at each token, so that many cues cost little.
     steps = {status: [0] * (len(words) + 1) for status in ("negated", "uncertain")}
-    for cue in found:
+    for cue in signals:
         if cue.status != "present":
             start, end = clause.scope(cue)
             steps[cue.status][start] += 1
@@ -60,18 +60,18 @@ class _Clause:
     """Where statements, settings and the members of lists begin, as sorted token positions."""
 
     def __init__(
-        self, words: Sequence[str], spans: Sequence[tuple[int, int]], found: Sequence[Cue]
+        self, words: Sequence[str], spans: Sequence[tuple[int, int]], signals: Sequence[Cue]
     ) -> None:
         self.words, self.ends = words, sorted(end for _, end in spans)
         self.starts = {start for start, _ in spans}
         self.commas, self.ors, self.withs = self._at({","}), self._at({"or"}), self._at({"with"})
         self.links, self.verbs = self._at({"and", "or"}), self._at(VERBS)
         self.joints, self.predicates = self._at({",", "and"}), self._at(_PREDICATES)
-        ahead = (cue for cue in found if cue.reach in ("ahead", "object"))
+        ahead = (cue for cue in signals if cue.reach in ("ahead", "object"))
         self.denials = [cue.start for cue in ahead if cue.status == "negated"]
-        self.gone = [cue.end - 1 for cue in found if cue.reach == "object"]
+        self.gone = [cue.end - 1 for cue in signals if cue.reach == "object"]
         self.statements = sorted(
-            {cue.start for cue in found if cue.status == "present"}
+            {cue.start for cue in signals if cue.status == "present"}
             | {n for n in self._at(_STATEMENTS | {"there"}) if words[n - 1] not in _GOVERNS}
             | {a + 1 for a, b in pairwise([*self.joints, len(words)]) if self._stands_alone(a, b)}
         )

@@ -45,8 +45,8 @@ def findings_text(text: str, terms: Container[str] = ()) -> str | None:
         return None
     sections = list(_sections(text))
     final = next((n for n, section in enumerate(sections) if section.kind == "final"), 0)
-    found = _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
-    return found if found and is_readable(found, terms) else None
+    usable = _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
+    return usable if usable and is_readable(usable, terms) else None
 
 
 def _signs_off(sections: list[_Section], final: int) -> bool:
