@@ -150,7 +150,7 @@ def _roles(table: pd.DataFrame, by: str, path: Path) -> dict[str, str]:
         if role == "patient":
             vague = key(name) in _VAGUE and not cells.str.contains(r"\d").any()
             concept = key(name) == "person" and is_ticked(cells)
-            return (cells != "").any() and not vague and not concept
+            return any(cells) and not vague and not concept
         if role in (name, "id", "study"):
             return True
         if role == "split":  # a `set` or a `fold` may hold anything
