@@ -100,7 +100,7 @@ def reproduce(
                 jobs=jobs,
                 variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
                 progress=report,
-                watch=cluster.watch if cluster else lambda: None,
+                watch=lambda: None,
             )
         kept = [] if output.loss() else _keep_earlier(user_path(out), draft, chapter_names(root))
         _join_manifests([name for name in chapter_names(root) if name in (*sources, *kept)], draft)

@@ -23,7 +23,7 @@ from nbformat import NotebookNode
 from harp_core import HarpError
 from harp_tools.book.parameters import add_help
 from harp_tools.book.tether import tether, tethered
-from harp_tools.cluster.worker import cores
+from harp_tools.cluster import cores
 from harp_tools.io.files import cache_folder
 from harp_tools.io.progress import EVERY
 

@@ -11,13 +11,14 @@ from filelock import FileLock, Timeout
 
 from harp_core import HarpError
 from harp_core.ontology import Ontology
-from harp_tools.cluster.worker import LIBRARIES
 from harp_tools.io import files
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, whole_file
 from harp_tools.runs.fingerprint import Fingerprint
 
 Arrays = dict[str, np.ndarray]
+#: The libraries whose versions decide a result.
+LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "geoopt")
 
 
 def digest(*parts: object) -> str:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from harp_core import HarpError
 from harp_tools import cluster
-from harp_tools.cluster.worker import visible
 from harp_tools.io.files import cache_folder, user_path, using_cache
-from harp_tools.runs.cache import Entry
+from harp_tools.runs.cache import LIBRARIES, Entry
 from harp_tools.runs.presets import Preset
 
 #: Makes an entry, here or on a worker, so it must pickle: a `partial` of a module's function.
@@ -31,7 +30,9 @@ def connect(
     scheduler: str, preset: Preset, progress: Callable[[str], None]
 ) -> AbstractContextManager[cluster.Cluster]:
     reads = (os.path.normpath(path) for path in own_files(preset).values())
-    return cluster.connect(scheduler, progress, shared=cache_folder(), reads=reads)
+    return cluster.connect(
+        scheduler, progress, shared=cache_folder(), reads=reads, libraries=LIBRARIES
+    )
 
 
 def fill(
@@ -46,7 +47,7 @@ def fill(
     paths = [path for path, _ in missing.values()]
     with connect(scheduler, preset, progress) as workers:
         for position, _ in workers.run(jobs):
-            if not visible(paths[position]):
+            if not cluster.visible(paths[position]):
                 raise HarpError(
                     f"A worker wrote {paths[position]}, but it is not here. "
                     "Point HARP_CACHE to a folder that every machine shares."

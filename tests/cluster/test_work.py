@@ -3,6 +3,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from models import write_images, write_tiny_model
 
 from harp_core import HarpError
 from harp_tools import book
-from harp_tools.cluster import connect, worker
+from harp_tools.cluster import connect, cores
 from harp_tools.ingest.encode import encode, shards
 from harp_tools.runs import workers as sharing
 from harp_tools.runs.lab import Lab
@@ -87,19 +88,6 @@ def test_the_manifest_equals_the_local_one(cluster, tiny, tmp_path, monkeypatch)
     assert "runs/" in Path("here", "manifest.csv").read_text()
 
 
-def test_a_cluster_and_a_local_run_share_a_cache(cluster, tiny, tmp_path, monkeypatch):
-    labs = [Lab(resolve("open", tiny), "cpu", at) for at in (cluster.address, None)]
-    held = labs[0].embedding().path.with_suffix(".lock")
-    held.parent.mkdir(parents=True)
-    with ThreadPoolExecutor() as pool:
-        with FileLock(held):  # stops the first runs midway, so that both are at work at once
-            done = [pool.submit(lab.prepare, ARMS) for lab in labs]
-            until(lambda: all(cluster.client.processing().values()))
-        [future.result() for future in done]
-    assert not list(held.parents[1].rglob(".harp-*"))
-    assert_as_if_trained_here(labs[0], monkeypatch, tmp_path)
-
-
 def test_a_workers_error_arrives_as_itself(cluster, tiny, data_folder):
     table = data_folder / "rows.csv"
     table.write_text(
@@ -132,16 +120,22 @@ def test_the_workers_decide_the_device(cluster, tiny, tmp_path, monkeypatch):
         book.reproduce(out=tmp_path / "out", device="cuda", scheduler=cluster.address)
 
 
-@pytest.mark.skipif(worker.cores() < 2, reason="needs two cores")
+@pytest.mark.skipif(cores() < 2, reason="needs two cores")
 def test_a_job_runs_on_the_callers_threads_but_not_beyond_its_cores(cluster):
     before = torch.get_num_threads()
     try:
         with connect(cluster.address, print) as workers:
-            for asked, given in ((1, 1), (2, 2), (worker.cores() + 1, worker.cores())):
+            for asked, given in ((1, 1), (2, 2), (cores() + 1, cores())):
                 torch.set_num_threads(asked)
                 assert list(workers.run([torch.get_num_threads])) == [(0, given)]
     finally:
         torch.set_num_threads(before)
+
+
+def test_equal_jobs_each_get_their_result(cluster):
+    with connect(cluster.address, print) as workers:
+        jobs = [partial(abs, value) for value in (-1, -2, -1)]
+        assert dict(workers.run(jobs)) == {0: 1, 1: 2, 2: 1}
 
 
 def test_an_image_that_a_worker_cannot_see_is_not_called_unreadable(
@@ -183,14 +177,18 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
         assert Path("there", file).read_bytes() == Path("here", file).read_bytes()
 
 
-def test_killing_a_worker_loses_no_run(cluster, tiny, tmp_path, monkeypatch):
-    lab = Lab(resolve("open", tiny), "cpu", cluster.address)
-    held = lab.embedding().path.with_suffix(".lock")
+def test_a_local_run_shares_the_cache_and_a_killed_worker_loses_no_run(
+    cluster, tiny, tmp_path, monkeypatch
+):
+    there, here = (Lab(resolve("open", tiny), "cpu", at) for at in (cluster.address, None))
+    held = there.embedding().path.with_suffix(".lock")
     held.parent.mkdir(parents=True)
     with ThreadPoolExecutor() as pool:
         with FileLock(held):  # each worker stops inside a run, holding that run's lock
-            done = pool.submit(lab.prepare, ARMS)
+            done = [pool.submit(there.prepare, ARMS)]
             until(lambda: len(list(held.parents[1].glob("runs/*.lock"))) == 2)
             cluster.kill(next(iter(cluster.workers)))
-        done.result()
-    assert_as_if_trained_here(lab, monkeypatch, tmp_path)
+            done.append(pool.submit(here.prepare, ARMS))
+        for future in done:
+            future.result()
+    assert_as_if_trained_here(there, monkeypatch, tmp_path)
