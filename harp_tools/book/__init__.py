@@ -1,22 +1,23 @@
 """Run the chapters and build the book: what `harp reproduce` does."""
 
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import torch
 
 from harp_core import HarpError
 from harp_tools.book.execute import execute, read_notebook
-from harp_tools.book.gpu import settle
 from harp_tools.book.parameters import declared, shared
 from harp_tools.book.site import build_site, chapter_names
 from harp_tools.io.files import bundled, user_path, whole_file
 from harp_tools.io.messages import suggestion
 from harp_tools.io.outputs import Output
-from harp_tools.io.progress import silent
+from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import read_table, write_table
 from harp_tools.runs import workers
 from harp_tools.runs.presets import PARAMETERS, Preset, origin, resolve
@@ -82,26 +83,23 @@ def reproduce(
     output = Output(out, "book", origin=origin(resolved, own), overwrite=overwrite)
     with output.folder() as draft, TemporaryDirectory(dir=draft) as scratch:
         work = Path(scratch)
-        with ExitStack() as connection:  # the site is built without the cluster
-            cluster = None
-            if scheduler is not None:
-                cluster = connection.enter_context(workers.connect(scheduler, resolved, report))
-            # Settled here, so that all chapters agree on the runs' keys.
-            if cluster:
-                report(f"Device of the workers: {(device := cluster.device(device))}.")
-            else:
-                device, jobs = settle(device, jobs, report)
-            execute(
-                {name: sources[name] for name in starting_order(sources)},
-                injected,
-                out=draft,
-                work=work,
-                update=update,
-                jobs=jobs,
-                variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
-                progress=report,
-                watch=lambda: None,
-            )
+        # Settled here, so that all chapters agree on the runs' keys.
+        if scheduler is None:
+            device = _local_device(device, report)
+        else:
+            with workers.connect(scheduler, resolved, report) as cluster:
+                device = cluster.device(device)
+            report(f"Device of the workers: {device}.")
+        execute(
+            {name: sources[name] for name in sorted(sources, key=_turn)},
+            injected,
+            out=draft,
+            work=work,
+            update=update,
+            jobs=jobs,
+            variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
+            progress=report,
+        )
         kept = [] if output.loss() else _keep_earlier(user_path(out), draft, chapter_names(root))
         _join_manifests([name for name in chapter_names(root) if name in (*sources, *kept)], draft)
         report("Building the book")
@@ -112,8 +110,20 @@ def reproduce(
     return user_path(out) / "html" / "index.html"
 
 
-def starting_order(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (name in LAST, (*FIRST, name).index(name)))
+def _turn(chapter: str) -> int:
+    if chapter in FIRST:
+        return FIRST.index(chapter)
+    return len(FIRST) + 1 if chapter in LAST else len(FIRST)
+
+
+def _local_device(name: str, progress: Progress) -> str:
+    """Another process tries the GPU: this one would hold it, and shut the chapters out."""
+    if name in ("auto", "cuda") and torch.cuda.is_available():
+        trial = "import torch; torch.ones(1, device='cuda').sum().item()"
+        if subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode == 0:
+            progress("Device: cuda.")
+            return "cuda"
+    return announce_device(name, progress)
 
 
 def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:

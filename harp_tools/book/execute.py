@@ -9,11 +9,9 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import jupytext
 import nbformat
@@ -22,10 +20,9 @@ from nbformat import NotebookNode
 
 from harp_core import HarpError
 from harp_tools.book.parameters import add_help
-from harp_tools.book.tether import tether, tethered
 from harp_tools.cluster import cores
 from harp_tools.io.files import cache_folder
-from harp_tools.io.progress import EVERY
+from harp_tools.io.progress import EVERY, Progress
 
 _KERNEL = "harp-reproduce"
 _MOST_JOBS = 4  # each chapter holds its own copy of torch and of the data
@@ -78,54 +75,51 @@ def execute(
     update: bool,
     jobs: int | None,
     variables: Mapping[str, str],
-    progress: Callable[[str], None],
-    watch: Callable[[], object],
+    progress: Progress,
 ) -> None:
     """Write `out/chapters/NAME.ipynb` and `out/results/NAME/` for each source, in their order.
 
     Each chapter gets its entry of `parameters`. `work` takes the scratch files, and the kernels
-    get `variables`. `watch` is called while they run. The first failure stops the other chapters.
+    get `variables`. The first failure stops the other chapters.
     """
     jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
     environment = _environment(work, out / "results", max(1, cores() // jobs), update)
     environment |= variables
-    line, hold = tether()
-    running: dict[str, float] = {}
-
-    def run(name: str) -> None:
-        if hold.closed:
-            return
-        progress(f"Running {name}")
-        running[name] = began = time.monotonic()
-        failed = _papermill(name, sources[name], parameters[name], work, environment, line)
-        del running[name]
-        if hold.closed:  # stopped, so the failure to report is another's
-            return
-        if failed:
-            hold.close()
-            raise _failure(name, work)
-        executed = normalise(read_notebook(work / f"{name}.ipynb"))
-        write_notebook(executed, out / "chapters" / f"{name}.ipynb")
-        progress(f"Finished {name} in {time.monotonic() - began:.0f} s")
-
-    # `hold` closes first, so that the pool does not wait for a chapter to finish.
-    with line, ThreadPoolExecutor(jobs) as pool, hold:
-        pending = {pool.submit(run, name) for name in sources}
-        while pending:
-            done, pending = wait(pending, timeout=EVERY, return_when=FIRST_EXCEPTION)
-            watch()
-            if states := [_state(name, at, work) for name, at in running.copy().items()]:
-                progress(" | ".join(states))
-            for future in done:
-                future.result()
+    waiting = list(sources)
+    running: dict[str, subprocess.Popen[bytes]] = {}
+    began: dict[str, float] = {}
+    reported = time.monotonic()
+    try:
+        while waiting or running:
+            while waiting and len(running) < jobs:
+                name = waiting.pop(0)
+                progress(f"Running {name}")
+                began[name] = time.monotonic()
+                running[name] = _papermill(name, sources[name], parameters[name], work, environment)
+            time.sleep(0.1)
+            for name in [name for name, process in running.items() if process.poll() is not None]:
+                if running.pop(name).returncode:
+                    raise _failure(name, work)
+                executed = normalise(read_notebook(work / f"{name}.ipynb"))
+                write_notebook(executed, out / "chapters" / f"{name}.ipynb")
+                progress(f"Finished {name} in {time.monotonic() - began[name]:.0f} s")
+            if running and time.monotonic() - reported >= EVERY:
+                progress(" | ".join(_state(name, began[name], work) for name in running))
+                reported = time.monotonic()
+    finally:
+        for process in running.values():
+            process.kill()  # its kernel notices within a second, and ends too
+            process.wait()
 
 
 def _state(name: str, began: float, work: Path) -> str:
     """The latest in a chapter's log: its own report of the time left, or papermill's count."""
     log = work / f"{name}.log"
-    found = _STATE.findall(log.read_text("utf-8", "replace") if log.exists() else "")
-    own, cells = found[-1] if found else ("", "0")
-    return f"{name}: {own or f'cells run: {cells}, after {time.monotonic() - began:.0f} s'}"
+    states = _STATE.findall(log.read_text("utf-8", "replace"))
+    own, cells = states[-1] if states else ("", "0")
+    if own:
+        return f"{name}: {own}"
+    return f"{name}: cells run: {cells}, after {time.monotonic() - began:.0f} s"
 
 
 def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
@@ -156,20 +150,17 @@ def _papermill(
     parameters: Mapping[str, object],
     work: Path,
     environment: Mapping[str, str],
-    line: BinaryIO,
-) -> int:
+) -> subprocess.Popen[bytes]:
     write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
     plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
     (work / f"{name}.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
     # Relative names, because papermill takes braces in a path for a template.
-    command = [*tethered("papermill.cli:papermill"), f"{name}.in.ipynb", f"{name}.ipynb"]
+    command = [sys.executable, "-m", "papermill", f"{name}.in.ipynb", f"{name}.ipynb"]
     command += ["--kernel", _KERNEL, "--cwd", str(Path.cwd()), "-f", f"{name}.yaml"]
     command += ["--progress-bar", "--no-request-save-on-cell-execute"]
     command += ["--start-timeout", "300"]
     with (work / f"{name}.log").open("wb") as log:
-        return subprocess.call(
-            command, cwd=work, env=environment, stdin=line, stdout=log, stderr=log
-        )
+        return subprocess.Popen(command, cwd=work, env=environment, stdout=log, stderr=log)
 
 
 def _failure(name: str, work: Path) -> HarpError:

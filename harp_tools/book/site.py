@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Collection
 from importlib import resources
 from pathlib import Path
@@ -15,7 +16,6 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 from harp_core import HarpError
 from harp_tools.book import parameters
 from harp_tools.book.execute import normalise, read_notebook, write_notebook
-from harp_tools.book.tether import tether, tethered
 
 _CHAPTERS = "book/chapters/"
 _BANNER = """\
@@ -42,13 +42,13 @@ def build_site(root: Path, out: Path, stage: Path) -> None:
     """
     _stage(root, out, stage)
     # A process of its own: Sphinx keeps global state, and autodoc imports torch.
-    command = tethered("jupyter_book.cli.main:main", "-X", "utf8")
+    # -P: the staged copy of our packages is there to be quoted, and not imported.
+    jupyter_book = "from jupyter_book.cli.main import main; main()"
+    command = [sys.executable, "-P", "-X", "utf8", "-c", jupyter_book]
     command += ["build", ".", "-W", "-n", "--keep-going", "-q"]
-    line, hold = tether()
-    with line, hold:
-        built = subprocess.run(
-            command, cwd=stage, stdin=line, capture_output=True, encoding="utf-8", errors="replace"
-        )
+    built = subprocess.run(
+        command, cwd=stage, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if built.returncode:
         raise HarpError(f"The book did not build:\n{_complaints(built.stderr, stage)}")
     html = out / "html"

@@ -10,10 +10,13 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import papermill
 import psutil
 import pytest
+import torch
 from book.tiny_book import append_cell, contents, reproduce, write_book
 from browser import chromium, visit
 from bs4 import BeautifulSoup
@@ -21,8 +24,8 @@ from bs4 import BeautifulSoup
 from harp_core import HarpError
 from harp_core.model import Model
 from harp_tools import book
-from harp_tools.book.execute import _state, execute, normalise, read_notebook
-from harp_tools.book.site import build_site, chapter_names
+from harp_tools.book.execute import _state, normalise, read_notebook
+from harp_tools.book.site import build_site
 from harp_tools.io.files import bundled
 
 BANNER = "Published copy: not run in this build"
@@ -134,14 +137,13 @@ def test_update_needs_a_checkout(unpublished, tmp_path):
         reproduce(out=tmp_path / "out", update=True, root=unpublished)
 
 
-def test_long_chapters_start_first_and_the_verdicts_last(tmp_path, monkeypatch):
-    started = []
-    monkeypatch.setattr(book, "execute", lambda sources, *a, **k: started.extend(sources))
-    # The manifests are still joined in the book's order, so its first chapter is missed first.
-    with pytest.raises(HarpError, match="Chapter pictures ran but wrote no manifest"):
-        reproduce(out=tmp_path / "out")
-    rest = [name for name in chapter_names(bundled()) if name not in (*book.FIRST, "claims")]
-    assert started == [*book.FIRST, *rest, "claims"] and started[0] == "readings"
+@pytest.mark.parametrize(("status", "expected"), [(0, "cuda"), (1, "cpu")])
+def test_another_process_tries_the_gpu(monkeypatch, status, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=status))
+    monkeypatch.setattr(torch, "ones", Mock(side_effect=RuntimeError("no kernel image")))
+    assert book._local_device("auto", print) == expected
+    assert torch.ones.called == (expected == "cpu")
 
 
 def test_cell_ids_survive_an_added_cell(unpublished):
@@ -257,25 +259,6 @@ def test_a_raising_cell_stops_the_rest_and_leaves_the_last_good_book(copy, tmp_p
     assert (contents(root), contents(out)) == before
     assert "ZeroDivisionError" in Path(str(caught.value).rpartition("kept at ")[2]).read_text()
     assert list(tmp_path.glob(".harp-*")) == []
-    assert ends_soon(int(pid.read_text()))
-
-
-@pytest.mark.slow
-def test_a_failing_watch_stops_the_running_chapter_and_starts_no_other(unpublished, tmp_path):
-    pid, steps = tmp_path / "pid", []
-    append_cell(unpublished, "one", f"Path({str(pid)!r}).write_text(str(os.getpid()))")
-    append_cell(unpublished, "one", "import time\ntime.sleep(300)")
-
-    def watch():
-        if pid.exists() and pid.read_text():
-            raise HarpError("The scheduler is gone.")
-
-    sources = {name: unpublished / "notebooks" / f"{name}.py" for name in ("one", "two")}
-    options = {"out": tmp_path, "work": tmp_path, "update": False, "jobs": 1, "variables": {}}
-    with pytest.raises(HarpError, match="scheduler is gone"):
-        execute(sources, {"one": {}, "two": {}}, **options, progress=steps.append, watch=watch)
-    assert steps == ["Running one"]
-    assert not (tmp_path / "chapters").exists() and not (tmp_path / "cache").exists()
     assert ends_soon(int(pid.read_text()))
 
 

@@ -3,6 +3,7 @@
 from synthetic import TINY
 
 from book import tiny_book
+from harp_tools import book
 from harp_tools import train as training
 from harp_tools.audit import audit_folder
 from harp_tools.ingest import encode as encoding
@@ -34,4 +35,5 @@ def audit(root, min_support=10):
 
 
 def reproduce(root):
+    book.build_site = lambda *folders: None
     tiny_book.reproduce(["one"], out=root / "out", device="cpu", root=root / "source")

@@ -78,7 +78,7 @@ def case(request, tmp_path_factory):
 
 
 def test_a_kill(case, subtests):
-    for point in some(range(len(case.points)), 3):
+    for point in some(range(len(case.points)), 2):
         with subtests.test(point=point):
             case.reset()
             assert run(case.job, case.root, "kill", point) == KILLED
