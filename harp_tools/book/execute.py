@@ -19,7 +19,6 @@ import yaml
 from nbformat import NotebookNode
 
 from harp_core import HarpError
-from harp_tools.book.parameters import add_help
 from harp_tools.cluster import cores
 from harp_tools.io.files import cache_folder
 from harp_tools.io.progress import EVERY, Progress
@@ -32,11 +31,7 @@ _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 def read_notebook(path: Path) -> NotebookNode:
     """Read a `.ipynb` file, or turn a jupytext source into a notebook."""
-    if path.suffix != ".py":
-        return nbformat.read(path, as_version=4)
-    notebook = jupytext.read(path)
-    add_help(notebook)
-    return notebook
+    return jupytext.read(path) if path.suffix == ".py" else nbformat.read(path, as_version=4)
 
 
 def write_notebook(notebook: NotebookNode, path: Path) -> None:

@@ -1,8 +1,8 @@
-"""A chapter's parameters cell: what it declares, its help, and the table that readers get."""
+"""A chapter's parameters cell: what it declares, and the table that readers get."""
 
 import ast
 import typing
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import nbformat
 from nbformat import NotebookNode
+from papermill.translators import PythonTranslator
+from sphinx.pycode import ModuleAnalyzer
 
 from harp_core import HarpError
-from harp_tools.runs.presets import PARAMETERS, Preset, convert
+from harp_tools.runs.presets import Preset, convert
 
 _SECTION = """\
 ## Run this chapter
@@ -46,12 +48,12 @@ class Parameter(NamedTuple):
 @cache
 def shared() -> dict[str, Parameter]:
     """What every chapter takes. The help is each field's docstring, which Python discards."""
-    from sphinx.pycode import ModuleAnalyzer
-
     helps = {"preset": "`open`, `paper`, or a YAML file of parameters."}
     for owner in reversed(Preset.__mro__[:-1]):
-        found = ModuleAnalyzer.for_module(owner.__module__).find_attr_docs().items()
-        helps |= {n: " ".join(text).strip() for (of, n), text in found if of == owner.__name__}
+        docstrings = ModuleAnalyzer.for_module(owner.__module__).find_attr_docs()
+        for (scope, name), lines in docstrings.items():
+            if scope == owner.__name__:
+                helps[name] = " ".join(lines).strip()
     defaults = asdict(Preset()) | {"preset": "open"}
     return {n: Parameter(n, "", _shown(value), helps[n]) for n, value in defaults.items()}
 
@@ -60,52 +62,27 @@ def _shown(value: object) -> str:
     return ", ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
-def _declarations(notebook: NotebookNode) -> Iterator[tuple[NotebookNode, str, ast.AnnAssign]]:
-    # Not papermill's inspection, which silently drops `X | None` and a help that holds `=`.
+def declared(notebook: NotebookNode) -> dict[str, Parameter]:
+    """The parameters that papermill sees in a chapter. Those that are not `shared` are its own."""
+    parameters = {}
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
-            for node in ast.parse(cell.source).body:
-                if isinstance(node, ast.AnnAssign):
-                    yield cell, ast.unparse(node.target), node
+            for name, annotation, default, comment in PythonTranslator.inspect(cell):
+                with suppress(ValueError, SyntaxError):  # what is no literal is shown as written
+                    default = _shown(ast.literal_eval(default))
+                if annotation != "None":
+                    own = Parameter(name, annotation, default, comment)
+                    parameters[name] = shared().get(name, own)
+    return parameters
 
 
-def _last_line(cell: NotebookNode, node: ast.AnnAssign) -> tuple[int, str, str]:
-    """The index of a declaration's last line, its code, and its comment."""
-    index = (node.end_lineno or 1) - 1
-    line, end = cell.source.split("\n")[index].encode(), node.end_col_offset  # counted in bytes
-    return index, line[:end].decode(), line[end:].decode().strip("# ")
-
-
-def declared(notebook: NotebookNode) -> dict[str, Parameter]:
-    """The parameters that a chapter names. Those that are not `shared` are its own."""
-    found = {}
-    for cell, name, node in _declarations(notebook):
-        default = ast.unparse(node.value) if node.value else ""
-        with suppress(ValueError, SyntaxError):  # anything but a literal is shown as written
-            default = _shown(ast.literal_eval(default))
-        own = Parameter(name, ast.unparse(node.annotation), default, _last_line(cell, node)[2])
-        found[name] = shared().get(name, own)
-    return found
-
-
-def add_help(notebook: NotebookNode) -> None:
-    """Give each shared parameter its help as a comment, for `papermill --help-notebook`."""
-    for cell, name, node in _declarations(notebook):
-        if name in shared():
-            lines, (index, code, _) = cell.source.split("\n"), _last_line(cell, node)
-            # papermill cannot parse a line with a second `=`.
-            lines[index] = f"{code}  # {shared()[name].help.replace('=', 'equal to')}"
-            cell.source = "\n".join(lines)
-
-
-def table(parameters: Iterable[Parameter] | None = None) -> str:
-    """These parameters, or all of the preset's, in Markdown."""
-    chosen = map(shared().__getitem__, PARAMETERS) if parameters is None else parameters
-    cells = ((f"`{p.name}`", f"`{p.default or ' '}`", p.help) for p in chosen)
-    rows = (" | ".join(cell.replace("|", r"\|") for cell in row) for row in cells)
-    return "| Parameter | Default | Meaning |\n|---|---|---|\n" + "".join(
-        f"| {r} |\n" for r in rows
-    )
+def table(parameters: Iterable[Parameter]) -> str:
+    """The parameters as a Markdown table."""
+    lines = ["| Parameter | Default | Meaning |", "|---|---|---|"]
+    for parameter in parameters:
+        cells = f"`{parameter.name}`", f"`{parameter.default or ' '}`", parameter.help
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    return "\n".join(lines) + "\n"
 
 
 def add_section(notebook: NotebookNode, name: str) -> None:

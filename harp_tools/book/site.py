@@ -16,6 +16,7 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 from harp_core import HarpError
 from harp_tools.book import parameters
 from harp_tools.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.runs.presets import PARAMETERS
 
 _CHAPTERS = "book/chapters/"
 _BANNER = """\
@@ -63,7 +64,8 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
     for package in ("harp_core", "harp_tools"):  # as in a checkout, for `literalinclude`
         _copy(Path(str(resources.files(package))), stage / package, ("_bundle", "__pycache__"))
     (book / "results").mkdir()
-    (book / "results" / "parameters.md").write_text(parameters.table(), encoding="utf-8")
+    table = parameters.table(parameters.shared()[name] for name in PARAMETERS)
+    (book / "results" / "parameters.md").write_text(table, encoding="utf-8")
     shutil.copyfile(root / "_config.yml", stage / "_config.yml")
     if (root / "data" / "README.md").is_file():
         (stage / "data").mkdir()
