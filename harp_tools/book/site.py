@@ -15,7 +15,7 @@ from sphinx_external_toc.parsing import parse_toc_yaml
 
 from harp_core import HarpError
 from harp_tools.book import parameters
-from harp_tools.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.book.execute import read_notebook, write_notebook
 from harp_tools.runs.presets import PARAMETERS
 
 _CHAPTERS = "book/chapters/"
@@ -27,7 +27,6 @@ preset or parameters, and are not in its manifest. `harp reproduce NAME` runs th
 ```
 """
 _MODULE = "# NAME\n\n```{eval-rst}\n.. automodule:: NAME\n```\n"
-_ABSENT = "The chapter `NAME` has not been run yet. `harp reproduce NAME` runs it.\n"
 
 
 def chapter_names(root: Path) -> list[str]:
@@ -87,10 +86,7 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
                 _mark_published(name, notebook, results / "summary.md")
             write_notebook(notebook, page)
         else:
-            _stage_absent(name, page, results / "summary.md")
-            for part in toc["parts"]:
-                part["chapters"] = [c for c in part["chapters"] if c["file"] != _CHAPTERS + name]
-    toc["parts"] = [part for part in toc["parts"] if part["chapters"]]
+            raise HarpError(f"The chapter {name} has no published copy. Name it too, so it runs.")
     (stage / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
 
 
@@ -126,17 +122,6 @@ def _mark_published(name: str, notebook: nbformat.NotebookNode, summary: Path) -
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(banner))
     if summary.is_file():
         summary.write_text(f"{banner}\n{summary.read_text(encoding='utf-8')}", encoding="utf-8")
-
-
-def _stage_absent(name: str, page: Path, summary: Path) -> None:
-    """Leave a stub outside the contents, so that links to the chapter still resolve."""
-    note = _ABSENT.replace("NAME", name)
-    cell = nbformat.v4.new_markdown_cell(f"# {name}\n\n{note}")
-    notebook = normalise(nbformat.v4.new_notebook(cells=[cell]))
-    notebook.metadata["orphan"] = True
-    write_notebook(notebook, page)
-    summary.parent.mkdir()
-    summary.write_text(note, encoding="utf-8")
 
 
 def _copy(source: Path, target: Path, leave: Collection[str] = ()) -> None:

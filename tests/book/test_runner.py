@@ -233,13 +233,9 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
     assert contents(root) == before
 
 
-@pytest.mark.slow
-def test_a_chapter_never_published_is_left_out_of_the_contents(copy, tmp_path):
-    root, _ = copy
-    (root / "book" / "chapters" / "two.ipynb").unlink()
-    build_site(root, tmp_path, tmp_path / "stage")
-    assert "two.html" not in page(tmp_path, "chapters/one")
-    assert "has not been run yet" in page(tmp_path, "index")
+def test_a_chapter_that_neither_runs_nor_is_published_is_refused(unpublished, tmp_path):
+    with pytest.raises(HarpError, match="chapter one has no published copy"):
+        reproduce(out=tmp_path / "out", published=True, root=unpublished)
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def test_missing_weights_are_never_made_up(tmp_path):
 @pytest.mark.parametrize(("module", "extra"), [("timm", "timm"), ("transformers", "encode")])
 def test_missing_extra_names_its_command(monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(HarpError, match=f"the {extra} extra.* pip install .*{module}"):
+    with pytest.raises(HarpError, match=f"the {extra} extra.* pip install .*{extra}"):
         load_encoder("timm:resnet18" if module == "timm" else "dinov2")
 
 

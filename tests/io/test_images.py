@@ -83,7 +83,7 @@ def test_bad_files_are_named(tmp_path, name):
 def test_missing_extra_is_not_the_files_fault(tmp_path, monkeypatch):
     path = dicom(tmp_path / "a.dcm", np.zeros((4, 4), np.uint16))
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    with pytest.raises(HarpError, match=r"pip install .*pydicom") as caught:
+    with pytest.raises(HarpError, match=r"pip install .*encode") as caught:
         read_image(path)
     assert not isinstance(caught.value, UnreadableImage)
 
