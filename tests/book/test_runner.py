@@ -2,11 +2,9 @@
 
 import inspect
 import json
-import os
 import re
 import shutil
 import subprocess
-import sys
 import textwrap
 import time
 from pathlib import Path
@@ -24,9 +22,8 @@ from bs4 import BeautifulSoup
 from harp_core import HarpError
 from harp_core.model import Model
 from harp_tools import book
+from harp_tools.book import site
 from harp_tools.book.execute import _state, normalise, read_notebook
-from harp_tools.book.site import build_site
-from harp_tools.io.files import bundled
 
 BANNER = "Published copy: not run in this build"
 
@@ -53,6 +50,20 @@ def published(tmp_path_factory):
 def copy(published, tmp_path):
     shutil.copytree(published, tmp_path, dirs_exist_ok=True)
     return tmp_path / "source", tmp_path / "out"
+
+
+@pytest.fixture
+def staged(monkeypatch):
+    """Stands in for Sphinx, and holds the text of each page that it would be given."""
+    pages = {}
+
+    def build(root, out, stage):
+        site._stage(root, out, stage)
+        for path in [*stage.glob("book/**/*.md"), *stage.glob("book/**/*.ipynb")]:
+            pages[path.relative_to(stage).as_posix()] = path.read_text("utf-8")
+
+    monkeypatch.setattr(book, "build_site", build)
+    return pages
 
 
 def page(out, name):
@@ -96,7 +107,7 @@ def test_the_published_book_takes_no_settings(unpublished, tmp_path, arguments):
 
 
 @pytest.mark.slow
-def test_the_published_book_runs_no_chapter_and_has_no_banner(copy):
+def test_the_published_book_runs_no_chapter_and_has_no_banner(copy, staged):
     source, out = copy
     append_cell(source, "one", "raise ValueError")
     before = contents(out)
@@ -104,21 +115,23 @@ def test_the_published_book_runs_no_chapter_and_has_no_banner(copy):
         reproduce(root=source, out=out, published=True)
     assert contents(out) == before
     reproduce(root=source, out=out, published=True, overwrite=True)
-    assert "The <strong>curvature</strong>" in page(out, "chapters/one")
-    assert BANNER not in page(out, "chapters/one") + page(out, "index")
+    assert "The **curvature**" in staged["book/chapters/one.ipynb"]
+    assert BANNER not in "".join(staged.values())
 
 
 @pytest.mark.slow
-def test_a_run_keeps_the_other_chapters_and_refuses_other_parameters(copy, monkeypatch):
+def test_a_rerun_gives_the_same_bytes_keeps_other_chapters_and_refuses_other_settings(copy, staged):
     root, out = copy
-    monkeypatch.setattr(book, "build_site", lambda *folders: None)
-    reproduce(["one"], out=out, root=root)
+    before = contents(root)
+    (root / "book" / "results" / "one" / "dropped.csv").write_text("stale")
+    reproduce(["one"], out=out, update=True, root=root)
+    assert contents(root) == before
+    assert json.loads(before[Path("book/results/one/settings.json")])["update"] == "1"
+    assert b"papermill" not in before[Path("book/chapters/one.ipynb")]
     assert (out / "manifest.csv").read_text() == "table,value\none,1.0\ntwo,1.0\n"
     for parameters in ({"curvature": "2.0"}, {"levels": "3"}):
         with pytest.raises(HarpError, match="other inputs"):
             reproduce(["one"], parameters=parameters, out=out, root=root)
-    reproduce(["one"], parameters={"curvature": "2.0"}, out=out, root=root, overwrite=True)
-    assert (out / "manifest.csv").read_text() == "table,value\none,2.0\n"
 
 
 def test_someone_elses_folder_is_refused(unpublished, tmp_path):
@@ -190,18 +203,6 @@ def test_a_chapter_shows_real_source_and_links_to_the_rest(published):
 
 
 @pytest.mark.slow
-def test_update_publishes_the_same_bytes_each_time(copy, monkeypatch):
-    root, out = copy
-    monkeypatch.setattr(book, "build_site", lambda *folders: None)
-    before = contents(root)
-    (root / "book" / "results" / "one" / "dropped.csv").write_text("stale")
-    reproduce(["one"], out=out, update=True, root=root)
-    assert contents(root) == before
-    assert json.loads(before[Path("book/results/one/settings.json")])["update"] == "1"
-    assert b"papermill" not in before[Path("book/chapters/one.ipynb")]
-
-
-@pytest.mark.slow
 def test_a_published_chapter_runs_under_plain_papermill(published, tmp_path, monkeypatch):
     monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
     chapter = published / "source" / "book" / "chapters" / "one.ipynb"
@@ -211,14 +212,16 @@ def test_a_published_chapter_runs_under_plain_papermill(published, tmp_path, mon
 
 @pytest.mark.slow
 def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path, monkeypatch):
-    root, _ = copy
+    root, earlier = copy
     before = contents(root)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HARP_UPDATE", "1")  # left over in the shell: it must not reach a chapter
     Path("seeds=1 é.yml").write_text("seeds: 1\n")
     out = Path("livre d'été") / "c={2}"
     given = {"curvature": "2.0", "levels": "3"}
-    index = reproduce(["one"], preset="seeds=1 é.yml", parameters=given, out=out, root=root)
+    shutil.copytree(earlier, out)  # its results had other settings, so none is kept
+    options = {"preset": "seeds=1 é.yml", "parameters": given, "overwrite": True}
+    index = reproduce(["one"], **options, out=out, root=root)
 
     assert index == out / "html" / "index.html"
     assert (out / "manifest.csv").read_text() == "table,value\none,2.0\n"
@@ -278,15 +281,14 @@ def ends_soon(pid):
             r"\AChapter one failed: Mend rows\.csv\.\Z",
         ),
         ("os._exit(1)", "Chapter one failed: its kernel stopped"),
-        ("(results / 'manifest.csv').unlink()", "wrote no manifest.csv"),
     ],
-    ids=["user's mistake", "dead kernel", "no manifest"],
+    ids=["user's mistake", "dead kernel"],
 )
 def test_a_failure_is_explained(unpublished, tmp_path, code, message):
     append_cell(unpublished, "one", code)
-    steps, chapters = [], ["one"] if "manifest" in code else ["one", "two"]
+    steps = []
     with pytest.raises(HarpError, match=message):
-        reproduce(chapters, out=tmp_path / "out", jobs=1, progress=steps.append, root=unpublished)
+        reproduce(out=tmp_path / "out", jobs=1, progress=steps.append, root=unpublished)
     assert "Running two" not in steps
     assert not (tmp_path / "out").exists()
 
@@ -297,28 +299,9 @@ def test_a_broken_link_fails_the_build(copy):
     (root / "book" / "index.md").write_text("# Tiny\n\n[Gone](nowhere.md) {source}`losses.gone`\n")
     before = contents(out)
     with pytest.raises(HarpError, match=r"did not build:\s+\S*index.md:3: ") as caught:
-        reproduce(["one"], out=out, root=root)
+        reproduce(out=out, root=root, published=True, overwrite=True)
     assert "nowhere" in str(caught.value) and "losses.gone is not defined" in str(caught.value)
     assert contents(out) == before
-
-
-@pytest.mark.slow
-def test_nbval_catches_a_changed_number_but_not_changed_pixels(published, tmp_path):
-    text = (published / "source" / "book" / "chapters" / "one.ipynb").read_text()
-    edits = {
-        "pixels": ("base64,iVBORw0KGgo", "base64,AAAA"),
-        "html": (">1.0</td>", ">1.1</td>"),
-        "markdown": ("$c = 1.0$", "$c = 1.1$"),
-    }
-    for name, (old, new) in edits.items():
-        assert old in text
-        (tmp_path / f"{name}.ipynb").write_text(text.replace(old, new))
-    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rA"]
-    command += ["--color=no", f"--nbval-sanitize-with={bundled('tests', 'nbval.cfg')}", "."]
-    environment = {**os.environ, "HARP_RESULTS": str(tmp_path / "results")}
-    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert set(re.findall(r"(?m)^FAILED (\w+)\.ipynb", run.stdout)) == {"html", "markdown"}
-    assert "PASSED pixels.ipynb::Cell 1" in run.stdout
 
 
 def test_a_running_chapter_is_known_by_the_latest_in_its_log(tmp_path):

@@ -21,8 +21,8 @@ def line(name):
         ("harp_core.HarpError", "harp_core", "class HarpError("),
         ("settings.Settings.k", "harp_core.settings", "k: int"),
         ("runs.presets.Preset.settings", "harp_tools.runs.presets", "def settings("),
-        ("study.book.FIRST", "harp_tools.book", "FIRST = "),
-        ("study.book.site._stage", "harp_tools.book.site", "def _stage("),
+        ("book.FIRST", "harp_tools.book", "FIRST = "),
+        ("book.site._stage", "harp_tools.book.site", "def _stage("),
         ("study.chapter.Preset.seeds", "harp_tools.runs.presets", "seeds: int"),
     ],
 )
