@@ -13,7 +13,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("pdflatex"), reason="cannot find pdflatex"),
 ]
-START = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+START = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
 
 
 def complaints(folder, tables):
@@ -30,10 +30,13 @@ def test_the_published_tables(tmp_path):
     assert complaints(tmp_path, tables) == []
 
 
-def test_a_large_table_of_awkward_text(tmp_path):
-    head = ["Name", *(f"Column {n} ↓" for n in range(20))]
-    body = [[rf"[{n}] \input{{x}} 5% & a_b", *["−0.123\n0.1 to 0.2"] * 20] for n in range(70)]
-    assert complaints(tmp_path, [latex.table(head, body, "λ_s ≤ 1 #")]) == []
+@pytest.mark.parametrize(("columns", "kind"), [(20, "table"), (3, "longtable")])
+def test_a_large_table_of_awkward_text_stays_whole(tmp_path, columns, kind):
+    head = ["Name", *(f"Column {n} ↓" for n in range(columns))]
+    body = [[rf"[{n}] \input{{x}} 5% & a_b", *["−0.123\n0.1 to 0.2"] * columns] for n in range(70)]
+    table = latex.table(head, body, "λ_s ≤ 1 #")
+    assert re.findall(r"\\begin{(table|longtable)}", table) == [kind]
+    assert complaints(tmp_path, [table]) == []
 
 
 def test_the_check_can_fail(tmp_path):
