@@ -6,8 +6,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from harp_core import HarpError, losses, poincare
-from harp_core.model import Targets, make_targets
 from harp_core.settings import Settings
+from harp_core.targets import Targets, make_targets
 
 __all__ = ["HarpLoss"]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._blocks import CHUNK, chunks, row_numbers, standardisation
-from harp_core.model import Anchors
+from harp_core.targets import Anchors
 
 __all__ = ["fit_anchors"]
 

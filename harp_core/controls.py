@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harp_core.model import Supervision, Targets, take
 from harp_core.sampling import shuffle_patients
+from harp_core.targets import Supervision, Targets, take
 
 __all__ = ["constant", "rewired", "shuffled"]
 

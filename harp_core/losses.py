@@ -5,16 +5,16 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from harp_core import poincare
+from harp_core import HarpError, poincare
 from harp_core._sparse import squared_sum
-from harp_core.settings import check_reduction
 
 __all__ = ["prototype", "reconstruction", "sample", "sparsity"]
 
 
 def reconstruction(residual: Tensor, *, reduction: Literal["mean", "sum"] = "mean") -> Tensor:
     """Equation 2 on (n, m) rows of x̂ - x. The `mean` divides it by m; the `sum` is as printed."""
-    check_reduction(reduction)
+    if reduction not in ("mean", "sum"):
+        raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
     return squared_sum(residual) / (residual.numel() if reduction == "mean" else len(residual))
 
 

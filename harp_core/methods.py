@@ -11,22 +11,21 @@ from torch import Tensor
 
 from harp_core import HarpError, controls, losses
 from harp_core.anchors import fit_anchors
-from harp_core.model import (
+from harp_core.batch import Batch
+from harp_core.sampling import shuffle_patients
+from harp_core.targets import (
     Anchors,
-    Batch,
     Supervision,
     Targets,
     check_room,
     make_supervision,
     make_targets,
 )
-from harp_core.sampling import shuffle_patients
-from harp_core.settings import Settings
 
 __all__ = ["Definition", "Source", "find", "register"]
 
 
-class Findings(NamedTuple):
+class NamedLabels(NamedTuple):
     """C names, the n labelled training rows, and their (n, C) labels."""
 
     names: list[str]
@@ -46,7 +45,7 @@ class Source(Protocol):
     known: np.ndarray  #: (n,) false where a row's concepts are unknown.
     prototypes: Tensor  #: (V, r) the concepts' embeddings, at the run's curvature.
     reserved: np.ndarray  #: The concepts that have τ training rows.
-    findings: Findings  #: :meta private:
+    findings: NamedLabels  #: :meta private:
 
 
 Maker = Callable[[Source], Any]
@@ -135,14 +134,14 @@ def _rewired(make: Maker, source: Source) -> Any:
 
 
 def _shuffled_findings(make: Maker, source: Source) -> Any:
-    found = source.findings
-    order = shuffle_patients(found.patients, np.random.default_rng(source.settings.seed))
-    return make(altered(source, findings=found._replace(labels=found.labels[order])))
+    real = source.findings
+    order = shuffle_patients(real.patients, np.random.default_rng(source.settings.seed))
+    return make(altered(source, findings=real._replace(labels=real.labels[order])))
 
 
 def _half_of_the_findings(make: Maker, source: Source) -> Any:
-    found = source.findings
-    half = found._replace(names=found.names[::2], labels=found.labels[:, ::2])
+    every = source.findings
+    half = every._replace(names=every.names[::2], labels=every.labels[:, ::2])
     return make(altered(source, findings=half))
 
 
@@ -212,8 +211,6 @@ def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
         raise HarpError(f"head is {method.head!r}. Use sample, atom or None.")
     if method.targets is None and (method.head or method.controls):
         raise HarpError(f"{name} needs `targets` for its head or its controls.")
-    if isinstance(method.weight, str) and type(getattr(Settings, method.weight, "")) is not float:
-        raise HarpError(f"weight is {method.weight!r}. Give a number, or a name such as lambda_s.")
     if any(other.label == method.label for key, other in TABLE.items() if key != name):
         raise HarpError(f"Another method has the label {method.label!r}. Choose a new one.")
     if method.targets:

@@ -11,9 +11,9 @@ from harp_core import HarpError, losses, poincare
 from harp_core._blocks import CHUNK, Matrix, chunks, require_finite, row_numbers
 from harp_core._labels import label_matrix
 from harp_core.dictionary import Dictionary
-from harp_core.model import Targets
 from harp_core.ontology import membership
 from harp_core.sampling import permute_patients
+from harp_core.targets import Targets
 
 __all__ = [
     "cfs",

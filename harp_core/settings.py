@@ -19,11 +19,6 @@ Method = Literal[
 METHODS: tuple[str, ...] = get_args(Method)
 
 
-def check_reduction(reduction: str) -> None:
-    if reduction not in ("mean", "sum"):
-        raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """All that defines one dictionary run, apart from its data and targets."""
@@ -76,15 +71,17 @@ class Settings:
     """Of training's large products. By default float32 on a CPU, and bfloat16 on a GPU with it."""
 
     def __post_init__(self) -> None:
-        _ = self.definition  # refuses an unknown method
-        check_reduction(self.reduction)
+        weight = self.definition.weight  # refuses an unknown method
+        if isinstance(weight, str) and type(getattr(Settings, weight, None)) is not float:
+            raise HarpError(f"weight is {weight!r}. Give a number, or a name such as lambda_s.")
+        for name in ("reduction", "init", "head_init"):
+            choices = get_args(Settings.__annotations__[name])
+            if getattr(self, name) not in choices:
+                raise HarpError(f"{name} is {getattr(self, name)!r}. Use {' or '.join(choices)}.")
         if self.precision not in (None, "float32", "bfloat16"):
             raise HarpError(f"precision is {self.precision!r}. Use float32 or bfloat16.")
-        for name, usual in (("init", "tied"), ("head_init", "small")):
-            if getattr(self, name) not in (usual, "torch"):
-                raise HarpError(f"{name} is {getattr(self, name)!r}. Use {usual} or torch.")
-        self._require("above 0", "input_scale")
-        self._require("above 0", "atoms", "k", "epochs", "batch_size", "lr", "curvature")
+        self._require("above 0", "atoms", "k", "epochs", "batch_size")
+        self._require("above 0", "lr", "curvature", "input_scale")
         self._require("0 or more", "weight_decay", "lambda_sp", "lambda_s", "lambda_aux")
         self._require("0 or more", "lambda_c", "head_scale", "noise", "seed")
         if self.seed >= 2**32:
@@ -101,7 +98,7 @@ class Settings:
     @property
     def definition(self) -> "Definition":
         """The method's entry in the table."""
-        from harp_core.methods import find  # late: it needs this module, and it imports torch
+        from harp_core.methods import find  # here, so that help need not wait for torch
 
         return find(self.method)
 

@@ -16,8 +16,9 @@ from harp_core._blocks import CHUNK, read_rows, row_numbers, standardisation
 from harp_core._devices import choose_device, enough_memory, product_type, seeded
 from harp_core._graphs import Replayed
 from harp_core.dictionary import Dictionary
-from harp_core.model import Anchors, Model, Supervision, Targets, check_room, take
+from harp_core.model import Model
 from harp_core.settings import Settings
+from harp_core.targets import Anchors, Supervision, Targets, check_room, take
 
 __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
 
@@ -40,7 +41,7 @@ class Trained:
     dictionary: Dictionary
     """For raw features."""
     settings: Settings
-    """Those that it was trained with."""
+    """The settings of its training."""
     scale: float
     """What the input was divided by: its root mean square over `input_scale`. MSE's unit."""
     head: Tensor

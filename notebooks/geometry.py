@@ -208,7 +208,7 @@ study.check("embedding")
 #
 # $$\mu_i = \arg\min_u \sum_{v \in C_i} d_c(u, h_v)^2.$$
 #
-# ```{literalinclude} ../../harp_core/model.py
+# ```{literalinclude} ../../harp_core/targets.py
 # :pyobject: make_targets
 # ```
 #

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._devices import seeded
-from harp_core.methods import Findings
+from harp_core.methods import NamedLabels
 from harp_core.model import Batch
 from harp_core.ontology import Ontology, fold
 from harp_core.sampling import supported
@@ -71,7 +71,7 @@ class Source:
         return supported(training(self.lab, self.settings).labels, self.settings.min_support)
 
     @cached_property
-    def findings(self) -> Findings:
+    def findings(self) -> NamedLabels:
         """The ontology only merges synonyms, so labels that it lacks are taken as they are.
 
         Rows with no concept get an atom too: it marks the low end of every other detector's range.
@@ -87,7 +87,9 @@ class Source:
         none = sparse.csr_array(matrix.sum(axis=1)[:, None] == 0)
         marks = sparse.hstack([matrix[:, concepts], none], format="csr")
         usable = (marks.sum(axis=0) >= least) & (marks.sum(axis=0) < len(rows))
-        return Findings(names[usable].tolist(), rows, self.corpus.patients[rows], marks[:, usable])
+        return NamedLabels(
+            names[usable].tolist(), rows, self.corpus.patients[rows], marks[:, usable]
+        )
 
 
 def training(lab: "Lab", preset: Preset) -> Source:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_core.model import Anchors, take
+from harp_core.targets import Anchors, take
 from harp_core.training import Trained
 from harp_tools.io.checkpoints import roster, save_trained
 from harp_tools.io.progress import silent

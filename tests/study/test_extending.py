@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from harp_core import HarpError, losses, methods, metrics
-from harp_core.settings import METHODS, Settings
+from harp_core.settings import Settings
 from harp_core.training import Trainer, train
 from harp_tools.io.checkpoints import load_dictionary, load_trained
 from harp_tools.study import Study, add_metric, arm
@@ -32,10 +32,6 @@ def predict_labels(batch):
 
 def size(batch):
     return batch.codes.mean()
-
-
-def test_the_table_holds_the_released_methods():
-    assert tuple(methods.TABLE) == METHODS
 
 
 def test_a_method_written_from_the_equations_trains_as_harp_does(study):
@@ -114,7 +110,6 @@ def test_an_unknown_method_is_an_error(use):
         ("mine", {"term": 3}, "must be functions"),
         ("mine", {"term": size, "like": "hrap"}, "no method 'hrap'"),
         ("mine", {"term": size, "head": "sample"}, "needs `targets`"),
-        ("mine", {"term": size, "weight": "lambda"}, "weight is 'lambda'"),
         ("mine", {"term": size, "label": "HARP"}, "has the label"),
     ],
 )
@@ -133,6 +128,7 @@ def test_a_faulty_entry_is_refused(name, parts, message):
         ({"term": size, "targets": lambda source: source.labels}, "dense array"),
         ({"term": lambda batch: torch.nn.Linear(24, 1)(batch.codes).sum()}, "never be trained"),
         ({"targets": dense_labels}, "needs Anchors"),
+        ({"term": size, "weight": "lambda"}, "weight is 'lambda'"),
     ],
 )
 def test_a_method_that_could_not_act_is_refused(study, parts, message):

@@ -1,0 +1,39 @@
+"""One step's rows, codes and weights, as a method's term sees them."""
+
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from harp_core._sparse import DenseCode, SparseCode
+
+
+class Batch:
+    """What a method's term is computed from. The rows and weights are in standardised units."""
+
+    def __init__(self, model: Any, x: Tensor, code: DenseCode | SparseCode, targets: Any):
+        self._model, self._code = model, code
+        self.x = x  #: (n, m) rows.
+        self.targets = targets  #: The targets of those rows.
+        self.settings = model.settings  #: The run's `Settings`.
+        self.encoder: Tensor = model.encoder  #: E, (d, m).
+        self.decoder: Tensor = model.decoder  #: The atoms as rows, (d, m).
+        self.decoder_bias: Tensor = model.decoder_bias  #: b_D, (m,).
+        self.head: Tensor = model.head  #: (d, r) on codes, or (m, r) on atoms.
+        self.head_bias: Tensor = model.head_bias  #: (r,).
+        self.assignment: Tensor | None = None  #: :meta private:
+
+    @property
+    def encoder_bias(self) -> Tensor:
+        """b_E, (d,)."""
+        return self._model.bias()
+
+    @cached_property
+    def codes(self) -> Tensor:
+        """z, (n, d)."""
+        zeros = self._code.values.new_zeros(len(self.x), len(self.decoder))
+        return zeros.scatter(1, self._code.atoms, self._code.values)
+
+    def project(self, table: Tensor) -> Tensor:
+        """`codes @ table` for a table of d rows, at a cost of k rather than d."""
+        return self._code.times(table)
