@@ -71,6 +71,8 @@ class Definition:
     """The head's points lie in the Poincaré ball, not in Euclidean space."""
     expects: type | None = None  #: :meta private:
     built_in: bool = True  #: :meta private:
+    # The parts of its `Source`, and the optional settings, that a built-in method reads.
+    uses: tuple[str, ...] = ()  #: :meta private:
 
 
 def concept_means(source: Source) -> Targets:
@@ -154,6 +156,7 @@ _HARP = Definition(
     head="sample",
     curved=True,
     expects=Targets,
+    uses=("ontology", "prototypes", "reembed", "curvature", "lambda_s", "head_scale", "head_init"),
 )
 _ATOMS = replace(_HARP, term=atom_term, head="atom")
 TABLE = {
@@ -169,11 +172,13 @@ TABLE = {
         weight="lambda_c",
         controls={"shuffled": _shuffled},
         expects=Supervision,
+        uses=("ontology", "reserved", "min_support", "lambda_c"),
     ),
     "anchored": Definition(
         label="Anchored (ours)",
         targets=detectors,
         controls={"shuffled": _shuffled_findings, "half": _half_of_the_findings},
+        uses=("ontology", "findings", "min_support", "anchor_penalty", "anchor_rate"),
     ),
 }
 
@@ -195,12 +200,13 @@ def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
     """
     if name in TABLE and TABLE[name].built_in:
         raise HarpError(f"{name} is a built-in method. Give yours another name.")
-    known = [part.name for part in fields(Definition) if part.name not in ("expects", "built_in")]
+    private = ("expects", "built_in", "uses")
+    known = [part.name for part in fields(Definition) if part.name not in private]
     if unknown := sorted(set(parts) - set(known)):
         raise HarpError(f"A method has no part {unknown[0]!r}. It has: {', '.join(known)}.")
     base = find(like)
     if "targets" in parts:  # the other's controls and checks were for its own targets
-        base = replace(base, controls={}, expects=None)
+        base = replace(base, controls={}, expects=None, uses=())
     method = replace(base, **{"label": name, **parts}, built_in=False)
     if method.term is None and method.targets is None:
         raise HarpError(f"{name} has no term, so it would train a plain dictionary. Give `term`.")

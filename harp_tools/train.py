@@ -159,7 +159,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
 
     trainer.before_step, saved = before_step, time.monotonic()
     while trainer.epochs_done < chosen.epochs:
-        with recipe.own.excusing_logs():
+        with fit.excusing_logs():
             trainer.epoch()
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
@@ -171,18 +171,18 @@ def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
     """What a run depends on besides its settings. No code of ours: a later release resumes it."""
     inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
     options = set(recipe.values) - {field.name for field in fields(Settings)}
-    if "findings" in recipe.reads:
+    if "findings" in recipe.uses:
         inputs["reserved concepts"] = lab.source.findings.names
-    elif "ontology" in recipe.reads:
+    elif "ontology" in recipe.uses:
         inputs["ontology"] = lab.ontology_key
-    if "reserved" in recipe.reads:
+    if "reserved" in recipe.uses:
         inputs["reserved concepts"] = [lab.ontology.names[v] for v in lab.source.reserved]
     if "reserved concepts" in inputs:
         options -= {"min_support"}
-    if "prototypes" in recipe.reads:
+    if "prototypes" in recipe.uses:
         options |= {*EMBEDDING}
     if not lab.preset.definition.built_in:
-        inputs["method's code"] = digest(recipe.own.digest, recipe.shape)
+        inputs["method's code"] = digest(recipe.method)
     plain = {name: getattr(lab.preset, name) for name in sorted(options)}
     return inputs | {name: list(v) if isinstance(v, tuple) else v for name, v in plain.items()}
 

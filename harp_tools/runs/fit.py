@@ -1,10 +1,10 @@
 """One run, from a corpus to its weights. With the method and the core, this is the run's key."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -12,29 +12,42 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._devices import seeded
-from harp_core.methods import NamedLabels
-from harp_core.model import Batch
+from harp_core.methods import TABLE, Definition, NamedLabels
 from harp_core.ontology import Ontology, fold
 from harp_core.sampling import supported
 from harp_core.settings import Settings
 from harp_core.training import Trained, train
 from harp_tools.io.data import Data
+from harp_tools.runs.cache import digest
 from harp_tools.runs.fingerprint import Fingerprint
-from harp_tools.runs.presets import Preset
-
-if TYPE_CHECKING:
-    from harp_tools.runs.lab import Lab
+from harp_tools.runs.presets import PARAMETERS, Preset
 
 NO_FINDING = "(no concept)"
-#: The settings that count only for a method whose own code reads them.
+#: The settings that count only for a method that `uses` them.
 OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale", "head_init"}
+#: The content of the inputs counts, not their place; and more seeds leave the first as they are.
+NEVER_KEYED = {"data", "ontology", "external", "photographs", "seeds"}
+#: A user's method's digest after it has trained, and the one that it had before.
+_BEFORE_TRAINING: dict[str, str] = {}
+
+
+class Materials(Protocol):
+    """The training corpus, the ontology and its embedding, each loaded when it is first read."""
+
+    @property
+    def data(self) -> Data: ...
+
+    @property
+    def ontology(self) -> Ontology: ...
+
+    def prototypes(self, curvature: float, reembed: bool) -> Tensor: ...
 
 
 @dataclass(eq=False)
 class Source:
     """What `harp_core.methods.Source` describes. Each part is made when it is first read."""
 
-    lab: "Lab"
+    materials: Materials
     settings: Preset
     corpus: Data
     rows: np.ndarray
@@ -49,7 +62,7 @@ class Source:
 
     @cached_property
     def labels(self) -> sparse.csr_array:
-        found = self.corpus.labels(self.lab.ontology)
+        found = self.corpus.labels(self.materials.ontology)
         if found.unmapped and not found.matrix[self.rows].nnz:
             raise HarpError(
                 f"No label of {self.corpus.title}, such as {next(iter(found.unmapped))!r}, is in "
@@ -63,12 +76,12 @@ class Source:
 
     @cached_property
     def prototypes(self) -> Tensor:
-        return self.lab.prototypes(self.settings.curvature, self.settings.reembed)
+        return self.materials.prototypes(self.settings.curvature, self.settings.reembed)
 
     @cached_property
     def reserved(self) -> np.ndarray:
-        """Atom j of the supervised method belongs to the j-th."""
-        return supported(training(self.lab, self.settings).labels, self.settings.min_support)
+        """The concepts with τ training rows. The supervised method reserves an atom for each."""
+        return supported(training(self.materials, self.settings).labels, self.settings.min_support)
 
     @cached_property
     def findings(self) -> NamedLabels:
@@ -76,7 +89,7 @@ class Source:
 
         Rows with no concept get an atom too: it marks the low end of every other detector's range.
         """
-        labels, plain = self.corpus.labels(self.lab.ontology), self.corpus.labels()
+        labels, plain = self.corpus.labels(self.materials.ontology), self.corpus.labels()
         lacking, least = set(map(fold, labels.unmapped)), self.settings.min_support
         own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
         spelt = [*labels.names, *(plain.names[v] for v in own)]
@@ -92,12 +105,12 @@ class Source:
         )
 
 
-def training(lab: "Lab", preset: Preset) -> Source:
-    return Source(lab, preset, lab.data, lab.data.select("train"))
+def training(materials: Materials, preset: Preset) -> Source:
+    return Source(materials, preset, materials.data, materials.data.select("train"))
 
 
 def targets(source: Any, control: str = "") -> Any:
-    """The method's, or those of one of its controls."""
+    """The targets of the source's method, or of one of its controls."""
     method = source.settings.definition
     with nullcontext() if method.built_in else seeded(np.random.default_rng(source.settings.seed)):
         if control:
@@ -116,16 +129,34 @@ class Recipe:
     """All but the data and the device that decides a run's weights."""
 
     def __init__(self, preset: Preset, control: str = "") -> None:
-        method = preset.definition
-        own = [method.targets, method.term, method.controls.get(control)]
-        #: The way from the corpus to the method's targets and term.
-        self.own = Fingerprint(*own, training, Source, Batch, Settings, Data, Ontology)
-        #: With all that training runs.
-        self.code = self.own.digest + Fingerprint(*own, fit).digest
-        #: What the method reads, of its source and of the preset.
-        self.reads = self.own.names | {method.weight}
-        self.reads |= {"head_scale", "head_init"} if method.head else set()
-        used = {field.name for field in fields(Settings)} - OPTIONAL | self.reads
-        used -= {"data", "ontology"}  # their content counts, not their place
-        self.values = {f.name: getattr(preset, f.name) for f in fields(Preset) if f.name in used}
-        self.shape = [method.weight, method.head, method.curved, control]
+        method, settings = preset.definition, {field.name for field in fields(Settings)}
+        #: The parts of its source, and the parameters, that the run may read.
+        self.uses = settings - OPTIONAL | set(method.uses)
+        if not method.built_in:  # it may read all that it is given
+            self.uses |= settings
+            if method.targets:
+                self.uses |= {"ontology", "prototypes", *PARAMETERS}
+        names = [field.name for field in fields(Preset) if field.name not in NEVER_KEYED]
+        self.values = {name: getattr(preset, name) for name in names if name in self.uses}
+        #: The method itself.
+        self.method = [_method_digest(method), method.weight, method.head, method.curved]
+        trainer = Fingerprint(method.controls.get(control), fit, Source, Settings, Data, Ontology)
+        #: The method, its control, and all that training runs.
+        self.code = digest(self.method, control, trainer.digest)
+
+
+def _method_digest(method: Definition) -> str:
+    now = Fingerprint(method.targets, method.term).digest
+    return _BEFORE_TRAINING.get(now, now)
+
+
+@contextmanager
+def excusing_logs() -> Iterator[None]:
+    """What a user's method writes while it trains, as to a list of losses, does not change it."""
+    methods = [method for method in TABLE.values() if not method.built_in]
+    before = [_method_digest(method) for method in methods]
+    try:
+        yield
+    finally:
+        for method, known_as in zip(methods, before, strict=True):
+            _BEFORE_TRAINING[Fingerprint(method.targets, method.term).digest] = known_as

@@ -89,7 +89,7 @@ class Lab:
         return Lab, (replace(self.preset, **paths), self.device)
 
     def variant(self, preset: Preset) -> "Lab":
-        """One for another preset, on the same device and workers."""
+        """A lab for another preset, on the same device and workers."""
         return Lab(preset, self.device, self._scheduler, self._progress)
 
     @property
@@ -115,7 +115,7 @@ class Lab:
 
     @property
     def fingerprint(self) -> object:
-        """What it stands for in a user's method."""
+        """What counts of a lab that a user's method reads."""
         return self.preset
 
     def corpus(self, name: str) -> Data:
@@ -149,14 +149,14 @@ class Lab:
         return np.unique([*kept, *(up for v in kept for up in self.ontology.parents[v])])
 
     def embedding(self, curvature: float = 1.0) -> Entry:
-        """Made once for all seeds, as in the paper's section 5.3."""
+        """The ontology's points, made once for all seeds, as in the paper's section 5.3."""
         options = {option: getattr(self.preset, name) for name, option in EMBEDDING.items()}
         options["curvature"] = curvature
 
         def build() -> dict[str, Tensor]:
             return {"points": embed(self.ontology, **options).points}
 
-        code = Fingerprint(embed, Ontology, given=options).digest
+        code = Fingerprint(embed, Ontology).digest
         return Entry("embeddings", [self.ontology_key, options], build, code)
 
     def prototypes(self, curvature: float = 1.0, reembed: bool = False) -> Tensor:
@@ -166,7 +166,7 @@ class Lab:
         return poincare.rescale(points, old=source, new=curvature)
 
     def runs(self, arm: Arm) -> list[Run]:
-        """One for each seed. Nothing is trained until it is needed."""
+        """A run for each seed. Nothing is trained until it is needed."""
         preset = replace(self.preset, **arm.changes)
         seeds = range(preset.seed, preset.seed + preset.seeds)
         return [Run(replace(preset, seed=seed), arm.control, self) for seed in seeds]
@@ -184,14 +184,14 @@ class Lab:
         self._meter = Meter(self._progress, "Epochs", epochs)
 
     def recipe(self, preset: Preset, control: str = "") -> tuple[fit.Recipe, list[Any]]:
-        """With the inputs of a run's key."""
+        """A run's recipe, and the inputs of its key."""
         recipe = fit.Recipe(preset, control)
         if self.device == "cpu":
             recipe.values["precision"] = preset.precision or "float32"
-        inputs = [self.data.fingerprint, recipe.values, recipe.shape]
-        if "ontology" in recipe.reads:
+        inputs = [self.data.fingerprint, recipe.values]
+        if "ontology" in recipe.uses:
             inputs.append(self.ontology_key)
-        if "prototypes" in recipe.reads:
+        if "prototypes" in recipe.uses:
             points = self.embedding(preset.curvature if preset.reembed else 1.0)
             inputs += [points.key, Fingerprint(Lab.prototypes).digest]
         return recipe, inputs
@@ -200,7 +200,7 @@ class Lab:
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            with recipe.own.excusing_logs():
+            with fit.excusing_logs():
                 trained = fit.fit(
                     fit.training(self, preset), control, self.device, self._meter.advance
                 )

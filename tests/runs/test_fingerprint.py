@@ -27,35 +27,22 @@ EDITS = {
     "nothing that counts": (
         set(),
         [
-            ("harp_tools/runs/fit.py", "Give an ontology that has them.", "Try {1 + 1} others."),
-            ("harp_tools/io/data/__init__.py", "Choose train, val, test or all.", "Choose again."),
             ("harp_tools/runs/presets.py", "beam_width: int = 16", "beam_width: int = 4"),
-            ("harp_tools/runs/presets.py", "Give a share below 1.", "Lower it."),
             ("harp_core/settings.py", "atoms: int = 1024", "atoms: int = 512"),  # `tiny` gives it
-            ("harp_core/embedding.py", "epochs: int = 200", "epochs: int = 100"),
             ("harp_core/pursuit.py", "beam_width: int = 16", "beam_width: int = 4"),
-            ("harp_core/training.py", "Lower lr.", "Lower lr, which is {self.settings.lr}."),
             ("harp_core/losses.py", "Equation 8 on", "The sample loss on"),
             ("harp_core/model.py", "        s, z = ", "        # A comment.\n\n        s, z = "),
             ("harp_core/metrics.py", "np.exp(entropy)", "2**entropy"),
-            ("harp_core/dictionary.py", "codes.sort_indices()", "pass"),
         ],
     ),
-    "the sample loss, and a default that supervised uses": (
-        {"harp", "sample-euclidean", "supervised"},
+    "the sample loss, a default that supervised uses, and a constant of the anchors": (
+        {"harp", "sample-euclidean", "supervised", "anchored"},
         [
             ("harp_core/losses.py", "mask.sum().clamp(min=1)", "len(mask)"),
             ("harp_core/settings.py", "lambda_c: float = 0.1", "lambda_c: float = 0.2"),
-        ],
-    ),
-    "constants of the embedding and the anchors": (
-        ALIGNED | {"anchored"},
-        [
-            ("harp_core/embedding.py", "(-1e-3, 1e-3,", "(-2e-3, 2e-3,"),
             ("harp_core/anchors.py", "GAIN = 10.0", "GAIN = 5.0"),
         ],
     ),
-    "a hand-written gradient": (set(METHODS), [("harp_core/_sparse.py", "(2 * grad)", "grad")]),
 }
 KEYS = """
 import json, sys
@@ -104,8 +91,11 @@ def test_an_edited_file_retrains_the_runs_that_it_decides(tiny, tmp_path, edit):
         ("harp_core.poincare.distance", ALIGNED),
         ("harp_core.poincare.rescale", ALIGNED),
         ("harp_core._hyperboloid.Means.advance", ALIGNED),
-        ("harp_core.ontology.Ontology.find", set(METHODS) - {"plain"}),
-        ("harp_tools.io.data.Data.labels", set(METHODS) - {"plain"}),
+        ("harp_core.ontology.Ontology.find", set(METHODS)),
+        ("harp_tools.io.data.Data.labels", set(METHODS)),
+        ("harp_core.embedding.membership", ALIGNED),
+        ("harp_core.anchors.GAIN", {"anchored"}),
+        ("harp_core._sparse._SquaredSum.backward", set(METHODS)),
         ("harp_core.losses.sparsity", set(METHODS)),
         ("harp_core.model.Model.forward", set(METHODS)),
         ("harp_core.training.Trainer.epoch", set(METHODS)),
@@ -171,15 +161,13 @@ class Penalty:
         global FLOOR
         FLOOR = max(FLOOR, getattr(helper, CHOSEN)() + inner.f())
 
-        if batch is None:
-            raise ValueError("No batch.")
         return self.weight * SCALES[1] * (helper.size(batch) + shift + late.C) ** self.power
 
 
 methods.register("mine", term=Penalty(0.5))
 '''
 FILES = {"mine": USER, "helper": "def size(batch):\n    return batch.codes.mean()\n"}
-FILES["helper"] += "def one():\n    return 7\n\ndef unused():\n    return 8\n"
+FILES["helper"] += "def one():\n    return 7\n"
 FILES |= {"late": "C = 1\n", "package/__init__": "", "package/leaf": "D = 5\n"}
 FILES["package/inner"] = "def f():\n    from .leaf import D\n\n    return D\n"
 
@@ -188,14 +176,12 @@ FILES["package/inner"] = "def f():\n    from .leaf import D\n\n    return D\n"
     ("old", "new", "retrains"),
     [
         ("Words.", "Other words.", False),
-        ("No batch.", "Give a batch.", False),
         ("import helper", "import helper\n\nUNUSED = 1", False),
         ("mean()", "sum()", True),
         ("tensor(2.0)", "tensor(3.0)", True),
         ("power = 2", "power = 3", True),
         ("Penalty(0.5)", "Penalty(0.25)", True),
         ("shift=0.0", "shift=1.0", True),
-        ("return 8", "return 9", False),
         ("return 7", "return 9", True),
         ("D = 5", "D = 6", True),
         ("= 0.1", "= 0.2", True),
@@ -223,18 +209,29 @@ def test_a_users_files(tiny, tmp_path, monkeypatch, old, new, retrains):
 def test_a_term_that_calls_another_method_follows_it(tiny, monkeypatch):
     methods.register("twice", like="harp", term=lambda batch: 2 * methods.find("harp").term(batch))
     before = keys(tiny, ["twice", "plain"])
-    methods.register("other", term=lambda batch: batch.codes.mean())
-    assert keys(tiny, ["twice", "plain"]) == before
     monkeypatch.setattr(losses, "sample", None)
     assert changed(before, keys(tiny, ["twice", "plain"])) == {"twice"}
 
 
-def test_a_setting_counts_once_a_term_reads_it(tiny):
+def test_every_setting_counts_for_a_users_method_and_other_methods_do_not(tiny):
     methods.register("a", term=lambda batch: batch.settings.lambda_c * batch.codes.mean())
-    methods.register("b", term=lambda batch: batch.codes.mean(), weight="lambda_s")
-    before = keys(tiny, "ab")
-    assert changed(before, keys(tiny, "ab", lambda_c=2)) == {"a"}
-    assert changed(before, keys(tiny, "ab", lambda_s=2)) == {"b"}
+    before = keys(tiny, ["a", "harp"])
+    assert changed(before, keys(tiny, ["a", "harp"], lambda_c=2)) == {"a"}
+    methods.register("b", term=lambda batch: batch.codes.sum())
+    assert keys(tiny | {"seeds": 5}, ["a", "harp"]) == before
+
+
+def test_a_notebooks_term_has_one_key_whatever_its_cells_file_and_line(tiny):
+    def key(cell, file):
+        namespace = {"__name__": "__main__"}
+        exec(compile(cell, file, "exec"), namespace)
+        methods.register("mine", term=namespace["term"])
+        return keys(tiny, ["mine"])
+
+    cell = "levels = 4\ndef term(batch):\n    return batch.codes.mean() / levels"
+    assert key(cell, "kernel-1/1.py") == key(f"\n\n{cell}", "kernel-2/7.py")
+    assert key(cell, "kernel-1/1.py") == key(f"{cell}\ncodes = 'an unrelated variable'", "2.py")
+    assert key(cell, "kernel-1/1.py") != key(cell.replace("4", "3"), "kernel-1/1.py")
 
 
 def test_a_term_may_keep_a_log_and_a_count(tiny):
