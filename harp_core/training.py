@@ -196,7 +196,7 @@ class Trainer:
         return self._update(x, positions)
 
     @enough_memory()
-    def epoch(self) -> None:
+    def epoch(self, before_step: Callable[[], object] | None = None) -> None:
         """One pass. Its draws depend only on the seed and the epoch, so resuming is exact."""
         rng = np.random.default_rng([self.settings.seed, self.epochs_done])
         steps = math.ceil(len(self.rows) / self.settings.batch_size)
@@ -207,6 +207,8 @@ class Trainer:
             self._noise.manual_seed(int(rng.integers(2**63)))
         with nullcontext() if self.settings.definition.built_in else seeded(rng):
             for number, batch in enumerate(batches):
+                if before_step:
+                    before_step()
                 history[number] = self.step(np.sort(batch))
         if not history[:, :3].isfinite().all():
             raise HarpError(f"The loss is not finite in epoch {self.epochs_done + 1}. Lower lr.")

@@ -2,18 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._devices import choose_device
-from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.checkpoints import roster
@@ -22,12 +20,10 @@ from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.io.provenance import portable
 from harp_tools.runs import fit
-from harp_tools.runs.cache import digest
-from harp_tools.runs.explained import target_explained
-from harp_tools.runs.lab import EMBEDDING, Lab, Run
+from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.presets import resolve
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.runs.scores import cfs_with_controls, macro
+from harp_tools.runs.scores import cfs_with_controls, macro, target_explained
 
 __all__ = ["train_dictionary"]
 
@@ -80,11 +76,10 @@ def _held_out(lab: Lab, trained: Trained) -> Iterator[str]:
     for split in ("val", "test"):
         with suppress(HarpError):  # no such rows, or too few
             scored = ScoredRows.of(lab, split=split)
-            codes = scored.codes(trained.dictionary)
-            found = target_explained(Run(lab.preset, "", lab), trained, scored, codes)
-            if not found:
+            if not (targets := Run(lab.preset, "", lab).head_targets(lab.data, scored.rows)):
                 return
-            if np.isfinite(share := found["target_explained"][0]):
+            codes = scored.codes(trained.dictionary)
+            if np.isfinite(share := target_explained(trained, codes, scored, *targets)[0]):
                 break
     else:
         yield "target_explained is unknown: it needs val or test patients with several concepts."
@@ -92,8 +87,8 @@ def _held_out(lab: Lab, trained: Trained) -> Iterator[str]:
     figures, p = f"target_explained {share:.3f}", lab.preset
     if (enough := scored.labels.sum(axis=0) >= p.min_support).any():
         labels = scored.labels[:, enough]
-        found = cfs_with_controls(codes, labels, scored.patients, p.null_draws, scored.views)
-        cfs, null = macro(found["cfs"][0]), macro(found["cfs_null"])
+        by_concept = cfs_with_controls(codes, labels, scored.patients, p.null_draws, scored.views)
+        cfs, null = macro(by_concept["cfs"][0]), macro(by_concept["cfs_null"])
         figures = f"CFS {cfs:.1f}, random sets {null:.1f}, {figures}"
     yield f"On {len(scored.rows):,} {split} rows: {figures}."
     if share <= 0:
@@ -103,19 +98,9 @@ def _held_out(lab: Lab, trained: Trained) -> Iterator[str]:
         )
 
 
-class _Watched(Trainer):
-    """One epoch can take minutes, so the caller has a say at each step."""
-
-    before_step: Callable[[], None]
-
-    def step(self, batch: np.ndarray) -> Tensor:
-        self.before_step()
-        return super().step(batch)
-
-
 def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
-    chosen, data, recipe = lab.preset, lab.data, fit.Recipe(lab.preset)
-    out, inputs = Path(output.path), run_inputs(lab, recipe)
+    chosen, data = lab.preset, lab.data
+    out, inputs = Path(output.path), lab.run_inputs()
     output, resumed = replace(output, origin=inputs), False
     if (out / checkpoints.ABOUT).exists():
         try:
@@ -131,7 +116,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
 
     device = announce_device(device, say)
     rows, targets = lab.source.rows, fit.targets(lab.source)
-    trainer = _Watched(data.features, chosen.settings, targets=targets, rows=rows, device=device)
+    trainer = Trainer(data.features, chosen.settings, targets=targets, rows=rows, device=device)
     if resumed:
         try:
             trainer.restore(checkpoints.read_state(out, trainer))
@@ -157,34 +142,14 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
         data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
         meter.advance()
 
-    trainer.before_step, saved = before_step, time.monotonic()
+    saved = time.monotonic()
     while trainer.epochs_done < chosen.epochs:
         with fit.excusing_logs():
-            trainer.epoch()
+            trainer.epoch(before_step)
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:
             save()
             saved = time.monotonic()
-
-
-def run_inputs(lab: Lab, recipe: fit.Recipe) -> dict[str, Any]:
-    """What a run depends on besides its settings. No code of ours: a later release resumes it."""
-    inputs: dict[str, Any] = {"data": lab.data.fingerprint, "encoder": lab.data.encoder}
-    options = set(recipe.values) - {field.name for field in fields(Settings)}
-    if "findings" in recipe.uses:
-        inputs["reserved concepts"] = lab.source.findings.names
-    elif "ontology" in recipe.uses:
-        inputs["ontology"] = lab.ontology_key
-    if "reserved" in recipe.uses:
-        inputs["reserved concepts"] = [lab.ontology.names[v] for v in lab.source.reserved]
-    if "reserved concepts" in inputs:
-        options -= {"min_support"}
-    if "prototypes" in recipe.uses:
-        options |= {*EMBEDDING}
-    if not lab.preset.definition.built_in:
-        inputs["method's code"] = digest(recipe.method)
-    plain = {name: getattr(lab.preset, name) for name in sorted(options)}
-    return inputs | {name: list(v) if isinstance(v, tuple) else v for name, v in plain.items()}
 
 
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
@@ -193,11 +158,8 @@ def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored["encoder"] = portable(str(stored.get("encoder")))
     for name, value in wanted.items():
         if name not in FREE and stored.get(name) != value:
-            detail = (
-                ""
-                if name in ("data", "ontology", "reserved concepts", "method's code")
-                else f" ({stored.get(name)}, not {value})"
-            )
+            is_long = name in ("data", "ontology", "reserved concepts", "method's code")
+            detail = "" if is_long else f" ({stored.get(name)}, not {value})"
             raise HarpError(
                 f"{out} holds a run that differs in its {name}{detail}, so it cannot be "
                 "continued. Choose another folder, or give --overwrite."

@@ -1,7 +1,7 @@
 """A preset's data, ontology, embedding and dictionary runs, made once and then cached."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from harp_core import poincare
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.ontology import Ontology
+from harp_core.settings import Settings
+from harp_core.targets import Targets
 from harp_core.training import Trained
 from harp_tools.io.data import Data, check_titles, load_data
 from harp_tools.io.ontologies import load_ontology
@@ -67,6 +69,19 @@ class Run:
         dictionary = Dictionary(**{name: t[name] for name in WEIGHTS}, k=self.preset.k)
         head = t["head"], t["head_bias"], t["history"]
         return Trained(dictionary, self.preset.settings, float(t["scale"]), *head)
+
+    def head_targets(self, corpus: Data, rows: np.ndarray) -> tuple[Targets, Targets] | None:
+        """The `Targets` of the training rows and of `rows`, if a head on the codes aims at any."""
+        if self.preset.aligns != "sample":
+            return None
+        # These controls leave a row no target that is its own, so the real ones judge the head.
+        control = "" if self.control in ("shuffled", "constant") else self.control
+        seen = fit.targets(fit.training(self.lab, self.preset), control)
+        if not isinstance(seen, Targets):
+            return None
+        held_out = fit.targets(fit.Source(self.lab, self.preset, corpus, rows), control)
+        # A user's function may make targets for the training rows alone.
+        return (seen, held_out) if len(held_out.mask) == len(rows) else None
 
 
 class Lab:
@@ -195,6 +210,25 @@ class Lab:
             points = self.embedding(preset.curvature if preset.reembed else 1.0)
             inputs += [points.key, Fingerprint(Lab.prototypes).digest]
         return recipe, inputs
+
+    def run_inputs(self) -> dict[str, Any]:
+        """The `inputs` of `harp.json`. They hold no code of ours, so a later release resumes it."""
+        recipe = fit.Recipe(self.preset)
+        inputs: dict[str, Any] = {"data": self.data.fingerprint, "encoder": self.data.encoder}
+        options = set(recipe.values) - {field.name for field in fields(Settings)}
+        if "findings" in recipe.uses:
+            inputs["reserved concepts"] = self.source.findings.names
+        elif "ontology" in recipe.uses:
+            inputs["ontology"] = self.ontology_key
+        if "reserved" in recipe.uses:
+            inputs["reserved concepts"] = [self.ontology.names[v] for v in self.source.reserved]
+        if "reserved concepts" in inputs:
+            options -= {"min_support"}
+        if "prototypes" in recipe.uses:
+            options |= {*EMBEDDING}
+        if not self.preset.definition.built_in:
+            inputs["method's code"] = digest(recipe.method)
+        return inputs | {name: getattr(self.preset, name) for name in sorted(options)}
 
     def _entry(self, preset: Preset, control: str) -> Entry:
         recipe, inputs = self.recipe(preset, control)

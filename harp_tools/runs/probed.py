@@ -51,13 +51,13 @@ class Task:
 
 
 def _family(lab: Lab, train: ScoredRows) -> tuple[str, list[int], list[str]]:
-    """Its name, its concepts, and those of its labels that the ontology lacks."""
+    """The probed labels' title, their concepts, and any of them that the ontology lacks."""
     record = train.data.folder / "cohort.json"
     choices = read_json(record).get("choices") if record.exists() else None
     if isinstance(choices, dict) and (names := COMPETITION.get(str(choices.get("corpus")))):
-        found = {name: lab.ontology.find(name) for name in names}
-        missing = [name for name, v in found.items() if v is None]
-        return "Competition findings", [v for v in found.values() if v is not None], missing
+        concepts = {name: lab.ontology.find(name) for name in names}
+        missing = [name for name, v in concepts.items() if v is None]
+        return "Competition findings", [v for v in concepts.values() if v is not None], missing
     labels = train.data.labels(lab.ontology)
     used = labels.matrix.sum(axis=0) > 0
     order = [int(v) for v in np.argsort(-train.labels.sum(axis=0), kind="stable") if used[v]]

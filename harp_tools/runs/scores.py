@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
 
-from harp_core import losses, metrics, sampling, stats
+from harp_core import losses, metrics, poincare, sampling, stats
 from harp_core._blocks import Matrix
-from harp_core.model import Targets
-from harp_core.training import Trainer
+from harp_core.dictionary import Dictionary
+from harp_core.probes import Linear, ridge
+from harp_core.targets import Targets, make_targets
+from harp_core.training import Trained, Trainer
 from harp_tools.runs import fit
 from harp_tools.runs.cache import Arrays, Entry
-from harp_tools.runs.explained import target_explained
 from harp_tools.runs.lab import Arm, Lab, Run
-from harp_tools.runs.readout import Readout
 from harp_tools.runs.scored_rows import ScoredRows
 
 
@@ -34,6 +37,14 @@ def cfs_with_controls(
     }
 
 
+def target_explained(
+    trained: Trained, codes: sparse.csr_array, scored: ScoredRows, seen: Targets, held_out: Targets
+) -> np.ndarray:
+    """(1 + G,) target explained of the head's points for the scored rows' codes."""
+    errors = metrics.target_errors(trained.points(codes), held_out, seen)
+    return metrics.share_explained(*errors @ scored.masks.T)
+
+
 def fragmentation(lab: Lab, run: Run, scored: ScoredRows, min_support: int | None = None) -> Arrays:
     """CFS for each supported concept, with what is needed to read it."""
     draws, threshold = lab.preset.null_draws, min_support or lab.preset.min_support
@@ -44,8 +55,10 @@ def fragmentation(lab: Lab, run: Run, scored: ScoredRows, min_support: int | Non
         labels = scored.labels[:, scored.supported(threshold)]
         mass = metrics.activation_mass(codes, labels)
         errors, spreads = metrics.squared_errors(trained.dictionary, features, scored.rows)
-        return cfs_with_controls(codes, labels, scored.patients, draws, scored.views) | {
-            **target_explained(run, trained, scored, codes),
+        figures = cfs_with_controls(codes, labels, scored.patients, draws, scored.views)
+        if targets := run.head_targets(scored.data, scored.rows):
+            figures["target_explained"] = target_explained(trained, codes, scored, *targets)
+        return figures | {
             "cfs_unit": metrics.effective_atoms(mass * trained.dictionary.norms),
             "mse": scored.mean(errors) / trained.scale**2,
             "fvu": scored.mean(errors) / scored.mean(spreads),
@@ -87,6 +100,26 @@ def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:
     return Entry("sizes", inputs, build).get()
 
 
+class BallReadout(NamedTuple):
+    """From frozen codes to the tangents of the rows' targets at c = 1. It scores every DW."""
+
+    fit: Linear
+    centre: np.ndarray  #: (r,) mean of the training targets.
+
+    @classmethod
+    def of(cls, lab: Lab, dictionary: Dictionary) -> "BallReadout":
+        pairs: list[Any] = []
+        for split in ("train", "val"):
+            part = ScoredRows.of(lab, split=split)
+            _, means, mask, _ = make_targets(lab.prototypes(), part.labels, 1.0)
+            codes = dictionary.encode(lab.data.features, part.rows[mask.numpy()])
+            pairs += [codes, poincare.logmap0(means[mask]).numpy()]
+        return cls(ridge(*pairs), pairs[1].mean(axis=0))
+
+    def points(self, codes: sparse.csr_array) -> Tensor:
+        return poincare.expmap0(torch.from_numpy(self.fit(codes)))
+
+
 def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
     """Each row's DW@K at c = 1: by the common readout, and by the run's own head if it has one."""
     count, among = lab.preset.retrieved, lab.vocabulary
@@ -94,13 +127,13 @@ def retrieval(lab: Lab, run: Run, scored: ScoredRows) -> Arrays:
     def build() -> dict[str, Any]:
         trained = run.load()
         codes = scored.codes(trained.dictionary)
-        read = Readout.of(lab, trained.dictionary).points(codes)
-        found = retrieved(lab, scored, losses.nearest(read, lab.prototypes()[among], 1.0, count))
+        read = BallReadout.of(lab, trained.dictionary).points(codes)
+        by_row = retrieved(lab, scored, losses.nearest(read, lab.prototypes()[among], 1.0, count))
         if run.preset.aligns == "sample" and _aims_at_concepts(run):
             own = lab.prototypes(run.preset.curvature, run.preset.reembed)[among]
             nearest = losses.nearest(trained.points(codes), own, run.preset.geometry, count)
-            found["dw_own"] = retrieved(lab, scored, nearest)["dw"]
-        return found
+            by_row["dw_own"] = retrieved(lab, scored, nearest)["dw"]
+        return by_row
 
     inputs = [run.entry.key, scored.key, lab.embedding().key, count, among.tolist()]
     return Entry("retrieval", inputs, build).get()
@@ -116,7 +149,7 @@ def retrieved(lab: Lab, scored: ScoredRows, places: Any) -> Arrays:
 
 
 def _aims_at_concepts(run: Run) -> bool:
-    """A user's head may aim at anything else."""
+    """Whether the run's head aims at concepts' points. A user's may aim at anything."""
     if run.preset.definition.expects is Targets:
         return True
     return isinstance(fit.targets(fit.training(run.lab, run.preset)), Targets)

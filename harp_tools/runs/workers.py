@@ -19,11 +19,11 @@ Maker = Callable[[], Entry]
 def own_files(preset: Preset) -> dict[str, str]:
     """The training inputs that are not bundled, by paths that hold in any working folder."""
     data, ontology = user_path(preset.data), user_path(preset.ontology)
-    found = {"data": data} if os.access(data / "rows.csv", os.F_OK) else {}
+    paths = {"data": data} if os.access(data / "rows.csv", os.F_OK) else {}
     if preset.ontology != "chest" and os.access(ontology, os.F_OK):
-        found["ontology"] = ontology
+        paths["ontology"] = ontology
     # A link keeps its own name, since the suffix tells an ontology's format.
-    return {name: str(path.parent.resolve() / path.name) for name, path in found.items()}
+    return {name: str(path.parent.resolve() / path.name) for name, path in paths.items()}
 
 
 def connect(

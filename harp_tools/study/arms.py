@@ -28,15 +28,15 @@ def arm(
 
     `item` is its place in a sweep. The label and the item tell the arms of a table apart.
     """
-    found = find(method)
-    if control and control not in found.controls:
-        known = ", ".join(found.controls) or "none"
+    definition = find(method)
+    if control and control not in definition.controls:
+        known = ", ".join(definition.controls) or "none"
         raise HarpError(f"{method} has no control {control!r}. It has: {known}.")
     if shared := sorted(changes.keys() & OF_THE_STUDY):
         raise HarpError(
             f"{shared[0]} is the same for all arms. Give it to the Study, or a variant."
         )
-    label = label or (f"{found.label}, {control} targets" if control else found.label)
+    label = label or (f"{definition.label}, {control} targets" if control else definition.label)
     return Arm(label, {"method": method, **converted(changes)}, control, str(item))
 
 

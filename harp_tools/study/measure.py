@@ -35,7 +35,7 @@ class Scope(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """Of one run: each metric's figure or its replicates, and the rows that they are of."""
+    """One run's figures: each metric's value or its replicates, and the rows that they are of."""
 
     values: Mapping[str, Any]
     where: dict[str, Any]
@@ -58,11 +58,11 @@ def each(lab: Lab, arms: Sequence[Arm]) -> Iterator[tuple[Arm, list[Run]]]:
 
 
 def enter(
-    manifest: Manifest, table: str, runs: Sequence[Run], found: Sequence[Mapping], **fields: Any
+    manifest: Manifest, table: str, runs: Sequence[Run], by_seed: Sequence[Mapping], **fields: Any
 ) -> None:
     """Every metric of some runs, for each seed and as their mean."""
-    for metric in found[0]:
-        manifest.add_seeds(table, metric, [one[metric] for one in found], sources(runs), **fields)
+    for metric in by_seed[0]:
+        manifest.add_seeds(table, metric, [one[metric] for one in by_seed], sources(runs), **fields)
 
 
 def _cfs(run: Run, scope: Scope) -> Figures:
@@ -71,12 +71,12 @@ def _cfs(run: Run, scope: Scope) -> Figures:
 
 
 def cfs_on(run: Run, rows: ScoredRows, min_support: int | None = None) -> Figures:
-    found = scores.fragmentation(run.lab, run, rows, min_support)
-    values = {name: macro(v) if name.startswith("cfs") else v for name, v in found.items()}
-    values["concepts"] = np.array(len(found["cfs_null"]))
+    arrays = scores.fragmentation(run.lab, run, rows, min_support)
+    values = {name: macro(v) if name.startswith("cfs") else v for name, v in arrays.items()}
+    values["concepts"] = np.array(len(arrays["cfs_null"]))
     values["cfs_excess"] = values["cfs"][0] / values["cfs_null"] - 1
-    values["undefined"] = np.isnan(found["cfs"][0]).sum()
-    return Figures(values, rows.where, found["cfs"][0])
+    values["undefined"] = np.isnan(arrays["cfs"][0]).sum()
+    return Figures(values, rows.where, arrays["cfs"][0])
 
 
 def _cfs_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
@@ -92,11 +92,11 @@ def _cfs_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
 def _dw(run: Run, scope: Scope) -> Figures:
     """DW@K by the common readout, and by a method's own head. A patient's rows are one query."""
     rows = scope.rows(run.lab)
-    found = scores.retrieval(run.lab, run, rows)
-    asked = np.isfinite(found["dw"])
+    per_row = scores.retrieval(run.lab, run, rows)
+    asked = np.isfinite(per_row["dw"])
     patients = np.unique(rows.patients[asked], return_inverse=True)[1]
-    queries = np.bincount(patients, found["dw"][asked]) / np.bincount(patients)
-    values = {name: rows.mean(by_row) for name, by_row in found.items()}
+    queries = np.bincount(patients, per_row["dw"][asked]) / np.bincount(patients)
+    values = {name: rows.mean(by_row) for name, by_row in per_row.items()}
     return Figures(values, rows.where | {"count": asked.sum()}, queries)
 
 
@@ -195,8 +195,8 @@ def score(
     lab: Lab, manifest: Manifest, table: str, arms: Sequence[Arm], metric: Metric, scope: Scope
 ) -> None:
     for arm, runs in each(lab, arms):
-        found = [metric.score(run, scope) for run in runs]
-        enter(manifest, table, runs, [f.values for f in found], **found[0].where, **named(arm))
+        by_seed = [metric.score(run, scope) for run in runs]
+        enter(manifest, table, runs, [f.values for f in by_seed], **by_seed[0].where, **named(arm))
 
 
 def compare(

@@ -18,7 +18,6 @@ from harp_tools.io.progress import silent
 from harp_tools.runs import fit
 from harp_tools.runs.lab import Run
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.train import run_inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +50,7 @@ class Result:
 
     @property
     def features(self) -> np.ndarray:
-        """(n, m)."""
+        """(n, m) features of these rows."""
         return self._scored.data.features[self.rows]
 
     @property
@@ -80,7 +79,7 @@ class Result:
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write the dictionary's folder, for `harp audit` and `harp compare`. It cannot resume."""
         lab = self._run.lab.variant(self._run.preset)
-        inputs = run_inputs(lab, fit.Recipe(lab.preset))
+        inputs = lab.run_inputs()
         if self._run.control:  # its atoms are not those concepts'
             inputs.pop("reserved concepts", None)
         rows = roster.take(lab.data, silent)

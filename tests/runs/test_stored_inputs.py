@@ -2,11 +2,9 @@
 
 import pytest
 
-from harp_tools.runs.fit import Recipe
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import resolve
 from harp_tools.study import arm
-from harp_tools.train import run_inputs
 
 DATA = {
     "data": "58682c090da2b240a988a9342a88a370de0dc64d5e3c323c65e17672e4876d6e",
@@ -41,4 +39,4 @@ INPUTS = {
 @pytest.mark.parametrize("method", INPUTS)
 def test_a_built_in_methods_inputs_are_as_released(tiny, method):
     preset = Lab(resolve("open", tiny)).runs(arm(method))[0].preset
-    assert run_inputs(Lab(preset), Recipe(preset)) == DATA | INPUTS[method]
+    assert Lab(preset).run_inputs() == DATA | INPUTS[method]

@@ -11,8 +11,8 @@ from torch import Tensor
 from harp_core import losses, metrics, poincare, sampling
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
-from harp_tools.runs.readout import Readout
 from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.runs.scores import BallReadout
 from harp_tools.study import measure
 from harp_tools.study.arms import arm
 from harp_tools.study.chapter import Study
@@ -44,8 +44,8 @@ class Reader:
         return scored.codes(self.trained.dictionary)
 
     @cached_property
-    def _readout(self) -> Readout:
-        return Readout.of(self.lab, self.trained.dictionary)
+    def _readout(self) -> BallReadout:
+        return BallReadout.of(self.lab, self.trained.dictionary)
 
     def _nearest(self, points: Tensor, among: np.ndarray, c: float, prototypes: Tensor) -> Any:
         count = min(self.lab.preset.retrieved, len(self.concepts))
