@@ -103,15 +103,8 @@ def test_what_would_give_other_codes_is_refused(change, words, tmp_path):
 
 
 @pytest.mark.parametrize("file", ["ae.pt", "weights.pt"])
-@pytest.mark.parametrize(
-    ("module", "name", "owner"),
-    [
-        ("vit_prisma", "VisionModelSAERunnerConfig", "ViT-Prisma"),
-        ("sae_training", "ViTSAERunnerConfig", "PatchSAE"),
-        ("lab", "Settings", "a format that we do not read"),
-    ],
-)
-def test_a_pickle_is_named_and_never_run(file, module, name, owner, tmp_path, monkeypatch):
+def test_a_pickle_is_refused_and_never_run(file, tmp_path, monkeypatch):
+    module, name = "vit_prisma", "VisionModelSAERunnerConfig"
     restored, library = [], ModuleType(module)
     kind = type(name, (), {"__module__": module, "__setstate__": restored.append})
     setattr(library, name, kind)
@@ -119,15 +112,15 @@ def test_a_pickle_is_named_and_never_run(file, module, name, owner, tmp_path, mo
     (settings := kind()).width = 4
     torch.save({"cfg": settings, "state_dict": {"W_enc": torch.eye(4)}}, tmp_path / file)
     for path in (tmp_path, tmp_path / file):
-        with pytest.raises(HarpError, match=f"{owner}.*--codes"):
+        with pytest.raises(HarpError, match=r"a format that we do not read.*--codes"):
             load_dictionary(path)
     assert not restored
 
 
-def test_saevs_line_of_settings_is_named(tmp_path):
+def test_saevs_line_of_settings_is_refused(tmp_path):
     torch.save({"W_enc": torch.eye(4)}, weights := io.BytesIO())
     (tmp_path / "sae.pt").write_bytes(b'{"d_vit": 4, "exp_factor": 1}\n' + weights.getvalue())
-    with pytest.raises(HarpError, match=r"from saev.*--codes"):
+    with pytest.raises(HarpError, match=r"do not read.*--codes"):
         load_dictionary(tmp_path)
 
 

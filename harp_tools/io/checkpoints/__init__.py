@@ -1,6 +1,6 @@
 """Dictionary folders. Ours are SAELens's two files, with our head and settings beside them.
 
-Other libraries' own are read too, with their options folded into the weights.
+Other libraries' folders are read too, with their options folded into the weights.
 """
 
 from collections.abc import Mapping
@@ -16,13 +16,14 @@ from harp_core.dictionary import Dictionary
 from harp_core.methods import find
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
-from harp_tools.io.checkpoints import dictionary_learning, foreign, roster, saelens, sparsify
+from harp_tools.io.checkpoints import dictionary_learning, roster, saelens, sparsify
 from harp_tools.io.checkpoints.saelens import WEIGHTS
 from harp_tools.io.checkpoints.sparsify import export_sparsify
 from harp_tools.io.checkpoints.tensors import (
     CONFIG,
     misfit,
     read_tensors,
+    unread,
     weights_digest,
     write_tensors,
 )
@@ -34,6 +35,7 @@ __all__ = ["export_sparsify", "load_dictionary", "load_trained", "save_trained"]
 
 KIND = "dictionary"
 ABOUT, HEAD, STATE = "harp.json", "head.safetensors", "trainer.safetensors"
+PICKLES = (".pt", ".pth", ".ckpt", ".bin", ".pkl", ".pkl.gz")
 
 
 def save_trained(
@@ -106,23 +108,34 @@ def load_dictionary(folder: str | Path) -> Dictionary:
     """
     recover_folder(folder)
     folder = user_path(folder)
-    found = [name for name in (WEIGHTS, sparsify.WEIGHTS) if (folder / name).exists()]
-    if not found and (file := dictionary_learning.find(folder)):
-        return dictionary_learning.read(file)
-    if not found:
-        foreign.refuse(folder)
+    present = [name for name in (WEIGHTS, sparsify.WEIGHTS) if (folder / name).exists()]
+    if not present:
+        if file := dictionary_learning.find(folder):
+            return dictionary_learning.read(file)
+        _refuse_other_formats(folder)
     if not (folder / CONFIG).is_file():
         # One for each hookpoint, or for each trainer.
         inner = sorted([*folder.glob(f"*/{CONFIG}"), *folder.glob("*/ae.pt")])
         example = f", such as {inner[0].parent}" if inner else ""
         raise HarpError(f"{folder} has no {CONFIG}. Give the folder of a dictionary{example}.")
-    if len(found) != 1:
+    if len(present) != 1:
         raise HarpError(
             f"{folder} must hold either {WEIGHTS} (ours, SAELens's) or {sparsify.WEIGHTS} "
-            f"(sparsify's), but has {'both' if found else 'neither'}. Copy the folder again."
+            f"(sparsify's), but has {'both' if present else 'neither'}. Copy the folder again."
         )
-    read = saelens.read if found == [WEIGHTS] else sparsify.read
+    read = saelens.read if present == [WEIGHTS] else sparsify.read
     return read(folder, read_json(folder / CONFIG))
+
+
+def _refuse_other_formats(path: Path) -> None:
+    if path.is_file():
+        if (path.parent / CONFIG).is_file() and not path.name.endswith(PICKLES):
+            raise HarpError(f"{path} is a file. Give its folder, {path.parent}.")
+        raise unread(path)
+    pickles = sorted(file for suffix in PICKLES for file in path.glob(f"*{suffix}"))
+    # A trainer's state may lie above the folders of its dictionaries.
+    if pickles and not any(path.glob(f"*/{CONFIG}")):
+        raise unread(pickles[0])
 
 
 def load_trained(folder: str | Path) -> Trained:
@@ -163,8 +176,7 @@ def read_state(folder: Path, trainer: Trainer) -> dict[str, Tensor]:
         named = {f"optimiser.{number}.{name}": shape for name, shape in moments.items()}
         if named.keys() & state.keys():  # weights that get no gradient have none
             shapes |= named
-    if shapes != {name: value.shape for name, value in state.items()}:
-        raise misfit(folder / STATE)
-    if not 0 <= state["epochs"] <= len(state["history"]):
+    fits = shapes == {name: value.shape for name, value in state.items()}
+    if not (fits and 0 <= state["epochs"] <= len(state["history"])):
         raise misfit(folder / STATE)
     return state

@@ -10,8 +10,14 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_tools.io.checkpoints import foreign, saelens
-from harp_tools.io.checkpoints.tensors import USE_CODES, checked_k, checked_weights, unsupported
+from harp_tools.io.checkpoints import saelens
+from harp_tools.io.checkpoints.tensors import (
+    USE_CODES,
+    checked_k,
+    checked_weights,
+    unread,
+    unsupported,
+)
 from harp_tools.io.files import read_json, reading
 
 _MATRICES = {"encoder.weight": "dm", "decoder.weight": "md"}
@@ -101,9 +107,9 @@ def _trainer(file: Path) -> dict[str, Any]:
 def _tensors(file: Path) -> dict[str, Tensor]:
     with reading(file), file.open("rb") as opened, warnings.catch_warnings(action="ignore"):
         try:
-            found = torch.load(opened, map_location="cpu", weights_only=True)
+            stored = torch.load(opened, map_location="cpu", weights_only=True)
         except Exception:  # torch raises anything at all on a damaged file
-            found = None
-    if not isinstance(found, dict) or not all(map(torch.is_tensor, found.values())):
-        raise foreign.unread(file)
-    return {str(name): value for name, value in found.items()}
+            stored = None
+    if not isinstance(stored, dict) or not all(map(torch.is_tensor, stored.values())):
+        raise unread(file)
+    return {str(name): value for name, value in stored.items()}

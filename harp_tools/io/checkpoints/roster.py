@@ -41,7 +41,7 @@ class Found(NamedTuple):
 
 
 def take(data: Data, progress: Progress) -> Roster:
-    """Of the readable rows, in their order."""
+    """The roster of the readable rows, in their order."""
     rows, width = data.select("all"), data.features.shape[1]
     seeds = (f"{feature} {j}".encode() for feature in range(width) for j in range(DIRECTIONS))
     signs = np.where(_hashes(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)

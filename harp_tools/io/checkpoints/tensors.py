@@ -1,6 +1,6 @@
 """Files of tensors, and the checks that every library's weights must pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -25,9 +25,13 @@ def read_tensors(path: Path, *names: str) -> dict[str, Tensor]:
             tensors = load(path.read_bytes())
     except SafetensorError:
         raise HarpError(f"{path} is cut short or damaged. Copy it again, or retrain.") from None
+    _require(path, tensors, names)
+    return tensors
+
+
+def _require(path: Path, tensors: Mapping[str, Tensor], names: Iterable[str]) -> None:
     if missing := [name for name in names if name not in tensors]:
         raise HarpError(f"{path} lacks the tensor {missing[0]}. Is it from another kind of model?")
-    return tensors
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
@@ -36,19 +40,18 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 def weights_digest(dictionary: Dictionary) -> str:
     """A hash of all that decides a dictionary's codes and reconstructions."""
-    found = sha256(str(dictionary.k).encode())
+    digest = sha256(str(dictionary.k).encode())
     for value in vars(dictionary).values():
         if isinstance(value, Tensor):
-            found.update(value.float().numpy(force=True).tobytes())
-    return found.hexdigest()
+            digest.update(value.float().numpy(force=True).tobytes())
+    return digest.hexdigest()
 
 
 def checked_weights(
     path: Path, tensors: Mapping[str, Tensor], axes: Mapping[str, str]
 ) -> dict[str, Tensor]:
     """Exactly the tensors in `axes`, as finite float32. Axis d counts atoms, and m features."""
-    if missing := [name for name in axes if name not in tensors]:
-        raise HarpError(f"{path} lacks the tensor {missing[0]}. Is it from another kind of model?")
+    _require(path, tensors, axes)
     # Old SAELens saved a factor of ones. Any other tensor would change the codes or their use.
     for name in sorted(tensors.keys() - axes.keys()):
         if not (name.endswith("scaling_factor") and (tensors[name] == 1).all()):
@@ -74,6 +77,13 @@ def checked_k(path: Path, k: object, atoms: int) -> int:
 
 def unsupported(path: Path, what: str) -> HarpError:
     return HarpError(f"{path} asks for {what}, which is not supported. {SUPPORTED}")
+
+
+def unread(path: Path) -> HarpError:
+    return HarpError(
+        f"{path} is damaged, or in a format that we do not read. Give a dictionary of ours, "
+        f"SAELens's, sparsify's or dictionary_learning's, or {USE_CODES}"
+    )
 
 
 def misfit(path: Path) -> HarpError:
