@@ -111,7 +111,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
                 raise
     for note in data.notes:
         say(note)
-    if "ontology" in inputs and (unmapped := data.labels(lab.ontology).unmapped):
+    if "ontology" in inputs and (unmapped := lab.labels(data).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
     device = announce_device(device, say)

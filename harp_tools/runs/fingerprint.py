@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -36,23 +36,27 @@ class Fingerprint:
     """`digest` covers the `roots`. A library's code counts by its name and version alone."""
 
     def __init__(self, *roots: object) -> None:
-        # Code that has been met is known by its number, which also ends recursion.
-        self._met: dict[int, tuple[int, object]] = {}
+        # A function, class or module is known by its place in this list.
+        self._met: list[Any] = []
+        self._places: dict[int, int] = {}
         self._containers: set[int] = set()
         # A method may come from its author's installed package, which is then no library.
         functions = [getattr(root, "func", root) for root in roots]
         self._authors = {_package(f) for f in functions if isinstance(f, FunctionType)}
         self._authors -= {*OURS, "torch", "numpy", *sys.stdlib_module_names}
-        self.digest = self._digest(roots)
+        parts = [self._digest(roots)]
+        for code in self._met:  # the list grows as it is walked
+            parts.append(self._digest(_members(code) if self._follows(code) else self._name(code)))
+        self.digest = self._digest(parts)
 
     def _digest(self, value: Any) -> str:
         if type(value) in _PLAIN:
             return repr(value)
         if isinstance(value, FunctionType | type | ModuleType):
-            if id(value) in self._met:
-                return f"code {self._met[id(value)][0]}"
-            self._met[id(value)] = len(self._met), value
-            return self._digest(self._code(value) if self._follows(value) else self._name(value))
+            if id(value) not in self._places:
+                self._places[id(value)] = len(self._met)
+                self._met.append(value)
+            return f"code {self._places[id(value)]}"
         if id(value) in self._containers:
             return "itself"
         self._containers.add(id(value))
@@ -78,49 +82,57 @@ class Fingerprint:
         version = str(getattr(sys.modules.get(_package(code)), "__version__", ""))
         return [_home(code), getattr(code, "__qualname__", ""), version, wrapped]
 
-    def _code(self, code: Any) -> list[Any]:
-        if isinstance(code, FunctionType):
-            return _function(code)
-        members = [item for item in vars(code).items() if _counts(code, *item)]
-        return [getattr(code, "__bases__", None), sorted(members, key=lambda item: item[0])]
+
+def _members(code: Any) -> list[Any]:
+    """What counts of a function, a class, or a user's module."""
+    if isinstance(code, FunctionType):
+        return _function(code)
+    members = [item for item in vars(code).items() if _counts(code, *item)]
+    return [getattr(code, "__bases__", None), sorted(members, key=lambda item: item[0])]
+
+
+class _Compiled(NamedTuple):
+    digest: str
+    variables: list[str]  # globals
+    names: list[str]  # those, and attributes
+    imports: list[tuple[str, tuple[str, ...] | None, int]]  # as `__import__` takes them
+
+
+@cache
+def _compiled(code: CodeType, docstring: str | None = None) -> _Compiled:
+    """What a function's instructions say and name, with those of the functions inside it."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    variables = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    imports = [
+        (step.argval, members.argval, level.argval)
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False)
+        if step.opname == "IMPORT_NAME"
+    ]
+    names, constants = set(code.co_names), list[object]()
+    for value in code.co_consts:
+        if isinstance(value, CodeType):
+            inner = _compiled(value)
+            variables.update(inner.variables)
+            names.update(inner.names)
+            imports += inner.imports
+            value = inner.digest
+        constants.append(None if value == docstring else value)
+    parts = code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, constants
+    return _Compiled(Fingerprint(parts).digest, sorted(variables), sorted(names), imports)
 
 
 def _function(function: FunctionType) -> list[Any]:
     """Its instructions, and the globals, imports, closure and defaults that they can reach."""
-    scope, steps = function.__globals__, _steps(function.__code__)
-    loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    reached = [scope[name] for name in sorted(loaded) if name in scope]
-    held = [*_closure(function), function.__defaults__, function.__kwdefaults__]
-    if _package(function) not in OURS:
-        reached += _imports(steps, scope)
-    elif _package(function) == "harp_tools" and "<locals>" in function.__qualname__:
-        held = _code_among(held)  # the values are the key's explicit inputs
-    names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
-    values = [_narrowed(value, names) for value in [*reached, *held]]
-    return [_instructions(function.__code__, function.__doc__), values, vars(function)]
-
-
-@cache
-def _steps(code: CodeType) -> list[dis.Instruction]:
-    """A function's instructions, then those of the functions inside it."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    inner = [value for value in code.co_consts if isinstance(value, CodeType)]
-    return steps + [step for function in inner for step in _steps(function)]
-
-
-def _instructions(code: CodeType, docstring: str | None = None) -> list[Any]:
-    """Compiled code without its place and its docstring."""
-    constants = [_instructions(c) if isinstance(c, CodeType) else c for c in code.co_consts]
-    constants = [None if value == docstring else value for value in constants]
-    return [code.co_code, code.co_exceptiontable, repr(code.co_names + code.co_varnames), constants]
-
-
-def _imports(steps: list[dis.Instruction], scope: dict[str, Any]) -> Iterator[ModuleType]:
-    """The modules that a user's function imports when it runs, apart from libraries."""
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME" and (level.argval or not _is_library(step.argval)):
+    scope, code = function.__globals__, _compiled(function.__code__, function.__doc__)
+    reached = [scope[name] for name in code.variables if name in scope]
+    for module, members, level in code.imports:
+        if level or not _is_library(module):
             with suppress(ImportError):  # it may be optional
-                yield __import__(step.argval, scope, None, members.argval, level.argval)
+                reached.append(__import__(module, scope, None, members or (), level))
+    held = [*_closure(function), function.__defaults__, function.__kwdefaults__]
+    if _package(function) == "harp_tools" and "<locals>" in function.__qualname__:
+        held = _code_among(held)  # the values are the key's explicit inputs
+    return [code.digest, vars(function), *(_narrowed(v, code.names) for v in [*reached, *held])]
 
 
 def _narrowed(value: Any, names: list[str]) -> Any:

@@ -17,7 +17,7 @@ from harp_core.ontology import Ontology, fold
 from harp_core.sampling import supported
 from harp_core.settings import Settings
 from harp_core.training import Trained, train
-from harp_tools.io.data import Data
+from harp_tools.io.data import Data, Labels
 from harp_tools.runs.cache import digest
 from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.presets import PARAMETERS, Preset
@@ -32,13 +32,12 @@ _BEFORE_TRAINING: dict[str, str] = {}
 
 
 class Materials(Protocol):
-    """The training corpus, the ontology and its embedding, each loaded when it is first read."""
+    """The training corpus, its labels and their embedding, each loaded when it is first read."""
 
     @property
     def data(self) -> Data: ...
 
-    @property
-    def ontology(self) -> Ontology: ...
+    def labels(self, corpus: Data) -> Labels: ...
 
     def prototypes(self, curvature: float, reembed: bool) -> Tensor: ...
 
@@ -62,7 +61,7 @@ class Source:
 
     @cached_property
     def labels(self) -> sparse.csr_array:
-        found = self.corpus.labels(self.materials.ontology)
+        found = self.materials.labels(self.corpus)
         if found.unmapped and not found.matrix[self.rows].nnz:
             raise HarpError(
                 f"No label of {self.corpus.title}, such as {next(iter(found.unmapped))!r}, is in "
@@ -89,7 +88,7 @@ class Source:
 
         Rows with no concept get an atom too: it marks the low end of every other detector's range.
         """
-        labels, plain = self.corpus.labels(self.materials.ontology), self.corpus.labels()
+        labels, plain = self.materials.labels(self.corpus), self.corpus.labels()
         lacking, least = set(map(fold, labels.unmapped)), self.settings.min_support
         own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
         spelt = [*labels.names, *(plain.names[v] for v in own)]

@@ -16,7 +16,7 @@ from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_core.targets import Targets
 from harp_core.training import Trained
-from harp_tools.io.data import Data, check_titles, load_data
+from harp_tools.io.data import Data, Labels, check_titles, load_data
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit, workers
@@ -97,6 +97,7 @@ class Lab:
         self.preset, self._scheduler, self._progress = preset, scheduler, progress
         self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
+        self._labels: dict[Data, Labels] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker reads the files itself, from another working folder."""
@@ -147,6 +148,12 @@ class Lab:
     @cached_property
     def ontology(self) -> Ontology:
         return load_ontology(self.preset.ontology, progress=self._progress)
+
+    def labels(self, corpus: Data) -> Labels:
+        """A corpus's rows × the ontology's concepts, matched once."""
+        if corpus not in self._labels:
+            self._labels[corpus] = corpus.labels(self.ontology)
+        return self._labels[corpus]
 
     @cached_property
     def ontology_key(self) -> str:

@@ -58,7 +58,7 @@ def _family(lab: Lab, train: ScoredRows) -> tuple[str, list[int], list[str]]:
         concepts = {name: lab.ontology.find(name) for name in names}
         missing = [name for name, v in concepts.items() if v is None]
         return "Competition findings", [v for v in concepts.values() if v is not None], missing
-    labels = train.data.labels(lab.ontology)
+    labels = lab.labels(train.data)
     used = labels.matrix.sum(axis=0) > 0
     order = [int(v) for v in np.argsort(-train.labels.sum(axis=0), kind="stable") if used[v]]
     if len(order) <= SMALL:

@@ -30,7 +30,7 @@ class ScoredRows:
         """By default the training corpus's test rows, or all of a corpus never trained on."""
         data = lab.corpus(corpus or lab.preset.data)
         split = split or ("test" if data.folder == lab.data.folder else "all")
-        labels, rows = data.labels(lab.ontology), data.select(split)
+        labels, rows = lab.labels(data), data.select(split)
         rows = rows[labels.known[rows]]
         if not len(rows):
             raise HarpError(f"No {split} row of {data.title} has known concepts. Add some.")
