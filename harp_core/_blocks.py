@@ -48,4 +48,6 @@ def standardisation(features: np.ndarray, rows: np.ndarray, centre: bool) -> tup
     require_finite(math.isfinite(variance))
     if variance <= 1e-12 * offset:
         raise HarpError("All training rows have the same features. Check the encoder's input.")
-    return mean.float() * centre, math.sqrt(variance if centre else variance + offset)
+    if not centre:
+        return torch.zeros(len(mean)), math.sqrt(variance + offset)
+    return mean.float(), math.sqrt(variance)

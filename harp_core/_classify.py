@@ -17,16 +17,16 @@ DENSE = 2**24
 BLOCK, TUNING_ROWS = 2**21, 1000
 
 
-class Readout(NamedTuple):
-    """It keeps its training codes, as those are sparse where its weights are not."""
+class PathClassifier(NamedTuple):
+    """A ridge classifier. It keeps its training codes, which are sparse, and not its weights."""
 
     code: Code
     classes: np.ndarray
     penalty: float
 
     @classmethod
-    def fit(cls, code: Code, classes: np.ndarray) -> "Readout":
-        """With the penalty that leave-one-out chooses."""
+    def fit(cls, code: Code, classes: np.ndarray) -> "PathClassifier":
+        """Fit it, with the penalty that leave-one-out chooses."""
         (codes,), names = _used(code), np.unique(classes)
         if not codes.shape[1]:
             return cls(code, classes, 1.0)
@@ -47,7 +47,7 @@ class Readout(NamedTuple):
 
 
 def _used(*codes: Code) -> list[sparse.csr_array]:
-    """As matrices, over the atoms that the first one uses."""
+    """The codes as matrices, over the atoms that the first one uses."""
     size, atoms = max(code.atoms.max(initial=0) for code in codes) + 1, codes[0].atoms
     return [code.matrix(size)[:, np.unique(atoms[atoms >= 0])] for code in codes]
 

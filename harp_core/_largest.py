@@ -22,16 +22,16 @@ def largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _places(values: np.ndarray, k: int) -> np.ndarray | None:
-    """Their n × k flat places; None where a tie or a NaN leaves them open."""
+    """The n × k flat places of each row's largest; None where a tie or a NaN leaves them open."""
     count, width = values.shape
     # k groups reach the k-th largest maximum, so no value below it is wanted. Few are above it.
     maxima = np.sort(values.reshape(count, GROUP, -1).max(axis=1))
     if np.isnan(maxima[:, -1]).any():
         return None
     places = np.flatnonzero(values >= maxima[:, -k, None])
-    rows, found = places // width, values.ravel()[places]
+    rows, candidates = places // width, values.ravel()[places]
     starts = rows.searchsorted(np.arange(count + 1))
     packed = np.full((count, np.diff(starts).max()), -np.inf, values.dtype)
-    packed[rows, np.arange(len(rows)) - starts[rows]] = found
-    places = places[found >= np.sort(packed)[rows, -k]]
+    packed[rows, np.arange(len(rows)) - starts[rows]] = candidates
+    places = places[candidates >= np.sort(packed)[rows, -k]]
     return places if len(places) == count * k else None

@@ -101,8 +101,8 @@ class LeastSquares:
 
     def code(self) -> Arrays:
         values = torch.linalg.solve_triangular(self._upper, self._gains, upper=True)[..., 0]
-        found = torch.stack(self._chosen, dim=1).numpy(force=True)
-        return found, values.numpy(force=True) / self._flat.norms[found]
+        atoms = torch.stack(self._chosen, dim=1).numpy(force=True)
+        return atoms, values.numpy(force=True) / self._flat.norms[atoms]
 
 
 class Paths:

@@ -79,7 +79,7 @@ class Tree:
 
     @cached_property
     def basis(self) -> Basis:
-        """By Gram-Schmidt down the tree, a level at a time. For the solvers alone.
+        """The atoms orthogonalised by Gram-Schmidt, a level at a time. For the solvers alone.
 
         :meta private:
         """
@@ -91,8 +91,8 @@ class Tree:
                 overlap = np.einsum("nm,nm->n", directions[level], directions[above])[:, None]
                 directions[level] -= overlap * directions[above]
                 mix[level] -= overlap * mix[above]
-            found = np.linalg.norm(directions[level], axis=1)
-            lengths[level] = found * (found > 1e-7 * norms.max())
+            remaining = np.linalg.norm(directions[level], axis=1)
+            lengths[level] = np.where(remaining > 1e-7 * norms.max(), remaining, 0)
             for table in (directions, mix):
                 table[level] /= np.where(lengths[level], lengths[level], np.inf)[:, None]
         cosines = lengths / np.where(norms, norms, 1)
@@ -104,12 +104,12 @@ class Tree:
 
         :meta private:
         """
-        found = []
+        families = []
         for level in self.levels[1:]:
             parents, own = np.unique(self.parent[level], return_inverse=True)
             marks = np.ones(len(own), np.float32), (own, np.arange(len(own)))
-            found.append((level, parents, sparse.csr_array(marks)))
-        return found
+            families.append((level, parents, sparse.csr_array(marks)))
+        return families
 
     @cached_property
     def twins(self) -> np.ndarray:
@@ -198,10 +198,12 @@ def make_tree(ontology: Ontology, means: dict[int, np.ndarray]) -> Tree:
 
     def below(v: int) -> list[tuple[int, bool]]:
         """Each child, and whether it is a leaf."""
-        return [(c, c not in children) for c in sorted(children[v])] + [(v, True)] * (v in means)
+        own_rows = [(v, True)] if v in means else []
+        return [(c, c not in children) for c in sorted(children[v])] + own_rows
 
     nodes = [(-1, *child) for child in below(roots[0] if len(roots) == 1 else -1)]
     for number, (_, v, is_leaf) in enumerate(nodes):  # the list grows as it is walked
-        nodes += [] if is_leaf else [(number, *child) for child in below(v)]
+        if not is_leaf:
+            nodes += [(number, *child) for child in below(v)]
     parent, concepts, leaf = map(np.array, zip(*nodes, strict=True))
     return Tree(parent, synset_embeddings(parent, [means[v] for v in concepts[leaf]]), concepts)

@@ -88,14 +88,16 @@ def inspect(
 
     `reference_val` is the reference probe's AUROC on those validation rows.
     """
-    found = choose_atoms(codes, labels)
-    if found.status != Inspection.status:
-        return found
+    choice = choose_atoms(codes, labels)
+    if choice.status != Inspection.status:
+        return choice
     if np.isnan(reference_val):
-        return replace(found, status="the validation rows lack a class")
+        return replace(choice, status="the validation rows lack a class")
     if reference_val < NEAR_CHANCE:
-        return replace(found, status="the reference is near chance")
-    for count in range(1, len(found.atoms) + 1):
-        if auroc(found.scores(codes_val, count), labels_val) - 0.5 >= LEVEL * (reference_val - 0.5):
-            return replace(found, count=count, status="reached")
-    return replace(found, status=f"not reached with {MOST} atoms")
+        return replace(choice, status="the reference is near chance")
+    for count in range(1, len(choice.atoms) + 1):
+        if auroc(choice.scores(codes_val, count), labels_val) - 0.5 >= LEVEL * (
+            reference_val - 0.5
+        ):
+            return replace(choice, count=count, status="reached")
+    return replace(choice, status=f"not reached with {MOST} atoms")

@@ -93,6 +93,7 @@ def random_sets(
 ) -> Iterator[sparse.csr_array]:
     """The null's (n, V) labels: at each draw, every patient takes another patient's."""
     rng = np.random.default_rng(seed)
+    patients = np.unique(patients, return_inverse=True)[1]  # numbers sort faster than names
     return (labels[permute_patients(patients, rng, views)] for _ in range(draws))
 
 
@@ -208,7 +209,7 @@ def target_errors(points: Tensor, held_out: Targets, training: Targets) -> np.nd
 
 
 def share_explained(own: np.ndarray, constant: np.ndarray) -> np.ndarray:
-    """From sums of `target_errors`; NaN where a constant leaves nothing to explain."""
+    """Target explained, from sums of `target_errors`; NaN where a constant has no error."""
     return 1 - own / np.where(constant > 1e-9, constant, np.nan)
 
 
@@ -242,9 +243,9 @@ def distance_weighted_recall(
     return row_means(rows, closeness.max(axis=1), labels.shape[0])
 
 
-def _closeness(points: Tensor, true: np.ndarray, found: np.ndarray, c: float) -> np.ndarray:
+def _closeness(points: Tensor, true: np.ndarray, retrieved: np.ndarray, c: float) -> np.ndarray:
     used, true = np.unique(true, return_inverse=True)
     blocks = torch.from_numpy(used).split(CHUNK)
     table = torch.cat([(-poincare.pairwise_distance(points[b], points, c)).exp() for b in blocks])
     table[np.arange(len(used)), used] = 1  # exact, where the matrix product rounds
-    return table.numpy()[true[:, None], found]
+    return table.numpy()[true[:, None], retrieved]

@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
 
 def _as_linear(weight: Tensor, bias: Tensor, inputs: int, generator: torch.Generator) -> None:
-    """Draw them anew, as `nn.Linear` does for a layer of this many inputs."""
+    """Draw a weight and a bias anew, as `nn.Linear` does for a layer of this many inputs."""
     for part in (weight, bias):
         nn.init.uniform_(part, -(inputs**-0.5), inputs**-0.5, generator)
 

@@ -87,12 +87,12 @@ class Ontology:
         if label in self.index:
             return self.index[label]
         for table in self._spellings:
-            found = sorted(table.get(fold(label), ()))
-            if len(found) > 1:
-                ids = ", ".join(self.concepts[v].id for v in found)
+            matches = sorted(table.get(fold(label), ()))
+            if len(matches) > 1:
+                ids = ", ".join(self.concepts[v].id for v in matches)
                 raise HarpError(f"{label!r} could mean any of {ids}. Give the id instead.")
-            if found:
-                return found[0]
+            if matches:
+                return matches[0]
         return None
 
     @cached_property

@@ -68,7 +68,7 @@ class Supervision(NamedTuple):
 
 
 def make_supervision(labels: Matrix, known: np.ndarray) -> Supervision:
-    """From (n, C) labels, and the (n,) rows where they are known."""
+    """The supervision of (n, C) labels, given the (n,) rows where they are known."""
     known = booleans(known)
     present, mask = label_matrix(labels, len(known)), torch.from_numpy(known)
     counts = torch.from_numpy(present[known].sum(axis=0))

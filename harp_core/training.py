@@ -39,7 +39,7 @@ class Trained:
     """A dictionary, with what only its training knows."""
 
     dictionary: Dictionary
-    """For raw features."""
+    """The dictionary, which takes raw features."""
     settings: Settings
     """The settings of its training."""
     scale: float

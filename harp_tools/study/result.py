@@ -45,7 +45,7 @@ class Result:
 
     @property
     def dictionary(self) -> Dictionary:
-        """For raw features."""
+        """The dictionary, which takes raw features."""
         return self.trained.dictionary
 
     @property

@@ -18,7 +18,7 @@ def test_sparse_codes_give_scikit_learns_classes(monkeypatch, count, scale, dens
     classes = 3 * rng.integers(count, size=400)
     x = scale * (np.eye(30)[classes] + rng.normal(size=(400, 30))) * (rng.random((400, 30)) < 0.4)
     atoms = np.where(x, np.arange(30), -1)
-    readout = _classify.Readout.fit(Code(atoms[:150], x[:150]), classes[:150])
+    readout = _classify.PathClassifier.fit(Code(atoms[:150], x[:150]), classes[:150])
     found = readout(Code(atoms[150:], x[150:]))
     wanted = RidgeClassifierCV(_classify.PENALTIES).fit(x[:150], classes[:150]).predict(x[150:])
     np.testing.assert_array_equal(found, wanted)

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import NearestCentroid
 
 from harp_core import HarpError
-from harp_core._classify import Readout
+from harp_core._classify import PathClassifier
 from harp_core.hierarchy import class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
 from harp_core.pursuit import Code
@@ -92,9 +92,9 @@ def test_classify_matches_scikit_learn(classes):
     x = np.c_[np.zeros(180), X]
     expected = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(x[:120], classes[:120]).predict(x[120:])
     train, new = (Code(np.indices(part.shape)[1], part) for part in (x[:120], x[120:]))
-    np.testing.assert_array_equal(Readout.fit(train, classes[:120])(new), expected)
+    np.testing.assert_array_equal(PathClassifier.fit(train, classes[:120])(new), expected)
 
 
 def test_empty_codes_give_the_commonest_class():
     empty = Code(np.full((3, 4), -1), np.zeros((3, 4)))
-    assert Readout.fit(empty, np.array([2, 5, 5]))(empty).tolist() == [5, 5, 5]
+    assert PathClassifier.fit(empty, np.array([2, 5, 5]))(empty).tolist() == [5, 5, 5]
