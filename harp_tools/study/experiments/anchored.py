@@ -36,7 +36,7 @@ def _dense(lab: Lab, concepts: Sequence[int], scored: ScoredRows) -> Arrays:
     def build() -> dict[str, Any]:
         train, val = (ScoredRows.of(lab, split=split) for split in SPLITS[:2])
         x, x_val, x_scored = (c.data.features[c.rows] for c in (train, val, scored))
-        probe = probes.logistic(x, train.truth(concepts), x_val, val.truth(concepts))
+        probe = probes.logistic(x, train.truth(concepts), x_val, val.truth(concepts), together=True)
         return {
             "val": probes.auroc(probe(x_val), val.truth(concepts)),
             "scored": scored.macro_auroc(probe(x_scored), concepts),

@@ -39,7 +39,8 @@ def _labels(lab: Lab, concepts: list[int]) -> np.ndarray:
 
 def _dense(lab: Lab, concepts: list[int], seen: np.ndarray, held: np.ndarray) -> dict[str, Any]:
     x, y, tune = lab.data.features, _labels(lab, concepts), lab.data.patients[seen] % 7 == 0
-    probe = probes.logistic(x[seen[~tune]], y[seen[~tune]], x[seen[tune]], y[seen[tune]])
+    train, val = seen[~tune], seen[tune]
+    probe = probes.logistic(x[train], y[train], x[val], y[val], together=True)
     return dict.fromkeys(
         ("one_atom", "five_atoms"), np.nanmean(probes.auroc(probe(x[held]), y[held]))
     )
