@@ -23,7 +23,7 @@
 # | Exact (ours) | The best of all paths, counting only positive steps |
 #
 # A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
-# chosen by cross-validation on the training rows, and every final probe is checked to have converged.
+# chosen by cross-validation on the training rows, and every probe is checked to have converged.
 
 # %% tags=["remove-cell"]
 from typing import Optional

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +17,6 @@ from harp_tools.runs.cache import Entry
 #: On the summed log-loss, for unit-norm rows. The strongest comes first.
 PENALTIES = (0.1, 0.01, 0.001)
 MAX_STEPS = 1000
-#: A fold's fit only ranks the penalties, so its gradient may stay this many times as large.
-ROUGH = 10
 UNCONVERGED = "A logistic probe did not converge. Check the features for extreme values."
 
 
@@ -60,29 +59,41 @@ def _halves(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return fold, ~fold
 
 
+def _best_penalty(loss: Callable[[int, float], float]) -> float:
+    """Weaken the penalty until the held-out `loss(fold, penalty)` rises. Weak ones fit slowly."""
+    best, least = PENALTIES[0], np.inf
+    for penalty in PENALTIES:
+        total = loss(0, penalty) + loss(1, penalty)
+        if total >= least:
+            break
+        best, least = penalty, total
+    return best
+
+
 def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The classes of `new` rows, by a softmax on (n, m) rows with a cross-validated penalty."""
     # At the intercept's scale the solver needs fewer steps. C undoes the factor.
-    m, losses = x.shape[1], np.zeros(len(PENALTIES))
+    m, halves = x.shape[1], _halves(classes)
     x, new = ((rows - x.mean(axis=0)) * m**0.5 for rows in (x, new))
-    model = LogisticRegression(tol=2e-5, max_iter=MAX_STEPS)
+    *folds, final = (LogisticRegression(tol=2e-5, max_iter=MAX_STEPS) for _ in range(3))
 
-    def fit(rows: np.ndarray | slice, penalty: float, warm_start: bool) -> LogisticRegression:
-        model.set_params(C=1 / (penalty * m), warm_start=warm_start).fit(x[rows], classes[rows])
+    def fit(model: LogisticRegression, rows: np.ndarray | slice, penalty: float) -> Any:
+        model.set_params(C=1 / (penalty * m), warm_start=True).fit(x[rows], classes[rows])
         if model.n_iter_.max() >= MAX_STEPS:
             raise HarpError(UNCONVERGED)
         return model
 
-    for held in _halves(classes):
-        for i, penalty in enumerate(PENALTIES if np.ptp(classes[~held]) else ()):
-            chances = fit(~held, penalty, i > 0).predict_log_proba(x[held])
-            losses[i] -= chances[classes[held, None] == model.classes_].sum()
-    return fit(slice(None), PENALTIES[losses.argmin()], False).predict(new)
+    def loss(fold: int, penalty: float) -> float:
+        held = halves[fold]
+        if not np.ptp(classes[~held]):  # one class cannot be fitted
+            return 0.0
+        model = fit(folds[fold], ~held, penalty)
+        return -model.predict_log_proba(x[held])[classes[held, None] == model.classes_].sum()
+
+    return fit(final, slice(None), _best_penalty(loss)).predict(new)
 
 
-def _logits(
-    x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray, tol: float
-) -> np.ndarray:
+def _logits(x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
     """(m + 1, L) logistic weights and intercepts of (n, L) labels, all in one minimisation.
 
     scikit-learn fits labels one by one, which takes several times as long.
@@ -107,11 +118,11 @@ def _logits(
         slope = np.r_[x.T @ error + penalty * w[:-1] - centre * bias, [bias]] * scale
         return loss + penalty / 2 * np.square(w[:-1]).sum(dtype=float), slope.ravel().astype(float)
 
-    options = {"gtol": tol, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
+    options = {"gtol": 0.01, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
     result = optimize.minimize(
         objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
     )
-    if not np.abs(result.jac).max() < 5 * tol:  # float32 can end a line search just short of gtol
+    if not np.abs(result.jac).max() < 0.05:  # float32 can end a line search just short of gtol
         raise HarpError(UNCONVERGED)
     return weights(result.x)
 
@@ -120,17 +131,19 @@ def concept_probes(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndar
     """(m + 1, L) weights and intercepts, with the penalty that cross-validates best in all."""
     mean = x.mean(axis=0)
     axes = np.linalg.eigh((x - mean).T @ (x - mean))[1]  # on which the curvature is near diagonal
-    x, losses, tol = (x - mean) @ axes, np.zeros(len(PENALTIES)), 0.01
+    x, halves = (x - mean) @ axes, _halves(classes)
     start = np.zeros((x.shape[1] + 1, y.shape[1]), np.float32)
     start[-1] = special.logit((y.sum(axis=0) + 0.5) / (len(y) + 1))
-    for held in _halves(classes):
-        fits = [start]
-        for i, penalty in enumerate(PENALTIES):
-            w = _logits(x[~held], y[~held], penalty, fits[-1], ROUGH * tol)
-            fits.append(w)
-            z = x[held] @ w[:-1] + w[-1]
-            losses[i] -= special.log_expit(np.where(y[held], z, -z)).sum()
-    w = _logits(x, y, PENALTIES[losses.argmin()], fits[losses.argmin() + 1], tol)
+    latest, by_penalty = [start, start], {}  # each fit starts from an earlier one
+
+    def loss(fold: int, penalty: float) -> float:
+        held = halves[fold]
+        w = latest[fold] = by_penalty[penalty] = _logits(x[~held], y[~held], penalty, latest[fold])
+        z = x[held] @ w[:-1] + w[-1]
+        return -special.log_expit(np.where(y[held], z, -z)).sum()
+
+    best = _best_penalty(loss)
+    w = _logits(x, y, best, by_penalty[best])
     return np.r_[axes @ w[:-1], [w[-1] - mean @ axes @ w[:-1]]]
 
 
