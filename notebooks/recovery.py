@@ -344,9 +344,9 @@ study.table(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 wrong = study.records("proposition").pivot(index="dataset", columns="method", values="value")
-precision = study.records("solvers").pivot(index="dataset", columns="method", values="value")
-gain = precision[POSITIVE] - precision[f"{BEAM}, B = {widths[-1]}"]
-rest = precision["Exact, positive steps"] - precision[POSITIVE]
+support = study.records("solvers").pivot(index="dataset", columns="method", values="value")
+gain = support[POSITIVE] - support[f"{BEAM}, B = {widths[-1]}"]
+rest = support["Exact, positive steps"] - support[POSITIVE]
 fewer = wrong.index[wrong[BEAM] < wrong["OMP"]]
 signed = wrong.index[wrong[POSITIVE] < wrong["OMP, positive steps"]]
 study.say(f"""
