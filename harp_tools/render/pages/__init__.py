@@ -1,6 +1,5 @@
 """What our self-contained HTML pages share: their frame, their numbers and their pictures."""
 
-import re
 import sys
 from base64 import b64encode
 from io import BytesIO
@@ -27,7 +26,7 @@ def _template(path: Path) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, unplaced=encoder_name)
+    environment.filters["number"] = number
     environment.tests["known"] = known
     return environment.get_template(path.name)
 
@@ -52,11 +51,6 @@ def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
 def unplaced(message: str, path: str | Path) -> str:
     """A page gets passed on, so it does not name its author's folders."""
     return message.replace(str(path), Path(path).name).replace(sys.executable, "python")
-
-
-def encoder_name(encoder: str) -> str:
-    """Without the folders of an encoder that was read from disk."""
-    return re.sub(r"^[/~.].*/", "", encoder)
 
 
 def picture(path: str | Path, side: int) -> Picture:

@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from harp_tools.render import latex
+from harp_tools.render import latex, pages
 from harp_tools.render.columns import COLUMNS
 from harp_tools.study.manifest import ALL
 
@@ -58,9 +58,7 @@ class Cell(NamedTuple):
 
 def number(value: float, metric: str) -> str:
     """A value, rounded as its metric is."""
-    if pd.isna(value):
-        return "undefined"
-    return format(value, COLUMNS[metric].format).replace("-", "−")
+    return pages.number(value, COLUMNS[metric].format)
 
 
 class _Column(NamedTuple):
