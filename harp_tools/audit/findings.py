@@ -62,7 +62,7 @@ def _gathered(concepts: pd.DataFrame, total: str, unit_atoms: bool) -> str:
     # Without decoder norms, the atoms' arbitrary scales would decide the order.
     if not (unit_atoms and len(ratios) > 1 and gathered.any()):
         return line
-    first = ratios["cfs"].where(gathered).idxmin()
+    first = ratios.index[int(ratios["cfs"].where(gathered).argmin())]
     name, margin = concepts["concept"][first], 1 - ratios["cfs"][first]
     level = len(ratios) - 1 - (ratios["cfs_low"] > ratios["cfs_high"][first]).sum()
     doubt = f", but it cannot be told apart from {_counted(level, 'other')}" if level else ""

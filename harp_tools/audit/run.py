@@ -12,7 +12,7 @@ from harp_core.dictionary import Dictionary
 from harp_tools.audit import examples, inputs, page, portraits
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
-from harp_tools.audit.neighbours import locate, ontology_for
+from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
 from harp_tools.audit.result import Audit
 from harp_tools.audit.selection import select_data
@@ -69,26 +69,14 @@ def audit_folder(
     output = Output(out, KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed():
         with inputs.unchanged(loaded, source):
-            training = trace(dictionary, loaded, other=allow_other_encoder, progress=say)
+            past = trace(dictionary, loaded, other=allow_other_encoder, progress=say)
             chosen = select_data(
-                loaded,
-                [training],
-                on=split,
-                by=by,
-                min_support=min_support,
-                probes=probes,
-                seed=seed,
+                loaded, [past], on=split, by=by, min_support=min_support, probes=probes, seed=seed
             )
-            notes = training.notes + inputs.shareable_notes(loaded)
             graph = ontology_for(chosen.names, ontology, say)
-            if (
-                ontology
-                and graph
-                and (absent := len(chosen.names) - len(locate(graph, chosen.names)))
-            ):
-                notes.append(
-                    f"The ontology lacks {absent:,} of the concepts, which have no neighbours."
-                )
+            notes = past.notes + inputs.shareable_notes(loaded)
+            if ontology and (absent := concept_ids(graph, chosen.names).count("")):
+                notes.append(f"Concepts that the ontology lacks: {absent:,}.")
             if loaded.restricted:
                 notes.append("These data are restricted, so there are no examples or portraits.")
             say(f"Auditing {len(chosen.rows):,} rows of {loaded.title}.")
@@ -105,7 +93,7 @@ def audit_folder(
                 features=loaded.features if model else None,
                 decoder=model.decoder.numpy() if model else None,
                 unit_atoms=model is not None,
-                atom_names=training.atom_names,
+                atom_names=past.atom_names,
                 ontology=graph,
                 restricted=loaded.restricted,
                 portraits=drawer,

@@ -94,7 +94,7 @@ def select(
         known=known,
         labels=labels[:, supported[~hidden]],
         names=[str(names[v]) for v in supported[~hidden]],
-        rare_names={names[v] for v in np.flatnonzero(rare)},
+        rare_names={names[v] for v in np.flatnonzero(rare).tolist()},
         patients=patients,
         views=views[rows],
         groups=groups,

@@ -107,7 +107,7 @@ class PathModel:
                 "Reduce them, or give --no-whiten."
             )
 
-        def uncalibrated(features: np.ndarray, classes: np.ndarray, whitened_on: Any) -> Self:
+        def uncalibrated(features: np.ndarray, classes: np.ndarray, whitened_on: Any) -> Any:
             tree = _tree(hierarchy, features, classes, None)
             model = cls(hierarchy=hierarchy, tree=tree, options=options, device=device)
             if not options.whiten:
