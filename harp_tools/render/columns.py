@@ -134,12 +134,6 @@ COLUMNS: dict[str, Column] = {
     "map_strict": Column("Strict MAP", ".3f", "higher", 0.02),
     "norm": Column("Mean norm", ".3f", floor=0.02),
     "depth_correlation": Column("Rank correlation of norm and depth", ".2f", floor=0.05),
-    # Concept sets read from reports
-    "set_size": Column("Concepts in a row", ".2f"),
-    "set_precision": Column("Precision", ".3f", "higher"),
-    "set_recall": Column("Recall", ".3f", "higher"),
-    "set_f1": Column("Micro F1", ".3f", "higher"),
-    "prevalence": Column("Share of rows", ".1%"),
     # Stable figures, which nbval compares as text
     "setting": Column("Value", ",.6g"),
     "source": Column("Concept source", ""),
@@ -158,7 +152,7 @@ COLUMNS: dict[str, Column] = {
 
 _SHARES = (
     "accuracy precision support_recall path_accuracy risk confidence far wrong recall dw dw_own "
-    "post_dw post_sh post_sr set_precision set_recall set_f1 auroc auroc_label best_atom one_atom "
+    "post_dw post_sh post_sr auroc auroc_label best_atom one_atom "
     "five_atoms uncut inspect_auroc reference_auroc probe_auroc best_atom_auroc"
 )
 _GAPS = "dw_change auroc_change auroc_label_change best_atom_change one_atom_change"
@@ -167,7 +161,7 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(_SHARES.split(), (0, 1)),
     **dict.fromkeys(_GAPS.split(), (-1, 1)),
     **dict.fromkeys(("cfs", "cfs_null", "cfs_unit"), (1, inf)),
-    **dict.fromkeys(("fvu", "mse", "reduction", "norm", "set_size"), (0, inf)),
+    **dict.fromkeys(("fvu", "mse", "reduction", "norm"), (0, inf)),
     **dict.fromkeys(("cfs_change", "cfs_excess", "mse_change", "effect"), (-1, inf)),
     "target_explained": (-inf, 1),
 }
