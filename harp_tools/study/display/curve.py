@@ -15,8 +15,8 @@ def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None
     """`values` has a row for each reading, and a column for each method."""
     for method in map(str, values):
         fill = "none" if "shuffled" in method else "full"
-        drawn = plots.style(method) | {"linestyle": "", "fillstyle": fill, "label": method}
-        axes.plot(values[method], range(first, first + len(values)), **drawn)
+        drawn, heights = plots.style(method), range(first, first + len(values))
+        axes.plot(values[method], heights, linestyle="", fillstyle=fill, label=method, **drawn)
     axes.set(xlabel=label, ylim=(first + len(values) - 0.5, -0.5))
     axes.grid(axis="y", color="#eeeeee")
 

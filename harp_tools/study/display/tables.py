@@ -102,9 +102,11 @@ class Table:
     ) -> None:
         self._stubs, self._columns = list(rows.values()), []
         self._ours, labels = ours[ours["metric"].isin(metrics)], []
-        for records, is_paper in ((ours, False), (paper, True)):
-            records = records[records["metric"].isin(metrics)]
-            records = records.assign(row=list(records[list(rows)].itertuples(False, None)))
+        for source, is_paper in ((ours, False), (paper, True)):
+            records: Any = source[source["metric"].isin(metrics)]
+            records = records.assign(
+                row=list(records[list(rows)].itertuples(index=False, name=None))
+            )
             labels += records["row"].tolist()
             for key, part in records.groupby(across, sort=False) if across else [("", records)]:
                 group = str(key) or ("This run" if len(paper) else "")
