@@ -11,11 +11,11 @@ import pandas as pd
 
 from harp_core import HarpError
 from harp_core.ontology import Edge, Ontology
+from harp_tools.ingest.umls import read_umls
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import blaming, user_path
 from harp_tools.io.ontologies import load_graph, root_notes
 from harp_tools.io.ontologies.obo import Graph, format_obo
-from harp_tools.io.ontologies.umls import read_umls
 from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import some, write_table

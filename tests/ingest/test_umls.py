@@ -5,9 +5,10 @@ from umls import CUI, MARKER, RELEASE, name_row, relation_row, write_umls
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge
+from harp_tools.ingest import umls
 from harp_tools.ingest.ontology import build_ontology
-from harp_tools.io.ontologies import load_ontology, umls
-from harp_tools.io.ontologies.umls import read_umls
+from harp_tools.ingest.umls import read_umls
+from harp_tools.io.ontologies import load_ontology
 
 A, B, C, D = list(CUI.values())[:4]
 
