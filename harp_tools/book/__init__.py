@@ -129,8 +129,6 @@ def _local_device(name: str, progress: Progress) -> str:
 def _sources(root: Path, chapters: Sequence[str]) -> dict[str, Path]:
     """The source of each chapter to run, in the book's order."""
     known = chapter_names(root)
-    if not known:
-        raise HarpError(f"{root / '_toc.yml'} lists no chapter. Add a `book/chapters/NAME` entry.")
     for name in chapters:
         if name not in known:
             raise HarpError(f"There is no chapter {name!r}. {suggestion(name, known)}")

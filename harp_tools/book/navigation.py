@@ -46,11 +46,11 @@ def _resolved(app: Sphinx, doctree: nodes.document, page: str) -> None:
 def _link_first_use(app: Sphinx, doctree: nodes.document, page: str, term: str) -> None:
     word = re.compile(rf"(?<![\w-]){re.escape(term)}s?(?![\w@-])", re.I if term.islower() else 0)
     for text in doctree.findall(nodes.Text):
-        if (found := word.search(text)) and _is_prose(text):
+        if (match := word.search(text)) and _is_prose(text):
             anchor = app.env.domaindata["std"]["objects"]["term", term][1]
-            link = make_refnode(app.builder, page, GLOSSARY, anchor, nodes.Text(found[0]))
+            link = make_refnode(app.builder, page, GLOSSARY, anchor, nodes.Text(match[0]))
             link["classes"].append("harp-term")
-            before, after = nodes.Text(text[: found.start()]), nodes.Text(text[found.end() :])
+            before, after = nodes.Text(text[: match.start()]), nodes.Text(text[match.end() :])
             return text.parent.replace(text, [before, link, after])
 
 

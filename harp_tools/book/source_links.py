@@ -113,8 +113,8 @@ def _pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
 
 
 def setup(app: Sphinx) -> None:
-    def resolve(domain: str, found: dict[str, str]) -> str:
-        return _address(app, f"{found['module']}.{found['fullname']}")
+    def resolve(domain: str, info: dict[str, str]) -> str:
+        return _address(app, f"{info['module']}.{info['fullname']}")
 
     app.setup_extension("sphinx.ext.linkcode")
     app.connect("config-inited", lambda app, config: setattr(config, "linkcode_resolve", resolve))

@@ -183,11 +183,11 @@ def _edges(
 
 def _locate(folder: Path) -> Path:
     for pattern in ("", "META/", "*/META/"):
-        found = sorted({path.parent for path in folder.glob(f"{pattern}MR*.RRF*")})
-        if len(found) > 1:
-            raise HarpError(f"{folder} holds several releases. Give one, such as {found[-1]}.")
-        if found:
-            return found[0]
+        releases = sorted({path.parent for path in folder.glob(f"{pattern}MR*.RRF*")})
+        if len(releases) > 1:
+            raise HarpError(f"{folder} holds several releases. Give one, such as {releases[-1]}.")
+        if releases:
+            return releases[0]
     raise HarpError(
         f"{folder} has no MRCONSO.RRF, in itself or under META. Unpack the UMLS download "
         "(its .nlm files are zip archives), and give the folder that holds the RRF files."
@@ -209,11 +209,11 @@ def _pieces(meta: Path, table: str) -> list[Path]:
             return [meta / name]
     stem = f"{table}.RRF.[a-z][a-z]"
     # A piece may have been unpacked beside its archive.
-    found = {p.name.split(".")[2]: p for end in (".gz", "") for p in meta.glob(stem + end)}
-    expected = list(map("".join, product(ascii_lowercase, repeat=2)))[: len(found)]
-    if missing := [letters for letters in expected if letters not in found]:
+    pieces = {p.name.split(".")[2]: p for end in (".gz", "") for p in meta.glob(stem + end)}
+    expected = list(map("".join, product(ascii_lowercase, repeat=2)))[: len(pieces)]
+    if missing := [letters for letters in expected if letters not in pieces]:
         raise HarpError(f"{meta} lacks {table}.RRF.{missing[0]}.gz. Unpack the whole release.")
-    return [found[letters] for letters in expected]
+    return [pieces[letters] for letters in expected]
 
 
 def _rows(meta: Path, table: str, progress: Progress) -> Iterator[list[str]]:

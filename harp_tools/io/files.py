@@ -138,13 +138,13 @@ def recover_folder(path: str | Path) -> None:
                 previous.rename(target)
 
 
-def check_version(found: object, source: str | Path) -> None:
+def check_version(version: object, source: str | Path) -> None:
     """Refuse a format version that this release cannot read."""
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(found)):
-        raise HarpError(f"{source} has the unknown format version {found!r}. Write it again.")
-    if int(str(found)) > FORMAT_VERSION:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", str(version)):
+        raise HarpError(f"{source} has the unknown format version {version!r}. Write it again.")
+    if int(str(version)) > FORMAT_VERSION:
         raise HarpError(
-            f"{source} has format version {found}, newer than the {FORMAT_VERSION} that this "
+            f"{source} has format version {version}, newer than the {FORMAT_VERSION} that this "
             "release reads. Upgrade harp-core."
         )
 

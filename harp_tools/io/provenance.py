@@ -12,7 +12,7 @@ _TEXT = re.compile(
 )
 
 
-class Origin(NamedTuple):
+class EncoderName(NamedTuple):
     """A model, and where it was read. Older folders name the model alone."""
 
     model: str
@@ -29,14 +29,15 @@ class Origin(NamedTuple):
         if self.site is None or (self.model, self.reading) == (DINOV2, _USUAL):
             return self.model
         where = "layer {}, {}, {}".format(*self.reading) if self.pooling else self.site
-        return f"{self.model} ({where}{f', weights {self.weights}' if self.weights else ''})"
+        weights = f", weights {self.weights}" if self.weights else ""
+        return f"{self.model} ({where}{weights})"
 
 
-def parse_encoder(text: str) -> Origin:
-    if not (found := _TEXT.fullmatch(text)):
-        return Origin(text)
-    layer, site = int(found["layer"] or -1), found["site"] or "embedding"
-    return Origin(found["model"], layer, site, found["pooling"], found["weights"])
+def parse_encoder(text: str) -> EncoderName:
+    if not (match := _TEXT.fullmatch(text)):
+        return EncoderName(text)
+    layer, site = int(match["layer"] or -1), match["site"] or "embedding"
+    return EncoderName(match["model"], layer, site, match["pooling"], match["weights"])
 
 
 def portable(encoder: str) -> str:
@@ -52,7 +53,7 @@ def same_encoder(a: str, b: str) -> bool | None:
     """
     if {a.strip(), b.strip()} & {"", "unknown encoder"}:
         return None
-    plain, full = sorted(map(parse_encoder, (a, b)), key=lambda origin: origin.site is not None)
+    plain, full = sorted(map(parse_encoder, (a, b)), key=lambda name: name.site is not None)
     if plain.site and plain.reading != full.reading:
         return False
     if plain.weights and full.weights:

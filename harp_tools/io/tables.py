@@ -145,7 +145,8 @@ def legible(names: pd.Series) -> pd.Series:
 
 def some(items: Sequence[str]) -> str:
     """The first few, for a message."""
-    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")
+    first = ", ".join(items[:10])
+    return f"{first} and {len(items) - 10:,} more" if len(items) > 10 else first
 
 
 def _neutralise(value: object) -> object:
@@ -248,10 +249,10 @@ def _find_header(
 
 def _check_columns(names: list[str], required: Sequence[str], where: str, remedy: str) -> None:
     if missing := [name for name in required if name not in names]:
-        found = ", ".join(name[:40] for name in names[:20])
+        present = ", ".join(name[:40] for name in names[:20])
         raise HarpError(
             f"{where}: the header has no column {' or '.join(map(repr, missing))}; "
-            f"it has: {found}. {remedy}"
+            f"it has: {present}. {remedy}"
         )
     seen: set[str] = set()
     for name in filter(None, names):

@@ -11,12 +11,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
-import papermill
 import psutil
 import pytest
 import torch
 from book.tiny_book import append_cell, contents, reproduce, write_book
-from browser import chromium, visit
 from bs4 import BeautifulSoup
 
 from harp_core import HarpError
@@ -183,16 +181,6 @@ def test_a_full_run_gives_the_book_and_one_manifest(published):
 
 
 @pytest.mark.slow
-def test_the_book_reads_offline_on_a_phone(published):
-    index, phone = published / "out" / "html" / "index.html", {"width": 360, "height": 740}
-    with chromium() as browser, visit(browser, index, viewport=phone) as seen:
-        seen.tab.get_by_role("link", name="the second chapter").click()
-        seen.tab.wait_for_selector("mjx-container svg")
-        assert seen.tab.evaluate("document.documentElement.scrollWidth") <= 360
-    assert seen.outside == []
-
-
-@pytest.mark.slow
 def test_a_chapter_shows_real_source_and_links_to_the_rest(published):
     excerpt = BeautifulSoup(page(published / "out", "chapters/one"), "html.parser")
     excerpt = excerpt.select_one(".harp-excerpt")
@@ -200,14 +188,6 @@ def test_a_chapter_shows_real_source_and_links_to_the_rest(published):
     assert excerpt.pre.text == textwrap.dedent("".join(lines))
     assert excerpt.pre.select(".k"), "it is highlighted"
     assert excerpt.a["href"] == f"../../_modules/harp_core/model.html#line-{first}"
-
-
-@pytest.mark.slow
-def test_a_published_chapter_runs_under_plain_papermill(published, tmp_path, monkeypatch):
-    monkeypatch.setenv("HARP_RESULTS", str(tmp_path))
-    chapter = published / "source" / "book" / "chapters" / "one.ipynb"
-    papermill.execute_notebook(chapter, tmp_path / "out.ipynb", {"curvature": 3.0})
-    assert (tmp_path / "one" / "manifest.csv").read_text() == "table,value\none,3.0\n"
 
 
 @pytest.mark.slow

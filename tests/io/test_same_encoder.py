@@ -3,7 +3,7 @@
 import pytest
 
 from harp_tools.io.data import Data
-from harp_tools.io.provenance import DINOV2, Origin, parse_encoder, same_encoder
+from harp_tools.io.provenance import DINOV2, EncoderName, parse_encoder, same_encoder
 
 SIGLIP = "google/siglip-base-patch16-224"
 
@@ -39,9 +39,9 @@ def test_same_encoder(a, b, same):
 @pytest.mark.parametrize(
     "origin",
     [
-        Origin("a model (ours)"),
-        Origin(SIGLIP, site="embedding"),
-        Origin("my models (old)", 3, "mlp", "cls+mean", "1a"),
+        EncoderName("a model (ours)"),
+        EncoderName(SIGLIP, site="embedding"),
+        EncoderName("my models (old)", 3, "mlp", "cls+mean", "1a"),
     ],
 )
 def test_the_text_reads_back(origin):
@@ -49,4 +49,4 @@ def test_the_text_reads_back(origin):
 
 
 def test_dinov2_keeps_its_released_text():
-    assert str(Origin(DINOV2, -1, "norm", "cls+mean")) == "facebook/dinov2-small"
+    assert str(EncoderName(DINOV2, -1, "norm", "cls+mean")) == "facebook/dinov2-small"

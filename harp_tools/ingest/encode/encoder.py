@@ -16,7 +16,7 @@ from harp_core._devices import choose_device
 from harp_tools.ingest.encode.models import NAMES, Tower, load_tower
 from harp_tools.io.images import SCALING, UNWINDOWED
 from harp_tools.io.messages import check_choice
-from harp_tools.io.provenance import Origin, parse_encoder
+from harp_tools.io.provenance import EncoderName, parse_encoder
 
 #: A block's output after the model's final norm; that output as it is; its MLP's activation;
 #: a vision–language model's own image embedding, which has no layer or pooling to choose.
@@ -71,7 +71,7 @@ class Encoder:
     def settings(self) -> dict[str, Any]:
         """All that decides the features, for `features.json`."""
         local = Path(self.name.removeprefix("timm:")).is_dir()
-        origin = Origin(
+        origin = EncoderName(
             self.name, self.layer, self.site, self.pooling, self.weights if local else None
         )
         scaling = SCALING if self.windowed else UNWINDOWED

@@ -104,6 +104,9 @@ def _respellings(names: dict[str, str], edges: list[Edge]) -> tuple[dict[str, st
         else:
             merged.append(" / ".join(group))
             same |= dict.fromkeys(group[1:], group[0])
-    kinds = {"Spellings taken as one concept": merged}
-    kinds["Spelt alike, but kept apart as their places or names differ"] = apart
-    return same, [f"{what}: {some(found)}" for what, found in kinds.items() if found]
+    notes = []
+    if merged:
+        notes.append(f"Spellings taken as one concept: {some(merged)}")
+    if apart:
+        notes.append(f"Spelt alike, but kept apart as their places or names differ: {some(apart)}")
+    return same, notes

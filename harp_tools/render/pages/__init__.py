@@ -1,6 +1,5 @@
 """What our self-contained HTML pages share: their frame, their numbers and their pictures."""
 
-import sys
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
@@ -50,7 +49,7 @@ def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
 
 def unplaced(message: str, path: str | Path) -> str:
     """A page gets passed on, so it does not name its author's folders."""
-    return message.replace(str(path), Path(path).name).replace(sys.executable, "python")
+    return message.replace(str(path), Path(path).name)
 
 
 def picture(path: str | Path, side: int) -> Picture:
