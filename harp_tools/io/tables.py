@@ -174,6 +174,8 @@ def _load(path: str | Path) -> bytes:
 
 
 def _as_utf8(content: bytes, path: str | Path) -> bytes:
+    if not content:  # UnicodeDammit would log that it cannot decode it
+        return content
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if content.startswith(_BINARY) or "\0" in text:
         raise HarpError(f"{path} is a spreadsheet, or holds binary data. Save it as CSV (UTF-8).")
