@@ -1,6 +1,5 @@
 """Scores of one run on some rows, cached. A leading axis of 1 + G holds jackknife replicates."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -71,16 +70,6 @@ def fragmentation(lab: Lab, run: Run, scored: ScoredRows, min_support: int | Non
 def macro(per_concept: np.ndarray) -> np.ndarray:
     """The mean over the last axis, among the concepts whose CFS is defined."""
     return np.ma.masked_invalid(per_concept).mean(axis=-1, keepdims=True).filled(np.nan)[..., 0]
-
-
-def best_atom(codes: Sequence[Any], train: ScoredRows, test: ScoredRows, least: int) -> np.ndarray:
-    """(1 + G,) mean test AUROC of each supported concept's best atom on the training rows.
-
-    `codes` holds the training rows' first, and the test rows' last.
-    """
-    concepts = test.supported(least)
-    activations = metrics.best_atom(codes[0], train.labels[:, concepts], codes[-1])
-    return test.macro_auroc(activations, concepts.tolist())
 
 
 def at_size(lab: Lab, run: Run, scored: ScoredRows, size: int) -> Arrays:

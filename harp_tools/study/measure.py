@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from harp_core import HarpError, stats
+from harp_core.metrics import best_atom
 from harp_core.probes import mean_auroc
 from harp_tools.render.columns import COLUMNS, Column
 from harp_tools.runs import scores
@@ -114,12 +115,13 @@ def _auroc(run: Run, scope: Scope) -> Figures:
 
 
 def _best_atom(run: Run, scope: Scope) -> Figures:
+    """The mean test AUROC of each supported concept's best atom on the training rows."""
     _held_out("best_atom", scope)
     lab, dictionary = run.lab, run.load().dictionary
     train, test = (ScoredRows.of(lab, scope.corpus, split) for split in ("train", "test"))
-    codes, least = [train.codes(dictionary), test.codes(dictionary)], lab.preset.min_support
-    best = scores.best_atom(codes, train, test, scope.min_support or least)
-    return Figures({"best_atom": best}, test.where)
+    concepts = test.supported(scope.min_support or lab.preset.min_support).tolist()
+    activations = best_atom(train.codes(dictionary), train.truth(concepts), test.codes(dictionary))
+    return Figures({"best_atom": test.macro_auroc(activations, concepts)}, test.where)
 
 
 def _difference(name: str, ours: Figures, theirs: Figures) -> dict[str, Any]:
