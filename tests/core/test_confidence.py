@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-import scipy.stats
+import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.covariance import LedoitWolf
@@ -50,8 +50,8 @@ def test_the_level_is_the_lowest_whose_upper_bound_keeps_the_risk(count, risk, s
     wrong = np.where(rng.random(count) < share, rng.random(count).round(2), -1)
 
     def keeps(level):
-        test = scipy.stats.binomtest(int((wrong > level).sum()), count, alternative="less")
-        return test.proportion_ci(0.95).high <= risk
+        errors = (wrong > level).sum()  # Clopper and Pearson's bound is a quantile of a beta
+        return errors < count and scipy.special.betaincinv(errors + 1, count - errors, 0.95) <= risk
 
     wanted = min(filter(keeps, np.unique(wrong)), default=1)
     assert confidence.risk_level(wrong, risk) == wanted

@@ -95,7 +95,7 @@ def test_plain_papermill_stops_at_a_typo(tmp_path, monkeypatch):
 def test_plain_papermill_converts_its_parameters(tmp_path, monkeypatch):
     (tmp_path / "a=b.yml").write_text("lambda_s: 1e-3\n")
     words = ["-p", "preset", "a=b.yml", "-p", "centre", "false", "-p", "curvature", "2"]
-    done = papermill(tmp_path, monkeypatch, *words, "-y", "lr: 2e-3")
+    done = papermill(tmp_path, monkeypatch, *words, "-y", "{lr: 2e-3, embedding_epochs: 2}")
     assert done.returncode == 0, done.stderr
     saved = json.loads((tmp_path / "harp-results" / "geometry" / "settings.json").read_text())
     wanted = {"lambda_s": 0.001, "centre": False, "curvature": 2.0, "lr": 0.002}
