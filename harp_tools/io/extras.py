@@ -13,6 +13,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise HarpError(
             f"This needs {module} ({error}), from the {extra} extra. Install it with "
-            f"`pip install '.[{extra}]'` in a clone, or else with "
-            f"`pip install 'harp-core[{extra}] @ git+URL'` and the repository's URL."
+            f"pip install '.[{extra}]' in a clone, or else with "
+            f"pip install 'harp-core[{extra}] @ git+URL', giving the repository's URL."
         ) from None
