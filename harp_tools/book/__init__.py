@@ -26,7 +26,7 @@ __all__ = ["reproduce"]
 
 _DEFAULT_PRESET = "open"
 #: The longest chapters start first, so that none is left running alone at the end.
-FIRST = ("readings", "siglip", "positive", "tradeoff", "anchored", "controls", "classifier")
+FIRST = ("siglip", "tradeoff", "anchored", "controls", "positive", "classifier", "collapse")
 #: These read what the others compute, and would only wait on their locks.
 LAST = ("claims",)
 
