@@ -13,7 +13,7 @@ COMMANDS = [reproduce.reproduce, train.train, audit.audit, audit.compare, export
 COMMANDS += [explain.explain, ingest.ontology, ingest.prepare, ingest.concepts, ingest.encode]
 
 
-@click.group(commands=COMMANDS)
+@click.group(commands=COMMANDS, context_settings={"show_default": True})
 @click.version_option(__version__, prog_name="harp-core")
 def harp() -> None:
     """Sparse dictionaries, Poincaré alignment and hierarchical pursuit, with their book."""

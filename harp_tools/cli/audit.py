@@ -10,7 +10,7 @@ from harp_tools.cli.common import PATH, overwrite_option, progress
 
 
 def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
-    """Click would keep the last value, and audit half of what was asked for."""
+    """Refuse a repeated option. Click would keep its last value, and drop the others."""
     if len(values) > 1:
         raise HarpError(
             f"{option.opts[0]} is given {len(values)} times, but takes one value. "
@@ -25,25 +25,14 @@ single = partial(click.option, multiple=True, callback=_once)
 OPTIONS = (
     single("--out", type=PATH, required=True, metavar="DIR", help="Where index.html goes."),
     click.option(
-        "--min-support",
-        type=click.IntRange(min=1),
-        default=50,
-        show_default=True,
-        metavar="N",
-        help="The fewest scored rows that a concept needs.",
+        "--min-support", default=50, metavar="N", help="The fewest scored rows of a concept."
     ),
     single("--split", metavar="NAME|all", help="The rows to score. Default: held-out ones."),
     single("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes."),
     single("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits."),
-    click.option(
-        "--probes/--no-probes", default=True, help="Fit probes (the default), or save time."
-    ),
+    click.option("--probes/--no-probes", default=True, help="Fit probes, or save time."),
     click.option("--unit-atoms", is_flag=True, help="Insist on unit-norm atoms: refuse --codes."),
-    click.option(
-        "--allow-other-encoder",
-        is_flag=True,
-        help="Go on though another encoder made the features.",
-    ),
+    click.option("--allow-other-encoder", is_flag=True, help="Accept another encoder's features."),
     click.option("--seed", type=int, default=0, metavar="N", help="For nulls and drawn splits."),
     overwrite_option,
 )

@@ -23,10 +23,7 @@ def choice(*names: str) -> click.ParamType:
 
 
 device_option = click.option(
-    "--device",
-    type=choice("auto", "cpu", "cuda"),
-    default="auto",
-    help="Default: auto, a GPU where there is one.",
+    "--device", type=choice("auto", "cpu", "cuda"), default="auto", help="auto prefers a GPU."
 )
 precision_option = click.option(
     "--precision",

@@ -21,29 +21,18 @@ FITTING = ("hierarchy", "solver", "beam_width", "sparsity", "positive", "whiten"
     metavar="FILE",
     help="A CSV with child, parent, or with a column for each rank. Default: DATA's hierarchy.csv.",
 )
-@click.option(
-    "--whiten/--no-whiten",
-    default=True,
-    help="Even out the spread within classes first (the default), or do not.",
-)
+@click.option("--whiten/--no-whiten", default=True, help="Even out the spread within classes.")
 @click.option(
     "--risk", type=float, metavar="R", help="Cut the paths, so that at most R hold a wrong node."
 )
 @click.option(
     "--split", type=choice("train", "val", "test", "all"), help="Rows to explain. Default: test."
 )
-@click.option(
-    "--solver",
-    type=choice("omp", "beam", "exact"),
-    default="exact",
-    show_default=True,
-)
-@click.option("--beam-width", type=int, default=16, show_default=True, metavar="B")
+@click.option("--solver", type=choice("omp", "beam", "exact"), default="exact")
+@click.option("--beam-width", type=int, default=16, metavar="B")
 @click.option("--sparsity", type=int, metavar="N", help="The most atoms. Default: the depth.")
 @click.option(
-    "--positive/--least-residual",
-    default=True,
-    help="What the exact solver counts: positive steps (the default), or all.",
+    "--positive/--least-residual", default=True, help="Which steps the exact solver counts."
 )
 @click.option("--seed", type=int, default=0, metavar="N", help="Draws splits and folds.")
 @click.option("--encoder", metavar="NAME_OR_DIR", help="Where the model's encoder is, if it moved.")

@@ -9,16 +9,10 @@ from harp_tools.cli.common import PATH, choice, overwrite_option
 
 @click.command()
 @click.argument("dictionary", type=PATH)
-@click.option(
-    "--to",
-    type=choice("sparsify"),
-    required=True,
-    expose_value=False,
-    help="The library that will load it.",
-)
+@click.option("--to", type=choice("sparsify"), required=True, help="The library that will load it.")
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
 @overwrite_option
-def export(dictionary: Path, out: Path, overwrite: bool) -> None:
+def export(dictionary: Path, to: str, out: Path, overwrite: bool) -> None:
     """Write the folder DICTIONARY for another library. SAELens loads ours as it is."""
     from harp_tools.io.checkpoints import export_sparsify, load_dictionary
 

@@ -1,5 +1,6 @@
 """From downloads to a DATA folder: `harp ontology`, `prepare`, `concepts` and `encode`."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -7,14 +8,11 @@ import click
 from harp_tools.cli import common
 from harp_tools.cli.common import PATH, choice, progress
 
-ontology_option = click.option(
-    "--ontology", default="chest", metavar="FILE", help="Default: the bundled chest ontology."
-)
+ontology_option = click.option("--ontology", default="chest", metavar="FILE|chest")
 matcher_option = click.option(
     "--matcher",
     type=choice("patterns", "quickumls"),
     default="patterns",
-    show_default=True,
     help="What finds concepts in reports: the ontology's names and synonyms, or QuickUMLS.",
 )
 index_option = click.option("--index", type=PATH, metavar="DIR", help="The index for QuickUMLS.")
@@ -22,6 +20,9 @@ index_option = click.option("--index", type=PATH, metavar="DIR", help="The index
 
 def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
     return " ".join(given).replace(",", " ").split() or None
+
+
+names_option = partial(click.option, multiple=True, callback=_names)
 
 
 @click.command()
@@ -33,17 +34,11 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option(
     "--min-support", type=int, metavar="N", help="Training rows that a concept needs. Default: 50."
 )
-@click.option(
-    "--sources",
-    multiple=True,
-    callback=_names,
-    metavar="SAB,...",
-    help="UMLS vocabularies, or all. Default: SNOMEDCT_US,MSH,FMA.",
+@names_option(
+    "--sources", metavar="SAB,...", help="UMLS vocabularies, or all. Default: SNOMEDCT_US,MSH,FMA."
 )
-@click.option(
+@names_option(
     "--semantic-types",
-    multiple=True,
-    callback=_names,
     metavar="TUI,...",
     help="UMLS types such as T047, or all. Default: findings, diseases, anatomy and devices.",
 )
@@ -72,7 +67,6 @@ def ontology(**options: Any) -> None:
     "--uncertain",
     type=choice("absent", "present", "drop"),
     default="absent",
-    show_default=True,
     help="What an uncertain finding counts as; drop excludes its images.",
 )
 @click.option(
@@ -125,14 +119,9 @@ def prepare(**options: Any) -> None:
     "--uncertain",
     type=choice("absent", "present"),
     default="absent",
-    show_default=True,
     help="How 'possible pneumonia' counts.",
 )
-@click.option(
-    "--negation/--no-negation",
-    default=True,
-    help="Leave out what a report denies (the default), or count it.",
-)
+@click.option("--negation/--no-negation", default=True, help="Leave out what a report denies.")
 @matcher_option
 @index_option
 @common.overwrite_option
@@ -149,13 +138,10 @@ def concepts(**options: Any) -> None:
 @click.option(
     "--encoder",
     default="dinov2",
-    show_default=True,
     metavar="NAME",
     help="dinov2, siglip, clip, biomedclip, a Hugging Face name, a local folder, or timm:NAME.",
 )
-@click.option(
-    "--layer", type=int, default=-1, metavar="N", help="The block, from 0. Default: the last."
-)
+@click.option("--layer", default=-1, metavar="N", help="The block, from 0; -1 is the last.")
 @click.option(
     "--site",
     type=choice("norm", "block", "mlp", "embedding"),
@@ -170,10 +156,7 @@ def concepts(**options: Any) -> None:
     "Default: mean at mlp or without a class token, else both.",
 )
 @click.option(
-    "--batch-size",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Default: 32 on a GPU, 2 for each thread on a CPU.",
+    "--batch-size", type=int, metavar="N", help="Default: 32 on a GPU, 2 for each thread on a CPU."
 )
 @common.device_option
 @common.precision_option

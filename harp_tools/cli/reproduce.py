@@ -12,7 +12,7 @@ from harp_tools.cli.common import PATH, Pairs, parameters, progress
 @click.argument("chapters", nargs=-1, metavar="[CHAPTER]...")
 @common.preset_option
 @common.pairs_option
-@click.option("--out", type=PATH, default="_build", metavar="DIR", help="Default: _build.")
+@click.option("--out", type=PATH, default="_build", metavar="DIR", help="Where the book goes.")
 @common.overwrite_option
 @click.option("--update", is_flag=True, help="Also refresh the committed chapters.")
 @click.option("--published", is_flag=True, help="Build the committed book, and run no chapter.")
