@@ -1,7 +1,6 @@
 """An audit's steps, from checked codes and chosen rows to the result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,26 +27,22 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
     rates = firing / len(selection.rows)
     warnings = findings.cfs_cautions(concepts, mass, rates)
     if not about.unit_atoms:  # bare codes have no scale that could be trusted
-        codes = replace(codes, weights=codes[selection.known].levelled().weights)
+        codes = codes.levelled(selection.known)
         mass = codes[selection.rows].mass(labels)
     heaviest = fragmentation.dominant(mass, DOMINANT)
     probed, chosen = probing.probe(codes, selection, about.features, heaviest, progress)
     concepts = concepts.join(probed)
 
     dominant, selective = _pairs(heaviest, names), _pairs(chosen, names)
-    v = dominant["v"].to_numpy()
-    dominant["share"] = (
-        mass[v, dominant["atom"].to_numpy()] / mass.sum(axis=1)[v] if len(v) else 0.0
-    )
+    v, j = dominant["v"].to_numpy(), dominant["atom"].to_numpy()
+    dominant["share"] = mass[v, j] / mass.sum(axis=1)[v] if len(v) else 0.0
     selective["counted"] = concepts["atoms_to_inspect"].notna().to_numpy()[selective["v"]]
     # The dominant atoms are picked on the scored rows, and the selective ones on the other splits.
     tries = max((firing > 0).sum() / DOMINANT, 1)
     confirmed = findings.confirmed(concepts).to_numpy()[selective["v"]]
-    named = [
-        selective.assign(tries=1 if selection.split == "test" else tries, counted=confirmed),
-        dominant.assign(tries=tries, counted=False),
-    ]
-    tables = atoms.describe(z, firing, pd.concat(named), selection, about, progress)
+    inspected = selective.assign(tries=1 if selection.split == "test" else tries, counted=confirmed)
+    named = pd.concat([inspected, dominant.assign(tries=tries, counted=False)])
+    tables = atoms.describe(z, firing, named, selection, about, progress)
 
     rivals = tables["confounders"].drop_duplicates(["concept", "column"])
     follows = rivals.groupby("concept")["column"].agg("|".join)
@@ -57,9 +52,7 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
     portraits = {}
     if about.portraits and about.decoder is not None:
         typical = tables["profiles"].set_index("atom")["typical"]
-        portraits = about.portraits.of_atoms(
-            typical[pd.concat(named)["atom"].unique()], about.decoder
-        )
+        portraits = about.portraits.of_atoms(typical[named["atom"].unique()], about.decoder)
     return Audit(
         title=about.title,
         concepts=concepts,
@@ -83,7 +76,7 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
             if about.unit_atoms
             else "activations as given, since there are no decoder norms",
         },
-        warnings=[*selection.warnings, *about.notes, *warnings],
+        warnings=selection.warnings + warnings,
         portraits=portraits,
         **tables,
     )

@@ -13,7 +13,7 @@ from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import Audit
-from harp_tools.audit.selection import select
+from harp_tools.audit.selection import Selection
 from harp_tools.io.progress import Progress, silent
 
 Column = Sequence[object] | np.ndarray
@@ -64,9 +64,7 @@ def audit(
     count = marks.shape[0]
 
     def column(values: Column | None, name: str, default: object = "") -> np.ndarray:
-        array = (
-            np.broadcast_to(np.asarray(default), count) if values is None else np.asarray(values)
-        )
+        array = np.full(count, default) if values is None else np.asarray(values)
         if array.shape != (count,):
             raise HarpError(
                 f"`{name}` has shape {array.shape} but the labels have {count:,} rows. "
@@ -83,7 +81,7 @@ def audit(
         if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != np.shape(codes)[1:]:
             raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
         norms = np.linalg.norm(decoder, axis=1) if norms is None else norms
-    selection = select(
+    selection = Selection(
         marks,
         names,
         patients=people,
@@ -91,7 +89,7 @@ def audit(
         trained=column(trained, "trained", False).astype(bool),
         views=column(views, "views").astype(str),
         split=None if split is None else column(split, "split"),
-        groups=None if groups is None else column(groups, "groups"),
+        groups=column(groups, "groups"),
         on=on,
         min_support=min_support,
         probes=probes,

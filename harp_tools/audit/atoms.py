@@ -1,7 +1,7 @@
 """What is known of each atom that a finding names."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +51,6 @@ class Background:
     portraits: Portraits | None = None
     fvu: float | None = None
     encoder: str | None = None
-    notes: Sequence[str] = ()
 
 
 def describe(
@@ -76,20 +75,20 @@ def describe(
     cost = (firing[atoms] + len(numbers)).cumsum()
     parts, pieces = np.split(atoms, np.flatnonzero(np.diff(cost // ENTRIES)) + 1), defaultdict(list)
     for part in metered(parts, progress, "Atoms described"):
-        ranked = Ranked(codes.columns(part))
-        detected = _detections(ranked, part, named, marks, patients)
+        ranked = Ranked(codes.columns(part), patients)
+        detected = _detections(ranked, part, named, marks)
         clearest = detected.drop_duplicates("j").set_index("j")["v"].sort_index()
         # An anchored atom's examples are held against the concept that it is named after.
         own_titles = [titles.get(atom, "") for atom in part.tolist()]
         main = np.fromiter(map(numbers.get, own_titles, clearest), np.int64)
-        followed = confounders.tracks(ranked, values, patients)
+        followed = confounders.tracks(ranked, values)
         detects = detected["named"] & (detected["low"] > 0.5) & ~detected["v"].isin(recognised)
         telling = detected[detected.pop("counted") | detects]
         for name, table in {
-            "profiles": _profiles(ranked, own_titles, patients),
+            "profiles": _profiles(ranked, own_titles),
             "detections": detected,
             "tracks": followed.drop(columns="level"),
-            "confounders": confounders.rivals(ranked, telling, followed, marks, values, patients),
+            "confounders": confounders.rivals(ranked, telling, followed, marks, values),
             "samples": _samples(ranked, main, marks, about.pictured[rows]),
         }.items():
             pieces[name].append(table.assign(j=part[table["j"].to_numpy(int)]))
@@ -105,34 +104,26 @@ def describe(
     return tables | {"nearest": _nearest(codes, atoms, firing, about.decoder)}
 
 
-def _profiles(ranked: Ranked, titles: list[str], patients: np.ndarray) -> pd.DataFrame:
-    """An atom's typical activation is given only if enough patients go into it."""
-    shared = count(ranked.columns > 0, patients) >= LEAST
+def _profiles(ranked: Ranked, titles: list[str]) -> pd.DataFrame:
+    """Each atom's firing rate and, if enough patients fire it, its mean activation then."""
+    shared = count(ranked.columns > 0, ranked.patients) >= LEAST
     typical = ranked.columns.sum(axis=0) / np.where(shared, ranked.sizes, np.nan)
-    fires = ranked.sizes / ranked.count
-    return pd.DataFrame(
-        {"j": range(len(fires)), "name": titles, "fires": fires, "typical": typical}
-    )
+    table = pd.DataFrame({"name": titles, "fires": ranked.sizes / ranked.count, "typical": typical})
+    return table.reset_index(names="j")
 
 
 def _detections(
-    ranked: Ranked,
-    atoms: np.ndarray,
-    named: pd.DataFrame,
-    marks: sparse.csc_array,
-    patients: np.ndarray,
+    ranked: Ranked, atoms: np.ndarray, named: pd.DataFrame, marks: sparse.csc_array
 ) -> pd.DataFrame:
     """The concepts that name each atom, the clearest first; then others that it detects."""
     own = named[named["atom"].isin(atoms)]
     asked = own[["v", "tries", "counted"]].assign(j=atoms.searchsorted(own["atom"]), named=True)
     aurocs = metrics.atom_aurocs(ranked.columns, marks > 0).T
     j, v, _ = largest(sparse.csr_array(np.where(aurocs > 0.5, aurocs, 0)), OTHERS + 1)
-    others = pd.DataFrame(
-        {"j": j, "v": v, "named": False, "counted": False, "tries": marks.shape[1]}
-    )
+    others = pd.DataFrame({"j": j, "v": v}).assign(named=False, counted=False, tries=marks.shape[1])
     pairs = pd.concat([asked[others.columns], others]).drop_duplicates(["j", "v"])
     j, v, tries = pairs["j"].to_numpy(), pairs["v"].to_numpy(), pairs.pop("tries").to_numpy(float)
-    pairs[SCORES] = ranked.aurocs(j, v, marks, patients, tries).T
+    pairs[SCORES] = ranked.aurocs(j, v, marks, tries).T
     pairs = pairs[pairs["named"] | (pairs["low"] > 0.5)]
     return pairs.sort_values(["j", "named", "auroc"], ascending=[True, False, False])
 
@@ -148,13 +139,8 @@ def _firing_samples(ranked: Ranked, pictured: np.ndarray) -> pd.DataFrame:
     at[nearest >= first] = shown[nearest[nearest >= first]]
     j, which = np.nonzero(at >= starts)
     at = at[j, which]
-    samples = {
-        "j": j,
-        "kind": kinds[which],
-        "row": ranked.rows[at],
-        "activation": ranked.values[at],
-    }
-    return pd.DataFrame(samples).drop_duplicates(["j", "row"])
+    samples = pd.DataFrame({"j": j, "kind": kinds[which], "row": ranked.rows[at]})
+    return samples.assign(activation=ranked.values[at]).drop_duplicates(["j", "row"])
 
 
 def _samples(

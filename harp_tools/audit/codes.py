@@ -31,11 +31,11 @@ class Codes:
         """The activations as they were given."""
         return replace(self, weights=np.ones(len(self.weights)))
 
-    def levelled(self) -> "Codes":
+    def levelled(self, rows: np.ndarray) -> "Codes":
         """Each atom divided by its mean where it fires on these rows, so that none has a scale."""
-        every = sparse.csr_array(np.ones((len(self.rows), 1)))
-        total = self.raw().mass(every).toarray()[0]
-        return replace(self, weights=self.raw().firing() / np.where(total, total, np.inf))
+        raw = self[rows].raw()
+        total = raw.mass(sparse.csr_array(np.ones((len(raw.rows), 1)))).toarray()[0]
+        return replace(self, weights=raw.firing() / np.where(total, total, np.inf))
 
     def blocks(self) -> Iterator[tuple[slice, Matrix]]:
         """The rows in order, without the weights."""

@@ -76,11 +76,11 @@ def closeness(auroc: np.ndarray, fires: np.ndarray, prevalence: np.ndarray) -> n
     return abs(2 * auroc - 1) / (fires / prevalence).clip(1e-12, 1)
 
 
-def tracks(ranked: Ranked, values: Values, patients: np.ndarray) -> pd.DataFrame:
+def tracks(ranked: Ranked, values: Values) -> pd.DataFrame:
     """For each atom `j` and column, the value that it most surely follows, in either direction."""
     count = max(len(values.table), 1)
     j, level = np.divmod(np.arange(len(ranked.sizes) * len(values.table)), count)
-    auroc, low, high, within, without = ranked.aurocs(j, level, values.marks, patients, count)
+    auroc, low, high, within, without = ranked.aurocs(j, level, values.marks, count)
     own, against = values.table.iloc[level], auroc < 0.5
     prevalence = own["prevalence"].to_numpy()
     fires = prevalence * within + (1 - prevalence) * without
@@ -108,7 +108,6 @@ def rivals(
     followed: pd.DataFrame,
     labels: sparse.csc_array,
     values: Values,
-    patients: np.ndarray,
 ) -> pd.DataFrame:
     """The `tracks` that an atom `j` follows more closely than the concept `v` that it is `telling`.
 
@@ -126,7 +125,7 @@ def rivals(
         atoms, clear = pairs["j"].to_numpy(), np.zeros(len(pairs), bool)
         for rows in (has, ~has):
             among = sparse.csc_array(np.where(rows, marks, -1))
-            low, high = ranked.aurocs(atoms, place, among, patients, 2 * len(pairs))[1:3]
+            low, high = ranked.aurocs(atoms, place, among, 2 * len(pairs))[1:3]
             clear |= (low > 0.5) | (high < 0.5)
         kept += pairs.index[clear].tolist()
     return both.loc[kept, ["j", "v", "column", "value", "auroc", "share"]]

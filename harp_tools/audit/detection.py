@@ -18,9 +18,10 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 class Ranked:
-    """The activations of K atoms on n rows, each atom's from weak to strong."""
+    """The activations of K atoms on the n rows of `patients`, each atom's from weak to strong."""
 
-    def __init__(self, columns: sparse.csc_array) -> None:
+    def __init__(self, columns: sparse.csc_array, patients: np.ndarray) -> None:
+        self.patients = np.unique(patients, return_inverse=True)[1]
         self.count, self.starts = columns.shape[0], columns.indptr.astype(np.int64)
         self.columns, self.sizes = columns, np.diff(self.starts)
         atom = np.arange(columns.shape[1]).repeat(self.sizes)
@@ -35,7 +36,6 @@ class Ranked:
         atoms: np.ndarray,
         columns: np.ndarray,
         marks: sparse.csc_array,
-        patients: np.ndarray,
         tries: np.ndarray | float = 1,
     ) -> np.ndarray:
         """(5, P) AUROC, its 95% limits, and the firing rates with and without, for P pairs.
@@ -43,7 +43,7 @@ class Ranked:
         `marks` is (n, V): 1 where a row has the label, and -1 where that is unknown. The limits
         of a pair that was picked as the best of several `tries` are widened to allow for that.
         """
-        people = np.unique(patients, return_inverse=True)[1]
+        people = self.patients
         group = (~stats.jackknife_masks(people)[1:]).argmax(axis=0) if people.any() else people
         by_group, by_patient = (membership(g[:, None], g.max() + 1).T for g in (group, people))
         tail = np.broadcast_to((1 - stats.LEVEL) / 2 / tries, len(atoms))
@@ -144,9 +144,9 @@ def _limits(
 def auroc_interval(scores: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
     """The AUROC of (n,) scores and its 95% limits, which are NaN with too few patients."""
     levels = np.unique(scores, return_inverse=True)[1].astype(float)
-    ranked, first = Ranked(sparse.csc_array(levels[:, None])), np.zeros(1, int)
+    ranked, first = Ranked(sparse.csc_array(levels[:, None]), patients), np.zeros(1, int)
     marks = sparse.csc_array(labels[:, None].astype(np.int8))
-    return ranked.aurocs(first, first, marks, patients)[:3, 0]
+    return ranked.aurocs(first, first, marks)[:3, 0]
 
 
 def largest(matrix: sparse.csr_array, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

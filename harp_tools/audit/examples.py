@@ -53,7 +53,7 @@ def write(samples: pd.DataFrame, out: Path) -> None:
 
 
 def _paths(samples: pd.DataFrame) -> list[str]:
-    """Every atom's first study of each kind comes before any second, so the limit falls evenly."""
+    """The images, with each atom's first of a kind before any second, so a limit falls evenly."""
     shown = samples[samples["image"] != ""]
     turn = shown.groupby(["atom", "kind"]).cumcount() + (shown["kind"] != "strong") / 2
     return shown["image"].iloc[turn.to_numpy().argsort(kind="stable")].unique().tolist()

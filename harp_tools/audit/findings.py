@@ -1,5 +1,7 @@
 """What an audit found, in a few plain sentences."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -7,8 +9,10 @@ from scipy import sparse
 from harp_core.metrics import ALWAYS_ON
 from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import Audit
+from harp_tools.io.tables import some
 
-MOST_NAMED = 30
+#: Lists concepts, up to a paragraph's worth.
+these = partial(some, most=30)
 
 
 def concentrated(concepts: pd.DataFrame) -> pd.Series:
@@ -124,9 +128,3 @@ def cautions(concepts: pd.DataFrame, confounders: pd.DataFrame, groups: pd.DataF
             "and is left out of the comparison there."
         )
     return notes
-
-
-def these(names: pd.Series) -> str:
-    """A list of concepts, up to a paragraph's worth."""
-    rest = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names.iloc[:MOST_NAMED]) + rest

@@ -1,6 +1,5 @@
 """CFS with its interval and its null, overall and in subgroups."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,10 +40,7 @@ def measure(
         "cfs_null": _mean(np.stack(nulls)),
         "cfs_raw": metrics.effective_atoms(codes.raw().mass(labels)),
     }
-    groups = pd.DataFrame(columns=SUBGROUPS)
-    if selection.groups is not None:
-        groups = subgroups(codes, labels, names, patients, selection.groups, seed, progress)
-    return pd.DataFrame(concepts), cfs, groups
+    return pd.DataFrame(concepts), cfs, subgroups(codes, selection, progress)
 
 
 def dominant(mass: sparse.csr_array, most: int) -> list[np.ndarray]:
@@ -77,16 +73,9 @@ def interval(cfs: np.ndarray, most: int, patients: np.ndarray) -> tuple[Any, Any
     return np.exp(low).clip(1, most), np.exp(high).clip(1, most)
 
 
-def subgroups(
-    codes: Codes,
-    labels: sparse.csr_array,
-    names: Sequence[str],
-    patients: np.ndarray,
-    groups: np.ndarray,
-    seed: int,
-    progress: Progress,
-) -> pd.DataFrame:
+def subgroups(codes: Codes, selection: Selection, progress: Progress) -> pd.DataFrame:
     """Each concept's CFS in each group, at the size of its smallest group. "" is no group."""
+    (labels, patients), groups, seed = selection.scored, selection.groups, selection.seed
     rng, columns = np.random.default_rng(seed), labels.tocsc()
     orders = {}  # each group's rows, patient by patient, in several random orders
     for group in sorted(set(groups.tolist()) - {""}):
@@ -94,7 +83,7 @@ def subgroups(
         ranks = (rng.permutation(patients.max() + 1)[patients[rows]] for _ in range(DRAWS))
         orders[group] = np.stack([rows[np.argsort(rank, kind="stable")] for rank in ranks])
     records = []
-    for v, name in enumerate(metered(names, progress, "Concepts in subgroups")):
+    for v, name in enumerate(metered(selection.names, progress, "Concepts in subgroups")):
         members = columns.indices[slice(*columns.indptr[v : v + 2])]
         own = {group: members[groups[members] == group] for group in orders}
         # A smaller group would shrink the samples of all the others.

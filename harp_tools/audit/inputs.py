@@ -47,7 +47,7 @@ def load_codes(path: str | Path, rows: int) -> Matrix:
 
 
 def _matrix(path: Path) -> Matrix:
-    """The container is told by its first bytes, whatever the file is called."""
+    """Read a matrix in the format that the file's first bytes show, whatever it is called."""
     with path.open("rb") as file:
         start = file.read(9)
         file.seek(0)
@@ -89,26 +89,20 @@ def read_codes(
     rows = np.flatnonzero(selection.known) if selection.probe_rows else selection.rows
     meter, blocks = Meter(progress, "Rows encoded", len(rows)), []
     for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-        blocks.append(source.encode(_finite_rows(data, block)))
+        data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
+        x = read_rows(data.features, block).numpy()
+        if len(bad := block[~np.isfinite(x).all(axis=1)]):
+            raise HarpError(
+                f"{data.folder / 'features.npy'} has NaN or infinite values in row {bad[0]:,}, "
+                f"counted from 0, whose id is {data.rows['id'].iloc[bad[0]]!r}. "
+                "Encode that row again, or remove it from both files."
+            )
+        blocks.append(source.encode(x))
         meter.advance(len(block))
     codes = sparse.vstack(blocks, format="csr")
     starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]  # others are empty
     whole = sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
     return check_codes(whole, selection.known, source.norms)
-
-
-def _finite_rows(data: Data, rows: np.ndarray) -> np.ndarray:
-    """These rows' features, as float32."""
-    data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
-    x = read_rows(data.features, rows).numpy()
-    if not (finite := np.isfinite(x).all(axis=1)).all():
-        row = int(rows[finite.argmin()])
-        raise HarpError(
-            f"{data.folder / 'features.npy'} has NaN or infinite values in row {row:,}, counted "
-            f"from 0, whose id is {data.rows['id'].iloc[row]!r}. "
-            "Encode that row again, or remove it from both files."
-        )
-    return x
 
 
 @contextmanager

@@ -21,8 +21,6 @@ from harp_tools.render import pages
 UNPACKED = 600
 NAMED_POINTS = 8
 
-Row = dict[Any, Any]
-
 
 def render(audit: Audit) -> str:
     """The whole page. Write it as UTF-8."""
@@ -87,10 +85,8 @@ def _concept_atoms(audit: Audit) -> dict[str, list[tuple]]:
 
 def _views(audit: Audit, shared: dict[str, Any]) -> list[str]:
     """Each atom's part of the page."""
-    named, clear = (
-        audit.detections.query("named"),
-        audit.detections.query("low > 0.5 or high < 0.5"),
-    )
+    named = audit.detections.query("named")
+    clear = audit.detections.query("low > 0.5 or high < 0.5")
     tables = named, clear, audit.tracks.query("low > 0.5"), audit.nearest
     grouped = [_by(table, "atom") for table in tables]
     view = pages.macros(Path(__file__).with_name("atom.html.j2"), label=LABEL, **shared).view
@@ -101,8 +97,8 @@ def _views(audit: Audit, shared: dict[str, Any]) -> list[str]:
     ]
 
 
-def _plot(concepts: list[Row]) -> dict[str, Any]:
-    """Both axes share a scale, so the diagonal means "as random"."""
+def _plot(concepts: list[dict[Any, Any]]) -> dict[str, Any]:
+    """The plot of CFS against its null. Both axes share a scale, so the diagonal is chance."""
     drawn = [row for row in concepts if pages.known(row["excess"])]
     if not drawn:
         return {"points": []}

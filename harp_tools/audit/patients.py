@@ -24,8 +24,8 @@ def by_value(values: np.ndarray | pd.Series, patients: np.ndarray) -> pd.Series:
     return sizes.sort_values(ascending=False, kind="stable")
 
 
-def checked_groups(values: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each row's subgroup, or "" where it has none or a small one; and a note of the small."""
+def checked_groups(values: np.ndarray, patients: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Each row's subgroup, or "" where it has none or a small one. Adds a note of the small."""
     groups = np.where(pd.isna(values), "", values.astype(str))
     sizes = by_value(groups, patients).drop("", errors="ignore")
     small = sizes.index[sizes < LEAST].to_numpy(str)
@@ -34,9 +34,9 @@ def checked_groups(values: np.ndarray, patients: np.ndarray) -> tuple[np.ndarray
             f"There are {len(sizes):,} subgroups, and at most {MOST_GROUPS} can be compared. "
             "Merge them into bands, such as decades of age."
         )
-    hidden = np.isin(groups, small)
-    note = (
-        f"Subgroups left out, and not named, as each has fewer than {LEAST} patients: "
-        f"{len(small):,} of {len(sizes):,}, with {hidden.sum():,} rows."
-    )
-    return np.where(hidden, "", groups), [note] if len(small) else []
+    if (hidden := np.isin(groups, small)).any():
+        notes.append(
+            f"Subgroups left out, and not named, as each has fewer than {LEAST} patients: "
+            f"{len(small):,} of {len(sizes):,}, with {hidden.sum():,} rows."
+        )
+    return np.where(hidden, "", groups)

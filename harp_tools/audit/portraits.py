@@ -1,6 +1,5 @@
 """A linear map from features to pixels, which draws an atom as a change of the average image."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from harp_tools.io.checkpoints.tensors import read_tensors
 from harp_tools.io.data import Data
 from harp_tools.io.files import read_json
 from harp_tools.io.images import image_paths, read_image
-from harp_tools.io.progress import Meter, Progress, silent
+from harp_tools.io.progress import Progress, metered, silent
 
 FILE, SIDE, COMPONENTS = "portraits.safetensors", 96, 64
 #: Patients. With fewer, a portrait could resemble one of them.
@@ -58,17 +57,18 @@ class Portraits(NamedTuple):
         return dict(zip(typical.index.tolist(), map(self.draw, steps), strict=True))
 
 
-def for_data(data: Data, seed: int, progress: Progress) -> tuple[Portraits | None, list[str]]:
-    """The folder's own map, or else one fitted to its images; and why, if that fails."""
+def for_data(data: Data, seed: int, progress: Progress, notes: list[str]) -> Portraits | None:
+    """The folder's own map, or else one fitted to its images. Adds a note if that fails."""
     if (own := stored(data)) or data.restricted or "image" not in data.rows:
-        return own, []
+        return own
     if not (fitted := fit(data, data.select("all"), seed, progress)):
         why = f"they need {LEAST} patients with a readable row of one image"
     elif not fitted.explained:
         why = "the features predict nothing of held-out images"
     else:
-        return fitted, []
-    return None, [f"There are no portraits: {why}."]
+        return fitted
+    notes.append(f"There are no portraits: {why}.")
+    return None
 
 
 def stored(data: Data) -> Portraits | None:
@@ -97,15 +97,14 @@ def fit(data: Data, rows: np.ndarray, seed: int, progress: Progress = silent) ->
         paths = [] if data.people[row] in files else image_paths(cells[row], data.folder)
         if len(paths) == 1 and np.isfinite(data.features[row]).all():
             files[data.people[row]] = row, paths[0]
-    if len(files) < LEAST:
+    with ThreadPoolExecutor(4) as pool:
+        chosen = metered([row for row, _ in files.values()], progress, "Images read for portraits")
+        read = zip(chosen, pool.map(_pixels, [path for _, path in files.values()]), strict=True)
+        pixels = {row: image for row, image in read if image is not None}
+    if len(pixels) < LEAST:
         return None
-    chosen, paths = map(list, zip(*files.values(), strict=True))
-    read = _pixels(paths, progress)
-    readable = [row for row, image in zip(chosen, read, strict=True) if image is not None]
-    if len(readable) < LEAST:
-        return None
-    images = np.stack([image for image in read if image is not None])
-    x, held = np.asarray(data.features[readable], np.float32), np.arange(len(images)) % 5 == 0
+    images = np.stack(list(pixels.values()))
+    x, held = np.asarray(data.features[list(pixels)], np.float32), np.arange(len(images)) % 5 == 0
     trial = _regression(x[~held], images[~held], seed)
     change = images[held] - trial.mean_image
     error = np.square(change - trial.change(x[held] - trial.mean_features)).sum()
@@ -124,16 +123,9 @@ def _regression(x: np.ndarray, images: np.ndarray, seed: int) -> Portraits:
     return Portraits(mean, average, basis.reshape(-1, SIDE, SIDE), ridge.coef_.T)
 
 
-def _pixels(files: Sequence[Path], progress: Progress) -> list[np.ndarray | None]:
-    meter = Meter(progress, "Images read for portraits", len(files))
-
-    def read(file: Path) -> np.ndarray | None:
-        meter.advance()
-        try:
-            small = read_image(file).convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-        except HarpError:
-            return None
-        return np.asarray(small, np.float32) / 255
-
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(read, files))
+def _pixels(file: Path) -> np.ndarray | None:
+    try:
+        small = read_image(file).convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    except HarpError:
+        return None
+    return np.asarray(small, np.float32) / 255

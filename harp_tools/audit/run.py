@@ -74,15 +74,14 @@ def audit_folder(
                 loaded, [past], on=split, by=by, min_support=min_support, probes=probes, seed=seed
             )
             graph = ontology_for(chosen.names, ontology, say)
-            notes = past.notes + inputs.shareable_notes(loaded)
+            notes = chosen.warnings  # which go on the page
+            notes += past.notes + inputs.shareable_notes(loaded)
             if ontology and (absent := concept_ids(graph, chosen.names).count("")):
                 notes.append(f"Concepts that the ontology lacks: {absent:,}.")
             if loaded.restricted:
                 notes.append("These data are restricted, so there are no examples or portraits.")
             say(f"Auditing {len(chosen.rows):,} rows of {loaded.title}.")
             checked = inputs.read_codes(source, loaded, chosen, say)
-            fvu, poor = _unexplained(model, loaded, chosen.rows) if model else (None, [])
-            drawer, undrawn = portraits.for_data(loaded, seed, say) if model else (None, [])
             images = _images(loaded, chosen.rows)
             background = Background(
                 title=f"Audit of {path.resolve().name} on {loaded.title}",
@@ -96,10 +95,9 @@ def audit_folder(
                 atom_names=past.atom_names,
                 ontology=graph,
                 restricted=loaded.restricted,
-                portraits=drawer,
-                fvu=fvu,
+                fvu=_unexplained(model, loaded, chosen.rows, notes) if model else None,
+                portraits=portraits.for_data(loaded, seed, say, notes) if model else None,
                 encoder=None if loaded.encoder == Data.encoder else loaded.encoder,
-                notes=notes + poor + undrawn,
             )
             audit = analyse(checked, chosen, background, say)
         _write(audit, output)
@@ -107,16 +105,15 @@ def audit_folder(
     return replace(audit, warnings=audit.warnings + private)
 
 
-def _unexplained(model: Dictionary, data: Data, rows: np.ndarray) -> tuple[float | None, list[str]]:
-    """The unexplained share of these rows' variance, and a warning if that is above 1."""
+def _unexplained(model: Dictionary, data: Data, rows: np.ndarray, notes: list[str]) -> float | None:
+    """The unexplained share of these rows' variance. Adds a note if that is above 1."""
     missed, spread = np.sum(metrics.squared_errors(model, data.features, rows), axis=1)
-    if not spread:
-        return None, []
-    warning = (
-        "The dictionary reconstructs these features worse than their own mean does. It may "
-        "be barely trained, or made for other features."
-    )
-    return float(missed / spread), [warning] if missed > spread else []
+    if missed > spread > 0:
+        notes.append(
+            "The dictionary reconstructs these features worse than their own mean does. It may "
+            "be barely trained, or made for other features."
+        )
+    return float(missed / spread) if spread else None
 
 
 def _images(data: Data, rows: np.ndarray) -> np.ndarray:
@@ -130,16 +127,12 @@ def _images(data: Data, rows: np.ndarray) -> np.ndarray:
 
 def _write(audit: Audit, output: Output) -> None:
     pairs = [(name, other) for name, others in audit.neighbours.items() for other in others]
-    tables = {
-        "neighbours": pd.DataFrame(pairs, columns=["concept", "neighbour"]),
-        "subgroups": audit.subgroups,
-        **{name: getattr(audit, name) for name in TABLES},
-    }
+    tables = {name: getattr(audit, name) for name in ("concepts", "subgroups", *TABLES)}
+    tables["neighbours"] = pd.DataFrame(pairs, columns=["concept", "neighbour"])
     with output.folder() as staged:
         (staged / "index.html").write_text(page.render(audit), encoding="utf-8")
         if len(audit.samples):
             examples.write(audit.samples, staged)
-        write_table(audit.concepts, staged / "concepts.csv")
         for name, table in tables.items():
             if len(table):
                 write_table(table, staged / f"{name}.csv")

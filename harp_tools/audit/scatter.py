@@ -17,7 +17,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def around(cls, values: Sequence[float], start: float, end: float, most: int = 6) -> "Axis":
-        """With at most `most` ticks, at round numbers."""
+        """An axis that holds these values, with at most `most` ticks at round numbers."""
         known = [value for value in values if math.isfinite(value)]
         margin = 0.08 * (max(known) - min(known)) or 0.05 * abs(max(known)) or 0.5
         low, high = max(min(known) - margin, 0), max(known) + margin

@@ -1,8 +1,7 @@
 """The rows and concepts that are scored. An audit or a comparison chooses them once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,112 +14,80 @@ from harp_tools.io.data import Data
 from harp_tools.io.data.rows import SPLIT_NAMES, SPLITS, drawn_split
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Selection:
-    """S scored rows among n, and the V concepts that are common enough to be reported."""
+    """S scored `rows` among n, and the V concepts that are common enough to be reported.
 
-    rows: np.ndarray  #: (S,) row numbers.
-    split: str  #: What a report calls those rows.
-    known: np.ndarray  #: (n,) false for the rows that nothing uses.
-    labels: sparse.csr_array  #: (n, V)
-    names: list[str]
-    rare_names: set[str]  #: Concepts of so few patients that no report may name them.
-    patients: np.ndarray  #: (n,)
-    views: np.ndarray  #: (S,)
-    groups: np.ndarray | None  #: (S,) subgroups to compare; "" for none.
-    probe_rows: list[np.ndarray]  #: Training, validation and test rows; empty without probes.
-    seed: int
-    warnings: list[str]
+    The arguments are those of `audit`, and `subject` is what the `trained` rows trained. `split`
+    becomes what a report calls the scored rows.
+    """
 
-    @cached_property
-    def scored(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """The scored rows' (S, V) labels and (S,) patients."""
-        return self.labels[self.rows], self.patients[self.rows]
+    def __init__(
+        self,
+        labels: sparse.csr_array,
+        names: Sequence[str],
+        *,
+        patients: np.ndarray,
+        known: np.ndarray,
+        trained: np.ndarray,
+        views: np.ndarray,
+        split: np.ndarray | None,
+        groups: np.ndarray,
+        on: str | None,
+        min_support: int,
+        probes: bool,
+        seed: int,
+        subject: str = "the dictionary",
+    ) -> None:
+        if min_support < 1 or seed < 0:
+            raise HarpError("min_support must be 1 or more, and the seed 0 or more.")
+        self.known, self.seed = known, seed
+        self.patients = patients = np.unique(patients, return_inverse=True)[1]  # (n,)
+        seen = np.isin(patients, patients[trained])
+        parts = np.where(seen, "train", drawn_split(patients, seed)) if split is None else split
+        parts, default = _standard_names(parts), "all" if split is None else "test"
+        rows, self.split, self.warnings = _scored_rows(parts, known, seen, on, default, subject)
+        self.rows, self.views = rows, views[rows]
 
-
-def select(
-    labels: sparse.csr_array,
-    names: Sequence[str],
-    *,
-    patients: np.ndarray,
-    known: np.ndarray,
-    trained: np.ndarray,
-    views: np.ndarray,
-    split: np.ndarray | None,
-    groups: np.ndarray | None,
-    on: str | None,
-    min_support: int,
-    probes: bool,
-    seed: int,
-    subject: str = "the dictionary",
-) -> Selection:
-    """Choose by the arguments of `audit`. `subject` is what the `trained` rows trained."""
-    if min_support < 1 or seed < 0:
-        raise HarpError("min_support must be 1 or more, and the seed 0 or more.")
-    patients = np.unique(patients, return_inverse=True)[1]
-    seen = np.isin(patients, patients[trained])
-    parts = np.where(seen, "train", drawn_split(patients, seed)) if split is None else split
-    parts, default = _standard_names(parts), "all" if split is None else "test"
-    rows, on, warnings = _scored_rows(parts, known, seen, on, default, subject)
-
-    supported = sampling.supported(labels[rows], min_support)
-    rare = count(labels[known], patients[known]) < LEAST
-    if (hidden := rare[supported]).all():
-        raise HarpError(
-            f"No concept with {min_support} rows is shared by {LEAST} patients, so a report "
-            f"could identify them. The data have {patients.max() + 1:,} patients. Give more, "
-            "or a 'patient' column if that count is wrong."
-        )
-    if hidden.any():
-        warnings.append(
-            f"Concepts left out, as fewer than {LEAST} patients have them: {hidden.sum():,}."
-        )
-    if groups is not None:
-        groups, notes = checked_groups(groups[rows], patients[rows])
-        warnings += notes
-    probe_rows: list[np.ndarray] = []
-    if probes:
-        probe_rows, notes = _probe_rows(parts, patients, known & ~(seen & (parts == "test")), seed)
-        warnings += notes
-        if split is None or on != "test":
-            source = "a split drawn by patient" if split is None else "the given split"
-            warnings.append(
-                f"CFS is scored on {on} rows. Probes cannot be scored on rows that they were "
-                f"fitted on, so their AUROCs come from the test rows of {source}."
+        supported = sampling.supported(labels[rows], min_support)
+        rare = count(labels[known], patients[known]) < LEAST  # no report may name these
+        if (hidden := rare[supported]).all():
+            raise HarpError(
+                f"No concept with {min_support} rows is shared by {LEAST} patients, so a report "
+                f"could identify them. The data have {patients.max() + 1:,} patients. Give more, "
+                "or a 'patient' column if that count is wrong."
             )
-    return Selection(
-        rows=rows,
-        split=on,
-        known=known,
-        labels=labels[:, supported[~hidden]],
-        names=[str(names[v]) for v in supported[~hidden]],
-        rare_names={names[v] for v in np.flatnonzero(rare).tolist()},
-        patients=patients,
-        views=views[rows],
-        groups=groups,
-        probe_rows=probe_rows,
-        seed=seed,
-        warnings=warnings,
-    )
+        if hidden.any():
+            self.warnings.append(
+                f"Concepts left out, as fewer than {LEAST} patients have them: {hidden.sum():,}."
+            )
+        self.labels = labels[:, supported[~hidden]]  # (n, V)
+        self.names = [str(names[v]) for v in supported[~hidden]]
+        self.rare_names = {names[v] for v in np.flatnonzero(rare).tolist()}
+        self.scored = self.labels[rows], patients[rows]  # (S, V) and (S,)
+
+        self.groups = checked_groups(groups[rows], patients[rows], self.warnings)  # (S,)
+        self.probe_rows: list[np.ndarray] = []  # for training, validation and testing
+        if probes:
+            usable = known & ~(seen & (parts == "test"))
+            self.probe_rows = _probe_rows(parts, patients, usable, seed, self.warnings)
+            if split is None or self.split != "test":
+                source = "a split drawn by patient" if split is None else "the given split"
+                self.warnings.append(
+                    f"CFS is scored on {self.split} rows. Probes cannot be scored on rows that "
+                    f"they were fitted on, so their AUROCs come from the test rows of {source}."
+                )
 
 
 def select_data(
-    data: Data,
-    trainings: Sequence[Training],
-    *,
-    on: str | None,
-    by: str | None,
-    min_support: int,
-    probes: bool,
-    seed: int,
+    data: Data, trainings: Sequence[Training], *, on: str | None, by: str | None, **options: Any
 ) -> Selection:
-    """Choose from a DATA folder, for dictionaries with these records of their training."""
+    """Select from a DATA folder, for dictionaries so trained. `options` are `Selection`'s."""
     if data.has_split:
         data.select(on or "test")  # it says best why a split is empty
     labels = data.labels()
     splits = [training.split for training in trainings if training.split is not None]
     agreed = splits and all(np.array_equal(split, splits[0]) for split in splits)
-    selection = select(
+    selection = Selection(
         labels.matrix,
         labels.names,
         patients=data.people,
@@ -128,16 +95,14 @@ def select_data(
         trained=np.any([training.trained for training in trainings], axis=0),
         views=data.views,
         split=splits[0] if agreed else None,
-        groups=None if by is None else _column(data, by),
+        groups=np.full(len(data.rows), "") if by is None else _column(data, by),
         on=on,
-        min_support=min_support,
-        probes=probes,
-        seed=seed,
         subject="the dictionary" if len(trainings) == 1 else "one of the dictionaries",
+        **options,
     )
     if unknown := (~labels.known).sum():
         note = f"Left out, as their concepts are unknown: {unknown:,} of {len(data.rows):,} rows."
-        return replace(selection, warnings=[*selection.warnings, note])
+        selection.warnings.append(note)
     return selection
 
 
@@ -173,16 +138,17 @@ def _scored_rows(
 
 
 def _probe_rows(
-    parts: np.ndarray, patients: np.ndarray, known: np.ndarray, seed: int
-) -> tuple[list[np.ndarray], list[str]]:
-    """The training, validation and test rows, and a note if we had to choose some."""
+    parts: np.ndarray, patients: np.ndarray, known: np.ndarray, seed: int, notes: list[str]
+) -> list[np.ndarray]:
+    """The training, validation and test rows. Adds a note if we had to choose some."""
     train, val, test = (np.flatnonzero(known & (parts == name)) for name in SPLITS)
     if len(val) or not len(train):
-        return [train, val, test], []
+        return [train, val, test]
     people = np.random.default_rng(seed).permutation(np.unique(patients[train]))
     held = np.isin(patients[train], people[::5])
     note = "No rows are marked for validation, so a fifth of the training patients tune the probes."
-    return [train[~held], train[held], test], [note]
+    notes.append(note)
+    return [train[~held], train[held], test]
 
 
 def _standard_names(splits: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
+from harp_tools.io.tables import some
 
 __all__ = ["Labelled"]
 
@@ -45,9 +46,8 @@ def find_classes(
 ) -> np.ndarray:
     """Each label's concept. `source` and `table` name the two in the error."""
     if missing := [repr(label) for label in labels if graph.find(label) is None]:
-        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         raise HarpError(
-            f"{source} lacks these labels of {table}: {', '.join(missing[:5])}{more}. "
+            f"{source} lacks these labels of {table}: {some(missing, 5)}. "
             "Add a `child, parent` line for each."
         )
     return np.array([graph.find(label) for label in labels], np.int64)
@@ -75,7 +75,7 @@ class Labelled:
         seed: int = 0,
         progress: Progress | None = None,
     ) -> "Labelled":
-        """A `hierarchy` of None is the `hierarchy.csv` beside the rows, or else one root."""
+        """Read a DATA folder. The default `hierarchy` is its `hierarchy.csv`, or else one root."""
         loaded = load_data(data, seed=seed)
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
         given, labels = hierarchy or Path(source).is_file(), row_labels(loaded)
@@ -113,9 +113,9 @@ class Labelled:
 
     def whitened(self) -> "Labelled":
         """The same set, whitened as its training rows suggest."""
-        some = sample(self.taught(), seed=0)
-        x = unit_rows(self.data.features[some])
-        return replace(self, whitening=fit_whitening(x, self.classes[some]))
+        rows = sample(self.taught(), seed=0)
+        x = unit_rows(self.data.features[rows])
+        return replace(self, whitening=fit_whitening(x, self.classes[rows]))
 
     @property
     def key(self) -> str:
@@ -138,7 +138,7 @@ class Labelled:
         return make_tree(self.hierarchy, means)
 
     def true_paths(self, tree: Tree, rows: np.ndarray) -> np.ndarray:
-        """(n, D), all -1 for a row whose class the tree lacks."""
+        """(n, D) the nodes above each row's class, and its leaf; all -1 if the tree lacks it."""
         leaves = tree.leaves(self.classes[rows])
         return np.where(leaves[:, None] >= 0, tree.paths[leaves], -1)
 

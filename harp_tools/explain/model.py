@@ -28,7 +28,7 @@ BLOCK, HELD = 2**20, 2**25
 WIDEST = 2**14
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Options:
     solver: str = "exact"
     beam_width: int = 16
@@ -183,7 +183,7 @@ class PathModel:
 
     @cached_property
     def level(self) -> float:
-        """A node is kept if its probability is above this."""
+        """The probability that a node must exceed to be kept."""
         risk = self.options.risk
         return -1.0 if risk is None else confidence.risk_level(self.wrong, risk, self.patients)
 

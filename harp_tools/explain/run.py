@@ -16,7 +16,7 @@ from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.rows import Rows, data_rows, image_rows, new_rows
 from harp_tools.explain.table import describe
 from harp_tools.io.data import is_data, load_data
-from harp_tools.io.files import read_json, real_path, user_path, write_json
+from harp_tools.io.files import real_path, user_path, write_json
 from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import write_table
@@ -45,15 +45,7 @@ def explain(
     of None is the `hierarchy.csv` in the folder of `data`, or else one root above the classes.
     """
     say = progress or silent
-    options = Options(
-        solver=solver,
-        beam_width=beam_width,
-        sparsity=sparsity,
-        positive=positive,
-        whiten=whiten,
-        risk=risk,
-        seed=seed,
-    )
+    options = Options(solver, beam_width, sparsity, positive, whiten, risk, seed)
     device = announce_device(device, say)
     task = Labelled.load(data, hierarchy, seed=seed, progress=say)
     # A drawn split follows the seed, which is an option and no input.
@@ -116,8 +108,7 @@ def _fit(task: Labelled, options: Options, device: str, say: Progress) -> PathMo
     data, train = task.data, task.rows("train")
     if barred := [concept.id for concept in task.hierarchy.concepts if "|" in concept.id]:
         raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
-    about = data.folder / "features.json"
-    encoder = store.encoder_of(read_json(about), about) if about.exists() else {}
+    encoder = store.encoder_of(data.folder / "features.json")
     say(f"Fitting on {len(train):,} training rows.")
     x, y = data.features, task.taught()
     model = PathModel.fit(

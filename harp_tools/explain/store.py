@@ -14,7 +14,7 @@ from harp_core.ontology import Concept, Edge, Ontology
 from harp_core.whitening import Whitening
 from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.pictures import without_place
-from harp_tools.io.files import digest, reading, recover_folder, user_path
+from harp_tools.io.files import digest, read_json, reading, recover_folder, user_path
 
 KIND, ABOUT, ARRAYS = "explanation", "model.json", "model.safetensors"
 #: A release that reads only format 1 would give a stranger a class.
@@ -56,8 +56,9 @@ class _About(_Version):
     restricted: bool = False
 
 
-def encoder_of(about: dict[str, Any], source: Path) -> dict[str, Any]:
-    """The part of a `features.json` that says how to encode another image."""
+def encoder_of(source: Path) -> dict[str, Any]:
+    """The part of a `features.json`, if there is one, that says how to encode another image."""
+    about = read_json(source) if source.exists() else {}
     return checked(_Encoder, about, f"{source} is damaged").model_dump(exclude_none=True)
 
 
@@ -76,7 +77,7 @@ def checked(kind: Any, content: dict[str, Any] | bytes, fault: str) -> Any:
 
 
 def _checksum(arrays: bytes, concepts: Any, edges: Any) -> str:
-    """The tree's nodes are numbers of concepts, so the two files only make sense together."""
+    """A hash that ties the two files together, as the tree's nodes are numbers of concepts."""
     return digest([hashlib.sha256(arrays).hexdigest(), [c.id for c in concepts], edges])
 
 

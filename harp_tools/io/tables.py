@@ -143,10 +143,10 @@ def legible(names: pd.Series) -> pd.Series:
     return names.replace(cleaned) if cleaned else names
 
 
-def some(items: Sequence[str]) -> str:
+def some(items: Sequence[str] | pd.Series, most: int = 10) -> str:
     """The first few, for a message."""
-    first = ", ".join(items[:10])
-    return f"{first} and {len(items) - 10:,} more" if len(items) > 10 else first
+    first = ", ".join(islice(items, most))
+    return f"{first} and {len(items) - most:,} more" if len(items) > most else first
 
 
 def _neutralise(value: object) -> object:

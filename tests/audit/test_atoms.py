@@ -26,8 +26,8 @@ def test_aurocs_are_scikit_learns(seed, levels, density, small):
         if small:
             patch.setattr(detection, "ENTRIES", 50)
             patch.setattr(detection, "MARKS", 180)
-        ranked = detection.Ranked(sparse.csc_array(codes))
-        found = ranked.aurocs(j, v, sparse.csc_array(marks), patients)
+        ranked = detection.Ranked(sparse.csc_array(codes), patients)
+        found = ranked.aurocs(j, v, sparse.csc_array(marks))
     for x, y, (auroc, low, high, *rates) in zip(codes.T[j], marks.T[v], found.T, strict=True):
         assert auroc == pytest.approx(roc_auc_score(y[y >= 0], x[y >= 0]))
         assert rates == pytest.approx([(x[y == side] > 0).mean() for side in (1, 0)])

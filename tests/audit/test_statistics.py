@@ -1,5 +1,7 @@
 """The audit's flags and intervals, by seeded simulation."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,8 +35,8 @@ def test_an_atoms_interval_covers_its_auroc(positives, rows, rates):
     patients = np.arange(300).repeat(rows)
     codes = activations(rng, np.where(has, *rates), trials)[patients]
     marks = sparse.csc_array(has[patients, None].astype(int))
-    ranked = Ranked(sparse.csc_array(codes))
-    low, high = ranked.aurocs(np.arange(trials), np.zeros(trials, int), marks, patients)[1:3]
+    ranked = Ranked(sparse.csc_array(codes), patients)
+    low, high = ranked.aurocs(np.arange(trials), np.zeros(trials, int), marks)[1:3]
     truth = 0.5 + (rates[0] - rates[1]) / 2  # as both classes fire with the same strengths
     assert np.mean((low <= truth) & (truth <= high)) >= 0.92
     assert low.min() >= 0 and high.max() <= 1 and np.mean(high - low) < 1.6 / np.sqrt(positives)
@@ -65,7 +67,8 @@ def test_a_subgroups_interval_covers_its_mean_over_cohorts(rate, own_atom, rows)
     labels = sparse.eye_array(trials, format="csr")[patients // 100]
     groups, names = np.where(patients % 4, "large", "small"), list(map(str, range(trials)))
     z = check_codes(codes, np.ones(len(codes), bool))
-    found = fragmentation.subgroups(z, labels, names, patients, groups, 0, silent)
+    selection = SimpleNamespace(scored=(labels, patients), names=names, groups=groups, seed=0)
+    found = fragmentation.subgroups(z, selection, silent)
     truth = found["cfs"].mean()
     assert ((found["cfs_low"] <= truth) & (truth <= found["cfs_high"])).mean() >= 0.92
 

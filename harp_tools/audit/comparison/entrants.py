@@ -48,16 +48,15 @@ def named_entrants(dictionaries: Given, codes: Given) -> list[Entrant]:
 
 
 def digests(entrants: list[Entrant], data: Data) -> list[str]:
-    """Try each one, and hash it. A copy among seeds is refused: it would narrow the intervals."""
+    """Open and hash each entrant. Refuse a copy among seeds: it would narrow the intervals."""
     seen = []
     for entrant in entrants:
-        if not entrant.is_dictionary:
-            load_codes(entrant.path, len(data.rows))
-        name, content = entrant.name, content_digest(entrant.source())
+        name, path, is_dictionary = entrant
+        if not is_dictionary:
+            load_codes(path, len(data.rows))
+        content = content_digest(entrant.source())
         if (name, content) in seen:
-            raise HarpError(
-                f"{entrant.path}, or a copy, is given twice as {name!r}. Seeds must differ."
-            )
+            raise HarpError(f"{path}, or a copy, is given twice as {name!r}. Seeds must differ.")
         seen.append((name, content))
     return sorted(content for _, content in seen)
 

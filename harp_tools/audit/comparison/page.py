@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_tools.audit.comparison.tables import SCALED, Comparison
+from harp_tools.audit.comparison.tables import COMPARED, SCALED, Comparison
 from harp_tools.audit.patients import LEAST
 from harp_tools.audit.scatter import Axis, labelled
 from harp_tools.io.files import write_json
@@ -15,24 +15,8 @@ from harp_tools.render import latex, pages
 from harp_tools.render.columns import COLUMNS
 
 KIND = "comparison"
-METRICS = (
-    "cfs",
-    "cfs_null",
-    "cfs_excess",
-    "cfs_raw",
-    "fvu",
-    "live",
-    "best_atom_auroc",
-    "probe_auroc",
-)
-#: The compared measures, as a sentence names them.
-WORDS = {
-    "cfs": "CFS",
-    "cfs_excess": "CFS against random sets",
-    "fvu": "unexplained variance",
-    "best_atom_auroc": "the best atom's AUROC",
-    "probe_auroc": "the probe's AUROC",
-}
+FRAGMENTATION = ("cfs", "cfs_null", "cfs_excess", "cfs_raw")
+METRICS = (*FRAGMENTATION, "fvu", "live", "best_atom_auroc", "probe_auroc")
 
 
 def _cell(value: float, low: float, high: float, form: str) -> tuple[str, str]:
@@ -53,7 +37,7 @@ def findings(result: Comparison) -> list[str]:
     """For each measure, who leads, and whether by more than the noise; then what is not claimed."""
     table = result.table.set_index("name")
     lines = []
-    for metric in WORDS:
+    for metric in COMPARED:
         values = table.loc[table["unit_atoms"] | (metric not in SCALED), metric].dropna()
         if len(values) > 1:
             lines.append(_finding(result, metric, values))
@@ -73,7 +57,7 @@ def _finding(result: Comparison, metric: str, values: pd.Series) -> str:
     best = str(values.idxmin() if lower else values.idxmax())
     figure, end = pages.number(values[best], form), "lowest" if lower else "highest"
     level = [str(name) for name, v in values.items() if pages.number(v, form) == figure]
-    line = f"On {WORDS[metric]}, the {end} figure is {figure} ({', '.join(level)})."
+    line = f"On {COMPARED[metric]}, the {end} figure is {figure} ({', '.join(level)})."
     gaps = result.differences.query("metric == @metric and covers == 'patients and seeds'")
     gaps = gaps[(gaps["name"] == best) | (gaps["other"] == best)]
     rivals = gaps["name"].where(gaps["name"] != best, gaps["other"])
@@ -95,7 +79,7 @@ def _scope(result: Comparison) -> str:
 
 
 def _plot(result: Comparison) -> dict[str, Any] | None:
-    """Of the dictionaries. Codes have neither a reconstruction nor a CFS that can be ranked."""
+    """The plot of CFS against unexplained variance. Codes have no place on it."""
     table = result.table.dropna(subset="fvu")
     if table.empty:
         return None
@@ -112,16 +96,14 @@ def render(result: Comparison) -> str:
     for row in result.differences.to_dict("records"):
         form = "+" + COLUMNS[row["metric"]].format.lstrip("+")
         cells = pairs.setdefault((row["name"], row["other"]), {"covers": row["covers"]})
-        cells[row["metric"]] = (
-            *_cell(row["difference"], row["low"], row["high"], form),
-            row["clear"],
-        )
+        text, span = _cell(row["difference"], row["low"], row["high"], form)
+        cells[row["metric"]] = text, span, row["clear"]
     return pages.render(
         Path(__file__).with_name("comparison.html.j2"),
         title=result.title,
         result=result,
         columns={metric: COLUMNS[metric] for metric in METRICS},
-        compared=WORDS,
+        compared=COMPARED,
         rows=_rows(result.table),
         seeds=_rows(result.seeds[result.seeds["name"].duplicated(keep=False)]),
         scope=_scope(result),

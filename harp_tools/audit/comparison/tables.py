@@ -15,8 +15,14 @@ from harp_tools.audit.selection import Selection
 from harp_tools.io.data import Data
 from harp_tools.render.columns import RANGES
 
-#: The measures with an interval. Others are counts, or have no patients to vary.
-COMPARED = ("cfs", "cfs_excess", "fvu", "best_atom_auroc", "probe_auroc")
+#: The measures with an interval, as a sentence names them. Others have no patients to vary.
+COMPARED = {
+    "cfs": "CFS",
+    "cfs_excess": "CFS against random sets",
+    "fvu": "unexplained variance",
+    "best_atom_auroc": "the best atom's AUROC",
+    "probe_auroc": "the probe's AUROC",
+}
 #: These depend on the atoms' scales, which only a decoder fixes.
 SCALED = ("cfs", "cfs_excess")
 #: Figures that differ by less than this share of their size are equal but for rounding.
@@ -54,7 +60,7 @@ class Comparison:
 def tabulated(
     runs: Runs, data: Data, selection: Selection, ids: list[str], warnings: list[str]
 ) -> Comparison:
-    """`runs` has each name's seeds, and `ids` each concept's id in the ontology."""
+    """Tabulate each name's `runs`, one for each seed. `ids` are the concepts' in the ontology."""
     every = [run for seeds in runs.values() for run in seeds]
     defined = np.all([np.isfinite(run["cfs"]).all(axis=0) for run in every], axis=0)
     if not defined.any():
@@ -173,14 +179,14 @@ def _subgroups(runs: Runs) -> tuple[pd.DataFrame, int, list[str]]:
 def _cautions(runs: Runs, silent: int) -> list[str]:
     """Where the entrants are unlike, and how many concepts one of them is `silent` on."""
     notes = []
-    unlike = ("atoms", "size (atoms", 1), ("active", "sparsity (active atoms in a row", 1.1)
-    for key, what, tolerated in unlike:
+    unlike = ("atoms", "size", "atoms", 1), ("active", "sparsity", "active atoms in a row", 1.1)
+    for key, what, unit, tolerated in unlike:
         values = {name: [run[key] for run in seeds] for name, seeds in runs.items()}
         flat = np.concatenate(list(values.values()))
         if flat.max() > tolerated * flat.min():
             each = ", ".join(f"{name} {round(np.mean(own), 1):,g}" for name, own in values.items())
             notes.append(
-                f"The dictionaries differ in {what}: {each}). That moves CFS and "
+                f"The dictionaries differ in {what} ({unit}: {each}). That moves CFS and "
                 "reconstruction by itself, so compare each CFS with its own random sets."
             )
     if silent:
