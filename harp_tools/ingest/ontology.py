@@ -94,17 +94,12 @@ def build_ontology(
         report.append(f"Cut to break cycles: {some([f'{e.child} -> {e.parent}' for e in cut])}")
     if isolated:
         report.append(f"Isolated concepts, kept: {len(isolated):,} ({some(isolated)})")
-    total = (
+    report += [*graph.notes, *root_notes(ontology), *notes]
+    report.append(
         f"Wrote {len(ontology):,} concepts, {relations['is_a']:,} is-a edges "
         f"and {relations['part_of']:,} part-of edges."
     )
-    return Built(
-        ontology,
-        dropped,
-        cut,
-        isolated,
-        [*report, *graph.notes, *root_notes(ontology), *notes, total],
-    )
+    return Built(ontology, dropped, cut, isolated, report)
 
 
 def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
@@ -130,10 +125,8 @@ def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
         )
     closing = _closing_pairs(edges)
     cut = sorted(edge for edge in edges if edge[:2] in closing)
-    for edge in cut:
-        del edges[edge]
     dropped["edges that closed a cycle"] = len(cut)
-    return Ontology(graph.concepts, edges), dict(+dropped), cut
+    return Ontology(graph.concepts, [e for e in edges if e[:2] not in closing]), dict(+dropped), cut
 
 
 def prune(ontology: Ontology, frequent: Iterable[int]) -> Ontology:
@@ -145,7 +138,7 @@ def prune(ontology: Ontology, frequent: Iterable[int]) -> Ontology:
 
 
 def _source_digests(source: str | Path) -> list[str]:
-    """Of a file, or of the three tables that we read in a UMLS release, which holds far more."""
+    """Hash a file, or the three tables that we read in a UMLS release, which holds far more."""
     if source == "chest" or not (path := user_path(source)).exists():
         return []
     if not path.is_dir():

@@ -1,11 +1,12 @@
 """A UMLS release in Rich Release Format, streamed: only the chosen concepts are held."""
 
+import codecs
 import gzip
 import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -195,7 +196,7 @@ def _locate(folder: Path) -> Path:
 
 
 def _release(meta: Path) -> str:
-    """Concept ids merge between releases, so an ontology must say which it came from."""
+    """The release's name, which an ontology records, since ids merge between releases."""
     for row in _rows(meta, "MRDOC", silent):
         if row[:2] == ["RELEASE", "umls.release.name"]:
             return row[3]
@@ -218,45 +219,39 @@ def _pieces(meta: Path, table: str) -> list[Path]:
 
 def _rows(meta: Path, table: str, progress: Progress) -> Iterator[list[str]]:
     """The fields of each line. There is no quoting, and every line ends in `|`."""
-    width, number = _WIDTHS[table], 0
-    for block in _blocks(_pieces(meta, table), table, progress):
-        try:
-            lines = block.decode("utf-8-sig").split("\n")
-        except UnicodeDecodeError:
-            raise HarpError(f"{meta / table}.RRF is not UTF-8. Unpack it again.") from None
-        for line in lines:
-            number += 1
-            row = line.split("|")
-            if len(row) == width + 1:
-                yield row
-            elif line.strip():
-                raise HarpError(
-                    f"{meta / table}.RRF, line {number}: {len(row) - 1} fields, and not {width}. "
-                    "The file is cut short or is not in RRF format. Unpack or download it again."
-                )
+    width, blocks = _WIDTHS[table], _blocks(_pieces(meta, table), table, progress)
+    for number, line in enumerate(chain.from_iterable(blocks), 1):
+        if len(row := line.split("|")) == width + 1:
+            yield row
+        elif line.strip():
+            raise HarpError(
+                f"{meta / table}.RRF, line {number}: {len(row) - 1} fields, and not {width}. "
+                "The file is cut short or is not in RRF format. Unpack or download it again."
+            )
 
 
-def _blocks(pieces: list[Path], table: str, progress: Progress) -> Iterator[bytes]:
+def _blocks(pieces: list[Path], table: str, progress: Progress) -> Iterator[list[str]]:
     """Runs of whole lines. The pieces of a table may be cut in the middle of one."""
     total, done, shown = sum(piece.stat().st_size for piece in pieces), 0, 0
     progress(f"Reading {table} ({total / 1e6:,.0f} MB)")
-    rest = b""
+    decoder, rest = codecs.getincrementaldecoder("utf-8-sig")(), ""
     for piece in pieces:
         try:
             with piece.open("rb") as raw:
                 stream = gzip.GzipFile(fileobj=raw) if piece.suffix == ".gz" else raw
                 while block := stream.read(_BLOCK):
-                    whole, newline, rest = (rest + block).rpartition(b"\n")
-                    if newline:
-                        yield whole
-                    elif len(rest) > 2**22:
+                    *lines, rest = (rest + decoder.decode(block)).split("\n")
+                    yield lines
+                    if len(rest) > 2**22:
                         raise HarpError(f"{piece} is not text. Unpack or download it again.")
                     if shown < (tenths := 10 * (done + raw.tell()) // total) < 10:
                         shown = tenths
                         progress(f"  {table} {10 * tenths}%")
                 done += raw.tell()
+        except UnicodeDecodeError:
+            raise HarpError(f"{piece} is not UTF-8. Unpack it again.") from None
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise HarpError(f"{piece} is cut short or damaged. Download it again.") from None
         except OSError as error:
             raise HarpError(f"Cannot read {piece}: {error.strerror}. Check the file.") from None
-    yield rest
+    yield [rest]

@@ -113,7 +113,12 @@ def prepare(
         funnel.drop("no labels", funnel.images["present"].isna(), "Check the table of labels.")
     else:
         _match(funnel, download.report, graph, matcher, index, progress)
-    cells = _concepts(funnel, uncertain)
+    if uncertain == "drop" and "uncertain" in funnel.images:
+        doubtful = funnel.images["uncertain"] != ""
+        funnel.drop("an uncertain finding", doubtful, "Use --uncertain absent or present.")
+    cells = funnel.images["present"]
+    if uncertain == "present" and "uncertain" in funnel.images:
+        cells = (cells + "|" + funnel.images["uncertain"]).map(lambda cell: join(cell.split("|")))
     if download.report is None:
         cells = translator.translate(cells, codes=concepts_from == "codes")
 
@@ -136,14 +141,13 @@ def prepare(
         "matcher": matcher if download.report else None,
     } | {name: path and str(path) for name, path in files.items()}  # fmt: skip
     parts = {name: rows["patient"][rows["split"] == name] for name in SPLITS}
+    marked = download.restricted or any(map(is_restricted, (request.root, out)))
     cohort = Cohort(
         title=download.title,
         layout=download.layout,
         unit=unit,
         concept_source=_FROM_REPORTS if download.report else download.concept_source,
-        restricted=restricted
-        or download.restricted
-        or any(map(is_restricted, (request.root, out))),
+        restricted=restricted or marked,
         choices=choices,
         listed=funnel.listed,
         excluded=funnel.excluded,
@@ -223,14 +227,3 @@ def _match(
     funnel.drop("no usable English section in the report", unread, remedy)
     table = pd.DataFrame(list(cells.values()), list(cells), _MENTIONS)
     funnel.images = funnel.images.drop(columns=_MENTIONS, errors="ignore").join(table, on="study")
-
-
-def _concepts(funnel: Funnel, uncertain: str) -> pd.Series:
-    """Each remaining image's labels, under the rule for uncertain ones."""
-    if uncertain == "drop" and "uncertain" in funnel.images:
-        doubtful = funnel.images["uncertain"] != ""
-        funnel.drop("an uncertain finding", doubtful, "Use --uncertain absent or present.")
-    cells = funnel.images["present"]
-    if uncertain == "present" and "uncertain" in funnel.images:
-        return (cells + "|" + funnel.images["uncertain"]).map(lambda cell: join(cell.split("|")))
-    return cells

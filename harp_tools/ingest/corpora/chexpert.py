@@ -20,7 +20,12 @@ _PLUS = {"frontal_lateral": "view", "ap_pa": "projection"} | {c: c for c in ("se
 def read(request: dl.Request) -> dl.Download:
     root, source = request.root, "The released CheXpert labels"
     if plus := dl.find(root, r"df_chexpert_plus.*\.csv(\.gz)?"):
-        labels = _plus_labels(root)
+        labels = _preferred(root, r"{}_fixed\.json", "impression", "report", "findings")
+        if labels is None:
+            raise HarpError(
+                f"{root} has no impression_fixed.json, which holds the labels of CheXpert Plus. "
+                "Download the labels, and unpack them there."
+            )
         images, layout, read_from = _plus(plus, labels), "CheXpert Plus", [plus, labels]
     else:
         train = _train_table(request)
@@ -49,13 +54,12 @@ def read(request: dl.Request) -> dl.Download:
 def _train_table(request: dl.Request) -> Path | None:
     if request.source.is_file() and request.source.name.lower().startswith("train"):
         return request.source
-    names = ("train", "train_cheXbert", "train_visualCheXbert")
-    return _preferred(request.root, [rf"{name}\.csv(\.gz)?" for name in names])
+    return _preferred(request.root, r"train{}\.csv(\.gz)?", "", "_cheXbert", "_visualCheXbert")
 
 
-def _preferred(root: Path, patterns: list[str]) -> Path | None:
-    """By name before depth: Stanford's download has CheXbert's tables above the released one."""
-    return next(filter(None, (dl.find(root, pattern) for pattern in patterns)), None)
+def _preferred(root: Path, pattern: str, *names: str) -> Path | None:
+    """The first name's file, at any depth: CheXbert's tables lie above the released one."""
+    return next(filter(None, (dl.find(root, pattern.format(name)) for name in names)), None)
 
 
 def _key(path: str) -> str:
@@ -84,7 +88,7 @@ def _images(table: pd.DataFrame, column: str, names: dict[str, str], path: Path)
 def _classic(path: Path, split: str) -> pd.DataFrame:
     table = read_table(path, ["Path", *dl.CHEXPERT_LABELS], optional=list(_CLASSIC))
     images = _images(table, "Path", _CLASSIC, path).assign(split=split)
-    return images.join(dl.flagged(table, dl.CHEXPERT_LABELS, path))
+    return images.join(dl.flagged(table, path))
 
 
 def _plus(path: Path, labels: Path) -> pd.DataFrame:
@@ -92,23 +96,9 @@ def _plus(path: Path, labels: Path) -> pd.DataFrame:
     images = _images(table, "path_to_image", _PLUS, path)
     folder = table["path_to_image"].str.extract(r"\b(train|valid)[/\\]")[0].fillna("")
     images["split"] = read_splits(table.get("split", folder), path, []).replace("val", "test")
-    return images.join(_json_labels(labels), on="id")
-
-
-def _plus_labels(root: Path) -> Path:
-    parts = ("impression", "report", "findings")
-    if (labels := _preferred(root, [rf"{part}_fixed\.json" for part in parts])) is None:
-        raise HarpError(
-            f"{root} has no impression_fixed.json, which holds the labels of CheXpert Plus. "
-            "Download the labels, and unpack them there."
-        )
-    return labels
-
-
-def _json_labels(path: Path) -> pd.DataFrame:
-    table = read_json_lines(path)
-    if missing := [name for name in ("path_to_image", *dl.CHEXPERT_LABELS) if name not in table]:
-        raise HarpError(f"{path} has no {missing[0]!r}. Download the file again.")
-    ids = table["path_to_image"].map(_key)
-    check_keys(ids, path)
-    return dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(ids)
+    flags = read_json_lines(labels)
+    if missing := [name for name in ("path_to_image", *dl.CHEXPERT_LABELS) if name not in flags]:
+        raise HarpError(f"{labels} has no {missing[0]!r}. Download the file again.")
+    ids = flags["path_to_image"].map(_key)
+    check_keys(ids, labels)
+    return images.join(dl.flagged(flags, labels).set_index(ids), on="id")

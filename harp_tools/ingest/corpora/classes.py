@@ -21,9 +21,9 @@ _MASK_ENDING = re.compile(r"[ _-](mask|seg|segmentation|gt)([ _-]?\d+)?$", re.IG
 
 
 def is_image(path: str) -> bool:
-    """By a usual suffix, so that `encode` reports a damaged file; or else by its content.
+    """Whether the file has an image's suffix, or else can be read as one.
 
-    Refuses an image whose name no table could hold.
+    A damaged image passes, for `encode` to report. One whose name no table could hold is refused.
     """
     if "__MACOSX" in Path(path).parts:
         return False
@@ -37,7 +37,7 @@ def is_image(path: str) -> bool:
 
 
 def read(root: Path, paths: list[str], progress: Progress) -> dl.Download:
-    """SOURCE/[SPLIT/]CLASS/IMAGE, given all its files. Folders in folders give the hierarchy."""
+    """Read the files of SOURCE/[SPLIT/]CLASS/IMAGE. Folders in folders give the hierarchy."""
     notes: list[str] = []
     files = [file.relative_to(root) for file in _pictures(paths, progress, notes)]
     splits, classes = folder_classes({file.parent.parts for file in files}, notes)

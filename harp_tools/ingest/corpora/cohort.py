@@ -93,13 +93,12 @@ class Funnel:
             raise HarpError(f"No image is left ({reason}: the last {before.images:,}). {remedy}")
         self.images = self.images[~unwanted].copy()
         after = self.count(reason)
-        self.excluded.append(
-            Step(reason, before.images - after.images, before.studies - after.studies)
-        )
+        lost = Step(reason, before.images - after.images, before.studies - after.studies)
+        self.excluded.append(lost)
 
 
 def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
-    """Each group under the first of its patients' names. An official split still parts them."""
+    """Name each group of images after its first patient. An official split still parts a group."""
     if GROUP not in images:
         return images["patient"]
     groups = images.sort_values("patient").groupby([GROUP, "split"] if official else GROUP)
@@ -109,7 +108,7 @@ def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
 def assign_split(
     images: pd.DataFrame, official: bool, rng: RandomState, notes: list[str]
 ) -> pd.Series:
-    """Whole patients, drawn in sorted order so that the order of the table does not matter."""
+    """Each image's split. Whole patients are drawn, whatever the order of the table."""
     split = images["split"].copy() if official else pd.Series("train", images.index)
     total = images["patient"].nunique()
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
@@ -19,6 +19,7 @@ from harp_tools.io.tables import check_names
 SUFFIXES = (".jpg", ".jpeg", ".png", ".dcm", ".dicom")
 _SUFFIX = re.compile(r"(\.(jpe?g|png|dcm|dicom))+$", re.IGNORECASE)
 _PATIENT_FOLDER = re.compile(r"p\d+|patient\d+")
+MAX_REPORT_BYTES = 2**20
 #: A working column, under a name that no table of a user has.
 GROUP = " group"
 CHEXPERT_LABELS = (
@@ -137,10 +138,10 @@ def locate(
     return located
 
 
-def flagged(table: pd.DataFrame, labels: Sequence[str], path: Path) -> pd.DataFrame:
-    """`present` and `uncertain` from columns of 1, 0, -1 and blank (not mentioned, so absent)."""
+def flagged(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """`present` and `uncertain` from CheXpert's columns of 1, 0, -1 and blank (absent)."""
     result = pd.DataFrame({"present": "", "uncertain": ""}, index=table.index, dtype=object)
-    for label in labels:
+    for label in CHEXPERT_LABELS:
         values = table[label].map({cell: flag(cell) for cell in table[label].unique()})
         if (bad := values.isna() | (values == UNKNOWN)).any():
             raise HarpError(

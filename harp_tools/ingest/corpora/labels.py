@@ -61,7 +61,7 @@ class Translator:
         return join(concepts), missed
 
     def _codes(self, cell: str) -> tuple[str, list[str]]:
-        """OpenI's manual coding: `Head/qualifier/…;Head/…`."""
+        """The concepts and the unknown heads in OpenI's coding, `Head/qualifier/…;Head/…`."""
         codes = [code for code in _parts(cell, ";") if fold(code) != _UNCODED]
         if not codes:
             return "?", []  # never coded: unknown, not healthy
@@ -102,7 +102,7 @@ def code_coverage(cells: Iterable[str], ontology: Ontology) -> tuple[int, int]:
 
 
 def join(concepts: list[str]) -> str:
-    """One cell. What is known outweighs `?`, which cannot stand beside a concept."""
+    """Join concepts into one cell. `?` stays only if there is no concept beside it."""
     return "|".join(sorted(set(concepts) - {"?", ""})) or ("?" if "?" in concepts else "")
 
 

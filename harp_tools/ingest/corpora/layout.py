@@ -52,7 +52,7 @@ def folder_splits(places: set[Place]) -> tuple[int | None, dict[Place, str]]:
 
 
 def _split(name: str) -> str | None:
-    """`train`, and also `seg_train`, `train2017` or `Training Data`."""
+    """The split that a folder names, as `seg_train`, `train2017` and `Training Data` do."""
     named = {SPLIT_NAMES.get(word) for word in words(name) if word.startswith(("tr", "te", "va"))}
     named.discard(None)
     return split_name(name) or (named.pop() if len(named) == 1 else None)
@@ -90,7 +90,7 @@ def folder_classes(
 
 
 def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
-    """What lies beside a folder called `images` is something else."""
+    """Drop the folders beside one called `images`, and refuse any other that may hold masks."""
     parents = {p[:at] for p in places for at, name in enumerate(p) if fold(name) in _IMAGES}
     beside = {
         place: name
@@ -111,7 +111,7 @@ def _without_masks(places: set[Place], notes: list[str]) -> set[Place]:
 
 
 def _is_mask_of(place: Place, places: set[Place]) -> bool:
-    """`mask` beside one other set of images, unless that is a class such as `no_mask`."""
+    """Whether it is a `mask` folder beside one other, which is no class such as `no_mask`."""
     if fold(place[-1]) != "mask" or len(place) < 2:
         return False
     beside = [other for other in places - {place} if other[: len(place) - 1] == place[:-1]]
@@ -134,7 +134,7 @@ def _wrappers(paths: Iterable[Place]) -> int:
 
 
 def _without_fillers(paths: dict[Place, Place]) -> dict[Place, Place]:
-    """A name that recurs, always as its folder's only subfolder, tells nothing: `cat/images`."""
+    """Drop a name that recurs, always as its folder's only subfolder, as in `cat/images`."""
     parents = _parents(paths.values())
     children = Counter(parent for above in parents.values() for parent in above)
     fillers = {
@@ -149,7 +149,7 @@ def _without_fillers(paths: dict[Place, Place]) -> dict[Place, Place]:
 
 
 def _as_in_training(paths: dict[Place, Place], taught: set[Place]) -> dict[Place, Place]:
-    """For a split with none of training's paths: it is wrapped otherwise, or is not sorted."""
+    """Match a split's paths to training's by their ends. An unsorted split gets no classes."""
     wrappers = _wrappers(taught)
     is_sorted = len(set(paths.values())) > 1
     return {
@@ -162,7 +162,7 @@ def _as_in_training(paths: dict[Place, Place], taught: set[Place]) -> dict[Place
 
 
 def _told_apart(paths: dict[Place, Place]) -> dict[Place, Place]:
-    """A name under several parents goes by its whole path: `pear/healthy`, `plum/healthy`."""
+    """Give a name under several parents its whole path: `pear/healthy`, `plum/healthy`."""
     repeated = {name: above for name, above in _parents(paths.values()).items() if len(above) > 1}
     numbered = [name for p in paths.values() for name in p[1:] if NUMBERED_FOLDER.match(f"{name}/")]
     for above in repeated.values():

@@ -28,9 +28,9 @@ def only_table(source: Path) -> Path | None:
 
 
 def inner_tables(root: Path, files: list[str]) -> Listing | None:
-    """As in Hugging Face's imagefolder: each table names files from its own folder.
+    """Join the subfolders' tables, or give None if none has labels or reports.
 
-    Gives the tables as one, or None if none has labels or reports.
+    Each names files from its own folder, as in Hugging Face's imagefolder.
     """
     tables: dict[Path, Listing] = {}
     for path in map(Path, files):

@@ -16,7 +16,6 @@ from harp_tools.io.tables import check_keys, read_table
 
 _REPORT = re.compile(r"(?:^|[/\\])s(\d+)\.txt$")
 _KEYS = ["dicom_id", "subject_id", "study_id"]
-_MAX_REPORT_BYTES = 2**20
 # A damaged header can claim any offset, compression or encryption.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
@@ -40,8 +39,7 @@ def read(request: dl.Request) -> dl.Download:
     else:
         table, path = _table(request.root, str(origin), ["study_id", *dl.CHEXPERT_LABELS])
         check_keys(table["study_id"], path)
-        labels = dl.flagged(table, dl.CHEXPERT_LABELS, path).set_index(table["study_id"])
-        images = images.join(labels, on="study")
+        images = images.join(dl.flagged(table, path).set_index(table["study_id"]), on="study")
     notes: list[str] = []
     images["image"] = dl.locate(images["id"], request, notes)
     return dl.Download(
@@ -89,7 +87,7 @@ def _reports(request: dl.Request) -> Callable[[str], str | None]:
             return None
         try:
             with archive.open(name) if archive else Path(name).open("rb") as file:
-                return file.read(_MAX_REPORT_BYTES).decode(errors="replace")
+                return file.read(dl.MAX_REPORT_BYTES).decode(errors="replace")
         except OSError as error:
             raise HarpError(f"Cannot read {name}: {error.strerror}. Check the file.") from None
         except _ZIP_ERRORS:

@@ -13,7 +13,6 @@ from harp_tools.ingest.corpora import download as dl
 from harp_tools.io.tables import check_keys, read_table
 
 _COLUMNS = ["id", "study", "present", "text"]
-_MAX_REPORT_BYTES = 2**20
 
 
 def read(request: dl.Request) -> dl.Download:
@@ -103,6 +102,6 @@ def _files(path: Path) -> Iterator[tuple[str, bytes]]:
             for member in archive:
                 wanted = member.isfile() and Path(member.name).match("[0-9]*.xml")
                 if wanted and (packed := archive.extractfile(member)):
-                    yield f"{member.name} in {path}", packed.read(_MAX_REPORT_BYTES)
+                    yield f"{member.name} in {path}", packed.read(dl.MAX_REPORT_BYTES)
     except (OSError, EOFError, tarfile.TarError, zlib.error):
         raise HarpError(f"{path} is cut short or unreadable. Download it again.") from None

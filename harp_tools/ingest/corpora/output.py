@@ -41,7 +41,7 @@ def write(
     rows: pd.DataFrame,
     mentions: pd.DataFrame | None,
     cohort: Cohort,
-    hierarchy: pd.DataFrame | Path | None = None,
+    hierarchy: pd.DataFrame | Path | None,
 ) -> None:
     out = Path(table.path).parent
     check_out(table)

@@ -1,7 +1,6 @@
 """From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
 
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -112,11 +111,10 @@ def encode(
             f"Encoding {len(rows):,} rows with {model.name}{where}: site {model.site}{pooled}, "
             f"in {model.precision}."
         )
-        run = partial(shards.here, model, batch_size)
-        if cluster:
-            run = partial(shards.on_workers, cluster, device, model, batch_size)
-        files = shards.encode_shards(run, rows, SHARD_ROWS, work, progress)
-        result = _publish(output, table, files, settings)
+        starts = range(0, len(rows), SHARD_ROWS)
+        parts = {work / f"{start:09d}.npz": rows[start : start + SHARD_ROWS] for start in starts}
+        shards.encode_shards(model, parts, batch_size, cluster, device, progress)
+        result = _publish(output, table, list(parts), settings)
         discard(work)
     for note in result.notes:
         progress(note)

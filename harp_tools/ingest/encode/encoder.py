@@ -44,7 +44,7 @@ class Encoder:
 
     @torch.inference_mode()
     def __call__(self, pixels: Tensor) -> np.ndarray:
-        """Images × m, in float32."""
+        """(n, m) float32 features of (n, 3, height, width) pixels."""
         try:
             # Only the products are rounded: the norms and residual sums stay in float32.
             with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
@@ -63,7 +63,7 @@ class Encoder:
 
     @cached_property
     def windowed(self) -> bool:
-        """False for RAD-DINO, which by its card saw DICOMs scaled from minimum to maximum."""
+        """Whether DICOM windows apply. RAD-DINO saw images scaled from minimum to maximum."""
         # A folder may have any name, but keeps the model's own mean pixel.
         mean = self.tower.recipe.settings().get("image_mean")
         return not (re.search("rad[-_]?dino", Path(self.name).name.lower()) or mean == [0.5307] * 3)
@@ -107,7 +107,7 @@ def load_encoder(
     device: str = "auto",
     precision: str | None = None,
 ) -> Encoder:
-    """One of `NAMES`, a Hugging Face name, a folder, `timm:NAME`, or `features.json`'s `encoder`.
+    """Load one of `NAMES`, a Hugging Face name, a folder, `timm:NAME`, or a stored `encoder`.
 
     `layer` counts blocks from 0, or from the end if negative. The site is `embedding` for the
     name `siglip`, `mlp` for BiomedCLIP, else `norm`. The pooling is `mean` at `mlp` and without a

@@ -60,7 +60,7 @@ class Tower:
 
 
 def load_tower(name: str, *, embedding: bool = False) -> Tower:
-    """A Hugging Face name, a local folder, or `timm:NAME`."""
+    """Load a model by its Hugging Face name, its folder, or `timm:NAME`."""
     try:
         if name.startswith("timm:"):
             if embedding:
@@ -110,7 +110,7 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
 
 
 def _embedder(library: Any, name: str, config: Any) -> Tower:
-    """The image's place in the space that the model shares with text."""
+    """The tower that gives an image's place in the space that the model shares with text."""
     vision = getattr(config, "vision_config", config)
     # CLIP and SigLIP need no text tower, and some of their checkpoints have none.
     if vision.model_type == "siglip_vision_model" and getattr(vision, "vision_use_head", True):
@@ -139,7 +139,7 @@ def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
 
 
 def _biomedclip(file: Path, embedding: bool) -> Tower:
-    """The image tower is timm's ViT-B/16, which transformers runs without torchvision."""
+    """BiomedCLIP's image tower, timm's ViT-B/16, as transformers runs it without torchvision."""
     library = require("transformers", "encode")
     recipe = recipes.OPEN_CLIP
     if (described := file.with_name("open_clip_config.json")).exists():
@@ -216,7 +216,7 @@ def _check_whole(name: str, missing: list[str]) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Its report would list every weight of a text tower or classifier that we leave out."""
+    """Silence transformers, which would list every weight of a text tower that we leave out."""
     logging = require("transformers", "encode").logging
     level = logging.get_verbosity()
     logging.set_verbosity_error()

@@ -73,7 +73,7 @@ OPEN_CLIP = Recipe(
 
 
 def of_transformers(name: str) -> Recipe | Processor:
-    """Always on Pillow, so that features do not change with torchvision's presence."""
+    """The model's own recipe, on Pillow, so that torchvision's presence changes no feature."""
     library = require("transformers", "encode")
     about = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
     if str(about.get("image_processor_type")).startswith("DINOv3ViT"):  # has no Pillow version
@@ -88,7 +88,7 @@ def of_transformers(name: str) -> Recipe | Processor:
 
 
 def of_open_clip(about: dict[str, Any]) -> Recipe:
-    """From a `preprocess_cfg`, with open_clip's defaults. The model decides the size."""
+    """The recipe in a `preprocess_cfg`, with open_clip's defaults. The model decides the size."""
     modes = {"shortest": "center", "longest": "border", "squash": "squash"}
     about = {key: value for key, value in about.items() if value is not None}
     bilinear = about.get("interpolation") == "bilinear"
@@ -103,7 +103,7 @@ def of_open_clip(about: dict[str, Any]) -> Recipe:
 
 
 def of_timm(about: dict[str, Any]) -> Recipe:
-    """From the model's data configuration."""
+    """The recipe in a timm model's data configuration."""
     height, width = about["input_size"][1:]
     scale = int(height / about["crop_pct"]), int(width / about["crop_pct"])
     mode = about.get("crop_mode") or "center"

@@ -26,7 +26,6 @@ _READERS = 4  # Pillow decodes outside the interpreter's lock
 #: The settings that are options of `load_encoder`, and of the command.
 _READING = ("layer", "site", "pooling", "precision")
 Rows = list[list[Path]]
-Advance = Callable[[int], None]  #: told of each few images that are done
 
 
 class Shard(NamedTuple):
@@ -34,14 +33,11 @@ class Shard(NamedTuple):
     problems: np.ndarray  #: for each row, why it could not be encoded, or ""
 
 
-Work = Callable[[list[Rows], Advance], Iterator[tuple[int, Shard]]]
-
-
 def encode_shard(
     encoder: Encoder,
     rows: Sequence[Sequence[Path]],
     batch_size: int | None = None,
-    advance: Advance = lambda count: None,
+    advance: Callable[[int], None] = lambda images: None,
 ) -> Shard:
     """The mean features of each row's images. Reads those files, and writes nothing."""
     # A processor gains nothing from larger batches, and would be silent for longer.
@@ -108,23 +104,29 @@ def _conflict(folder: Path, earlier: dict[str, Any], changed: list[str]) -> str:
     )
 
 
-def encode_shards(run: Work, rows: Rows, size: int, work: Path, progress: Progress) -> list[Path]:
-    """The files of all shards in order, encoding those that `work` lacks."""
-    parts = {
-        work / f"{start:09d}.npz": rows[start : start + size] for start in range(0, len(rows), size)
-    }
-    todo = [file for file, part in parts.items() if not _finished(file, part)]
-    left = sum(len(parts[file]) for file in todo)
-    if left < len(rows):
-        progress(f"Resuming: {len(rows) - left:,} rows are done.")
-    images, waiting = sum(map(len, rows)), sum(len(row) for file in todo for row in parts[file])
+def encode_shards(
+    model: Encoder,
+    parts: dict[Path, Rows],
+    batch_size: int | None,
+    cluster: Cluster | None,
+    device: str,
+    progress: Progress,
+) -> None:
+    """Encode each file's rows into it, unless it is finished. `device` is the workers'."""
+    files = [file for file, part in parts.items() if not _finished(file, part)]
+    rows, todo = [row for part in parts.values() for row in part], [parts[file] for file in files]
+    if done := len(rows) - sum(map(len, todo)):
+        progress(f"Resuming: {done:,} rows are done.")
+    images, waiting = sum(map(len, rows)), sum(len(row) for part in todo for row in part)
     meter = Meter(progress, "Images", images, images - waiting)
-    for position, shard in run([parts[file] for file in todo], meter.advance):
-        with whole_file(todo[position]) as draft:
+    here = enumerate(encode_shard(model, part, batch_size, meter.advance) for part in todo)
+    for at, shard in _on_workers(cluster, device, model, todo, batch_size) if cluster else here:
+        if cluster:
+            meter.advance(sum(map(len, todo[at])))
+        with whole_file(files[at]) as draft:
             np.savez(draft, features=shard.features, problems=shard.problems)
-        left -= len(shard.features)
-        progress(f"{len(rows) - left:,} of {len(rows):,} rows are saved.")
-    return list(parts)
+        done += len(shard.features)
+        progress(f"{done:,} of {len(rows):,} rows are saved.")
 
 
 def model_folder(encoder: str | Path) -> Path | None:
@@ -137,21 +139,10 @@ def identity(settings: dict[str, Any]) -> str:
     return json.dumps(settings | {"encoder": None, "model": None})
 
 
-def here(
-    model: Encoder, batch_size: int | None, parts: list[Rows], advance: Advance
+def _on_workers(
+    cluster: Cluster, device: str, model: Encoder, parts: list[Rows], batch_size: int | None
 ) -> Iterator[tuple[int, Shard]]:
-    return enumerate(encode_shard(model, part, batch_size, advance) for part in parts)
-
-
-def on_workers(
-    cluster: Cluster,
-    device: str,
-    model: Encoder,
-    batch_size: int | None,
-    parts: list[Rows],
-    advance: Advance,
-) -> Iterator[tuple[int, Shard]]:
-    """Shards come back to be written here, so a worker that outlives the run can spoil nothing."""
+    """Each part's place and shard. Workers write nothing, so one that lingers spoils nothing."""
     name, wanted = str(model_folder(model.name) or model.name), identity(model.settings())
     jobs = [partial(_worker_shard, name, device, wanted, part, batch_size) for part in parts]
     for position, shard in cluster.run(jobs):
@@ -161,7 +152,6 @@ def on_workers(
                     f"A worker fails on an image that this machine reads. {problem} Keep the "
                     "images in a shared folder, with the same path on every machine."
                 )
-        advance(sum(map(len, parts[position])))
         yield position, shard
 
 
@@ -188,7 +178,7 @@ def read_shard(file: Path) -> Shard:
 
 
 def _finished(file: Path, rows: Rows) -> bool:
-    """False too if a row that failed can now be read, as when a lost drive has come back."""
+    """Whether the shard is saved, and none of its failed rows can be read by now."""
     try:
         problems = read_shard(file).problems
     except (OSError, ValueError, EOFError, BadZipFile):

@@ -40,7 +40,7 @@ _MESSAGE = re.compile(
 
 
 class Clause(NamedTuple):
-    """In lower case. `answer` is a checklist's, and holds for all that the text mentions."""
+    """A clause in lower case. `answer` is a checklist's, and holds for all that it mentions."""
 
     text: str
     answer: Status | None = None
@@ -86,7 +86,7 @@ def _field(label: str, value: str) -> str:
 
 
 def _cut(text: str) -> tuple[str, str]:
-    """The text between two colons is one label's value, and then the next label."""
+    """Cut the text between two colons into one label's value and the next label."""
     text = text.strip()
     if (at := max(text.rfind(","), text.rfind("|"))) >= 0:
         return text[:at], text[at + 1 :]

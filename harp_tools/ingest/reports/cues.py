@@ -22,10 +22,8 @@ _PHRASES: dict[Rule, str] = {
     "|nil|denies|devoid of|inconsistent with|not positive for"
     "|family history|opposed to",
     # What only looks like a finding, or has not happened, is not on the image.
-    (
-        "negated",
-        "object",
-    ): "mimic|mimics|mimicking|simulate|simulates|simulating|imitates|imitating|masquerading as"
+    ("negated", "object"): "mimic|mimics|mimicking|simulate|simulates|simulating|imitates"
+    "|imitating|masquerading as"
     "|masquerades as|mistaken for|confused with|misread as|misinterpreted as|false impression of"
     "|false appearance of|risk for|risk of|risks of|risk factor for|risk factors for|danger of"
     "|risks include|prone to|susceptible to|vulnerable to|predisposes|predisposed"
@@ -106,7 +104,7 @@ class Cue(NamedTuple):
 
 
 def cues(words: Sequence[str], starts: Container[int]) -> Iterator[Cue]:
-    """In order, with no overlap. `starts` holds the first token of each mention."""
+    """A clause's cues, in order and without overlap. `starts` has each mention's first token."""
     reached = 0
     for at, word in enumerate(words):
         if at >= reached and word in _FIRST and (cue := _read(words, at, starts)):
@@ -156,7 +154,7 @@ def _read(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, R
 
 
 def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, Rule] | None:
-    """Said of a finding, and not in "gram negative pneumonia" or "edema, cultures negative"."""
+    """The cue of "negative" where it denies a finding, unlike in "gram negative pneumonia"."""
     after = _word(words, at + 1)
     if at == 0 and 1 in starts and after != "chest":
         return 1, ("negated", "object")
@@ -169,7 +167,7 @@ def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[in
 
 
 def _of_a_relative(words: Sequence[str], at: int) -> tuple[int, Rule] | None:
-    """Another person's finding: "mother was treated for pneumonia", "asthma in his father"."""
+    """The cue of another person's finding: "mother had pneumonia", "asthma in his father"."""
     end = at + 1 + (words[at + 1 : at + 3] == [",", "who"])
     while end < at + _WINDOW and _word(words, end) in _HAD | _AFTER_A_RELATIVE:
         end += 1
@@ -190,7 +188,7 @@ def _neither_excluded(words: Sequence[str], at: int) -> bool:
 
 
 def _denied(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, Rule] | None:
-    """A negator denies what follows, unless it belongs to a verb: "not yet fully resolved"."""
+    """A negator's cue. It denies what follows, unless it goes with a verb: "not yet resolved"."""
     of_verb = words[at] not in ("no", "without") or _word(words, at + 1) in ("longer", "way")
     direct = True
     for n in range(at + 1, min(at + _WINDOW, len(words))):
@@ -212,7 +210,7 @@ def _denied(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int,
 
 
 def _unseen(words: Sequence[str], at: int, verb: int, starts: Container[int]) -> Rule:
-    """What is "not well seen", or "not seen on the prior film", is there."""
+    """The rule of "not seen". "Not well seen" and "not seen on the prior film" deny nothing."""
     after = words[verb + 1 : verb + 5]
     elsewhere = (
         after[:1] == ["on"] and not _NOW.intersection(after) and "longer" not in words[at:verb]

@@ -110,7 +110,7 @@ def pieces(line: str, after_break: bool) -> Iterator[Piece]:
 
 @lru_cache(maxsize=4096)
 def _kind(header: str, strict: bool) -> Kind | None:
-    """With no colon to vouch for it (`strict`), every word of a header must be a header's word."""
+    """The kind of section that a header opens. If `strict`, all of its words must be known."""
     words = re.findall(r"[a-z]+", header.lower().replace("(s)", ""))
     if not 0 < len(words) <= 10 or VERBS.intersection(words) or words[0] in ("no", "normal"):
         return None

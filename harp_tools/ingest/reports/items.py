@@ -52,7 +52,7 @@ def plain_lines(text: str) -> Iterator[str]:
 
 
 def items(lines: Iterable[str]) -> Iterator[str]:
-    """Each on one line, with no marker. A box or a list's lead-in becomes `finding: answer`."""
+    """The items, unwrapped and without markers. A box or a lead-in becomes `finding: answer`."""
     heading = ""
     below: list[_Entry] = []
     for entry in _entries(lines):
@@ -75,7 +75,7 @@ def _entries(lines: Iterable[str]) -> Iterator[_Entry]:
 
 
 def _under(heading: str, below: list[_Entry]) -> Iterator[str]:
-    """A heading leads a list in, or is the label of what follows, or was left blank."""
+    """The items under a heading, which may lead a list in, label what follows, or stand blank."""
     texts, used = [entry.text for entry in below], 0
     if not heading:
         pass
@@ -137,7 +137,7 @@ def _only_answers(text: str) -> bool:
 
 
 def _boxes(item: str) -> Iterator[str]:
-    """A box goes with the words after it, unless the line begins with words and ends in a box."""
+    """Read a line of boxes. Each goes with the words after it, unless a box ends the line."""
     parts = _BOX.split(item)
     ticks = [not _TICKED.isdisjoint(box) for box in parts[1::2]]
     texts = [part.strip(" ,;:/") for part in parts[::2]]

@@ -40,7 +40,7 @@ Finder = Callable[[Sequence[str]], list[Span]]
 
 
 def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None = None) -> Matcher:
-    """`patterns` needs only the ontology. `quickumls` needs the extra, and an `index` folder."""
+    """A function from text to its mentions. `quickumls` needs its extra, and an `index` folder."""
     check_choice("--matcher", name, ("patterns", "quickumls"))
     find: Finder
     if name == "quickumls":
@@ -80,7 +80,7 @@ def report_reader(
 
 
 def _without_topics(words: Sequence[str], spans: list[Span]) -> list[Span]:
-    """A label that its value repeats is only a topic: "Fracture: no rib fracture"."""
+    """Drop the spans of a label that its value repeats: "Fracture: no rib fracture"."""
     if ":" not in words:
         return spans
     colon = words.index(":")

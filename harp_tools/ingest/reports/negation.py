@@ -38,7 +38,7 @@ _LIKENS = word_set("consistent compatible keeping associated")
 
 
 def statuses(words: Sequence[str], spans: Sequence[tuple[int, int]]) -> list[Status]:
-    """For each (start, end) span of one clause's tokens. A denial outweighs a doubt."""
+    """The status of each (start, end) span of a clause's tokens. A denial outweighs a doubt."""
     if not (spans and (signals := list(cues(words, {start for start, _ in spans})))):
         return ["present"] * len(spans)
     clause = _Clause(words, spans, signals)

@@ -33,7 +33,7 @@ _PLACES = word_set("in on at over overlying within along into to")
 
 
 class Patterns:
-    """The time for a clause does not grow with the number of terms."""
+    """Finds an ontology's terms in a clause, in a time that does not grow with their number."""
 
     def __init__(self, ontology: Ontology) -> None:
         self.terms: dict[str, int] = {}

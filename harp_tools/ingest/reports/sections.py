@@ -45,13 +45,9 @@ def findings_text(text: str, terms: Container[str] = ()) -> str | None:
         return None
     sections = list(_sections(text))
     final = next((n for n, section in enumerate(sections) if section.kind == "final"), 0)
-    usable = _read(sections[final:]) or (_read(sections) if _signs_off(sections, final) else None)
+    stamped = 0 < final == len(sections) - 1  # FINAL REPORT signs off, and heads nothing
+    usable = _read(sections[final:]) or (_read(sections) if stamped else None)
     return usable if usable and is_readable(usable, terms) else None
-
-
-def _signs_off(sections: list[_Section], final: int) -> bool:
-    """Whether FINAL REPORT is a stamp at the end, and not the line below a preliminary reading."""
-    return final > 0 and final == len(sections) - 1
 
 
 def _sections(text: str) -> Iterator[_Section]:

@@ -54,7 +54,7 @@ _MODIFIERS = (SIZES | SIDES) | word_set(
 
 
 def is_modifier(word: str) -> bool:
-    """An adjective, or a noun that serves as one: it waits for the word that it describes."""
+    """Whether it is an adjective, or a noun that serves as one, and so waits for another word."""
     return word in _MODIFIERS or bool(_MODIFIER.fullmatch(word))
 
 
@@ -63,7 +63,7 @@ def tokens(text: str) -> list[str]:
 
 
 def spell_out(text: str) -> str:
-    """In lower case, with contractions and shorthand in full: "isn't" gives "is not"."""
+    """The text in lower case, with contractions and shorthand in full: "isn't" gives "is not"."""
     lower = text.lower().replace("’", "'").replace("ʼ", "'").replace("´", "'").replace("`", "'")
     lower = _ZERO.sub("no", lower)
     return _SHORTENED.sub(lambda m: _SHORT[m[1]] if m[1] else f"{m[2]} not", lower)
