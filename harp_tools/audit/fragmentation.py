@@ -82,8 +82,8 @@ def subgroups(codes: Codes, selection: Selection, progress: Progress) -> pd.Data
         rows = np.flatnonzero(groups == group)
         ranks = (rng.permutation(patients.max() + 1)[patients[rows]] for _ in range(DRAWS))
         orders[group] = np.stack([rows[np.argsort(rank, kind="stable")] for rank in ranks])
-    records = []
-    for v, name in enumerate(metered(selection.names, progress, "Concepts in subgroups")):
+    records, names = [], selection.names if orders else []
+    for v, name in enumerate(metered(names, progress, "Concepts in subgroups")):
         members = columns.indices[slice(*columns.indptr[v : v + 2])]
         own = {group: members[groups[members] == group] for group in orders}
         # A smaller group would shrink the samples of all the others.

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +138,8 @@ def test_no_probe_is_tested_on_a_training_row(source, case, monkeypatch):
 
     def probe(codes, selection, *rest, real=probing.probe):
         calls.append(selection.probe_rows)
-        return real(codes, replace(selection, probe_rows=[]), *rest)
+        selection.probe_rows = []
+        return real(codes, selection, *rest)
 
     monkeypatch.setattr(probing, "probe", probe)
     found = audited(rows, x, probes=True, seed=3, split="test" if case == "asked" else None)
