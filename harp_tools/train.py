@@ -20,6 +20,7 @@ from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.io.provenance import portable
 from harp_tools.runs import fit
+from harp_tools.runs.fingerprint import excusing_logs
 from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.presets import resolve
 from harp_tools.runs.scored_rows import ScoredRows
@@ -144,7 +145,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
 
     saved = time.monotonic()
     while trainer.epochs_done < chosen.epochs:
-        with fit.excusing_logs():
+        with excusing_logs():
             trainer.epoch(before_step)
         say(f"Epoch {trainer.epochs_done} of {chosen.epochs}: error {trainer.history[-1][0]:.4g}")
         if trainer.epochs_done == chosen.epochs or time.monotonic() - saved >= SAVE_EVERY:

@@ -10,7 +10,7 @@ import hashlib
 import importlib.util
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from uuid import uuid4
 import numpy as np
 import torch
 
+from harp_core.methods import TABLE, Definition
 from harp_core.settings import Settings
 
 OURS = ("harp_core", "harp_tools")
@@ -30,6 +31,9 @@ CARRIERS = (
 )
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _PROCESS = uuid4().hex
+#: A user's method's digest after it has trained, and the one that it had before. It lies in one
+#: of the `CARRIERS`, or it would enter the key of every score.
+_BEFORE_TRAINING: dict[str, str] = {}
 
 
 class Fingerprint:
@@ -83,6 +87,23 @@ class Fingerprint:
         return [_home(code), getattr(code, "__qualname__", ""), version, wrapped]
 
 
+def method_digest(method: Definition) -> str:
+    """The digest of a method's targets and term, as they were before it trained."""
+    now = Fingerprint(method.targets, method.term).digest
+    return _BEFORE_TRAINING.get(now, now)
+
+
+@contextmanager
+def excusing_logs() -> Iterator[None]:
+    """Keep the digests of users' methods while one trains, though it may write to a shared log."""
+    before = [(method, method_digest(method)) for method in TABLE.values() if not method.built_in]
+    try:
+        yield
+    finally:
+        for method, known_as in before:
+            _BEFORE_TRAINING[Fingerprint(method.targets, method.term).digest] = known_as
+
+
 def _members(code: Any) -> list[Any]:
     """What counts of a function, a class, or a user's module."""
     if isinstance(code, FunctionType):
@@ -132,6 +153,8 @@ def _function(function: FunctionType) -> list[Any]:
     held = [*_closure(function), function.__defaults__, function.__kwdefaults__]
     if _package(function) == "harp_tools" and "<locals>" in function.__qualname__:
         held = _code_among(held)  # the values are the key's explicit inputs
+    if "getattr" in code.variables and _package(function) not in OURS:
+        return [code.digest, vars(function), *reached, *held]  # any member of a module may count
     return [code.digest, vars(function), *(_narrowed(v, code.names) for v in [*reached, *held])]
 
 
@@ -223,4 +246,5 @@ def _is_library(module: str) -> bool:
     loaded = sys.modules.get(package)
     spec = loaded.__spec__ if loaded else importlib.util.find_spec(package)
     place = str(spec and (spec.origin or spec.submodule_search_locations))
-    return package in sys.stdlib_module_names or "-packages" in place
+    is_installed = "site-packages" in place or "dist-packages" in place
+    return is_installed or package in sys.stdlib_module_names

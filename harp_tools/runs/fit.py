@@ -1,7 +1,7 @@
 """One run, from a corpus to its weights. With the method and the core, this is the run's key."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Protocol
@@ -12,14 +12,14 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core._devices import seeded
-from harp_core.methods import TABLE, Definition, NamedLabels
+from harp_core.methods import NamedLabels
 from harp_core.ontology import Ontology, fold
 from harp_core.sampling import supported
 from harp_core.settings import Settings
 from harp_core.training import Trained, train
 from harp_tools.io.data import Data, Labels
 from harp_tools.runs.cache import digest
-from harp_tools.runs.fingerprint import Fingerprint
+from harp_tools.runs.fingerprint import Fingerprint, method_digest
 from harp_tools.runs.presets import PARAMETERS, Preset
 
 NO_FINDING = "(no concept)"
@@ -27,8 +27,6 @@ NO_FINDING = "(no concept)"
 OPTIONAL = {"lambda_s", "lambda_c", "curvature", "head_scale", "head_init"}
 #: The content of the inputs counts, not their place; and more seeds leave the first as they are.
 NEVER_KEYED = {"data", "ontology", "external", "photographs", "seeds"}
-#: A user's method's digest after it has trained, and the one that it had before.
-_BEFORE_TRAINING: dict[str, str] = {}
 
 
 class Materials(Protocol):
@@ -138,24 +136,7 @@ class Recipe:
         names = [field.name for field in fields(Preset) if field.name not in NEVER_KEYED]
         self.values = {name: getattr(preset, name) for name in names if name in self.uses}
         #: The method itself.
-        self.method = [_method_digest(method), method.weight, method.head, method.curved]
+        self.method = [method_digest(method), method.weight, method.head, method.curved]
         trainer = Fingerprint(method.controls.get(control), fit, Source, Settings, Data, Ontology)
         #: The method, its control, and all that training runs.
         self.code = digest(self.method, control, trainer.digest)
-
-
-def _method_digest(method: Definition) -> str:
-    now = Fingerprint(method.targets, method.term).digest
-    return _BEFORE_TRAINING.get(now, now)
-
-
-@contextmanager
-def excusing_logs() -> Iterator[None]:
-    """What a user's method writes while it trains, as to a list of losses, does not change it."""
-    methods = [method for method in TABLE.values() if not method.built_in]
-    before = [_method_digest(method) for method in methods]
-    try:
-        yield
-    finally:
-        for method, known_as in zip(methods, before, strict=True):
-            _BEFORE_TRAINING[Fingerprint(method.targets, method.term).digest] = known_as

@@ -21,10 +21,11 @@ from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit, workers
 from harp_tools.runs.cache import Arrays, Entry, digest
-from harp_tools.runs.fingerprint import Fingerprint
+from harp_tools.runs.fingerprint import Fingerprint, excusing_logs
 from harp_tools.runs.presets import Preset
 
 WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
+EXTRAS = ("scale", "head", "head_bias", "history")
 #: The parameters that shape the embedding, and their names in `embed`.
 EMBEDDING = {
     "dimensions": "dimensions",
@@ -97,10 +98,10 @@ class Lab:
         self.preset, self._scheduler, self._progress = preset, scheduler, progress
         self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
-        self._labels: dict[Data, Labels] = {}
+        self._labels: dict[tuple[Data, str], Labels] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker reads the files itself, from another working folder."""
+        """Pickle only the preset, with absolute paths. A worker reads the files itself."""
         paths: dict[str, Any] = workers.own_files(self.preset)
         return Lab, (replace(self.preset, **paths), self.device)
 
@@ -126,7 +127,7 @@ class Lab:
             workers.fill(self._scheduler, self.preset, makers, self._progress)
 
     def send(self, runs: Iterable[Run]) -> None:
-        """A user's own method trains here, since the workers have not registered it."""
+        """Have the workers train the runs of built-in methods. They do not know a user's own."""
         self.delegate(run.maker for run in runs if run.preset.definition.built_in)
 
     @property
@@ -150,10 +151,10 @@ class Lab:
         return load_ontology(self.preset.ontology, progress=self._progress)
 
     def labels(self, corpus: Data) -> Labels:
-        """A corpus's rows × the ontology's concepts, matched once."""
-        if corpus not in self._labels:
-            self._labels[corpus] = corpus.labels(self.ontology)
-        return self._labels[corpus]
+        """A corpus's rows × the ontology's concepts, matched again only if that code changes."""
+        if (key := (corpus, Fingerprint(Data, Ontology).digest)) not in self._labels:
+            self._labels[key] = corpus.labels(self.ontology)
+        return self._labels[key]
 
     @cached_property
     def ontology_key(self) -> str:
@@ -241,14 +242,11 @@ class Lab:
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            with fit.excusing_logs():
-                trained = fit.fit(
-                    fit.training(self, preset), control, self.device, self._meter.advance
-                )
+            source = fit.training(self, preset)
+            with excusing_logs():
+                trained = fit.fit(source, control, self.device, self._meter.advance)
             self.data.check_unchanged()
-            arrays = {name: getattr(trained.dictionary, name) for name in WEIGHTS}
-            return arrays | {
-                n: getattr(trained, n) for n in ("scale", "head", "head_bias", "history")
-            }
+            parts = vars(trained.dictionary) | vars(trained)
+            return {name: parts[name] for name in (*WEIGHTS, *EXTRAS)}
 
         return Entry("runs", [inputs, self.device], build, recipe.code)

@@ -113,8 +113,7 @@ PARAMETERS = tuple(field.name for field in fields(Preset) if field.name != "meth
 def resolve(preset: str = "open", overrides: Mapping[str, object] | None = None) -> Preset:
     """The named preset, or that of a YAML file, with `overrides` converted and applied."""
     values = dict(PRESETS[preset]) if preset in PRESETS else _read(preset)
-    values |= converted(overrides or {})
-    return Preset(**values)
+    return Preset(**values | converted(overrides or {}))
 
 
 def changes(preset: Preset, base: Preset) -> dict[str, Any]:
@@ -150,8 +149,9 @@ def _read(name: str) -> dict[str, Any]:
 
 def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
     types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
-    for name in (name for name in values if name not in PARAMETERS):
-        raise HarpError(f"There is no parameter {name!r}{where}. {suggestion(name, PARAMETERS)}")
+    if unknown := [name for name in values if name not in PARAMETERS]:
+        hint = suggestion(unknown[0], PARAMETERS)
+        raise HarpError(f"There is no parameter {unknown[0]!r}{where}. {hint}")
     return {name: convert(name, value, types[name], where) for name, value in values.items()}
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from harp_core import HarpError, probes, sampling, stats
 from harp_core.dictionary import Dictionary
 from harp_tools.io.data import Data
+from harp_tools.io.files import blaming
 from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import Lab
 
@@ -80,7 +81,5 @@ class ScoredRows:
         return {"dataset": self.data.title, "split": self.split, "count": len(self.rows)}
 
     def supported(self, min_support: int) -> np.ndarray:
-        try:
+        with blaming(f"{self.data.title}, {self.split} rows"):
             return sampling.supported(self.labels, min_support)
-        except HarpError as error:
-            raise HarpError(f"{self.data.title}, {self.split} rows: {error}") from None

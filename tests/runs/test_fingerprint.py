@@ -206,6 +206,42 @@ def test_a_users_files(tiny, tmp_path, monkeypatch, old, new, retrains):
     assert (key(tmp_path / "a") != key(tmp_path / "b", old, new)) == retrains
 
 
+def test_a_users_module_counts_whatever_its_folder_is_called(tmp_path, monkeypatch):
+    (folder := tmp_path / "my-packages").mkdir()
+    (folder / "scaling.py").write_text("FACTOR = 1\n")
+    monkeypatch.syspath_prepend(folder)
+    scaling = importlib.import_module("scaling")
+    before = Fingerprint(lambda: scaling.FACTOR).digest
+    scaling.FACTOR = 2
+    assert Fingerprint(lambda: scaling.FACTOR).digest != before
+
+
+def test_a_loss_that_is_chosen_by_name_counts(tiny, monkeypatch):
+    chosen = "prototype"
+    methods.register("named", term=lambda batch: getattr(losses, chosen)(batch.codes))
+    before = keys(tiny, ["named"])
+    monkeypatch.setattr(losses, chosen, None)
+    assert keys(tiny, ["named"]) != before
+
+
+def test_a_users_method_rescores_no_other(tiny):
+    study = Study("trial", tiny | {"seeds": 1})
+    study.score("t", "plain")
+    before = set(cache_folder().glob("*/*.npz"))
+    methods.register("mine", term=lambda batch: batch.codes.mean())
+    study.train("mine")
+    study.score("t", "plain")
+    assert [path.parent.name for path in set(cache_folder().glob("*/*.npz")) - before] == ["runs"]
+
+
+def test_labels_from_replaced_code_do_not_outlast_it(tiny, monkeypatch):
+    lab = Study("trial", tiny).lab
+    with monkeypatch.context() as patch:
+        patch.setattr("harp_core.ontology.Ontology.find", lambda self, label: 0)
+        assert set(lab.labels(lab.data).matrix.indices) == {0}
+    assert (lab.labels(lab.data).matrix != lab.data.labels(lab.ontology).matrix).nnz == 0
+
+
 def test_a_term_that_calls_another_method_follows_it(tiny, monkeypatch):
     methods.register("twice", like="harp", term=lambda batch: 2 * methods.find("harp").term(batch))
     before = keys(tiny, ["twice", "plain"])
