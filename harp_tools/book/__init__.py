@@ -90,14 +90,15 @@ def reproduce(
             with workers.connect(scheduler, resolved, report) as cluster:
                 device = cluster.device(device)
             report(f"Device of the workers: {device}.")
+        variables = {"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""}
+        order = [*FIRST, *(name for name in sources if name not in (*FIRST, *LAST)), *LAST]
         execute(
-            {name: sources[name] for name in sorted(sources, key=_turn)},
+            {name: sources[name] for name in order if name in sources},
             injected,
             out=draft,
             work=work,
-            update=update,
             jobs=jobs,
-            variables={"HARP_DEVICE": device, "HARP_SCHEDULER": scheduler or ""},
+            variables=variables | {"HARP_UPDATE": "1" if update else ""},
             progress=report,
         )
         kept = [] if output.loss() else _keep_earlier(user_path(out), draft, chapter_names(root))
@@ -110,14 +111,8 @@ def reproduce(
     return user_path(out) / "html" / "index.html"
 
 
-def _turn(chapter: str) -> int:
-    if chapter in FIRST:
-        return FIRST.index(chapter)
-    return len(FIRST) + 1 if chapter in LAST else len(FIRST)
-
-
 def _local_device(name: str, progress: Progress) -> str:
-    """Another process tries the GPU: this one would hold it, and shut the chapters out."""
+    """The chapters' device. A subprocess tries the GPU, as this process would keep hold of it."""
     if name in ("auto", "cuda") and torch.cuda.is_available():
         trial = "import torch; torch.ones(1, device='cuda').sum().item()"
         if subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode == 0:

@@ -5,12 +5,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import jupytext
@@ -61,13 +62,23 @@ def normalise(notebook: NotebookNode) -> NotebookNode:
     return notebook
 
 
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Make `kill` raise SystemExit. By default it skips `finally`, so chapters would run on."""
+    with ExitStack() as stack:
+        with suppress(ValueError):  # only the main thread can set a handler
+            earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, earlier or signal.SIG_DFL)
+        yield
+
+
+@_exiting_on_sigterm()
 def execute(
     sources: Mapping[str, Path],
     parameters: Mapping[str, Mapping[str, object]],
     *,
     out: Path,
     work: Path,
-    update: bool,
     jobs: int | None,
     variables: Mapping[str, str],
     progress: Progress,
@@ -78,8 +89,7 @@ def execute(
     get `variables`. The first failure stops the other chapters.
     """
     jobs = min(jobs or min(cores(), _MOST_JOBS), len(sources))
-    environment = _environment(work, out / "results", max(1, cores() // jobs), update)
-    environment |= variables
+    environment = {**_environment(work, out / "results", max(1, cores() // jobs)), **variables}
     waiting = list(sources)
     running: dict[str, subprocess.Popen[bytes]] = {}
     began: dict[str, float] = {}
@@ -117,7 +127,7 @@ def _state(name: str, began: float, work: Path) -> str:
     return f"{name}: cells run: {cells}, after {time.monotonic() - began:.0f} s"
 
 
-def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[str, str]:
+def _environment(work: Path, results: Path, threads: int) -> dict[str, str]:
     # The user's `python3` kernel may belong to another environment, so bring our own.
     kernel = work / "kernels" / _KERNEL
     kernel.mkdir(parents=True)
@@ -127,16 +137,13 @@ def _environment(work: Path, results: Path, threads: int, update: bool) -> dict[
     (work / "ipython").mkdir()
     results.mkdir(parents=True)
 
-    environment = {name: value for name, value in os.environ.items() if name != "HARP_UPDATE"}
-    environment = dict.fromkeys(_THREADS, os.environ.get(_THREADS[0], str(threads))) | environment
-    environment |= {
+    return {
+        **dict.fromkeys(_THREADS, os.environ.get(_THREADS[0], str(threads))),
+        **os.environ,
         "JUPYTER_PATH": str(work),
         "IPYTHONDIR": str(work / "ipython"),  # personal start-up files would alter the outputs
         "HARP_RESULTS": str(results),
     }
-    if update:
-        environment["HARP_UPDATE"] = "1"
-    return environment
 
 
 def _papermill(

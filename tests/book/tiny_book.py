@@ -53,7 +53,7 @@ from IPython.display import HTML, Markdown, display
 
 results = Path(os.environ["HARP_RESULTS"]) / "NAME"
 results.mkdir(parents=True, exist_ok=True)
-seen = {"update": os.environ.get("HARP_UPDATE"), "preset": preset}
+seen = {"update": os.environ.get("HARP_UPDATE") or None, "preset": preset}
 seen["levels"] = globals().get("levels")
 if preset != "open":
     seen["preset_text"] = Path(preset).read_text()

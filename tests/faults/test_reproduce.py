@@ -1,5 +1,6 @@
 """`reproduce` on a tiny book, killed or out of space."""
 
+import psutil
 import pytest
 from book.tiny_book import append_cell, write_book
 from faults import jobs
@@ -50,6 +51,32 @@ def test_a_chapter_that_outlives_a_kill_does_not_reach_the_next_run(built):
     (root / "release").touch()  # so the straggler writes while the next run is at work
     assert isinstance(run(jobs.reproduce, root), list)
     assert contents(root / "out") == before
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_plain_kill_stops_the_chapters_and_leaves_no_draft(built):
+    root, before = built
+    (root / "go").unlink(missing_ok=True)
+    (root / "wait").touch()
+    process, pipe = start(jobs.reproduce, root)
+    with pipe:
+        until(lambda: not (root / "wait").exists())
+        children = psutil.Process(process.pid).children(recursive=True)
+        assert len(children) >= 2  # papermill and its kernel
+        process.terminate()
+        process.join()
+    try:
+        until(lambda: all(map(has_ended, children)))
+    finally:
+        (root / "go").touch()
+    assert contents(root / "out") == before
+    assert not list(root.glob(".*"))
 
 
 def test_a_full_disk(built):
