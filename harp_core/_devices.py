@@ -46,11 +46,11 @@ def no_gpu(fault: str) -> HarpError:
     )
 
 
-def describe(name: str, device: str, fault: str = "") -> str:
+def describe(name: str, device: str) -> str:
     """The device that `name` gave, and why it is not a GPU."""
     if name != "auto":
         return f"Device: {device}, as asked."
-    return "Device: cuda." if device == "cuda" else f"Device: cpu. No GPU: {fault or gpu_fault()}."
+    return "Device: cuda." if device == "cuda" else f"Device: cpu. No GPU: {gpu_fault()}."
 
 
 def product_type(device: torch.device, precision: str | None) -> torch.dtype:

@@ -1,4 +1,4 @@
-"""Two ways to one optimum: L2-regularised logits of (n, L) labels, at one penalty after another.
+"""Two solvers for L2-regularised logits of (n, L) labels, at one penalty after another.
 
 Each yields (d, L) weights and (L,) intercepts, and starts from its last solution.
 """
@@ -29,7 +29,7 @@ def one_by_one(x: Matrix, y: np.ndarray, penalties: Iterable[float], on_fit: OnF
 
 
 def all_at_once(x: Matrix, y: np.ndarray, penalties: Iterable[float], on_fit: OnFit) -> Fits:
-    """A large dense x is slower to read than to multiply, so each pass serves every label."""
+    """Fit every label in each pass over x, as a large dense x is slower to read than multiply."""
     loss = _Loss(x, y)
     start = np.zeros((y.shape[1], x.shape[1] + 1))
     start[:, -1] = special.logit(y.mean(axis=0)) / loss.unit

@@ -1,4 +1,4 @@
-"""What makes the solvers of `pursuit` fast, bounded in memory and the same on every processor."""
+"""The steps of the solvers in `pursuit`, on blocks of rows, with ties broken in a fixed way."""
 
 from collections.abc import Callable
 

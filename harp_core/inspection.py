@@ -95,9 +95,8 @@ def inspect(
         return replace(choice, status="the validation rows lack a class")
     if reference_val < NEAR_CHANCE:
         return replace(choice, status="the reference is near chance")
+    margin = LEVEL * (reference_val - 0.5)
     for count in range(1, len(choice.atoms) + 1):
-        if auroc(choice.scores(codes_val, count), labels_val) - 0.5 >= LEVEL * (
-            reference_val - 0.5
-        ):
+        if auroc(choice.scores(codes_val, count), labels_val) - 0.5 >= margin:
             return replace(choice, count=count, status="reached")
     return replace(choice, status=f"not reached with {MOST} atoms")

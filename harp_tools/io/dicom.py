@@ -21,7 +21,7 @@ _DECODERS = {
 
 
 def is_dicom(start: bytes) -> bool:
-    """By its first 132 bytes. Without the mark, a file opens with a tag of group 2 or 8."""
+    """Whether a file's first 132 bytes hold DICOM's mark, or open with a tag of group 2 or 8."""
     return b"DICM" in (start[128:132], start[:4]) or start[:2] in (b"\2\0", b"\x08\0", b"\0\x08")
 
 
@@ -29,10 +29,10 @@ def read_dicom(path: str | Path, *, windowed: bool = True) -> tuple[np.ndarray, 
     """The pixels, their black and their white. Unless `windowed`, those are their extremes."""
     pydicom = require("pydicom", "encode")
     tools = pydicom.pixels
-    with Path(path).open("rb") as file:
-        start = file.read(132)
-        # pydicom reads a file with no preamble, but not one that has kept the mark.
-        content = bytes(128 if start[:4] == b"DICM" != start[128:] else 0) + start + file.read()
+    content = Path(path).read_bytes()
+    # pydicom reads a file with no preamble, but not one that has kept the mark.
+    if content[:4] == b"DICM" and content[128:132] != b"DICM":
+        content = bytes(128) + content
     header = pydicom.dcmread(BytesIO(content), force=True)
     if not any(name in header for name in ("PixelData", "FloatPixelData")):
         raise ValueError("it holds no DICOM image")
@@ -71,7 +71,7 @@ def read_dicom(path: str | Path, *, windowed: bool = True) -> tuple[np.ndarray, 
 
 
 def _syntax(pydicom: Any, header: Any) -> str:
-    """For a file that names none: by its compressed stream, or else by how its tags were read."""
+    """The transfer syntax of a file that names none, from its stream or how its tags were read."""
     uid = pydicom.uid
     if "PixelData" not in header or not header["PixelData"].is_undefined_length:
         # The pixels' bytes are the same in either VR form.
@@ -102,7 +102,7 @@ def _frame(stream: bytes) -> tuple[int, ...] | None:
 
 
 def _sound(pydicom: Any, header: Any) -> bool:
-    """GDCM ends the whole process on some damaged headers, so it is shown none."""
+    """Whether the JPEG frame fits the header. GDCM ends the whole process on some that do not."""
     if not (frame := _frame(pydicom.encaps.get_frame(header.PixelData, 0, number_of_frames=1))):
         return False
     _, bits, *shape = frame
@@ -129,7 +129,7 @@ def _decoded(pydicom: Any, header: Any) -> np.ndarray:
 
 
 def _look_up(pixels: np.ndarray, header: Any, name: str, signed: bool) -> tuple[np.ndarray, float]:
-    """Through the sequence's first table, whose white comes too. See PS3.3, C.11.1 and C.11.2.
+    """The pixels mapped by the sequence's first table, and its white. See PS3.3, C.11.1 and C.11.2.
 
     pydicom's own takes the descriptor on trust, and wraps around in a long table of 8 bits.
     """
@@ -155,7 +155,7 @@ def _look_up(pixels: np.ndarray, header: Any, name: str, signed: bool) -> tuple[
 
 
 def _white(table: np.ndarray, declared: int) -> int:
-    """Many tables declare the size of a word, or a depth that their values belie."""
+    """A table's value for white, by the bits in use, since many tables declare a wrong depth."""
     used = max(8, int(table.max()).bit_length())
     return 2 ** (declared if declared == used + 1 < 16 else used) - 1
 

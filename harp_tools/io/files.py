@@ -128,7 +128,7 @@ def recover_folder(path: str | Path) -> None:
         if not previous.is_dir():
             return
         with _locked(target):
-            if not previous.is_dir():
+            if not previous.is_dir():  # that run ended while we waited
                 return
             with suppress(OSError):
                 target.rmdir()  # an empty one is from a script's `mkdir -p`, and not the new one
@@ -196,13 +196,13 @@ def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
 
 
 def flush(path: Path) -> None:
-    """Outlast a power cut. Some file systems also report a full disk only here."""
+    """Write a file through to the disk. Some file systems report a full disk only here."""
     with suppress(PermissionError), path.open("rb+") as written:
         os.fsync(written.fileno())
 
 
 def real_path(path: str | Path) -> Path:
-    """Links are followed, so that we replace what a link points to and keep the link."""
+    """The path with its links followed, so that we replace a link's target and keep the link."""
     return Path(os.path.realpath(user_path(path)))
 
 

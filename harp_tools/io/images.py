@@ -73,7 +73,7 @@ def _as_shown(image: Image.Image) -> Image.Image:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a deep image white."""
+    """A deep image scaled to 8 bits. Pillow's own conversion clips at 255, and turns it white."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
     pixels = np.asarray(image)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from harp_core import HarpError
 from harp_tools.io import files
+from harp_tools.io.tables import some
 
 #: In a folder of ours, and after a file's name beside it: what we wrote, and from which inputs.
 RECORD = ".harp.json"
@@ -126,7 +127,7 @@ class Output:
         if not record:
             return f"is not empty, and is not an earlier {self.kind} output of ours"
         if foreign := present - self._our_names():
-            return f"holds files that we did not write ({_some(foreign)})"
+            return f"holds files that we did not write ({some(sorted(foreign))})"
         checksums = record.get("checksums")
         if not isinstance(checksums, dict if present else list):
             return "" if self.continues else "is from an earlier release, and may have been edited"
@@ -134,7 +135,7 @@ class Output:
             if file_digest(target) not in checksums:
                 return "was edited after we wrote it"
         elif edited := [name for name, _ in _checksums(target).items() - checksums.items()]:
-            return f"holds files that were edited after we wrote them ({_some(edited)})"
+            return f"holds files that were edited after we wrote them ({some(sorted(edited))})"
         if not self.continues and record.get("origin") not in (None, self._about()["origin"]):
             return "holds results that came from other inputs"
         return ""
@@ -177,10 +178,6 @@ def _contents(folder: Path, prefix: str = "") -> Iterator[str]:
 def _checksums(folder: Path) -> dict[str, str]:
     names = sorted(set(_contents(folder)) - {RECORD})
     return {name: file_digest(folder / name) for name in names if (folder / name).is_file()}
-
-
-def _some(names: Iterable[str]) -> str:
-    return ", ".join(sorted(names)[:5])
 
 
 def _write_among_others(draft: Path, target: Path, ours: set[str]) -> None:

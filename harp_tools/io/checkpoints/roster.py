@@ -28,7 +28,7 @@ AMONG_MANY, AMONG_FEW = 1 / 3, 1 / 5
 
 
 class Roster(NamedTuple):
-    """Something of each of n rows, from which no id or image can be read."""
+    """A hash, a sketch and the split of each of n rows. No id or image can be read from them."""
 
     features: np.ndarray  #: (n,) hashes.
     sketches: np.ndarray  #: (n, 8) sums of the features, which rounding hardly moves.
@@ -75,7 +75,7 @@ def read(folder: Path) -> Roster:
 
 
 def find(then: Roster, data: Data, progress: Progress) -> Found:
-    """A row is known by its features, and a patient by any known row."""
+    """Each row's split in training. Rows match by their features, and patients by any row."""
     rows, twin = data.select("all"), _twins(then, take(data, progress))
     known, earliest = twin >= 0, np.full(data.people.max() + 1, len(PARTS))
     np.minimum.at(earliest, data.people[rows[known]], then.parts[twin[known]])

@@ -19,7 +19,7 @@ AXES = {"W_enc": "md", "b_enc": "d", "W_dec": "dm", "b_dec": "m"}
 
 
 def read(folder: Path, config: Mapping[str, Any]) -> Dictionary:
-    """Absent keys take SAELens's own defaults."""
+    """The dictionary in a SAELens folder. Keys that `config` lacks take SAELens's defaults."""
     architecture, k = config.get("architecture", "standard"), config.get("k")
     if architecture not in ("topk", "standard", "jumprelu"):
         raise unsupported(folder / CONFIG, f"the architecture {architecture}")

@@ -226,7 +226,7 @@ def _bundled_sets() -> dict[str, Path]:
 
 
 def check_titles(sets: Iterable[Data]) -> None:
-    """The manifest tells sets apart by title, so one would overwrite another's figures."""
+    """Refuse two sets with one title, since their figures would share rows of the manifest."""
     folders: dict[str, Path] = {}
     for data in sets:
         if not folders.setdefault(data.title, data.folder).samefile(data.folder):

@@ -9,13 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from harp_core import HarpError
-from harp_core.ontology import Ontology, fold
+from harp_core.ontology import fold
 from harp_tools.io.data.flags import MISSING
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import legible
 
 Names = tuple[str, ...]
 NO_FINDING = ("no finding", "no findings")
+_chest = cache(load_ontology)
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|[‘“]([^’”]*)[’”]""")
 # As Python, NumPy, JSON, R and PostgreSQL print a list of strings.
 _OPENS = re.compile(r"""(c?\(|[\[{])[\[(\s]*['"‘“]""")
@@ -74,11 +75,6 @@ def is_finding(name: str) -> bool:
     with suppress(HarpError):  # a name of several concepts is still a finding
         return _chest().find(name) is not None
     return True
-
-
-@cache
-def _chest() -> Ontology:
-    return load_ontology()
 
 
 def _names(cell: str, lists: bool, where: str) -> Names:

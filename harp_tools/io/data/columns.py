@@ -42,7 +42,7 @@ _ANY = re.compile("|".join(pattern for patterns in NAMES.values() for pattern in
 
 
 def key(name: str) -> str:
-    """`Patient ID`, `patient_id` and `PatientId` are one name."""
+    """A name's letters and digits in lower case, so that `Patient ID` equals `patient_id`."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
@@ -63,5 +63,5 @@ def candidates(table: pd.DataFrame, role: str) -> list[str]:
 
 
 def is_ticked(column: pd.Series) -> bool:
-    """A scene's concepts may be called `path`, `person` or `text`."""
+    """Whether the column holds a concept's flags, though its name may be `path` or `person`."""
     return not column.is_unique and is_flags(column)

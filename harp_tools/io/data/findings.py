@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from harp_core.ontology import fold
@@ -33,7 +32,7 @@ class Findings(NamedTuple):
 def read_findings(
     table: pd.DataFrame, taken: set[str], path: Path, *, reports: bool
 ) -> Findings | None:
-    """`taken` columns have another role. With `reports`, the caller can read `findings` as text."""
+    """The labels outside the `taken` columns. With `reports`, a `findings` column may be text."""
     named = [name for name in candidates(table, "labels") if _holds_names(table, name, reports)]
     column = next(iter(named), None)
     notes: list[str] = []
@@ -90,7 +89,7 @@ def _flag_columns(table: pd.DataFrame, free: list[str]) -> list[str]:
 
 
 def _flags_win(table: pd.DataFrame, ticked: list[str], column: str) -> bool:
-    """They do if they spell the column out, or are findings and it is only vaguely named."""
+    """Whether the labels come from the `ticked` columns of flags, and not the `column` of names."""
     if not (numeric := [name for name in ticked if not flags.is_worded(table[name])]):
         return not key(column).startswith(_PLAINLY_LABELS) and all(map(is_finding, ticked))
     listed = {fold(name) for cell in table[column].unique() for name in cell.split("|")}
@@ -120,10 +119,7 @@ def _from_flags(table: pd.DataFrame, ticked: list[str], free: list[str], path: P
                 f"{table[name][line][:40]!r}. If it should be, write 1, 0, -1 or nothing there."
             )
     unknown = (values == flags.UNKNOWN).any(axis=1).tolist()
-    present, uncertain = (_rows(names, values == kind) for kind in (flags.YES, flags.UNCERTAIN))
+    present = [tuple(names[row]) for row in values == flags.YES]
+    uncertain = [tuple(names[row]) for row in values == flags.UNCERTAIN]
     known = [None if doubt else row for row, doubt in zip(present, unknown, strict=True)]
     return Findings(known, notes, uncertain, flags=tuple(ticked))
-
-
-def _rows(names: np.ndarray, marked: np.ndarray) -> list[Names]:
-    return [tuple(names[row]) for row in marked]

@@ -75,5 +75,5 @@ def patients_and_split(
 
 
 def _merged(patients: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """A group goes by its lowest code, so the order of the rows still does not matter."""
+    """(n,) group numbers, in the order of each group's lowest patient and not of the rows."""
     return np.unique(pd.Series(patients).groupby(groups).transform("min"), return_inverse=True)[1]

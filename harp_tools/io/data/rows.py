@@ -90,7 +90,7 @@ def drawn_split(patients: np.ndarray, seed: int) -> np.ndarray:
 
 
 def lasting_rng(seed: int) -> np.random.RandomState:
-    """NumPy keeps these draws the same in every version, and not those of `default_rng`.
+    """A generator whose draws are the same in every version of NumPy, unlike `default_rng`'s.
 
     A drawn split is part of the fingerprint that a dictionary stores.
     """

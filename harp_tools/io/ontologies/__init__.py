@@ -35,6 +35,6 @@ def load_graph(source: str | Path) -> Graph:
 
 
 def root_notes(ontology: Ontology) -> list[str]:
-    """A misspelt parent shows only as one root too many."""
+    """A note that lists the roots if there are several, since one may be a misspelt parent."""
     roots = [name for name, up in zip(ontology.names, ontology.parents, strict=True) if not up]
     return [f"There are {len(roots):,} roots: {some(roots)}"] if len(roots) > 1 else []

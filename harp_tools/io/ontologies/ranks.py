@@ -45,7 +45,7 @@ def read_ranks(path: Path) -> pd.DataFrame | None:
 
 
 def _edges(table: pd.DataFrame) -> pd.DataFrame:
-    """Reading the columns from the top rank down. The index is the line, and a root's parent ""."""
+    """The edges, indexed by line, if the top rank comes first. A root's parent is blank."""
     lines: list[int] = []
     edges: list[tuple[str, str]] = []
     for line, *cells in table.itertuples(name=None):

@@ -48,7 +48,7 @@ def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
 
 
 def unplaced(message: str, path: str | Path) -> str:
-    """A page gets passed on, so it does not name its author's folders."""
+    """The message with the file's name in place of its path, since a page gets passed on."""
     return message.replace(str(path), Path(path).name)
 
 
