@@ -57,9 +57,10 @@ def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, ask
         monkeypatch.setenv("HARP_DEVICE", device)
         return Study("one", tiny).lab.runs(arm("plain"))[0]
 
+    # The stand-in for the GPU is replaced code, so keys are compared under the same one.
+    assert run("auto", False).entry.key == run("cpu", False).entry.key
     cpu, cuda = run("cpu", True), run("cuda", True)
-    assert run("auto", False).entry.key == cpu.entry.key != cuda.entry.key
-    assert run("auto", True).entry.key == cuda.entry.key
+    assert run("auto", True).entry.key == cuda.entry.key != cpu.entry.key
     devices = asked(fit, "train")
     cuda.load(), cpu.load()
     assert devices == ["cuda", "cpu"]
@@ -68,7 +69,7 @@ def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, ask
 def test_training_resumes_on_another_device(tiny, gpu, asked, tmp_path, monkeypatch):
     devices, data, epochs = asked(Trainer, "__init__"), tiny.pop("data"), []
     step = Trainer.epoch
-    monkeypatch.setattr(Trainer, "epoch", lambda self: epochs.append(step(self)))
+    monkeypatch.setattr(Trainer, "epoch", lambda *arguments: epochs.append(step(*arguments)))
     for count, device in enumerate(("auto", "cpu"), 1):
         gpu(True)
         given = tiny | {"epochs": count}
