@@ -57,6 +57,8 @@ def shortened(words):
         return [*words, "--encoder", "tiny-model"]
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
         words = [*words, "objective"]
+    if "my-data" not in words:  # `make book` runs this chapter on the bundled data
+        words = [word.replace("fragmentation", "objective") for word in words]
     if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):
         words = [*words, "-p", "epochs", "1", "-p", "seeds", "1", "-p", "embedding_epochs", "5"]
         words = [*words, "-p", "atoms", "128"]
