@@ -81,6 +81,7 @@ def connect(
     """A cluster whose workers have our code and `libraries`, and see `shared` and `reads`."""
     distributed = require("distributed", "cluster")
     try:
+        distributed.comm.resolve_address(address)  # a client would stay open on a bad address
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise HarpError(

@@ -1,5 +1,6 @@
 """What can be wrong with a cluster, and the one message that each fault gets."""
 
+import gc
 import os
 import shutil
 import socket
@@ -56,6 +57,9 @@ def test_no_scheduler_at_the_address(refusal, held, scheme, monkeypatch):
     monkeypatch.setattr(module, "CONNECT_SECONDS", 0.3)
     address = f"{scheme}://127.0.0.1:{held.getsockname()[1]}"
     assert refusal(address).startswith(f"harp: No Dask scheduler answers at {address}")
+    # A client that is left open blocks the next one, if it is collected just as that starts.
+    clients = [thing for thing in gc.get_objects() if type(thing).__name__ == "Client"]
+    assert "connecting" not in [getattr(client, "status", None) for client in clients]
 
 
 @pytest.mark.slow
