@@ -53,15 +53,18 @@ def embed(
     lr: float = 0.12,
     sharpness: float = 6.0,
     edges_only: bool = False,
+    plain_rsgd: bool = False,
     batch_size: int = 1024,
     seed: int = 0,
 ) -> Embedding:
     """Place each concept nearer to its ancestors than to unrelated concepts, by Riemannian SGD.
 
     The loss is a softmax over -`sharpness` × distance (equation 4) of one ancestor and
-    `negatives` unrelated concepts; `sharpness=1` is the standard loss. The rate falls linearly.
+    `negatives` unrelated concepts; `sharpness=1` is the standard loss. The rate falls linearly,
+    and a concept's gradient is the mean over its pairs; `plain_rsgd` keeps the rate and sums them,
+    since the paper's Table 9 names neither device. With `edges_only`, as in the paper, only a
+    parent counts as an ancestor.
     A concept related to every other has nothing to be told from, and moves only as an ancestor.
-    With `edges_only`, as in the paper, only a parent counts as an ancestor.
     """
     counts = dict(dimensions=dimensions, negatives=negatives, epochs=epochs, batch_size=batch_size)
     for name, value in {**counts, "lr": lr, "sharpness": sharpness}.items():
@@ -80,7 +83,7 @@ def embed(
     optimiser = geoopt.optim.RiemannianSGD([points], lr=lr)
     losses = []
     for epoch in range(epochs if len(pairs) else 0):
-        optimiser.param_groups[0]["lr"] = lr * (1 - epoch / epochs)
+        optimiser.param_groups[0]["lr"] = lr if plain_rsgd else lr * (1 - epoch / epochs)
         total = 0.0
         for batch in np.array_split(rng.permutation(pairs), math.ceil(len(pairs) / batch_size)):
             others = np.column_stack([batch[:, 1], sampler.draw(batch[:, 0], negatives, rng)])
@@ -88,9 +91,10 @@ def embed(
             loss = -logits.log_softmax(-1)[:, 0].sum()
             optimiser.zero_grad()
             loss.backward()
-            # A root is in hundreds of pairs and a leaf in a few: averaging lets one rate suit both.
-            uses = np.bincount(batch.ravel(), minlength=len(ontology)).clip(1)
-            points.grad /= torch.from_numpy(uses)[:, None]
+            if not plain_rsgd:
+                # A root is in hundreds of pairs and a leaf in a few: one rate suits their means.
+                uses = np.bincount(batch.ravel(), minlength=len(ontology)).clip(1)
+                points.grad /= torch.from_numpy(uses)[:, None]
             optimiser.step()
             total += loss.item()
         if not (math.isfinite(total) and points.isfinite().all()):

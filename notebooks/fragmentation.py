@@ -65,6 +65,7 @@ min_support: Optional[int] = None  # τ, the rows that a concept needs to be sco
 
 # %%
 from harp_tools.runs import scores
+from harp_tools.runs.presets import PAPER_EMBEDDING
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study, arm, measure
 from harp_tools.study.experiments.retrieval_bounds import blind_lists
@@ -180,7 +181,7 @@ study.table(
 # same bounds under ours, and under the paper's recipe, which trains on edges alone.
 
 # %%
-theirs = study.variant(edges_only=True, sharpness=1, embedding_lr=0.05)
+theirs = study.variant(**PAPER_EMBEDDING)
 blind_lists(study, "bounds", item="This run's embedding")
 blind_lists(theirs, "bounds", item="The paper's recipe")
 

@@ -54,6 +54,8 @@ class Preset(Settings):
     """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
     edges_only: bool = False
     """Embed from the edges alone, as the paper does, instead of every concept and ancestor."""
+    plain_rsgd: bool = False
+    """Embed at a constant rate and with summed gradients, as the paper's Table 9 reads."""
     reembed: bool = False
     """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
     anchor_penalty: float = 1.0
@@ -92,7 +94,7 @@ class Preset(Settings):
 
 
 #: The embedding of HARP's section 5.3 and Table 9.
-PAPER_EMBEDDING = {"edges_only": True, "sharpness": 1.0, "embedding_lr": 0.05}
+PAPER_EMBEDDING = {"edges_only": True, "plain_rsgd": True, "sharpness": 1.0, "embedding_lr": 0.05}
 PRESETS: dict[str, dict[str, Any]] = {
     "open": {},
     # HARP's Tables 8 and 9, on the user's own downloads.

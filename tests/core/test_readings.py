@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 import torch
 
-from harp_core import HarpError
+from harp_core import HarpError, poincare
 from harp_core.embedding import embed
 from harp_core.model import Model
 from harp_core.ontology import Ontology
@@ -94,3 +94,23 @@ def test_edges_alone_train_on_parents_and_treat_a_grandparent_as_unrelated():
     assert found.losses[-1] < found.losses[0]
     flat = Ontology.from_edges([("b", "a"), ("c", "a"), ("e", "d")])  # here edges are all there is
     assert torch.equal(*(embed(flat, edges_only=e, **options).points for e in (True, False)))
+
+
+def test_plain_rsgd_is_geoopts_at_a_constant_rate_on_the_summed_loss():
+    # Each child has one negative, its sibling, so the reference needs no draws.
+    tree = Ontology.from_edges([("a", "r"), ("b", "r")])
+    a, b, r = map(tree.find, "abr")
+    ball = poincare.ball(1.0)
+    import geoopt
+
+    start = np.random.default_rng(0).uniform(-1e-3, 1e-3, (3, 4))
+    points = geoopt.ManifoldParameter(torch.from_numpy(start), manifold=ball)
+    optimiser = geoopt.optim.RiemannianSGD([points], lr=0.05)
+    for _ in range(6):
+        distances = ball.dist(points[[a, b], None], points[torch.tensor([[r, b], [r, a]])])
+        optimiser.zero_grad()
+        (-(-distances).log_softmax(-1)[:, 0].sum()).backward()
+        optimiser.step()
+    options = {"dimensions": 4, "negatives": 1, "epochs": 6, "lr": 0.05, "sharpness": 1}
+    torch.testing.assert_close(embed(tree, plain_rsgd=True, **options).points, points.data)
+    assert not torch.allclose(embed(tree, **options).points, points.data, atol=1e-3)

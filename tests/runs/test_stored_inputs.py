@@ -17,6 +17,7 @@ EMBEDDING = {
     "embedding_epochs": 3,
     "embedding_lr": 0.12,
     "negatives": 3,
+    "plain_rsgd": False,  # a folder that lacks it is read as this
     "reembed": False,
     "sharpness": 6.0,
 }
