@@ -16,7 +16,7 @@ from harp_core.methods import NamedLabels
 from harp_core.ontology import Ontology, fold
 from harp_core.sampling import supported
 from harp_core.settings import Settings
-from harp_core.training import Trained, train
+from harp_core.training import Trained, Trainer
 from harp_tools.io.data import Data, Labels
 from harp_tools.runs.cache import digest
 from harp_tools.runs.fingerprint import Fingerprint, method_digest
@@ -115,11 +115,19 @@ def targets(source: Any, control: str = "") -> Any:
         return method.targets(source) if method.targets else None
 
 
-def fit(
-    source: Source, control: str, device: str, each_epoch: Callable[[], object] | None = None
-) -> Trained:
+def start(source: Source, control: str, device: str) -> Trainer:
     inputs, aims = (source.features, source.settings.settings), targets(source, control)
-    return train(*inputs, targets=aims, rows=source.rows, device=device, each_epoch=each_epoch)
+    return Trainer(*inputs, targets=aims, rows=source.rows, device=device)
+
+
+def finish(
+    trainer: Trainer, epochs: int, each_epoch: Callable[[], object] = lambda: None
+) -> Trained:
+    """The dictionary after this many epochs in all. The trainer can go on afterwards."""
+    while trainer.epochs_done < epochs:
+        trainer.epoch()
+        each_epoch()
+    return trainer.result()
 
 
 class Recipe:
@@ -137,6 +145,7 @@ class Recipe:
         self.values = {name: getattr(preset, name) for name in names if name in self.uses}
         #: The method itself.
         self.method = [method_digest(method), method.weight, method.head, method.curved]
-        trainer = Fingerprint(method.controls.get(control), fit, Source, Settings, Data, Ontology)
+        reached = start, finish, Source, Settings, Data, Ontology
+        trainer = Fingerprint(method.controls.get(control), *reached)
         #: The method, its control, and all that training runs.
         self.code = digest(self.method, control, trainer.digest)

@@ -15,7 +15,7 @@ from harp_core.embedding import embed
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_core.targets import Targets
-from harp_core.training import Trained
+from harp_core.training import Trained, Trainer
 from harp_tools.io.data import Data, Labels, check_titles, load_data
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
@@ -34,6 +34,7 @@ EMBEDDING = {
     "embedding_lr": "lr",
     "sharpness": "sharpness",
     "edges_only": "edges_only",
+    "plain_rsgd": "plain_rsgd",
 }
 
 
@@ -99,6 +100,7 @@ class Lab:
         self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
         self._labels: dict[tuple[Data, str], Labels] = {}
+        self._paused: dict[str, Trainer] | None = None  # while `prepare` runs
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the preset, with absolute paths. A worker reads the files itself."""
@@ -195,13 +197,31 @@ class Lab:
         return [Run(replace(preset, seed=seed), arm.control, self) for seed in seeds]
 
     def prepare(self, arms: Iterable[Arm]) -> None:
-        """Train the runs that no other process has started, so that chapters share the work."""
+        """Train the runs that no other process has started, so that chapters share the work.
+
+        Runs that differ only in their length are stages of one, which is trained once.
+        """
         runs = [run for arm in arms for run in self.runs(arm)]
         self.send(runs)
         missing = {run.entry.key: run for run in runs if not run.entry.path.exists()}.values()
-        self.expect(sum(run.preset.epochs for run in missing))
-        for run in missing:
-            run.entry.fill(wait=False)
+        courses: dict[str, list[Run]] = {}
+        for run in sorted(missing, key=lambda run: run.preset.epochs):
+            courses.setdefault(self._course(run.preset, run.control), []).append(run)
+        self.expect(sum(stages[-1].preset.epochs for stages in courses.values()))
+        try:
+            for stages in courses.values():
+                self._paused = {}
+                for run in stages:
+                    run.entry.fill(wait=False)
+        finally:
+            self._paused = None
+
+    def _course(self, preset: Preset, control: str) -> str:
+        """A run's key without its length, which only a user's own method can read."""
+        length = 1 if preset.definition.built_in else preset.epochs
+        return digest(
+            self.recipe(replace(preset, epochs=length), control)[1], preset.method, control
+        )
 
     def expect(self, epochs: int) -> None:
         self._meter = Meter(self._progress, "Epochs", epochs)
@@ -242,9 +262,14 @@ class Lab:
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            source = fit.training(self, preset)
+            paused, course = (
+                {} if self._paused is None else self._paused,
+                self._course(preset, control),
+            )
             with excusing_logs():
-                trained = fit.fit(source, control, self.device, self._meter.advance)
+                if course not in paused:
+                    paused[course] = fit.start(fit.training(self, preset), control, self.device)
+                trained = fit.finish(paused[course], preset.epochs, self._meter.advance)
             self.data.check_unchanged()
             parts = vars(trained.dictionary) | vars(trained)
             return {name: parts[name] for name in (*WEIGHTS, *EXTRAS)}

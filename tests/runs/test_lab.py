@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from synthetic import write_data
 
 from harp_core import HarpError, sampling
+from harp_tools.io.progress import Meter
 from harp_tools.runs import fit, scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm
@@ -103,3 +105,24 @@ def test_training_reports_the_time_left_and_stops_if_the_features_change(tiny, m
     np.save(path, np.load(path) + 1)
     with pytest.raises(HarpError, match=r"features\.npy"):
         study.train("harp")
+
+
+@pytest.mark.parametrize("control", ["", "shuffled"])
+def test_lengths_of_one_run_train_once_and_equal_runs_of_their_own(
+    tiny, control, tmp_path, monkeypatch
+):
+    epochs = []
+    monkeypatch.setattr(Meter, "advance", lambda meter: epochs.append(meter))
+    arms = [arm("harp", control=control, item=n, epochs=n, noise=0.5) for n in (5, 2, 3)]
+    study = Study("trial", tiny | {"seeds": 1})
+    study.train(arms)
+    assert len(epochs) == 5
+    staged = [study.run(one).trained for one in arms]
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "another"))
+    for one, stage in zip(arms, staged, strict=True):
+        alone = Study("trial", tiny | {"seeds": 1}).run(one).trained
+        for ours, theirs in ((stage.dictionary, alone.dictionary), (stage, alone)):
+            for name, value in vars(ours).items():
+                if torch.is_tensor(value):
+                    np.testing.assert_array_equal(value, getattr(theirs, name))
+    assert len(epochs) == 5 + 10

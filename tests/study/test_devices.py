@@ -9,7 +9,6 @@ from harp_core.training import Trainer
 from harp_tools import book, train
 from harp_tools.cli import main
 from harp_tools.explain import explain
-from harp_tools.runs import fit
 from harp_tools.study import arm
 from harp_tools.study.chapter import Study
 
@@ -61,7 +60,7 @@ def test_a_chapters_runs_are_keyed_by_the_device_that_trains_them(tiny, gpu, ask
     assert run("auto", False).entry.key == run("cpu", False).entry.key
     cpu, cuda = run("cpu", True), run("cuda", True)
     assert run("auto", True).entry.key == cuda.entry.key != cpu.entry.key
-    devices = asked(fit, "train")
+    devices = asked(Trainer, "__init__")
     cuda.load(), cpu.load()
     assert devices == ["cuda", "cpu"]
 

@@ -51,7 +51,7 @@ def _dictionary(
 ) -> dict[str, Any]:
     x, y = lab.data.features, _labels(lab, concepts)
     source = fit.Source(lab, replace(lab.preset, method=method), lab.data, seen)
-    dictionary = fit.fit(source, "", lab.device).dictionary
+    dictionary = fit.finish(fit.start(source, "", lab.device), lab.preset.epochs).dictionary
     codes, new = dictionary.encode(x, seen), dictionary.encode(x, held)
     found = [inspection.choose_atoms(codes, column, most=5) for column in y[seen].T]
     errors, spreads = metrics.squared_errors(dictionary, x, held)
