@@ -154,7 +154,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
 
 
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
-    stored = {"edges_only": False, "plain_rsgd": False}  # a folder from before these were options
+    stored: dict[str, Any] = {"edges_only": False, "plain_rsgd": False}  # older folders lack them
     stored |= asdict(checkpoints.load_trained(out).settings)
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
     stored["encoder"] = portable(str(stored.get("encoder")))
