@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
+from keyword import iskeyword
+from numbers import Integral
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +15,7 @@ from harp_core import HarpError, controls, losses
 from harp_core.anchors import fit_anchors
 from harp_core.batch import Batch
 from harp_core.sampling import shuffle_patients
+from harp_core.settings import Settings, number
 from harp_core.targets import (
     Anchors,
     Supervision,
@@ -62,7 +65,9 @@ class Definition:
     term: Callable[[Batch], Tensor] | None = None
     """From a `Batch` to one number."""
     weight: float | str = 1.0
-    """A number, or the name of the setting that holds it."""
+    """A number, or the name of the setting or own number that holds it."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """Its own numbers and their defaults. One whose default is an int takes only whole numbers."""
     controls: Mapping[str, Callable[[Maker, Source], Any]] = field(default_factory=dict)
     """Each takes `targets` and a `Source`, and returns targets with their meaning removed."""
     head: Literal["sample", "atom"] | None = None
@@ -193,10 +198,21 @@ def find(name: str) -> Definition:
     return TABLE[name]
 
 
+def _defaults(parameters: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(parameters, Mapping):
+        raise HarpError("Give `parameters` as names and defaults, such as {'margin': 0.5}.")
+    for name in parameters:
+        usable = isinstance(name, str) and name.isidentifier() and not iskeyword(name)
+        if not usable or name in dir(Settings()):
+            raise HarpError(f"{name!r} is a setting, or no name in Python. Choose another name.")
+    return {name: number(name, v, isinstance(v, Integral)) for name, v in parameters.items()}
+
+
 def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
     """Add a method: the one named by `like`, with these fields of `Definition` changed.
 
-    One with targets gets the control `shuffled`. Registering a name again replaces its method.
+    One with targets gets the control `shuffled`. Its `parameters` are added to those of `like`.
+    Registering a name again replaces its method.
     """
     if name in TABLE and TABLE[name].built_in:
         raise HarpError(f"{name} is a built-in method. Give yours another name.")
@@ -207,6 +223,7 @@ def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
     base = find(like)
     if "targets" in parts:  # the other's controls and checks were for its own targets
         base = replace(base, controls={}, expects=None, uses=())
+    parts["parameters"] = {**base.parameters, **_defaults(parts.get("parameters", {}))}
     method = replace(base, **{"label": name, **parts}, built_in=False)
     if method.term is None and method.targets is None:
         raise HarpError(f"{name} has no term, so it would train a plain dictionary. Give `term`.")

@@ -1,8 +1,11 @@
 """What defines one dictionary run (HARP Table 8, and the choices that the paper leaves open)."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from harp_core import HarpError
 
@@ -17,6 +20,20 @@ Method = Literal[
 ]
 #: Every such name.
 METHODS: tuple[str, ...] = get_args(Method)
+
+
+def closest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the likeliest of the known names, if there are any."""
+    found = get_close_matches(str(name), list(known), n=1, cutoff=0)
+    return f" The closest is {found[0]!r}." if found else ""
+
+
+def number(name: str, value: Any, whole: bool) -> float:
+    """A finite number, as Python's own int or float."""
+    finite = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    if not finite or (whole and value % 1):
+        raise HarpError(f"{name} is {value!r}. Give a {'whole' if whole else 'finite'} number.")
+    return int(value) if whole else float(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +86,14 @@ class Settings:
     """Seed of the initial weights and the batch order."""
     precision: Literal["float32", "bfloat16"] | None = None
     """Of training's large products. By default float32 on a CPU, and bfloat16 on a GPU with it."""
+    parameters: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """Values for a registered method's own numbers. Read one as `settings.margin`."""
 
     def __post_init__(self) -> None:
-        weight = self.definition.weight  # refuses an unknown method
-        if isinstance(weight, str) and type(getattr(Settings, weight, None)) is not float:
+        object.__setattr__(self, "parameters", self._checked_parameters())
+        weight = self.definition.weight
+        named = isinstance(weight, str) and weight not in self.own
+        if named and type(getattr(Settings, str(weight), None)) is not float:
             raise HarpError(f"weight is {weight!r}. Give a number, or a name such as lambda_s.")
         for name in ("reduction", "init", "head_init"):
             choices = get_args(Settings.__annotations__[name])
@@ -89,6 +110,24 @@ class Settings:
         if self.k > self.atoms:
             raise HarpError(f"k is {self.k}, but there are only {self.atoms} atoms. Lower k.")
 
+    def _checked_parameters(self) -> dict[str, float]:
+        declared = self.definition.parameters  # refuses an unknown method
+        if taken := [name for name in declared if hasattr(type(self), name)]:  # by a subclass
+            raise HarpError(f"{taken[0]} is a setting. Give {self.method}'s number another name.")
+        values = {}
+        for name, value in sorted(dict(self.parameters).items()):
+            if name not in declared:
+                raise HarpError(f"{self.method} has no number {name!r}.{closest(name, declared)}")
+            values[name] = number(name, value, whole=isinstance(declared[name], int))
+        return values
+
+    if not TYPE_CHECKING:  # or a type checker would let every misspelt setting pass
+
+        def __getattr__(self, name: str) -> float:
+            if "parameters" in vars(self) and name in self.own:  # unpickling asks an empty object
+                return self.own[name]
+            raise AttributeError(f"There is no setting {name!r}.", name=name, obj=self)
+
     def _require(self, bound: Literal["above 0", "0 or more"], *names: str) -> None:
         for name in names:
             value = getattr(self, name)
@@ -101,6 +140,11 @@ class Settings:
         from harp_core.methods import find  # here, so that help need not wait for torch
 
         return find(self.method)
+
+    @property
+    def own(self) -> dict[str, float]:
+        """Each of the method's own numbers: its value in `parameters`, or else its default."""
+        return {**self.definition.parameters, **self.parameters}
 
     @property
     def aligns(self) -> Literal["sample", "atom"] | None:

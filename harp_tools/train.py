@@ -12,6 +12,8 @@ import numpy as np
 
 from harp_core import HarpError
 from harp_core._devices import choose_device
+from harp_core.methods import find
+from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
 from harp_tools.io.checkpoints import roster
@@ -22,7 +24,7 @@ from harp_tools.io.provenance import portable
 from harp_tools.runs import fit
 from harp_tools.runs.fingerprint import excusing_logs
 from harp_tools.runs.lab import Lab, Run
-from harp_tools.runs.presets import resolve
+from harp_tools.runs.presets import convert, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.runs.scores import cfs_with_controls, macro, target_explained
 
@@ -52,9 +54,12 @@ def train_dictionary(
     also told the held-out CFS and target explained.
     """
     say = progress or silent
-    chosen = resolve(preset, {**(parameters or {}), "data": str(data)})
+    given = {**(parameters or {}), "data": str(data)}
+    kinds = {name: type(default) for name, default in find(method).parameters.items()}
+    own = {name: convert(name, given.pop(name), kinds[name]) for name in kinds if name in given}
+    chosen = replace(resolve(preset, given), method=method, parameters=own)
     choose_device(device)  # refuses an absent GPU before any work
-    lab, out = Lab(replace(chosen, method=method), device, progress=say), user_path(out)
+    lab, out = Lab(chosen, device, progress=say), user_path(out)
     # `_train` checks that a dictionary found there is of this run, before it writes anything.
     continues, reads = (out / checkpoints.ABOUT).exists(), [data, chosen.ontology, preset]
     output = Output(out, checkpoints.KIND, reads=reads, overwrite=overwrite, continues=continues)
@@ -105,7 +110,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
     output, resumed = replace(output, origin=inputs), False
     if (out / checkpoints.ABOUT).exists():
         try:
-            _check_same_run(out, asdict(chosen.settings) | inputs)
+            _check_same_run(out, _flat(chosen.settings) | inputs)
             resumed = True
         except HarpError:
             if not output.overwrite:
@@ -153,9 +158,13 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
             saved = time.monotonic()
 
 
+def _flat(settings: Settings) -> dict[str, Any]:
+    return asdict(replace(settings, parameters={})) | settings.own
+
+
 def _check_same_run(out: Path, wanted: Mapping[str, Any]) -> None:
     stored: dict[str, Any] = {"edges_only": False, "plain_rsgd": False}  # older folders lack them
-    stored |= asdict(checkpoints.load_trained(out).settings)
+    stored |= _flat(checkpoints.load_trained(out).settings)
     stored |= read_json(out / checkpoints.ABOUT).get("inputs", {})
     stored["encoder"] = portable(str(stored.get("encoder")))
     for name, value in wanted.items():

@@ -12,7 +12,7 @@ import pytest
 import torch
 from synthetic import PARENTS, write_data, write_ontology
 
-from harp_core import HarpError, metrics
+from harp_core import HarpError, methods, metrics
 from harp_core.settings import METHODS
 from harp_core.training import Trainer
 from harp_tools import train as module
@@ -159,6 +159,23 @@ def test_another_run_is_not_resumed_and_the_folder_is_kept(run, tmp_path, name):
     assert files(tmp_path / "out") == before
     run(**{"epochs": 4, name: others[name]}, overwrite=True)
     run(**{"epochs": 4, name: others[name]}, out="straight")
+    assert files(tmp_path / "out") == files(tmp_path / "straight")
+
+
+def test_own_numbers_are_stored_and_must_not_change(run, tmp_path, monkeypatch):
+    def ramped(batch):
+        return batch.codes.mean() * batch.settings.slope
+
+    monkeypatch.setattr(methods, "TABLE", dict(methods.TABLE))
+    methods.register("mine", term=ramped, parameters={"slope": 0.5})
+    assert run("mine", epochs=1).settings.parameters == {"slope": 0.5}
+    with pytest.raises(HarpError, match=r"its slope \(0.5, not 2.0\)"):
+        run("mine", slope="2")
+    methods.register("mine", term=ramped, parameters={"slope": 3.0})
+    with pytest.raises(HarpError, match=r"its slope \(0.5, not 3.0\)"):
+        run("mine")
+    assert run("mine", epochs=3, slope=0.5).settings.slope == 0.5
+    run("mine", "straight", epochs=3, slope=0.5)
     assert files(tmp_path / "out") == files(tmp_path / "straight")
 
 

@@ -86,7 +86,7 @@ def write_trained(
     }
     about = {
         "harp_core_version": __version__,
-        "settings": asdict(trained.settings),
+        "settings": asdict(trained.settings) | {"parameters": trained.settings.own},
         "scale": trained.scale,
         "inputs": dict(inputs or {}),
     }
