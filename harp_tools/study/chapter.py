@@ -27,9 +27,9 @@ from harp_tools.render.columns import column
 from harp_tools.runs.lab import Arm, Lab
 from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import measure, published
+from harp_tools.study import measure, published, sweeps
 from harp_tools.study.arms import Arms, as_arms
-from harp_tools.study.display import figures, tables
+from harp_tools.study.display import figures, plots, tables
 from harp_tools.study.manifest import KEY, Manifest, select
 from harp_tools.study.namespace import (
     command,
@@ -189,6 +189,36 @@ class Study:
         (baseline,), scope, chosen = self._arms(against), measure.Scope(corpus), self._arms(arms)
         for name in measure.find(metrics):
             measure.compare(self.lab, self.manifest, table, chosen, baseline, name, scope)
+
+    def sweep(
+        self, table: str, methods: Arms, *metrics: str, split: str | None = None, **values: Any
+    ) -> pd.DataFrame:
+        """Score one parameter's values, as in `sweep("t", ["plain", "harp"], k=[16, 32])`.
+
+        A method's name brings its controls, and an arm comes alone. It shows a table and a plot,
+        and returns what `TABLE.csv` holds: a row for each method and value, with CFS, all that
+        comes with it, any further `metrics`, and their spreads over seeds. `cfs_change` is from
+        the first plain arm at the same value, for the arms that have its seeds.
+        """
+        arms, scored = self._arms(sweeps.with_controls(methods)), [*measure.find(["cfs", *metrics])]
+        points, (name, *_) = sweeps.plan(self.lab, arms, scored, values), values
+        if not self._stored["table"].eq(table).any():
+            sweeps.score(points.values(), self.manifest, table, scored, measure.Scope(split=split))
+        where = {"method": [one.label for one in arms], "item": list(points)}
+        frame = sweeps.tidy(self.records(table, **where), name, points, scored)
+        caption = f"Fragmentation and reconstruction at each value of {name}."
+        if "cfs_change" in frame:
+            caption += " A change is from the plain dictionary at the same value."
+        shown, rows = [*dict.fromkeys([*sweeps.SHOWN, *scored])], {"method": "Method", "item": name}
+        self.table(table, shown, caption, rows=rows, **where)
+        self.attach(f"{table}.csv", frame)
+        self.figure(
+            plots.against_error(frame, name, list(points)),
+            f"CFS against unexplained variance as {name} varies. Lower left is better.",
+            f"CFS against unexplained variance, with a line for each method along {name}.",
+            name=f"{table}-plot",
+        )
+        return frame
 
     def record(self, table: str, metric: str, value: Any, *, runs: Any = (), **fields: Any) -> None:
         """Record a figure, some text, or an array of replicates, which gives an interval.

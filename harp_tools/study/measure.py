@@ -1,5 +1,6 @@
 """The table of metrics. Each scores arms on some rows, and enters the figures in the manifest."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from harp_core import HarpError, stats
 from harp_core.metrics import best_atom
 from harp_core.probes import mean_auroc
+from harp_tools.io.messages import suggestion
 from harp_tools.render.columns import COLUMNS, Column
 from harp_tools.runs import scores
 from harp_tools.runs.lab import Arm, Lab, Run
@@ -51,9 +53,17 @@ def named(arm: Arm) -> dict[str, Any]:
     return {"method": arm.label, "item": arm.item}
 
 
+def check_distinct(arms: Sequence[Arm]) -> None:
+    for (label, _), count in Counter((arm.label, arm.item) for arm in arms).items():
+        if count > 1:
+            raise HarpError(
+                f"Two arms have the same label and item, so one would replace the other: {label}. "
+                'Label each, as in arm("harp", "HARP, k = 8", k=8), or vary k with Study.sweep.'
+            )
+
+
 def each(lab: Lab, arms: Sequence[Arm]) -> Iterator[tuple[Arm, list[Run]]]:
-    if len({(arm.label, arm.item) for arm in arms}) < len(arms):
-        raise HarpError("Two arms have the same label and item, so one would replace the other.")
+    check_distinct(arms)
     lab.prepare(arms)
     return ((arm, lab.runs(arm)) for arm in arms)
 
@@ -86,8 +96,18 @@ def _cfs_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
         "cfs_change": a["cfs"] / b["cfs"] - 1,
         "reduction": b["cfs"] / a["cfs"],
         "cfs_lower": np.mean(ours.paired < theirs.paired),
-        "mse_change": a["mse"] / b["mse"] - 1,
+        **_mse_against(ours, theirs),
     }
+
+
+def _error(name: str, run: Run, scope: Scope) -> Figures:
+    """One measure of reconstruction, out of those that come with CFS."""
+    figures = _cfs(run, scope)
+    return Figures({name: figures.values[name]}, figures.where)
+
+
+def _mse_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
+    return {"mse_change": ours.values["mse"] / theirs.values["mse"] - 1}
 
 
 def _dw(run: Run, scope: Scope) -> Figures:
@@ -136,10 +156,13 @@ class Metric(NamedTuple):
 
 METRICS = {
     "cfs": Metric(_cfs, _cfs_against, "concepts"),
+    "fvu": Metric(partial(_error, "fvu"), partial(_difference, "fvu")),
+    "mse": Metric(partial(_error, "mse"), _mse_against),
     "dw": Metric(_dw, partial(_difference, "dw"), "patients"),
     "auroc": Metric(_auroc, partial(_difference, "auroc")),
     "best_atom": Metric(_best_atom, partial(_difference, "best_atom")),
 }
+COLUMNS["fvu_change"] = Column("Change in unexplained variance", "+.3f", "lower", 0.012, True)
 _BUILT_IN = frozenset(COLUMNS)
 
 
@@ -187,7 +210,7 @@ def find(names: Sequence[str]) -> dict[str, Metric]:
     for name in names:
         if not isinstance(name, str) or name not in METRICS:
             raise HarpError(
-                f"{name!r} cannot be scored. Use {', '.join(METRICS)}, or first give add_metric "
+                f"{name!r} cannot be scored. {suggestion(name, METRICS)} Or first give add_metric "
                 "its score."
             )
     return {name: METRICS[name] for name in names or ["cfs"]}

@@ -67,6 +67,13 @@ def without_place(value: Any) -> Any:
     return value
 
 
+def spelt(value: Any) -> str:
+    """A parameter's value as it is typed after `-p`, with no absolute path."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(spelt, value))
+    return str(without_place(value)).removesuffix(".0" if isinstance(value, float) else "")
+
+
 def command(chapter: str, preset: str, parameters: Mapping[str, object]) -> str:
     """The `harp reproduce` line that runs a chapter with these parameters."""
     words = ["harp", "reproduce", chapter]

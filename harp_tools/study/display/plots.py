@@ -1,6 +1,7 @@
 """The book's one visual style, and the plots that several chapters draw from the manifest."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
@@ -79,6 +80,30 @@ def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> Non
         drawn: dict[str, Any] = style(str(method)) | {"label": method} | options
         axes.plot(part["item"].astype(float), part["value"], **drawn)
     axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
+
+
+def against_error(sweep: pd.DataFrame, name: str, items: Sequence[str]) -> Figure:
+    """A sweep's CFS against its unexplained variance. A marker's shape gives the value."""
+    figure, axes = canvas(height=3.8)
+    shapes = dict(zip(items, cycle("osD^vP*X<>ph")))
+    families: dict[str, list[str]] = {}
+    for method in sweep["method"].unique():
+        families.setdefault(method.split(",")[0], []).append(method)
+    taken = {STYLES[family][0] for family in families if family in STYLES}
+    spare = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    for family, methods in families.items():
+        colour = STYLES[family][0] if family in STYLES else next(spare)
+        for method, dashes in zip(methods, cycle(["-", "--", ":", "-."])):
+            part = sweep[sweep["method"] == method].assign(shape=list(shapes.values()))
+            axes.plot("fvu", "cfs", data=part.sort_values(name), c=colour, ls=dashes, label=method)
+            face = colour if method == methods[0] else "white"
+            for point in part.itertuples():
+                axes.plot(point.fvu, point.cfs, marker=point.shape, color=colour, mfc=face)
+    for item, shape in shapes.items():
+        axes.plot([], [], marker=shape, color=INK, linestyle="", label=f"{name} = {item}")
+    axes.set(xlabel="Unexplained variance (lower is better)", ylabel="CFS (lower is better)")
+    figure.legend(loc="outside right center")
+    return figure
 
 
 def dots(axes: Axes, records: pd.DataFrame, label: str = "method") -> None:

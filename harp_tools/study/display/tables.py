@@ -10,9 +10,10 @@ import pandas as pd
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
+from harp_core import HarpError
 from harp_tools.render import latex, pages
 from harp_tools.render.columns import COLUMNS
-from harp_tools.study.manifest import ALL
+from harp_tools.study.manifest import ALL, KEY
 
 #: The two weights, as the manifest spells them.
 _WEIGHT = re.compile(r"λ_(sp|s)\b")
@@ -88,6 +89,16 @@ class _Column(NamedTuple):
         return Cell(text, interval)
 
 
+def _crowded(records: pd.DataFrame, metric: str) -> HarpError:
+    first = records["row"][records["row"].duplicated()].iloc[0]
+    alike = records[records["row"].map(first.__eq__)]
+    field = next(name for name in KEY if alike[name].nunique() > 1)
+    return HarpError(
+        f"Two {metric} records fall in one cell, since they differ in `{field}`. Add it to `rows`, "
+        f'give across="{field}", or choose one, as in {field}="{alike[field].iloc[0]}".'
+    )
+
+
 class Table:
     """`rows` name the fields that label a row; `across`, one whose values group the columns."""
 
@@ -116,7 +127,7 @@ class Table:
                 for metric in metrics:
                     own = part[part["metric"] == metric]
                     if own["row"].duplicated().any():
-                        raise ValueError(f"Two {metric} records fall in one cell.")
+                        raise _crowded(own, metric)
                     k = 10 if is_paper else retrieved
                     heading = COLUMNS[metric].heading.replace("@K", f"@{k}")
                     if by_row := {record.row: record for record in own.itertuples()}:
