@@ -1,0 +1,64 @@
+"""Copies of a study's corpus with other features, kept in the cache."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harp_core._blocks import CHUNK, chunks, standardisation
+from harp_tools.io.data import Data
+from harp_tools.io.files import cache_folder, write_json
+from harp_tools.io.outputs import Output
+from harp_tools.runs.cache import Entry, digest
+
+#: Where a corpus has no validation rows, one training patient in this many becomes one.
+FOLD = 5
+
+
+def derived(source: Data, title: str, change: Callable[[slice], np.ndarray], key: object) -> Path:
+    """A DATA folder of the same rows, whose features `change` gives block by block.
+
+    The `key` must hold all that `change` reads but the source. The folder lies in the cache,
+    which a cluster's workers share, so numbers stand in for the ids.
+    """
+    name = digest(source.fingerprint, source.views.tolist(), source.encoder, title, key)
+    folder = cache_folder() / "derived" / name
+    with Output(folder, "data").folder() as draft:
+        shape = len(source.rows), change(slice(1)).shape[1]
+        features = np.lib.format.open_memmap(draft / "features.npy", "w+", np.float32, shape)
+        for start in range(0, len(features), CHUNK):
+            features[start : start + CHUNK] = change(slice(start, start + CHUNK))
+        features.flush()
+        rows = pd.DataFrame({"patient": source.patients, "split": source.split})
+        rows["view"] = source.views
+        rows["concepts"] = ["?" if row is None else "|".join(row) for row in source.concepts]
+        rows.to_csv(draft / "rows.csv", index_label="id")
+        if source.unreadable:
+            pd.DataFrame({"id": source.unreadable}).to_csv(draft / "unreadable.csv", index=False)
+        write_json(draft / "features.json", {"title": title, "encoder": source.encoder})
+    return folder
+
+
+def with_validation(source: Data) -> Data:
+    """The corpus, with validation rows taken from its training patients if it has none."""
+    if (source.split == "val").any():
+        return source
+    chosen = np.unique(source.patients[source.split == "train"])[::FOLD]
+    return replace(source, split=np.where(np.isin(source.patients, chosen), "val", source.split))
+
+
+def components(source: Data, width: int) -> np.ndarray:
+    """(m, width) the training rows' first principal axes, rotated at random among themselves."""
+    rows = source.select("train")
+
+    def build() -> dict[str, np.ndarray]:
+        mean = standardisation(source.features, rows, centre=True)[0]
+        centred = ((x - mean).double() for x in chunks(source.features, rows))
+        axes = np.linalg.eigh(sum((x.T @ x).numpy() for x in centred))[1][:, ::-1][:, :width]
+        axes = axes * np.sign(axes.sum(axis=0))  # the solver's signs differ between processors
+        drawn = np.random.default_rng(0).normal(size=(axes.shape[1], axes.shape[1]))
+        return {"axes": axes @ np.linalg.qr(drawn)[0]}
+
+    return Entry("components", [source.fingerprint, width], build).get()["axes"]
