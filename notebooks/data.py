@@ -23,8 +23,11 @@
 # unknown are left out of every score.
 
 # %% tags=["remove-cell"]
+from itertools import compress
 from typing import Optional
 
+from harp_core.ontology import fold
+from harp_tools.audit.patients import LEAST, count
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
 
@@ -32,7 +35,9 @@ from harp_tools.study.display.prose import listed, plain
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
 external: Optional[str] = None  # Other corpora to score on, joined by commas.
-ontology: Optional[str] = None  # An OBO file, or `chest` for the bundled ontology.
+ontology: Optional[str] = (
+    None  # An OBO file, `chest` for the bundled ontology, or `auto` for the one that fits the data.
+)
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
 # %%
@@ -103,14 +108,12 @@ for corpus in corpora:
     title, unmapped = plain(corpus.title), corpus.labels(study.ontology).unmapped
     if corpus.notes:  # a note can quote a row, so the page only counts them
         study.say(f"{title} was read with {len(corpus.notes)} notes, which `harp train` prints.")
-    patients = {label: set() for label in unmapped}
-    for patient, row in zip(corpus.patients, corpus.concepts, strict=True):
-        for label in patients.keys() & (row or ()):
-            patients[label].add(patient)
     if unmapped:
+        written, lacking = corpus.labels(), set(map(fold, unmapped))
+        shared = compress(written.names, count(written.matrix, corpus.people) >= LEAST)
         study.say(f"""
-            The ontology lacks {len(unmapped)} of the labels of {title}. Those that 10 patients share:
-            {listed(label for label in unmapped if len(patients[label]) >= 10)}.
+            The ontology lacks {len(unmapped)} of the labels of {title}. Those that {LEAST} patients share:
+            {listed(label for label in shared if fold(label) in lacking)}.
         """)
 
 # %% [markdown]

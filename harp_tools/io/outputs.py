@@ -16,6 +16,8 @@ from harp_tools.io.tables import some
 RECORD = ".harp.json"
 # File browsers and Jupyter leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
+#: The places that this process has checked and holds.
+_CLAIMED: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,16 @@ class Output:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Check, and keep every other run away until the block ends."""
+        if (target := self._target) in _CLAIMED:  # a writer checks again before it replaces
+            yield
+            return
         self.check()
         with files.claimed(self.path):
-            yield
+            _CLAIMED.add(target)
+            try:
+                yield
+            finally:
+                _CLAIMED.discard(target)
 
     @contextmanager
     def file(self) -> Iterator[Path]:

@@ -20,7 +20,7 @@ from harp_core.training import Trained, Trainer
 from harp_tools.io.data import Data, Labels
 from harp_tools.runs.cache import digest
 from harp_tools.runs.fingerprint import Fingerprint, method_digest
-from harp_tools.runs.presets import PARAMETERS, Preset
+from harp_tools.runs.presets import PARAMETERS, Preset, default_support, is_fitted
 
 NO_FINDING = "(no concept)"
 #: The settings that count only for a method that `uses` them.
@@ -78,7 +78,14 @@ class Source:
     @cached_property
     def reserved(self) -> np.ndarray:
         """The concepts with τ training rows. The supervised method reserves an atom for each."""
-        return supported(training(self.materials, self.settings).labels, self.settings.min_support)
+        labels = training(self.materials, self.settings).labels
+        return supported(labels, self._least(labels))
+
+    def _least(self, labels: sparse.csr_array) -> int:
+        """τ for these training labels. The default is theirs alone: no test row shapes a run."""
+        if is_fitted(self.settings, "min_support"):
+            return default_support(labels.sum(axis=0))
+        return self.settings.min_support
 
     @cached_property
     def findings(self) -> NamedLabels:
@@ -87,11 +94,12 @@ class Source:
         Rows with no concept get an atom too: it marks the low end of every other detector's range.
         """
         labels, plain = self.materials.labels(self.corpus), self.corpus.labels()
-        lacking, least = set(map(fold, labels.unmapped)), self.settings.min_support
+        lacking = set(map(fold, labels.unmapped))
         own = [v for v, name in enumerate(plain.names) if fold(name) in lacking]
         spelt = [*labels.names, *(plain.names[v] for v in own)]
         rows = self.rows[labels.known[self.rows]]
         matrix = sparse.hstack([labels.matrix, plain.matrix[:, own]], format="csr")[rows]
+        least = self._least(matrix)
         concepts = supported(matrix, least)
         names = np.array([*(spelt[v] for v in concepts), NO_FINDING])
         none = sparse.csr_array(matrix.sum(axis=1)[:, None] == 0)
@@ -143,6 +151,7 @@ class Recipe:
                 self.uses |= {"ontology", "prototypes", *PARAMETERS}
         names = [field.name for field in fields(Preset) if field.name not in NEVER_KEYED]
         self.values = {name: getattr(preset, name) for name in names if name in self.uses}
+        self.values["parameters"] = preset.own  # with the defaults, given or not
         #: The method itself.
         self.method = [method_digest(method), method.weight, method.head, method.curved]
         reached = start, finish, Source, Settings, Data, Ontology

@@ -17,12 +17,11 @@ from harp_core.settings import Settings
 from harp_core.targets import Targets
 from harp_core.training import Trained, Trainer
 from harp_tools.io.data import Data, Labels, check_titles, load_data
-from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit, workers
 from harp_tools.runs.cache import Arrays, Entry, digest
 from harp_tools.runs.fingerprint import Fingerprint, excusing_logs
-from harp_tools.runs.presets import Preset
+from harp_tools.runs.presets import Preset, find_ontology, is_fitted
 
 WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
 EXTRAS = ("scale", "head", "head_bias", "history")
@@ -149,8 +148,17 @@ class Lab:
         return self.corpus(self.preset.data)
 
     @cached_property
+    def _ontology(self) -> tuple[Ontology, str]:
+        return find_ontology(self.preset, lambda: self.data, self._progress)
+
+    @cached_property
     def ontology(self) -> Ontology:
-        return load_ontology(self.preset.ontology, progress=self._progress)
+        return self._ontology[0]
+
+    @property
+    def ontology_name(self) -> str:
+        """For captions: "the chest ontology", "its own hierarchy", "flat labels" and the like."""
+        return self._ontology[1]
 
     def labels(self, corpus: Data) -> Labels:
         """A corpus's rows × the ontology's concepts, matched again only if that code changes."""
@@ -234,6 +242,8 @@ class Lab:
         inputs = [self.data.fingerprint, recipe.values]
         if "ontology" in recipe.uses:
             inputs.append(self.ontology_key)
+        if "min_support" in recipe.uses:
+            inputs.append(is_fitted(preset, "min_support"))
         if "prototypes" in recipe.uses:
             points = self.embedding(preset.curvature if preset.reembed else 1.0)
             inputs += [points.key, Fingerprint(Lab.prototypes).digest]

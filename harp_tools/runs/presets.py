@@ -1,12 +1,13 @@
 """A study's settings: a named preset or a YAML file, with the user's parameters on top."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_origin
 
+import numpy as np
 import yaml
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -14,9 +15,12 @@ from pydantic_core import to_jsonable_python
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
+from harp_tools.io.data import Data, is_data, load_data, remembered_digest
 from harp_tools.io.files import user_path
 from harp_tools.io.messages import suggestion
-from harp_tools.io.outputs import file_digest
+from harp_tools.io.ontologies import load_ontology
+from harp_tools.io.ontologies.labels import AUTO, CHEST, HIERARCHY, ontology_of
+from harp_tools.io.progress import Progress, silent
 
 __all__ = ["Preset", "resolve"]
 
@@ -32,8 +36,8 @@ class Preset(Settings):
     """The DATA folder or bundled set that trains the dictionaries."""
     external: tuple[str, ...] = ("nih", "kermany")
     """The corpora on which frozen dictionaries are scored, joined by commas."""
-    ontology: str = "chest"
-    """An OBO file, or `chest` for the bundled ontology."""
+    ontology: str = AUTO
+    """An OBO file, `chest` for the bundled ontology, or `auto` for the one that fits the data."""
     seeds: int = 3
     """How many dictionary seeds to run, counting up from `seed`."""
     min_support: int = 50
@@ -71,6 +75,8 @@ class Preset(Settings):
     """B, the hypotheses that HB-OMP keeps."""
     umls_names: bool = False
     """Show UMLS concepts by name. Their strings are licensed, so by default only ids appear."""
+    fitted: Mapping[str, object] = field(default_factory=dict, compare=False, repr=False)
+    """The parameters that were left to the data, with the values that they took. :meta private:"""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,27 +114,92 @@ PRESETS: dict[str, dict[str, Any]] = {
         **PAPER_EMBEDDING,
     },
 }
-#: Each chapter chooses its own methods.
-PARAMETERS = tuple(field.name for field in fields(Preset) if field.name != "method")
+#: Each chapter chooses its own methods, and their own numbers.
+PARAMETERS = tuple(
+    field.name for field in fields(Preset) if field.name not in ("method", "parameters", "fitted")
+)
+#: The defaults that suit the `open` preset's data, and give way to other data.
+FITTING = ("min_support", "external")
 
 
 def resolve(preset: str = "open", overrides: Mapping[str, object] | None = None) -> Preset:
     """The named preset, or that of a YAML file, with `overrides` converted and applied."""
     values = dict(PRESETS[preset]) if preset in PRESETS else _read(preset)
-    return Preset(**values | converted(overrides or {}))
+    values |= converted(overrides or {})
+    return _fitted(Preset(**values), [name for name in FITTING if name not in values])
+
+
+def vary(preset: Preset, overrides: Mapping[str, object]) -> Preset:
+    """A preset with further `overrides`. What was left to its data is left to the new data."""
+    free = [name for name in FITTING if is_fitted(preset, name) and name not in overrides]
+    return _fitted(replace(preset, **converted(overrides)), free)
+
+
+def is_fitted(preset: Preset, name: str) -> bool:
+    """Whether the data chose this parameter's value, and not the user."""
+    return bool(preset.fitted.get(name) == getattr(preset, name))
+
+
+def default_support(counts: np.ndarray) -> int:
+    """The default τ for concepts with these numbers of rows.
+
+    Where none has 50, it is the fewest rows of any concept that has half those of the commonest.
+    For classes of one size, that is their size.
+    """
+    if not 0 < (most := counts.max(initial=0)) < Preset.min_support:
+        return Preset.min_support
+    return int(counts[2 * counts >= most].min())
+
+
+def _fitted(preset: Preset, free: list[str]) -> Preset:
+    """The preset with the `free` parameters at the defaults that suit its data."""
+    values: dict[str, Any] = {name: getattr(Preset, name) for name in free}
+    # Data that cannot be read is refused when it is needed: some chapters never read it.
+    if free and preset.data != Preset.data and is_data(preset.data):
+        with suppress(HarpError):
+            data = load_data(preset.data, seed=preset.seed)
+            ontology, called = find_ontology(preset, lambda: data)
+            if "external" in free:
+                radiographs = preset.ontology != AUTO or called.startswith(CHEST)
+                values["external"] = tuple(
+                    name for name in Preset.external if radiographs and _alike(data, name)
+                )
+            if "min_support" in free:
+                test = data.labels(ontology).matrix[data.select("test")]
+                values["min_support"] = default_support(test.sum(axis=0))
+    return replace(preset, **values, fitted=values)
+
+
+def _alike(data: Data, name: str) -> bool:
+    """Whether this is another corpus, which a dictionary of `data` can read."""
+    other = load_data(name)
+    encoded = data.encoder in (other.encoder, Data.encoder)
+    return (
+        encoded and data.folder != other.folder and data.features[0].size == other.features[0].size
+    )
+
+
+def find_ontology(
+    preset: Preset, data: Callable[[], Data], progress: Progress = silent
+) -> tuple[Ontology, str]:
+    """The ontology in use, and what a caption calls it. Only `auto` reads the data."""
+    if preset.ontology == AUTO:
+        return ontology_of(data(), progress)
+    named = load_ontology(preset.ontology, progress=progress)
+    return named, f"the {Path(preset.ontology).stem} ontology"
 
 
 def changes(preset: Preset, base: Preset) -> dict[str, Any]:
-    """Where a preset differs from another."""
-    default = asdict(base)
-    return {name: value for name, value in asdict(preset).items() if value != default[name]}
+    """Where the user made a preset differ from another."""
+    given = {name: getattr(preset, name) for name in PARAMETERS if not is_fitted(preset, name)}
+    return {name: value for name, value in given.items() if value != getattr(base, name)}
 
 
 def origin(preset: Preset, own: Mapping[str, object]) -> object:
     """What a chapter's results come from: its parameters, and the user's files that they name."""
     named = map(user_path, [preset.data, *preset.external, preset.ontology, *preset.photographs])
-    paths = [file for path in named for file in (path, path / "rows.csv", path / "features.npy")]
-    contents = [file_digest(path) for path in paths if path.is_file()]
+    paths = [path / name for path in named for name in ("", "rows.csv", "features.npy", HIERARCHY)]
+    contents = [remembered_digest(path) for path in paths if path.is_file()]
     return to_jsonable_python([changes(preset, Preset()), sorted(own.items()), contents])
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from harp_core import HarpError, probes, sampling
 from harp_core._blocks import Matrix
-from harp_tools.io.data.rows import SPLITS
 from harp_tools.io.files import read_json
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
@@ -35,7 +34,8 @@ class Task:
 
     @classmethod
     def of(cls, lab: Lab, corpus: str | None = None) -> "Task":
-        train, val, test = (ScoredRows.of(lab, corpus, split) for split in SPLITS)
+        train, val = ScoredRows.for_readouts(lab, corpus)
+        test = ScoredRows.of(lab, corpus, "test")
         family, chosen, unmapped = _family(lab, train)
         usable = np.ones(len(lab.ontology), bool)
         for scored in (train, test):

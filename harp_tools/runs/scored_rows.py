@@ -11,9 +11,13 @@ from scipy import sparse
 from harp_core import HarpError, probes, sampling, stats
 from harp_core.dictionary import Dictionary
 from harp_tools.io.data import Data
+from harp_tools.io.data.rows import lasting_rng
 from harp_tools.io.files import blaming
 from harp_tools.runs.cache import digest
 from harp_tools.runs.lab import Lab
+
+#: Without validation rows, one in this many training patients stands in for them.
+HELD_BACK = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,24 @@ class ScoredRows:
         key = [data.fingerprint, lab.ontology_key, split, digest(data.views[rows].tolist())]
         return cls(data, split, rows, labels.matrix[rows], key)
 
+    @classmethod
+    def for_readouts(cls, lab: Lab, corpus: str | None = None) -> tuple["ScoredRows", "ScoredRows"]:
+        """The rows that fit a readout, and those that choose its penalty.
+
+        The second may be training rows, which the dictionary has seen: score nothing on them.
+        """
+        train = cls.of(lab, corpus, "train")
+        if (train.data.split == "val").any():
+            return train, cls.of(lab, corpus, "val")
+        people, places = np.unique(train.data.people[train.rows], return_inverse=True)
+        if len(people) < 2:
+            raise HarpError(f"{train.data.title} has one training patient. Mark some rows as val.")
+        held = lasting_rng(0).permutation(len(people))[places] % HELD_BACK == 0
+        return train._only(~held, "not held back"), train._only(held, "held back")
+
+    def _only(self, keep: np.ndarray, name: str) -> "ScoredRows":
+        return replace(self, rows=self.rows[keep], labels=self.labels[keep], key=[*self.key, name])
+
     @property
     def patients(self) -> np.ndarray:
         return self.data.patients[self.rows]
@@ -49,7 +71,7 @@ class ScoredRows:
     def within(self, view: str) -> "ScoredRows":
         if not (keep := self.views == view).any():
             raise HarpError(f"No {self.split} row of {self.data.title} has the view {view!r}.")
-        return replace(self, rows=self.rows[keep], labels=self.labels[keep], key=[*self.key, view])
+        return self._only(keep, view)
 
     @cached_property
     def masks(self) -> np.ndarray:

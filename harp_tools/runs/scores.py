@@ -98,8 +98,7 @@ class BallReadout(NamedTuple):
     @classmethod
     def of(cls, lab: Lab, dictionary: Dictionary) -> "BallReadout":
         pairs: list[Any] = []
-        for split in ("train", "val"):
-            part = ScoredRows.of(lab, split=split)
+        for part in ScoredRows.for_readouts(lab):
             _, means, mask, _ = make_targets(lab.prototypes(), part.labels, 1.0)
             codes = dictionary.encode(lab.data.features, part.rows[mask.numpy()])
             pairs += [codes, poincare.logmap0(means[mask]).numpy()]

@@ -9,6 +9,7 @@ from pathlib import Path
 from harp_core import HarpError
 from harp_tools import cluster
 from harp_tools.io.files import cache_folder, user_path, using_cache
+from harp_tools.io.ontologies.labels import AUTO
 from harp_tools.runs.cache import LIBRARIES, Entry
 from harp_tools.runs.presets import Preset
 
@@ -20,7 +21,7 @@ def own_files(preset: Preset) -> dict[str, str]:
     """The training inputs that are not bundled, by paths that hold in any working folder."""
     data, ontology = user_path(preset.data), user_path(preset.ontology)
     paths = {"data": data} if os.access(data / "rows.csv", os.F_OK) else {}
-    if preset.ontology != "chest" and os.access(ontology, os.F_OK):
+    if preset.ontology not in ("chest", AUTO) and os.access(ontology, os.F_OK):
         paths["ontology"] = ontology
     # A link keeps its own name, since the suffix tells an ontology's format.
     return {name: str(path.parent.resolve() / path.name) for name, path in paths.items()}

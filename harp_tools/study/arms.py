@@ -5,8 +5,9 @@ from typing import Any
 
 from harp_core import HarpError
 from harp_core.methods import find
+from harp_tools.io.messages import suggestion
 from harp_tools.runs.lab import EMBEDDING, Arm
-from harp_tools.runs.presets import converted
+from harp_tools.runs.presets import PARAMETERS, convert, converted
 
 Arms = Arm | str | Iterable[Arm | str]
 #: These choose the corpus, the embedding and the scores, which the arms of a study share.
@@ -24,7 +25,7 @@ OF_THE_STUDY = {
 def arm(
     method: str, label: str = "", *, control: str = "", item: object = "", **changes: Any
 ) -> Arm:
-    """A method, or one of its controls, with any `changes` to the preset's parameters.
+    """A method, or one of its controls, with any `changes` to the preset or to its own numbers.
 
     `item` is its place in a sweep. The label and the item tell the arms of a table apart.
     """
@@ -36,8 +37,16 @@ def arm(
         raise HarpError(
             f"{shared[0]} is the same for all arms. Give it to the Study, or a variant."
         )
+    kinds = {name: type(default) for name, default in definition.parameters.items()}
+    if taken := sorted(kinds.keys() & {*PARAMETERS, "label", "control", "item"}):
+        raise HarpError(f"{taken[0]} is a parameter. Give {method}'s number another name.")
+    if unknown := sorted(changes.keys() - {*kinds, *PARAMETERS}):
+        hint = suggestion(unknown[0], [*kinds, *PARAMETERS])
+        raise HarpError(f"There is no parameter {unknown[0]!r} for {method}. {hint}")
+    own = {name: convert(name, changes.pop(name), kinds[name]) for name in kinds if name in changes}
+    settings = {"method": method, **converted(changes)} | ({"parameters": own} if own else {})
     label = label or (f"{definition.label}, {control} targets" if control else definition.label)
-    return Arm(label, {"method": method, **converted(changes)}, control, str(item))
+    return Arm(label, settings, control, str(item))
 
 
 def as_arms(arms: Arms) -> list[Arm]:

@@ -11,6 +11,7 @@ import torch
 from synthetic import write_data
 
 from harp_core import HarpError, sampling
+from harp_core.methods import register
 from harp_tools.io.progress import Meter
 from harp_tools.runs import fit, scores
 from harp_tools.runs.scored_rows import ScoredRows
@@ -126,3 +127,47 @@ def test_lengths_of_one_run_train_once_and_equal_runs_of_their_own(
                 if torch.is_tensor(value):
                     np.testing.assert_array_equal(value, getattr(theirs, name))
     assert len(epochs) == 5 + 10
+
+
+def register_margin(seen, **parameters):
+    def term(batch):
+        seen.append(batch.settings.margin)
+        return batch.settings.margin * batch.decoder.square().mean()
+
+    register("mine", term=term, parameters={"margin": 0.5, **parameters})
+
+
+def test_an_own_number_reaches_the_loss_and_keys_the_run(tiny):
+    register_margin(seen := [])
+    study = Study("trial", tiny | {"seeds": 1})
+    arms = arm("mine"), arm("mine", margin="0.5"), arm("mine", margin="3e-1")
+    default, equal, other = (study.lab.runs(one)[0].entry.key for one in arms)
+    assert default == equal != other
+    assert study.run(arms[2]).trained.settings.margin == 0.3 and set(seen) == {0.3}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"margn": 1}, "Did you mean margin"),
+        ({"lamda_s": 1}, "Did you mean lambda_s"),
+        ({"parameters": {}}, "no parameter 'parameters'"),
+        ({"margin": "wide"}, "margin cannot be 'wide'"),
+        ({"margin": "nan"}, "finite number"),
+        ({"k": 0}, "k is 0"),
+        ({"k": 25}, "only 24 atoms"),
+        ({"lambda_s": -1}, "lambda_s is -1"),
+    ],
+)
+def test_a_bad_parameter_is_refused_before_any_arm_trains(tiny, monkeypatch, changes, message):
+    register_margin([])
+    monkeypatch.setattr(Meter, "advance", None)
+    with pytest.raises(HarpError, match=message):
+        Study("trial", tiny).score("t", ["plain", arm("mine", **changes)])
+
+
+@pytest.mark.parametrize("name", ["seeds", "item"])
+def test_an_own_number_cannot_shadow_a_parameter(name):
+    register_margin([], **{name: 2})
+    with pytest.raises(HarpError, match=f"{name} is a parameter"):
+        arm("mine")

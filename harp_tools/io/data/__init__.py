@@ -3,7 +3,7 @@
 import hashlib
 import mmap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,7 @@ from harp_tools.io.data.listing import read_listing
 from harp_tools.io.data.loaded import Concepts, named_rows, patients_and_split, row_concepts
 from harp_tools.io.data.restricted import is_restricted
 from harp_tools.io.data.rows import SPLIT_NAMES
+from harp_tools.io.outputs import file_digest
 from harp_tools.io.provenance import portable
 from harp_tools.io.tables import check_keys, read_table
 
@@ -141,16 +142,8 @@ class Data:
         mapped = isinstance(self.features, np.memmap) and isinstance(self.features.base, mmap.mmap)
         if not (mapped and self._stamp) or self.features.nbytes < _MEMO_BYTES:
             return self._hash_features()
-        key = files.digest(
-            [str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable]
-        )
-        memo = files.cache_folder() / "fingerprints" / f"{key}.json"
-        with suppress(HarpError, KeyError):
-            return str(files.read_json(memo)["hash"])
-        hashed = self._hash_features()
-        with suppress(HarpError):  # a cache that cannot be written costs only time
-            files.write_json(memo, {"hash": hashed})
-        return hashed
+        key = [str(getattr(self.features, "filename", "")), self._stamp, *self.unreadable]
+        return _remembered(key, self._hash_features)
 
     def _hash_features(self) -> str:
         features = self.features
@@ -294,6 +287,23 @@ def _features(folder: Path, lines: pd.Series) -> tuple[np.ndarray, tuple[int, ..
             "Give both the same rows in the same order, or run `harp encode` again."
         )
     return array, stamp
+
+
+def remembered_digest(path: Path) -> str:
+    """A file's SHA-256. A large one is read again only once it has changed."""
+    if (stamp := _file_stamp(path))[0] < _MEMO_BYTES:
+        return file_digest(path)
+    return _remembered(["file", str(path.resolve()), stamp], lambda: file_digest(path))
+
+
+def _remembered(key: object, make_hash: Callable[[], str]) -> str:
+    memo = files.cache_folder() / "fingerprints" / f"{files.digest(key)}.json"
+    with suppress(HarpError, KeyError):
+        return str(files.read_json(memo)["hash"])
+    hashed = make_hash()
+    with suppress(HarpError):  # a cache that cannot be written costs only time
+        files.write_json(memo, {"hash": hashed})
+    return hashed
 
 
 def _file_stamp(path: Path) -> tuple[int, ...]:

@@ -7,6 +7,9 @@ from pathlib import Path
 from harp_core import HarpError
 from harp_tools.io.files import read_json
 
+#: What fewer patients share could identify them.
+LEAST = 10
+
 
 def is_restricted(folder: Path) -> bool:
     """True unless every `restricted` in its cohort.json is `false`. A slip never means open."""
