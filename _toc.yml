@@ -38,6 +38,7 @@ parts:
       - file: book/quickstart
       - file: book/install
       - file: book/running
+      - file: book/chapters/sweep
       - file: book/training
       - file: book/extending
       - file: book/chapters/extend

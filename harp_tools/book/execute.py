@@ -20,6 +20,7 @@ import yaml
 from nbformat import NotebookNode
 
 from harp_core import HarpError
+from harp_tools.book.parameters import completed
 from harp_tools.cluster import cores
 from harp_tools.io.files import cache_folder
 from harp_tools.io.progress import EVERY, Progress
@@ -143,6 +144,7 @@ def _environment(work: Path, results: Path, threads: int) -> dict[str, str]:
         "JUPYTER_PATH": str(work),
         "IPYTHONDIR": str(work / "ipython"),  # personal start-up files would alter the outputs
         "HARP_RESULTS": str(results),
+        "HARP_BOOK": "1",
     }
 
 
@@ -153,7 +155,7 @@ def _papermill(
     work: Path,
     environment: Mapping[str, str],
 ) -> subprocess.Popen[bytes]:
-    write_notebook(normalise(read_notebook(source)), work / f"{name}.in.ipynb")
+    write_notebook(normalise(completed(read_notebook(source))), work / f"{name}.in.ipynb")
     plain = json.loads(json.dumps(dict(parameters), default=str))  # paths become strings
     (work / f"{name}.yaml").write_text(yaml.safe_dump(plain), encoding="utf-8")
     # Relative names, because papermill takes braces in a path for a template.

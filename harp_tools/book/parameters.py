@@ -4,7 +4,6 @@ import ast
 import typing
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from papermill.translators import PythonTranslator
 from sphinx.pycode import ModuleAnalyzer
 
 from harp_core import HarpError
-from harp_tools.runs.presets import Preset, convert
+from harp_tools.runs.presets import PARAMETERS, Preset, convert
 
 _SECTION = """\
 ## Run this chapter
@@ -28,6 +27,8 @@ Add `-p NAME VALUE` to change one of these parameters, or
 [any other of the preset's](../running.md#parameters).
 
 {table}"""
+_REST = "\n\n# Every chapter takes these too. None leaves one to the preset."
+_OVERWRITE = "overwrite: bool = False  # Replace the saved results of other parameters."
 
 
 class Parameter(NamedTuple):
@@ -54,8 +55,12 @@ def shared() -> dict[str, Parameter]:
         for (scope, name), lines in docstrings.items():
             if scope == owner.__name__:
                 helps[name] = " ".join(lines).strip()
-    defaults = asdict(Preset()) | {"preset": "open"}
-    return {n: Parameter(n, "", _shown(value), helps[n]) for n, value in defaults.items()}
+    defaults = {"preset": "open"} | {name: getattr(Preset, name) for name in PARAMETERS}
+    return {n: Parameter(n, _kind(v), _shown(v), helps[n]) for n, v in defaults.items()}
+
+
+def _kind(default: object) -> str:
+    return type(default).__name__ if isinstance(default, int | float) else "str"
 
 
 def _shown(value: object) -> str:
@@ -63,17 +68,30 @@ def _shown(value: object) -> str:
 
 
 def declared(notebook: NotebookNode) -> dict[str, Parameter]:
-    """The parameters that papermill sees in a chapter. Those that are not `shared` are its own."""
+    """The parameters in a chapter's source. Those that are not `shared` are its own."""
     parameters = {}
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
-            for name, annotation, default, comment in PythonTranslator.inspect(cell):
+            written = {"source": cell.source.partition(_REST)[0]}
+            for name, annotation, default, comment in PythonTranslator.inspect(written):
                 with suppress(ValueError, SyntaxError):  # what is no literal is shown as written
                     default = _shown(ast.literal_eval(default))
                 if annotation != "None":
                     own = Parameter(name, annotation, default, comment)
                     parameters[name] = shared().get(name, own)
     return parameters
+
+
+def completed(notebook: NotebookNode) -> NotebookNode:
+    """Add, in place, the rest of the preset to the parameters cell: papermill knows no others."""
+    lines, written = [_REST], declared(notebook)
+    for name, kind, default, meaning in (shared()[n] for n in PARAMETERS if n not in written):
+        comment = f"{meaning} In `open`: {default}.".replace(" = ", " of ")  # papermill's limit
+        lines.append(f"{name}: {kind} = None  # {comment}")
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source += "\n".join([*lines, _OVERWRITE])
+    return notebook
 
 
 def table(parameters: Iterable[Parameter]) -> str:

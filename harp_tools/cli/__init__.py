@@ -9,8 +9,9 @@ from harp_tools.cli import audit, explain, export, ingest, reproduce, train
 
 __all__ = ["main"]
 
-COMMANDS = [reproduce.reproduce, train.train, audit.audit, audit.compare, export.export]
-COMMANDS += [explain.explain, ingest.ontology, ingest.prepare, ingest.concepts, ingest.encode]
+COMMANDS = [reproduce.reproduce, reproduce.gather, train.train, audit.audit, audit.compare]
+COMMANDS += [export.export, explain.explain]
+COMMANDS += [ingest.ontology, ingest.prepare, ingest.concepts, ingest.encode]
 
 
 @click.group(commands=COMMANDS, context_settings={"show_default": True})

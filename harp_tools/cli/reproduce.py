@@ -1,5 +1,6 @@
-"""`harp reproduce`."""
+"""`harp reproduce`, and `harp gather` for several of its runs."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -29,3 +30,15 @@ def reproduce(pairs: Pairs, precision: str | None, **options: Any) -> None:
     for name in options["chapters"]:  # not to the standard output, which scripts take for the path
         if (table := index.parents[1] / "results" / name / "main.txt").exists():
             progress("\n" + table.read_text(encoding="utf-8"))
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, type=PATH, metavar="FOLDER_OR_MANIFEST...")
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="The table, as CSV.")
+@common.overwrite_option
+def gather(runs: tuple[Path, ...], out: Path, overwrite: bool) -> None:
+    """Join several runs' manifests, with a column for each parameter that differs."""
+    from harp_tools.study.gathering import write_gathered
+
+    write_gathered(runs, out, overwrite)
+    click.echo(out)

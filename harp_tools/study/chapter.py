@@ -3,16 +3,15 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from IPython import get_ipython
-from IPython.display import display
 from matplotlib.figure import Figure
 from pydantic_core import to_jsonable_python
 from torch import Tensor
@@ -25,13 +24,15 @@ from harp_tools.io.outputs import Output
 from harp_tools.io.tables import write_table
 from harp_tools.render.columns import column
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, converted, origin, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, origin, resolve, vary
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import measure, published, sweeps
 from harp_tools.study.arms import Arms, as_arms
-from harp_tools.study.display import figures, plots, tables
+from harp_tools.study.display import plots, tables
+from harp_tools.study.display.page import Page, in_notebook
 from harp_tools.study.manifest import KEY, Manifest, select
 from harp_tools.study.namespace import (
+    changed,
     command,
     given_parameters,
     own_parameters,
@@ -69,21 +70,32 @@ class Study:
         device = os.environ.get("HARP_DEVICE") or "auto"
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)
-        changed = changes(self.preset, resolve(name))
-        self._command = command(chapter, name, changed | self.parameters)
-        self._preset_name = Path(name).stem + (", changed" if changed else "")
-        self.manifest = Manifest(chapter, self._preset_name)
+        self._own = to_jsonable_python({n: without_place(v) for n, v in self.parameters.items()})
+        self._long = bool(self._own.pop("long", False))  # it decides if a figure is made, not what
+        asked = changes(self.preset, resolve(name))
+        self._rerun = partial(command, chapter, name, asked | self._own)
+        self._preset_name = Path(name).stem + (", changed" if asked else "")
+        self._updating = bool(os.environ.get("HARP_UPDATE"))
+        defaults = published.parameters(chapter)
+        own = {name: value for name, value in self._own.items() if value != defaults.get(name)}
+        self._as_published = self.preset == Preset() and own.keys().isdisjoint(defaults)
+        self.manifest = Manifest(chapter, self._preset_name, {} if self._updating else own)
+        self.manifest = self.manifest.under(changed(self.preset))
+        folder = Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter
         self._output = Output(
-            Path(os.environ.get("HARP_RESULTS", "harp-results")) / chapter,
+            folder,
             "results",
             origin=origin(self.preset, self.parameters),
             overwrite=overwrite,
             remedy="Name another folder in HARP_RESULTS, or set the parameter overwrite to true.",
         )
-        if get_ipython():  # a notebook ends by saving, and a script may never save
+        if in_notebook():  # a notebook ends by saving, and a script may never save
             self._output.check()
-        self._files: dict[str, str | bytes | pd.DataFrame] = {}
-        self._stored, self._stored_note = self.manifest.frame(), ""
+        # A page of the book keeps its links, also when it is rerun unchanged where it lies.
+        beside = Path("..", "results", chapter)
+        in_book = os.environ.get("HARP_BOOK") or (self._as_published and beside.is_dir())
+        self._page = Page(beside if in_book else Path(os.path.relpath(folder)))
+        self._stored: dict[Any, tuple[str, pd.DataFrame]] = {}  # by table: its note and records
 
     def variant(self, **changes: Any) -> "Study":
         """This study with other parameters, such as another `data`, ontology or embedding.
@@ -91,8 +103,9 @@ class Study:
         Both record into one manifest, so give their arms other tables, labels or items.
         """
         other = copy(self)
-        other.preset = replace(self.preset, **converted(changes))
+        other.preset = vary(self.preset, changes)
         other.lab = self.lab.variant(other.preset)
+        other.manifest = self.manifest.under(changed(other.preset))
         vars(other).pop("names", None)
         return other
 
@@ -184,7 +197,8 @@ class Study:
     ) -> None:
         """Record each arm's `METRIC_change` from a baseline, paired by seed and by patient.
 
-        That of `cfs` is relative. `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
+        Those of `cfs` and `mse` are relative; any other, such as that of `fvu`, is a difference.
+        `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
         """
         (baseline,), scope, chosen = self._arms(against), measure.Scope(corpus), self._arms(arms)
         for name in measure.find(metrics):
@@ -202,18 +216,16 @@ class Study:
         """
         arms, scored = self._arms(sweeps.with_controls(methods)), [*measure.find(["cfs", *metrics])]
         points, (name, *_) = sweeps.plan(self.lab, arms, scored, values), values
-        if not self._stored["table"].eq(table).any():
+        if table not in self._stored:
             sweeps.score(points.values(), self.manifest, table, scored, measure.Scope(split=split))
-        where = {"method": [one.label for one in arms], "item": list(points)}
+        where: dict[str, Any] = {"method": [one.label for one in arms], "item": list(points)}
         frame = sweeps.tidy(self.records(table, **where), name, points, scored)
-        caption = f"Fragmentation and reconstruction at each value of {name}."
-        if "cfs_change" in frame:
-            caption += " A change is from the plain dictionary at the same value."
+        note = " ".join(dict.fromkeys(self._provenance(point.lab) for point in points.values()))
         shown, rows = [*dict.fromkeys([*sweeps.SHOWN, *scored])], {"method": "Method", "item": name}
-        self.table(table, shown, caption, rows=rows, **where)
+        self.table(table, shown, sweeps.caption(frame, name, split), rows=rows, note=note, **where)
         self.attach(f"{table}.csv", frame)
         self.figure(
-            plots.against_error(frame, name, list(points)),
+            plots.against_error(frame, name),
             f"CFS against unexplained variance as {name} varies. Lower left is better.",
             f"CFS against unexplained variance, with a line for each method along {name}.",
             name=f"{table}-plot",
@@ -226,15 +238,11 @@ class Study:
         With the `runs` that it comes from, `value` has one of those for each of their seeds.
         `fields` are the manifest's `method`, `item`, `dataset`, `split` and `count`.
         """
-        keys: dict[int, list[str]] = {}
-        for result in runs:
-            keys.setdefault(result._run.preset.seed, []).append(result._run.entry.key)
-        if not keys:
+        if not (made := [result._run for result in runs]):
             return self.manifest.add(table, metric, value, **fields)
-        if len(value) != len(keys):
+        if len(value) != len(keys := measure.sources(made)):
             raise HarpError(f"There are {len(value)} values of {metric} for {len(keys)} seeds.")
-        sources = {seed: "|".join(found) for seed, found in keys.items()}
-        return self.manifest.add_seeds(table, metric, value, sources, **fields)
+        return self.manifest.add_seeds(table, metric, value, keys, **fields)
 
     def recall(self, *tables: str) -> bool:
         """Enter these tables' figures from `make long`, unless a parameter asks for a fresh run.
@@ -243,19 +251,18 @@ class Study:
 
         :meta private:
         """
-        if self.parameters["long"] or self._asked != Preset():
-            return False
-        if not published.has_parameters(self.chapter, self._own()):
+        if self._long or not self._as_published:
             return False
         stored, maker = published.long_figures(self.chapter)
         fresh = stored.set_index(KEY).index.isin(self.manifest.frame().set_index(KEY).index)
-        self._stored = stored[stored["table"].isin(tables) & ~fresh]
-        for record in self._stored.to_dict("records"):
+        stored = stored[stored["table"].isin(tables) & ~fresh]
+        for record in stored.to_dict("records"):
             fields = {str(name): value for name, value in record.items()}
             text, number = fields.pop("text"), fields.pop("value")
             self.manifest.add(value=text or number, **fields)
-        self._stored_note = f"Stored figures, made by {maker}."
-        self.say(aside(f"{self._stored_note} They are too slow for every build: see `make long`."))
+        note = f"Stored figures, made by {maker}."
+        self._stored |= {name: (note, part) for name, part in stored.groupby("table")}
+        self.say(aside(f"{note} They are too slow for every build: see `make long`."))
         return True
 
     def records(
@@ -288,7 +295,7 @@ class Study:
     def say(self, markdown: str, *, summary: bool = False) -> None:
         """Show prose with computed numbers. A `summary` also goes on the front page."""
         markdown = "\n".join(line.strip() for line in markdown.strip().splitlines()) + "\n"
-        display({"text/markdown": markdown}, raw=True)
+        self._page.say(markdown)
         if summary:
             self.summarise(markdown)
 
@@ -304,7 +311,7 @@ class Study:
 
         :meta private:
         """
-        self._files[name] = content
+        self._page.files[name] = content
 
     @property
     def provenance(self) -> str:
@@ -312,16 +319,15 @@ class Study:
 
         :meta private:
         """
-        data, bundled_data = self.lab.data, self.lab.data.folder.parent == bundled("data")
-        kind = (
-            "An analogue of the paper's study, not a replication"
-            if bundled_data
-            else "Your own data"
-        )
-        return (
-            f"{kind}: {data.title}, {data.encoder}, the {Path(self.preset.ontology).stem} "
-            f"ontology (preset {self._preset_name})."
-        )
+        return self._provenance(self.lab)
+
+    def _provenance(self, lab: Lab) -> str:
+        data, least = lab.data, lab.preset.min_support
+        ours = data.folder.parent == bundled("data")
+        kind = "An analogue of the paper's study, not a replication" if ours else "Your own data"
+        about = [data.title, data.encoder, lab.ontology_name]
+        about += [f"τ = {least}"] if least != Preset.min_support else []
+        return f"{kind}: {', '.join(about)} (preset {self._preset_name})."
 
     def table(
         self,
@@ -350,77 +356,49 @@ class Study:
             column(metric)
         if not records["metric"].isin(metrics).any():
             raise HarpError(f"{table} has no record of {', '.join(metrics)}. Score it first.")
-        shown = tables.Table(
-            records,
-            self.paper(name),
-            metrics,
-            rows,
-            across,
-            self.preset.retrieved,
-        )
-        notes, rerun = [self.provenance if note is None else note], self._command
-        if records["table"].isin(self._stored["table"]).any():
-            notes.append(self._stored_note)
-            rerun += " -p long True"
-        note = " ".join(filter(None, [*notes, shown.legend(sampled)]))
-        link = f"../results/{self.chapter}/{name}"
-        page = shown.html(name=name, caption=caption, note=note, link=link, command=rerun)
-        display({"text/html": page}, raw=True)
-        if main or "main.txt" not in self._files:
-            self._files["main.txt"] = shown.text(f"{caption} {note}")
-        self._files |= {
-            f"{name}.csv": shown.wide(),
-            f"{name}.tex": shown.latex(f"{caption} {note}"),
-        }
+        paper = self.paper(name)
+        shown = tables.Table(records, paper, metrics, rows, across, self.preset.retrieved)
+        stored = {self._stored[one][0] for one in records["table"].unique() if one in self._stored}
+        notes = [self.provenance if note is None else note, *stored, shown.legend(sampled)]
+        rerun = self._rerun(long=self._long or bool(stored))
+        self._page.table(shown, name, caption, " ".join(filter(None, notes)), rerun, main)
 
     def paper(self, table: str) -> pd.DataFrame:
         """What the paper prints in one of its tables.
 
         :meta private:
         """
-        return published.paper(table).copy()
+        return published.paper(table)
 
     def figure(self, figure: Figure, caption: str, alt: str, *, name: str | None = None) -> None:
         """Show a matplotlib figure, with the text that stands in for it.
 
         It is saved as `name`, or `figure-1` and so on, in SVG and PDF.
         """
-        name = name or f"figure-{sum(file.endswith('.pdf') for file in self._files) + 1}"
-        link = f"../results/{self.chapter}/{name}"
-        page = figures.html(figure, name=name, caption=caption, alt=alt, link=link)
-        display({"text/html": page}, raw=True)
-        self._files |= {f"{name}.{form}": figures.saved(figure, form) for form in ("svg", "pdf")}
+        self._page.figure(figure, name, caption, alt)
 
     def check(self, *tables: str) -> None:
         """Compare trained figures with the published ones. nbval reads the sentence shown.
 
         :meta private:
         """
-        same = self._asked == Preset()
-        updating = bool(os.environ.get("HARP_UPDATE"))
-        if not (same and (updating or published.has_parameters(self.chapter, self._own()))):
+        if not (self._as_published or (self._updating and self._asked == Preset())):
             self.say(aside("Not compared with the published figures: the settings differ."))
             return
         fresh = self.manifest.frame()
-        reference = fresh if updating else published.figures(self.chapter)
-        self.say(published.comparison(tables, fresh, reference, self._stored))
-
-    def _own(self) -> dict[str, Any]:
-        return to_jsonable_python({name: without_place(v) for name, v in self.parameters.items()})
+        reference = fresh if self._updating else published.figures(self.chapter)
+        stored = pd.concat([fresh[:0], *(records for _, records in self._stored.values())])
+        self.say(published.comparison(tables, fresh=fresh, reference=reference, stored=stored))
 
     def save(self) -> None:
         """Write this chapter's part of the manifest, with its settings and downloads."""
-        about: dict[str, Any] = {"harp_core_version": __version__, "command": self._command}
-        about["device"] = self.lab.device
+        about: dict[str, Any] = {"harp_core_version": __version__, "device": self.lab.device}
+        about["command"] = self._rerun(long=self._long)
         about["settings"] = {name: without_place(getattr(self._asked, name)) for name in PARAMETERS}
-        about |= {"parameters": self._own()} if self.parameters else {}
+        with suppress(HarpError):  # some chapters read no corpus
+            about["ontology"] = self.lab.ontology_name
+        about |= {"parameters": self._own} if self._own else {}
         with self._output.folder() as folder:
             write_table(self.manifest.frame(), folder / "manifest.csv")
             write_json(folder / "settings.json", about)
-            for name, content in self._files.items():
-                if isinstance(content, str):
-                    (folder / name).write_text(content, encoding="utf-8")
-                elif isinstance(content, bytes):
-                    (folder / name).write_bytes(content)
-                else:
-                    write_table(content, folder / name)
+            self._page.write(folder)

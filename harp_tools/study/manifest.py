@@ -1,6 +1,8 @@
 """The one list of results (HARP section 5.5). Every table and number in the prose reads it."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,14 @@ from harp_core import HarpError, stats
 from harp_tools.io.files import FORMAT_VERSION, check_version
 from harp_tools.io.tables import read_table
 from harp_tools.render.columns import COLUMNS, RANGES, column
+from harp_tools.study.namespace import spelt
 
 __all__ = ["read_manifest"]
 
 FIELDS = (
     *("table", "method", "dataset", "split", "count", "metric", "direction", "value", "seed"),
     *("test", "source", "item", "low", "high", "spread", "text", "chapter", "preset"),
-    "format_version",
+    *("parameters", "format_version"),
 )
 NUMBERS = ("count", "value", "low", "high", "spread")
 KEY = ["table", "method", "dataset", "split", "item", "metric"]
@@ -41,27 +44,49 @@ HEADLINE_SHARES = {"OpenI": 0.45, "NIH": 0.75}
 #: Marks an answer that rounding could flip, and which is therefore not compared.
 FRAGILE = "†"
 
+
+class Sources(dict[int, str]):
+    """Each seed's cached runs, and the changed parameters that they share."""
+
+    changed: Mapping[str, object]
+
+
 #: A p-value for each seed, each seed's source, and the test's other fields.
 Test = tuple[Sequence[float], Mapping[int, str], dict[str, Any]]
 
 
 def read_manifest(path: str | Path) -> pd.DataFrame:
-    """A manifest file, with its numeric columns as floats."""
-    frame = read_table(Path(path), FIELDS).reset_index(drop=True)
+    """A manifest file, with its numeric columns as floats. It may lack `parameters`."""
+    required = [name for name in FIELDS if name != "parameters"]
+    frame = read_table(Path(path), required, optional=["parameters"]).reset_index(drop=True)
     for version in frame["format_version"].unique():
         check_version(version, path)
     return frame.assign(**{name: pd.to_numeric(frame[name], errors="coerce") for name in NUMBERS})
 
 
 class Manifest:
-    """One chapter's records. Adding a record again replaces it, so cells can be rerun."""
+    """One chapter's records. Adding a record again replaces it, so cells can be rerun.
 
-    def __init__(self, chapter: str, preset: str) -> None:
+    `own` are those of the chapter's own parameters that were changed.
+    """
+
+    def __init__(self, chapter: str, preset: str, own: Mapping[str, object] | None = None) -> None:
         self._blank: dict[str, Any] = dict.fromkeys(FIELDS, "") | dict.fromkeys(NUMBERS, np.nan)
         self._blank |= {"chapter": chapter, "preset": preset, "format_version": FORMAT_VERSION}
         self._blank["source"] = f"notebooks/{chapter}.py"
         self._records: dict[tuple[str, ...], dict[str, Any]] = {}
-        self._frame: pd.DataFrame | None = None  # a chapter reads its records hundreds of times
+        self._frame: list[pd.DataFrame] = []  # a chapter reads its records hundreds of times
+        self._own = dict(own or {})
+
+    def under(self, changed: Mapping[str, object]) -> "Manifest":
+        """The same records. What is added through this one was made with these changes."""
+        other, pairs = copy(self), {**changed, **self._own}.items()
+        words = " ".join(f"{name}={shlex.quote(spelt(value))}" for name, value in pairs)
+        other._blank = self._blank | {"parameters": words}
+        return other
+
+    def _about(self, runs: Mapping[int, str]) -> "Manifest":
+        return self.under(runs.changed) if isinstance(runs, Sources) else self
 
     def add(self, table: str, metric: str, value: float | str | np.ndarray, **fields: Any) -> None:
         """One piece of text, one figure, or its jackknife replicates, which give an interval."""
@@ -75,20 +100,21 @@ class Manifest:
         record |= {"text": value} if isinstance(value, str) else {"value": float(value)}
         record |= {name: str(record[name]) for name in (*KEY, "seed")}
         self._records[tuple(record[name] for name in (*KEY, "seed"))] = record
-        self._frame = None
+        self._frame.clear()
 
     def add_seeds(
         self, table: str, metric: str, values: Iterable[Any], runs: Mapping[int, str], **fields: Any
     ) -> None:
         """A figure, or its replicates, for each run; then their mean."""
+        add = self._about(runs).add
         replicates = np.array([np.atleast_1d(value) for value in values], float)
         for (seed, source), own in zip(runs.items(), replicates, strict=True):
-            self.add(table, metric, own, seed=seed, source=source, **fields)
+            add(table, metric, own, seed=seed, source=source, **fields)
         fields["source"] = "|".join(runs.values())
         if len(replicates) > 1:
             fields["spread"] = replicates[:, 0].std(ddof=1)
         fields |= _limits(metric, replicates)
-        self.add(table, metric, replicates[:, 0].mean(), seed=ALL, **fields)
+        add(table, metric, replicates[:, 0].mean(), seed=ALL, **fields)
 
     def add_tests(self, table: str, metric: str, family: Sequence[Test]) -> None:
         """One Holm family, corrected within each seed; then each test's largest p over the seeds.
@@ -97,14 +123,15 @@ class Manifest:
         """
         corrected = [stats.holm(at_seed) for at_seed in zip(*(t[0] for t in family), strict=True)]
         for p, (_, runs, fields) in zip(np.transpose(corrected), family, strict=True):
+            add = self._about(runs).add
             for (seed, source), own in zip(runs.items(), p, strict=True):
-                self.add(table, metric, own, seed=seed, source=source, **fields)
-            self.add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
+                add(table, metric, own, seed=seed, source=source, **fields)
+            add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
 
     def frame(self) -> pd.DataFrame:
-        if self._frame is None:
-            self._frame = pd.DataFrame(list(self._records.values()), columns=list(FIELDS))
-        return self._frame.copy()
+        if not self._frame:
+            self._frame.append(pd.DataFrame(list(self._records.values()), columns=list(FIELDS)))
+        return self._frame[0].copy()
 
 
 def _limits(metric: str, replicates: np.ndarray) -> dict[str, float]:

@@ -17,7 +17,8 @@ from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.probed import Task, probe
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.runs.scores import macro
-from harp_tools.study.manifest import Manifest
+from harp_tools.study.manifest import Manifest, Sources
+from harp_tools.study.namespace import changed
 from harp_tools.study.result import Result
 
 #: CFS is never shown without these. Only a method with a head on its codes has the last.
@@ -45,8 +46,13 @@ class Figures(NamedTuple):
     paired: Any = None  #: What a test compares between two runs.
 
 
-def sources(runs: Sequence[Run]) -> dict[int, str]:
-    return {run.preset.seed: run.entry.key for run in runs}
+def sources(runs: Sequence[Run]) -> Sources:
+    found = Sources()
+    for seed in dict.fromkeys(run.preset.seed for run in runs):
+        found[seed] = "|".join(run.entry.key for run in runs if run.preset.seed == seed)
+    first, *others = (changed(run.preset) for run in runs if run.preset.seed == runs[0].preset.seed)
+    found.changed = {n: v for n, v in first.items() if all(v == one.get(n) for one in others)}
+    return found
 
 
 def named(arm: Arm) -> dict[str, Any]:
@@ -72,8 +78,9 @@ def enter(
     manifest: Manifest, table: str, runs: Sequence[Run], by_seed: Sequence[Mapping], **fields: Any
 ) -> None:
     """Every metric of some runs, for each seed and as their mean."""
+    keys = sources(runs)
     for metric in by_seed[0]:
-        manifest.add_seeds(table, metric, [one[metric] for one in by_seed], sources(runs), **fields)
+        manifest.add_seeds(table, metric, [one[metric] for one in by_seed], keys, **fields)
 
 
 def _cfs(run: Run, scope: Scope) -> Figures:
@@ -121,7 +128,7 @@ def _dw(run: Run, scope: Scope) -> Figures:
     return Figures(values, rows.where | {"count": asked.sum()}, queries)
 
 
-def _held_out(metric: str, scope: Scope) -> None:
+def held_out(metric: str, scope: Scope) -> None:
     if scope.split not in (None, "test"):
         raise HarpError(f"{metric} is fitted on the other splits, so it scores test rows only.")
     if scope.view is not None:
@@ -129,14 +136,14 @@ def _held_out(metric: str, scope: Scope) -> None:
 
 
 def _auroc(run: Run, scope: Scope) -> Figures:
-    _held_out("auroc", scope)
+    held_out("auroc", scope)
     task = Task.of(run.lab, scope.corpus)
     return Figures({"auroc": mean_auroc(probe(task, run)["auroc"])}, task.test.where)
 
 
 def _best_atom(run: Run, scope: Scope) -> Figures:
     """The mean test AUROC of each supported concept's best atom on the training rows."""
-    _held_out("best_atom", scope)
+    held_out("best_atom", scope)
     lab, dictionary = run.lab, run.load().dictionary
     train, test = (ScoredRows.of(lab, scope.corpus, split) for split in ("train", "test"))
     concepts = test.supported(scope.min_support or lab.preset.min_support).tolist()

@@ -11,8 +11,9 @@ from IPython import get_ipython
 
 from harp_core import HarpError
 from harp_core.methods import Definition
+from harp_tools.io.files import bundled
 from harp_tools.runs.lab import Arm
-from harp_tools.runs.presets import PARAMETERS, Preset, convert, resolve
+from harp_tools.runs.presets import PARAMETERS, Preset, changes, convert, resolve
 
 #: What every chapter takes.
 SHARED = ("preset", "overwrite", *PARAMETERS)
@@ -58,6 +59,14 @@ def resolved(preset: str, given: Mapping[str, object]) -> Preset:
         raise HarpError(f"{error} A chapter's own needs a type, as in `levels: int = 4`.") from None
 
 
+def changed(preset: Preset) -> dict[str, object]:
+    """Where a preset departs from the defaults, and all of its method's own numbers."""
+    found = changes(preset, Preset())
+    if preset.min_support != Preset.min_support:  # also where the data chose it
+        found["min_support"] = preset.min_support
+    return found | preset.own
+
+
 def without_place(value: Any) -> Any:
     """A parameter's value for a page. Of an absolute path, that is only the last name."""
     if isinstance(value, tuple | list):
@@ -74,14 +83,14 @@ def spelt(value: Any) -> str:
     return str(without_place(value)).removesuffix(".0" if isinstance(value, float) else "")
 
 
-def command(chapter: str, preset: str, parameters: Mapping[str, object]) -> str:
-    """The `harp reproduce` line that runs a chapter with these parameters."""
+def command(chapter: str, preset: str, parameters: Mapping[str, object], *, long: bool) -> str:
+    """The `harp reproduce` line that runs a chapter with these parameters, if there is one."""
+    if not bundled("notebooks", f"{chapter}.py").is_file():
+        return ""
     words = ["harp", "reproduce", chapter]
     if preset != "open":
         words += ["--preset", without_place(preset)]
     for name, value in parameters.items():
-        if value is None or (name, value) == ("long", False):
-            continue
-        shown = without_place(value)
-        words += ["-p", name, ",".join(map(str, shown)) if isinstance(shown, list) else str(shown)]
-    return shlex.join(words)
+        if value is not None:
+            words += ["-p", name, spelt(value)]
+    return shlex.join([*words, "-p", "long", "True"] if long else words)

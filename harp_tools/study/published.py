@@ -1,6 +1,6 @@
 """The figures that come with the package: the papers', the book's, and those of `make long`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cache
 
 import pandas as pd
@@ -12,20 +12,21 @@ from harp_tools.study.manifest import Manifest, departures, read_manifest
 
 
 @cache
-def paper(table: str) -> pd.DataFrame:
-    """What the paper prints in one of its tables, as a manifest's records."""
+def _papers() -> pd.DataFrame:
     records = read_table(bundled("data", "paper.csv"))
-    records = records[records["table"] == table]
     numbers = {name: pd.to_numeric(records[name]) for name in ("value", "spread")}
     return records.assign(**numbers, low=float("nan"), high=float("nan"), split="", seed="")
 
 
-def has_parameters(chapter: str, own: Mapping[str, object]) -> bool:
-    """Whether the chapter was published with these values of its own parameters."""
+def paper(table: str) -> pd.DataFrame:
+    """What the paper prints in one of its tables, as a manifest's records."""
+    return _papers()[_papers()["table"] == table].copy()
+
+
+def parameters(chapter: str) -> dict[str, object]:
+    """The chapter's own parameters, as it was published."""
     path = bundled("book", "results", chapter, "settings.json")
-    published = read_json(path).get("parameters", {}) if path.exists() else own
-    # `long` decides whether a figure is computed, and not what it is.
-    return {**published, "long": None} == {**own, "long": None}
+    return read_json(path).get("parameters", {}) if path.exists() else {}
 
 
 def figures(chapter: str) -> pd.DataFrame:
@@ -41,12 +42,14 @@ def long_figures(chapter: str) -> tuple[pd.DataFrame, str]:
     return read_manifest(folder / f"{chapter}.csv"), maker
 
 
-def comparison(tables: Collection[str], *manifests: pd.DataFrame) -> str:
-    """A sentence on how these tables' fresh figures compare with the published ones.
+def comparison(
+    tables: Collection[str], *, fresh: pd.DataFrame, reference: pd.DataFrame, stored: pd.DataFrame
+) -> str:
+    """A sentence on how these tables' `fresh` figures compare with the published `reference`.
 
-    The manifests are the fresh one, the published one, and the part of the first that is stored.
+    `stored` is the part of `fresh` that was not rerun.
     """
-    fresh, reference, stored = (frame[frame["table"].isin(tables)] for frame in manifests)
+    fresh, reference, stored = (f[f["table"].isin(tables)] for f in (fresh, reference, stored))
     count, lines = departures(fresh, reference)
     if not count:
         raise ValueError(f"There is nothing to check in {tables}.")

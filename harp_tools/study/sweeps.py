@@ -1,22 +1,21 @@
 """One parameter's values for each method: what is refused, what is scored, and the tidy table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
-from harp_core.methods import find
+from harp_core.methods import TABLE, find
 from harp_tools.io.messages import suggestion
 from harp_tools.runs.fit import Recipe
 from harp_tools.runs.lab import EMBEDDING, Arm, Lab
-from harp_tools.runs.presets import PARAMETERS, Preset, convert, converted
+from harp_tools.runs.presets import PARAMETERS, Preset, convert, converted, vary
 from harp_tools.study import measure
 from harp_tools.study.arms import OF_THE_STUDY, Arms, arm
 from harp_tools.study.manifest import Manifest
-from harp_tools.study.namespace import spelt
+from harp_tools.study.namespace import spelt, without_place
 
 SHOWN = ("cfs", "cfs_change", "cfs_null", "cfs_unit", "live", "fvu", "target_explained")
 #: Every method's figures depend on these, and no method's on those.
@@ -39,6 +38,8 @@ def with_controls(methods: Arms) -> list[Arm]:
     for one in given:
         if isinstance(one, Arm):
             brought = [one]
+        elif one not in list(TABLE):
+            raise HarpError(f"There is no method {one!r}. {suggestion(one, TABLE)} Or register it.")
         else:
             brought = [arm(one, control=control) for control in ("", *find(one).controls)]
         arms += [new for new in brought if new not in arms]
@@ -58,7 +59,7 @@ def _listed(name: str, given: Any) -> list[Any]:
 
 def _reads(preset: Preset, metrics: Sequence[str]) -> set[str]:
     """The parameters that can move a method's figures."""
-    names = Recipe(preset).uses - UNSCORED | SCORING
+    names = Recipe(preset).uses - UNSCORED | SCORING | {*preset.own}
     if "prototypes" in names or "dw" in metrics:
         names |= {*EMBEDDING}
     return names | ({"retrieved"} if "dw" in metrics else set())
@@ -69,7 +70,7 @@ def plan(
 ) -> dict[str, Point]:
     """Each distinct value's point, by its item in the manifest. Nothing is trained."""
     presets = [lab.runs(one)[0].preset for one in arms]
-    known = [*PARAMETERS]
+    known = [*PARAMETERS, *(name for preset in presets for name in preset.own)]
     if unknown := [name for name in values if name not in known]:
         raise HarpError(f"There is no parameter {unknown[0]!r}. {suggestion(unknown[0], known)}")
     if len(values) != 1:
@@ -84,23 +85,37 @@ def plan(
             f"{name} changes no figure of {methods}, so every line would be flat. "
             "Add a method that reads it, or sweep another parameter."
         )
-    if fixed := [one.label for one in arms if name in one.changes]:
+    if fixed := [a.label for a in arms if name in {*a.changes, *a.changes.get("parameters", ())}]:
         raise HarpError(f"The arm {fixed[0]} sets {name}, which is swept. Leave it out of the arm.")
     points: dict[str, Point] = {}
     for typed in _listed(name, given):
-        change = converted({name: typed})
-        value, item = change[name], spelt(change[name])
-        if item in points and points[item].value != value:
+        value = _value(name, typed, presets)
+        if (item := spelt(value)) in points and points[item].value != value:
             raise HarpError(f"Two values of {name} are both called {item}. Give relative paths.")
-        at, own = lab, change
-        if name in OF_THE_STUDY:
-            at, own = lab.variant(replace(lab.preset, **change)), {}
-        moved = [one._replace(changes={**one.changes, **own}, item=item) for one in arms]
-        measure.check_distinct(moved)
+        at = lab.variant(vary(lab.preset, {name: value})) if name in OF_THE_STUDY else lab
+        moved = [_moved(one, name, value)._replace(item=item) for one in arms]
         for one in moved:
             at.runs(one)  # refuses a value that is out of range
         points[item] = Point(value, at, moved)
+    measure.check_distinct(moved)
     return points
+
+
+def _value(name: str, typed: Any, presets: Sequence[Preset]) -> Any:
+    if name in PARAMETERS:
+        return converted({name: typed})[name]
+    whole = all(isinstance(preset.own.get(name, 0), int) for preset in presets)
+    return convert(name, typed, int if whole else float)
+
+
+def _moved(one: Arm, name: str, value: Any) -> Arm:
+    """The arm at this value. A method that lacks another's own number stays as it is."""
+    changes = dict(one.changes)
+    if name in find(changes["method"]).parameters:
+        changes["parameters"] = {**changes.get("parameters", {}), name: value}
+    elif name in PARAMETERS and name not in OF_THE_STUDY:
+        changes[name] = value
+    return one._replace(changes=changes)
 
 
 def score(
@@ -112,6 +127,8 @@ def score(
 ) -> None:
     """Record every point, and its change from the first plain arm at the same value."""
     by_lab: dict[Lab, list[Arm]] = {}
+    for name in {"auroc", "best_atom"}.intersection(metrics):
+        measure.held_out(name, scope)
     for _, lab, arms in points:
         scope.rows(lab).supported(lab.preset.min_support)  # refuses data that cannot be scored
         by_lab.setdefault(lab, []).extend(arms)
@@ -141,6 +158,16 @@ def tidy(
         .rename_axis(columns=None)
         for field in ("value", "spread")
     )
-    frame = means.join(spreads, rsuffix="_spread").reset_index()
-    frame["item"] = [points[item].value for item in frame["item"]]
+    frame = means.join(spreads.add_suffix("_spread")).reset_index()
+    frame["item"] = [without_place(points[item].value) for item in frame["item"]]
     return frame.rename(columns={"item": name})
+
+
+def caption(sweep: pd.DataFrame, name: str, split: str | None) -> str:
+    text = f"Fragmentation and reconstruction at each value of {name}, on {split or 'test'} rows."
+    if "cfs_change" in sweep:
+        text += " A change is from the plain dictionary at the same value."
+    # What a user's method reads cannot be known beforehand.
+    if len(sweep) > len(sweep.drop(columns=name).drop_duplicates()) == sweep["method"].nunique():
+        text += f" No figure moved: under these settings, {name} has no effect."
+    return text

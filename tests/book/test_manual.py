@@ -57,6 +57,8 @@ def shortened(words):
         return [*words, "--encoder", "tiny-model"]
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
         words = [*words, "objective"]
+    if words[1:3] == ["reproduce", "sweep"]:
+        words = [*words, "-p", "null_draws", "1"]
     if "my-data" not in words:  # `make book` runs this chapter on the bundled data
         words = [word.replace("fragmentation", "objective") for word in words]
     if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):

@@ -30,8 +30,9 @@ def injected(root, monkeypatch, chapters, given):
 
 def test_the_table_has_the_presets_defaults_and_the_chapters_own(root):
     notebook = declare(root, "one", 'k: int = None\nmark: str = "é"  # P(a | b).')
-    parameters.add_section(notebook, "one")
+    parameters.add_section(parameters.completed(notebook), "one")
     lines = notebook.cells[-1].source.splitlines()
+    assert not any("`atoms`" in line for line in lines)
     assert "| `k` | `32` | Atoms kept for each row. |" in lines
     assert "| `levels` | `4` | How many levels. |" in lines
     assert r"| `mark` | `é` | P(a \| b). |" in lines

@@ -10,6 +10,7 @@ import pytest
 
 from book import sources
 from harp_tools.book.execute import normalise, read_notebook, write_notebook
+from harp_tools.book.parameters import completed
 from harp_tools.book.site import chapter_names
 from harp_tools.io.files import bundled
 from harp_tools.runs.presets import PARAMETERS
@@ -30,9 +31,8 @@ def code_cells(path):
     return [cell for cell in read(path).cells if cell.cell_type == "code"]
 
 
-def inputs(path):
-    cells = read(path).cells
-    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in cells]
+def inputs(notebook):
+    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
 
 
 def test_every_listed_chapter_is_published_and_no_other():
@@ -44,8 +44,8 @@ def test_every_listed_chapter_is_published_and_no_other():
 
 @each_chapter
 def test_it_matches_its_source(path):
-    source = bundled("notebooks", f"{path.stem}.py")
-    assert inputs(path) == inputs(source), f"run `harp reproduce {path.stem} --update`"
+    source = completed(read_notebook(SOURCES[path.stem]))
+    assert inputs(read(path)) == inputs(source), f"run `harp reproduce {path.stem} --update`"
 
 
 @each_chapter
@@ -79,7 +79,7 @@ def parameters_cell(notebook):
 @each_source
 def test_papermill_sees_every_parameter_with_its_type_and_help(name, tmp_path):
     # papermill drops a line that it cannot parse, such as `X | None` or one with a second `=`.
-    notebook = normalise(read_notebook(SOURCES[name]))
+    notebook = normalise(completed(read_notebook(SOURCES[name])))
     write_notebook(notebook, tmp_path / "chapter.ipynb")
     lines = ast.parse(parameters_cell(notebook)).body
     assert all(isinstance(line, ast.AnnAssign) for line in lines), "annotate every parameter"
@@ -87,7 +87,7 @@ def test_papermill_sees_every_parameter_with_its_type_and_help(name, tmp_path):
     seen = papermill.inspect_notebook(tmp_path / "chapter.ipynb")
     assert {name: found["inferred_type_name"] for name, found in seen.items()} == types
     assert [name for name, found in seen.items() if not found["help"]] == []
-    assert "preset" in types
+    assert len(types) == len(lines) and types.keys() >= {"preset", "overwrite", *PARAMETERS}
 
 
 @pytest.mark.parametrize("equation", range(1, 15))

@@ -55,7 +55,8 @@ def tell_patients_apart(data):
 
 
 def test_every_command_is_searched():
-    assert {line.split()[0] for line in COMMANDS} == set(harp.commands) - {"reproduce"}
+    of_books = {"reproduce", "gather"}  # test_route.py searches a book
+    assert {line.split()[0] for line in COMMANDS} == set(harp.commands) - of_books
 
 
 @pytest.mark.parametrize(("mark", "allowed"), [("", OPEN), ("--restricted", RESTRICTED)])

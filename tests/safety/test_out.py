@@ -15,6 +15,7 @@ from harp_tools import book
 from harp_tools.cli import harp
 from harp_tools.explain import HCEPClassifier
 from harp_tools.io.checkpoints import load_trained, save_trained
+from harp_tools.io.files import bundled
 from harp_tools.study import Study
 
 SMALL = "-p atoms 24 -p k 4 -p epochs 1"
@@ -31,6 +32,7 @@ COMMANDS = {
         "out/index.html",
     ),
     "explain": ("IN/photographs --out out", "out/paths.csv"),
+    "gather": ("IN/manifest.csv --out out.csv", "out.csv"),
     "reproduce": ("-p data IN/data --out out", "out/manifest.csv"),
 }
 commands = pytest.mark.parametrize("name", COMMANDS)
@@ -46,6 +48,8 @@ def inputs(tmp_path_factory):
         write_photographs(folder / "photographs", noise=0.2 + seed / 10)
         write_ontology(folder / "tree.obo", {f"leaf{seed}": "root"})
         np.save(folder / "codes.npy", np.load(folder / "data" / "features.npy").clip(0))
+        chapter = ("objective", "geometry")[seed]
+        shutil.copy(bundled("book", "results", chapter, "manifest.csv"), folder)
         words = f"train {folder}/data --method plain {SMALL} --out {folder}/sae".split()
         harp.main(words, standalone_mode=False)
     write_book(home / "book")
@@ -118,6 +122,7 @@ def test_a_users_file_is_refused_and_others_survive_overwrite(name):
         "concepts a/reports.csv --out a/data/features.npy",
         "concepts a/reports.csv --ontology a/tree.obo --out a/tree.obo",
         "ontology a/tree.obo --out a/tree.obo",
+        "gather a b --out b/manifest.csv",
         "export a/sae --to sparsify --out a/sae",
         "audit a/data --dictionary a/sae --min-support 5 --out a/sae",
         "explain a/photographs --out a/photographs",
@@ -153,8 +158,8 @@ def test_a_chapter_does_not_replace_the_results_of_other_parameters_or_data(monk
         Study("trial", parameters | {"lambda_s": 1.0}).save()
     shutil.copy("b/data/features.npy", "a/data")
     with monkeypatch.context() as notebook, pytest.raises(HarpError, match="other inputs"):
-        notebook.setattr("harp_tools.study.chapter.get_ipython", lambda: "a kernel")
+        notebook.setattr("harp_tools.study.chapter.in_notebook", lambda: True)
         Study("trial", dict(parameters))  # before any training
     assert contents(results) == before
     Study("trial", parameters | {"lambda_s": 1.0, "overwrite": "true"}).save()
-    assert "-p lambda_s 1.0" in (results / "trial" / "settings.json").read_text()
+    assert '"lambda_s": 1.0' in (results / "trial" / "settings.json").read_text()

@@ -201,11 +201,11 @@ def test_a_typed_name_is_the_chapters_own_and_any_other_is_refused():
     exec(
         "k: int = 4\nrate: float = '2e-3'\nsizes: list[int] = '1, 2'\non: bool = 'false'", namespace
     )
-    study = Study("trial", namespace)
+    study = Study("extend", namespace)
     assert study.parameters == {"rate": 0.002, "sizes": [1, 2], "on": False}
     assert namespace["on"] is False and study.preset.k == 4
     study.save()
-    about = json.loads(Path(os.environ["HARP_RESULTS"], "trial", "settings.json").read_text())
+    about = json.loads(Path(os.environ["HARP_RESULTS"], "extend", "settings.json").read_text())
     assert about["parameters"] == study.parameters
     assert about["command"].endswith("-p k 4 -p rate 0.002 -p sizes 1,2 -p on False")
     with pytest.raises(HarpError, match=r"no parameter 'rat'.*needs a type"):

@@ -6,7 +6,8 @@ import pytest
 
 from harp_tools.book.execute import read_notebook
 from harp_tools.io.files import bundled
-from harp_tools.study import Study, chapter
+from harp_tools.study import Study, published
+from harp_tools.study.display import page
 from harp_tools.study.manifest import KEY, read_manifest
 
 POSITIVE = {"classes": "cifar100", "strengths": [0.125, 0.25, 0.5], "long": False}
@@ -19,7 +20,8 @@ def positive(**changes):
 
 def test_stored_figures_come_whole_and_say_what_made_them(monkeypatch):
     shown = []
-    monkeypatch.setattr(chapter, "display", lambda bundle, raw: shown.extend(bundle.values()))
+    monkeypatch.setattr(page, "in_notebook", lambda: True)
+    monkeypatch.setattr(page, "display", lambda bundle, raw: shown.extend(bundle.values()))
     study = positive()
     assert study.recall("signal")
     stored = read_manifest(bundled("book", "long", "positive.csv")).query("table == 'signal'")
@@ -45,6 +47,17 @@ def test_a_fresh_figure_is_not_replaced_by_a_stored_one():
 def test_any_parameter_asks_for_a_fresh_run(change):
     study = positive(**change)
     assert not study.recall("signal") and study.manifest.frame().empty
+
+
+def test_a_recalled_sweep_is_shown_and_not_trained(tiny, monkeypatch):
+    made = Study("trial", tiny)
+    fresh = made.sweep("t", "plain", k=[2, 3])
+    monkeypatch.setattr(published, "long_figures", lambda name: (made.manifest.frame(), "a test"))
+    study = Study("trial", {})
+    variant = study.variant(**tiny | {"epochs": 1})
+    assert study.recall("t")
+    pd.testing.assert_frame_equal(variant.sweep("t", "plain", k=[2, 3]), fresh)
+    pd.testing.assert_frame_equal(study.manifest.frame(), made.manifest.frame())
 
 
 def test_the_planted_signal_is_one_direction_of_that_length_for_each_concept(tiny):

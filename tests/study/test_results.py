@@ -14,9 +14,9 @@ from harp_core import metrics, stats
 from harp_tools.io.files import bundled
 from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import arm, chapter, published
+from harp_tools.study import arm, published
 from harp_tools.study.chapter import Study
-from harp_tools.study.display import plots
+from harp_tools.study.display import page, plots
 from harp_tools.study.display.figures import html as figure_html
 from harp_tools.study.experiments import anchored_folds
 from harp_tools.study.manifest import (
@@ -33,7 +33,8 @@ RUNS = {0: "a", 1: "b", 2: "c"}
 @pytest.fixture
 def shown(monkeypatch):
     outputs = []
-    monkeypatch.setattr(chapter, "display", lambda bundle, raw: outputs.extend(bundle.values()))
+    monkeypatch.setattr(page, "in_notebook", lambda: True)
+    monkeypatch.setattr(page, "display", lambda bundle, raw: outputs.extend(bundle.values()))
     return outputs
 
 
@@ -214,8 +215,8 @@ def show(study, text):
 def test_html_shows_users_text_as_text(shown, text):
     show(Study("trial", {}), text)
     assert shown[0].count(html.escape(text)) == 5
-    page = figure_html(plots.canvas()[0], caption=text, alt=text, name="f", link="f")
-    assert page.count(html.escape(text)) == 2
+    figure = figure_html(plots.canvas()[0], caption=text, alt=text, name="f", link="f")
+    assert figure.count(html.escape(text)) == 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from harp_tools.render.columns import COLUMNS
+from harp_tools.study.namespace import spelt
 
 INK, GREY = "#222222", "#8c8c8c"
 #: Okabe and Ito's palette, which is safe for colour-blind readers; markers repeat the difference.
@@ -82,10 +83,10 @@ def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> Non
     axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
 
 
-def against_error(sweep: pd.DataFrame, name: str, items: Sequence[str]) -> Figure:
+def against_error(sweep: pd.DataFrame, name: str) -> Figure:
     """A sweep's CFS against its unexplained variance. A marker's shape gives the value."""
     figure, axes = canvas(height=3.8)
-    shapes = dict(zip(items, cycle("osD^vP*X<>ph")))
+    shapes = dict(zip(sweep[name].unique().tolist(), cycle("osD^vP*X<>ph")))
     families: dict[str, list[str]] = {}
     for method in sweep["method"].unique():
         families.setdefault(method.split(",")[0], []).append(method)
@@ -99,8 +100,8 @@ def against_error(sweep: pd.DataFrame, name: str, items: Sequence[str]) -> Figur
             face = colour if method == methods[0] else "white"
             for point in part.itertuples():
                 axes.plot(point.fvu, point.cfs, marker=point.shape, color=colour, mfc=face)
-    for item, shape in shapes.items():
-        axes.plot([], [], marker=shape, color=INK, linestyle="", label=f"{name} = {item}")
+    for value, shape in shapes.items():
+        axes.plot([], [], marker=shape, color=INK, ls="", label=f"{name} = {spelt(value)}")
     axes.set(xlabel="Unexplained variance (lower is better)", ylabel="CFS (lower is better)")
     figure.legend(loc="outside right center")
     return figure

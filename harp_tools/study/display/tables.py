@@ -48,7 +48,8 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 {% endfor %}
 </tbody></table></div>
 <p class="harp-source">{{ note }} Download <a href="{{ link }}.csv" download>CSV</a> or \
-<a href="{{ link }}.tex" download>LaTeX</a>; regenerate with <code>{{ command }}</code></p>
+<a href="{{ link }}.tex" download>LaTeX</a>\
+{% if command %}; regenerate with <code>{{ command }}</code>{% else %}.{% endif %}</p>
 </figure>""")
 
 
@@ -168,7 +169,8 @@ class Table:
         cells = [[column.cell(row).text for column in self._columns] for row in self._rows]
         rows = pd.MultiIndex.from_tuples(self._rows, names=self._stubs)
         groups = pd.MultiIndex.from_tuples([(c.group, c.heading) for c in self._columns])
-        return f"{textwrap.fill(caption, 100)}\n{pd.DataFrame(cells, rows, groups).to_string()}\n"
+        heads = groups if any(c.group for c in self._columns) else groups.droplevel()
+        return f"{textwrap.fill(caption, 100)}\n{pd.DataFrame(cells, rows, heads).to_string()}\n"
 
     def wide(self) -> pd.DataFrame:
         """Unrounded, with spreads and limits in columns of their own."""

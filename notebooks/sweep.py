@@ -1,0 +1,73 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Sweep a parameter
+#
+# How far do fragmentation and reconstruction move when one parameter changes?
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from IPython.utils.capture import capture_output
+
+from harp_core import HarpError
+from harp_tools.study import Study
+from harp_tools.study.display.prose import plain
+from harp_tools.study.namespace import spelt
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+over: str = "lambda_s"  # The parameter to vary.
+values: list[object] = ["0.01", "0.1", "1"]  # Its values, joined by commas.
+methods: list[str] = ["plain", "harp"]  # The methods, joined by commas. Each brings its controls.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+study = Study("sweep", globals())
+if over in ("table", "methods", "split"):  # the arguments of `sweep` itself
+    raise HarpError(f"{over} cannot be swept. Name a parameter, such as lambda_s or k.")
+with capture_output():  # the answer comes first; the call below then reads the cache
+    found = study.sweep("sweep", methods, **{over: values})
+
+ends = [spelt(found[over].tolist()[place]) for place in (0, -1)]
+lines = [f"From {plain(over)} = {plain(ends[0])} to {plain(ends[1])}:", ""]
+for label in found["method"].unique():
+    cfs, fvu = (
+        " to ".join(study.text("sweep", metric, method=label, item=end) for end in ends)
+        for metric in ("cfs", "fvu")
+    )
+    lines.append(f"- **{plain(label)}**: CFS {cfs}, unexplained variance {fvu}.")
+study.say("\n".join(lines))
+
+# %% [markdown]
+# ## The sweep
+#
+# One call trains each method and its controls at every value and seed.
+
+# %% tags=["nbval-ignore-output"]
+found = study.sweep("sweep", methods, **{over: values})
+
+# %% [markdown]
+# **How to read it.** A lower CFS is a gain only if reconstruction is no worse and as many atoms are
+# live. A control has targets with their meaning removed: what it achieves too, the labels did not
+# cause. These are test rows, so to *choose* a value, give `sweep` the argument `split="val"`.
+#
+# ## Your own sweep
+#
+# ```console
+# $ harp reproduce sweep -p over k -p values 16,32 -p methods plain,harp -p data cifar100 --out by-k
+# ```
+#
+# `by-k/results/sweep/sweep.csv` then has a line for each method and value. [Running the
+# book](../running.md#sweeping) has the same in Python, which also takes a method of your own.
+
+# %% tags=["remove-input"]
+study.check("sweep")
+study.save()
