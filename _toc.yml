@@ -22,6 +22,7 @@ parts:
       - file: book/chapters/positive
       - file: book/chapters/siglip
       - file: book/chapters/readings
+      - file: book/chapters/number
   - caption: HCEP
     chapters:
       - file: book/chapters/recovery
