@@ -35,9 +35,7 @@ from harp_tools.study.display.prose import listed, plain
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
 external: Optional[str] = None  # Other corpora to score on, joined by commas.
-ontology: Optional[str] = (
-    None  # An OBO file, `chest` for the bundled ontology, or `auto` for the one that fits the data.
-)
+ontology: Optional[str] = None  # An OBO file, the bundled `chest`, or `auto` to suit the data.
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
 # %%

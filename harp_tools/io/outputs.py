@@ -17,7 +17,7 @@ RECORD = ".harp.json"
 # File browsers and Jupyter leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
 #: The places that this process has checked and holds.
-_CLAIMED: set[Path] = set()
+_CLAIMED: list[Path] = []
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,14 @@ class Output:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Check, and keep every other run away until the block ends."""
-        if (target := self._target) in _CLAIMED:  # a writer checks again before it replaces
-            yield
-            return
-        self.check()
+        if (target := self._target) not in _CLAIMED:  # else the check before the swap is enough
+            self.check()
         with files.claimed(self.path):
-            _CLAIMED.add(target)
+            _CLAIMED.append(target)
             try:
                 yield
             finally:
-                _CLAIMED.discard(target)
+                _CLAIMED.remove(target)
 
     @contextmanager
     def file(self) -> Iterator[Path]:

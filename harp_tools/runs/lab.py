@@ -239,7 +239,7 @@ class Lab:
         recipe = fit.Recipe(preset, control)
         if self.device == "cpu":
             recipe.values["precision"] = preset.precision or "float32"
-        inputs = [self.data.fingerprint, recipe.values]
+        inputs: list[Any] = [self.data.fingerprint, recipe.values]
         if "ontology" in recipe.uses:
             inputs.append(self.ontology_key)
         if "min_support" in recipe.uses:

@@ -16,10 +16,10 @@ from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_tools.io.data import Data, is_data, load_data, remembered_digest
+from harp_tools.io.data.ontology import AUTO, CHEST, HIERARCHY, ontology_of
 from harp_tools.io.files import user_path
 from harp_tools.io.messages import suggestion
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.io.ontologies.labels import AUTO, CHEST, HIERARCHY, ontology_of
 from harp_tools.io.progress import Progress, silent
 
 __all__ = ["Preset", "resolve"]
@@ -37,7 +37,7 @@ class Preset(Settings):
     external: tuple[str, ...] = ("nih", "kermany")
     """The corpora on which frozen dictionaries are scored, joined by commas."""
     ontology: str = AUTO
-    """An OBO file, `chest` for the bundled ontology, or `auto` for the one that fits the data."""
+    """An OBO file, the bundled `chest`, or `auto` to suit the data."""
     seeds: int = 3
     """How many dictionary seeds to run, counting up from `seed`."""
     min_support: int = 50

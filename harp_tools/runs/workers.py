@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harp_core import HarpError
 from harp_tools import cluster
+from harp_tools.io.data.ontology import AUTO
 from harp_tools.io.files import cache_folder, user_path, using_cache
-from harp_tools.io.ontologies.labels import AUTO
 from harp_tools.runs.cache import LIBRARIES, Entry
 from harp_tools.runs.presets import Preset
 

@@ -151,7 +151,7 @@ def test_big_features_are_hashed_once(make, monkeypatch):
     first = data.fingerprint
     assert replace(data, features=data.features[:, :2]).fingerprint != first
     with monkeypatch.context() as patch:
-        patch.delattr(Data, "_hash_features")
+        patch.setattr(Data, "_hash_features", None)
         assert load_data(folder).fingerprint == first
     assert load_data(make(features=np.zeros((4, 3)))).fingerprint != first
 

@@ -92,3 +92,17 @@ def test_a_folders_digest_follows_its_content_and_not_its_place(tmp_path):
         write("folder", tmp_path / name, text, origin=name)
     a, b, c = (file_digest(tmp_path / name) for name in "abc")
     assert a == b != c
+
+
+def test_a_claimed_folder_is_checked_once_for_each_save_and_keeps_an_edit(tmp_path, monkeypatch):
+    output, checks, loss = Output(tmp_path / "out", "trial"), [], Output.loss
+    monkeypatch.setattr(Output, "loss", lambda self: checks.append(self) or loss(self))
+    with output.claimed():
+        for text in "ab":
+            with output.folder() as draft:
+                (draft / "file").write_text(text)
+        assert len(checks) == 1 + 2
+        (tmp_path / "out" / "file").write_text("mine")
+        with pytest.raises(HarpError, match="edited"), output.folder() as draft:
+            (draft / "file").write_text("c")
+    assert (tmp_path / "out" / "file").read_text() == "mine"

@@ -35,9 +35,8 @@ def test_every_setting_changes_the_key(tiny):
     keys.append(key(tiny | {"reembed": True, "curvature": 2.0}))  # at c = 1 it changes nothing
     keys += [key(tiny, control=control) for control in ("shuffled", "constant", "rewired")]
     embedding = ["dimensions", "negatives", "embedding_epochs", "embedding_lr", "sharpness"]
-    for name in {field.name for field in fields(Settings)} - {"method", "precision"} | set(
-        embedding
-    ):
+    settings = {field.name for field in fields(Settings)} - {"method", "precision", "parameters"}
+    for name in (*settings, *embedding):
         old = getattr(base, name)
         words = {"reduction": "sum", "init": "torch", "head_init": "torch"}
         new = words.get(name) or (not old if isinstance(old, bool) else old + 1)

@@ -143,3 +143,14 @@ def test_readouts_hold_back_whole_training_patients(tmp_path):
     assert len(held.rows) == 28 and not set(fitted.patients) & set(held.patients)
     with pytest.raises(HarpError, match="no 'val' rows"):
         ScoredRows.of(lab, split="val")
+
+
+def test_an_origin_reads_large_features_again_only_once_they_change(data_folder, monkeypatch):
+    monkeypatch.setattr("harp_tools.io.data._MEMO_BYTES", 0)
+    preset = resolve("open", {"data": data_folder})
+    first = origin(preset, {})
+    with monkeypatch.context() as patch:
+        patch.setattr("harp_tools.io.data.file_digest", None)
+        assert origin(preset, {}) == first
+    np.save(data_folder / "features.npy", np.load(data_folder / "features.npy") + 1)
+    assert origin(preset, {}) != first
