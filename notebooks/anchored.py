@@ -212,7 +212,8 @@ best = {
 study.say(
     f"""
     Over all {len(every)} supported concepts, the best selective atom has a test AUROC of {best["Plain"]} in a
-    plain dictionary and {best["HARP"]} in HARP's. Our anchored dictionary reaches **{best[OURS]}**, but its
+    plain dictionary and {best["HARP"]} in HARP's at λ<sub>s</sub> = {study.preset.lambda_s:g}.
+    Our anchored dictionary reaches **{best[OURS]}**, but its
     atoms fire more often: plain ones that fire as often reach {best[AS_OFTEN]}, and one detector of any
     finding {best[ANY_FINDING]}. A probe on all the features has {study.text("all", "one_atom", method=DENSE)}.
     """,

@@ -18,16 +18,19 @@
 # | Size | How large is it here, and in the paper? | Both figures, and no threshold |
 # | Cause | Does it vanish with shuffled targets, and with a rewired ontology? | *holds*, *fails* or *mixed*; blank with no such control |
 #
-# A claim is *untestable* where the paper does not define its measure, or where no method could pass.
+# A part is *untestable* where the paper does not define its measure, or where no method could pass.
+# So is HARP's cause where target explained is 0 or below, since [these features could not show
+# it](positive.ipynb); the shuffled figure still stands under Size. Our methods have no such excuse.
+#
 # **The rules are ours, and we wrote them with results on this data already known.** The answers are
 # computed at the preset's own settings; [other readings](readings.ipynb) have no say in them. They
-# are about this data and this encoder. Where target explained is 0 or below, a cause that fails means
-# that [these features could not show it](positive.ipynb), and not that it is absent on MIMIC-CXR.
+# are about this data, this encoder and one alignment weight, λ<sub>s</sub>: [other weights give other
+# sizes](number.ipynb).
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.io.provenance import DINOV2, parse_encoder
+from harp_tools.io.provenance import parse_encoder
 from harp_tools.study.display import plots
 from harp_tools.study.experiments import claims, claims_hcep, verdicts
 from harp_tools.study.experiments.claims_hcep import COMPETITIVE, ORTHOGONAL, RECALL, RISK
@@ -66,7 +69,7 @@ def gather(study, table):
     study.score(table, collapsing)
     assignments(study, table, [baseline, collapsing])
     for corpus in (study.preset.data, *study.preset.external):
-        study.score(table, [baseline, harp, *controls], corpus=corpus)
+        study.score(table, ["plain", baseline, harp, *controls], corpus=corpus)
         study.compare(table, ["plain", harp], against=baseline, corpus=corpus)  # one Holm family
         study.score(table, [baseline, harp], "auroc", corpus=corpus)
         study.compare(table, harp, "auroc", against=baseline, corpus=corpus)
@@ -77,16 +80,25 @@ gather(study, "evidence")
 gather(wide, "siglip-evidence")
 study.compare("against-harp", collapsing, against=harp)  # paired, so steadier than either CFS
 
+ends = {claims.FLAT: 0.5, claims.CURVED: 2.0}.items()  # the curvature chapter's runs
+flat, curved = (arm("harp", name, curvature=c, reembed=False) for name, c in ends)
+afresh = [arm("harp", name + claims.AFRESH, curvature=c, reembed=True, seeds=1) for name, c in ends]
+study.score("evidence", [flat, curved, *afresh], "cfs", "dw")
+study.compare("against-harp", curved, against=flat)
+
 # %% [markdown]
 # ## HARP
 #
 # **How to read it.** Read the three answers together. A direction that holds beside a cause that
-# fails is a real effect with another explanation. The last column gives the figures behind them.
+# fails is a real effect with another explanation; beside one that is untestable, its explanation is
+# open. *The baseline* is the atom-Euclidean dictionary, and *plain* has no alignment. The last column
+# gives the figures behind the answers.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 here = claims.Evidence(study, "evidence", study.data.title)
 titles = {name: study.corpus(name).title for name in study.preset.external}
 main = claims.harp_claims(here, [title for name, title in titles.items() if name not in apart])
+main.append(claims.curvature(here))
 beside = claims.harp_claims(claims.Evidence(study, "siglip-evidence", wide.data.title))
 verdicts.show(
     study, "table-7", main, "Table 7. HARP's claims, all of which the paper finds supported."
@@ -116,8 +128,8 @@ axes.xaxis.set_major_formatter("{x:.0%}")
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "HARP and its two controls on each corpus, with a point for each seed. A cause would leave the "
-    "hollow markers near the dotted line.",
+    f"HARP and its two controls on each corpus at λ_s = {study.preset.lambda_s:g}, with a point for "
+    "each seed. A cause would leave the hollow markers near the dotted line.",
     "Dot plot of the relative CFS of HARP and its controls on each corpus.",
 )
 
@@ -129,7 +141,7 @@ study.figure(
 # %%
 anchors = [arm("anchored"), arm("anchored", control="shuffled")]
 study.score("evidence", anchors)
-study.compare("evidence", anchors[0], against=baseline)
+study.compare("evidence", ["plain", anchors[0]], against=baseline)  # a family as large as HARP's
 anchored_rates.equal_rates(study, "evidence", anchors, anchored.supported(study))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -144,9 +156,12 @@ study.check(
 # %% [markdown]
 # ## HCEP
 #
-# The poster's claims are about a vision–language encoder, so the SigLIP sets decide them, and DINOv2's
-# stand beside. It prints no figures and no tests: the rules are our reading of its words. It also
-# leaves the sign of a step open, so its solver is judged [under both rules](recovery.ipynb).
+# **HCEP is judged from its poster.** The full paper may differ, and have more baselines. The poster
+# prints no figures and no tests: the rules are our reading of its words. It also leaves the sign of a
+# step open, so its solver is judged [under both rules](recovery.ipynb).
+#
+# Its claims are about a vision–language encoder, so only sets from CLIP, SigLIP or their kin decide
+# them. Those of other encoders, such as DINOv2 or one whose name we do not know, stand beside.
 
 # %%
 draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
@@ -182,24 +197,24 @@ def judge(table, sets):
     return answers
 
 
-dinov2 = [task.data.title for task in tasks if parse_encoder(task.data.encoder).model == DINOV2]
-poster = judge("poster", [task.data.title for task in tasks if task.data.title not in dinov2])
-on_dinov2 = judge("poster-dinov2", dinov2)
+deciding = [task.data.title for task in tasks if parse_encoder(task.data.encoder).vision_language]
+poster = judge("poster", deciding)
+rest = judge("poster-others", [t.data.title for t in tasks if t.data.title not in deciding])
 if not poster:
-    study.say("No set comes from a vision–language encoder, so the poster's claims are untestable.")
-    reason = "No set comes from a vision–language encoder."
-    poster = [verdicts.Verdict(v.paper, v.claim, v.statement, evidence=reason) for v in on_dinov2]
-theirs = [[v for v in each if v.paper == "HCEP"] for each in (poster, on_dinov2)]
-added = [[v for v in each if v.paper == "Ours"] for each in (poster, on_dinov2)]
+    reason = "No set is known to come from a vision–language encoder."
+    study.say(f"{reason} So the poster's claims are untestable.")
+    poster = [verdicts.Verdict(v.paper, v.claim, v.statement, evidence=reason) for v in rest]
+theirs = [[v for v in each if v.paper == "HCEP"] for each in (poster, rest)]
+added = [[v for v in each if v.paper == "Ours"] for each in (poster, rest)]
 verdicts.publish(
     study,
     verdicts.Group(f"Claim, on {study.data.title}", main, wide.data.title, beside),
-    verdicts.Group("Claim, on photographs", theirs[0], "DINOv2", theirs[1]),
-    verdicts.Group("What we add", [*ours, *added[0]], "DINOv2", added[1]),
+    verdicts.Group("The poster's claim, on photographs", theirs[0], "other encoders", theirs[1]),
+    verdicts.Group("What we add", [*ours, *added[0]], "other encoders", added[1]),
 )
 
 # %% tags=["remove-input"]
-study.check(*claims_hcep.TABLES, "poster", "poster-dinov2")
+study.check(*claims_hcep.TABLES, "poster", "poster-others")
 
 # %% [markdown]
 # ### What we cannot test
@@ -235,11 +250,14 @@ rules = {
     "H3": "Averaged over the corpora, macro-AUROC is no more than one standard deviation over "
     "seeds below the baseline's. That is what the paper calls comparable.",
     "H4": "The atom-Poincaré variant has H(φ) = 0.00, and a CFS above HARP's.",
+    "Curvature": "With the frozen embedding rescaled, CFS and DW@K are both lower at c = 2 than at "
+    "c = 0.5. The paper compares those two, and makes no test.",
     "A1": "H1's rule, for the anchored dictionary.",
     "A2": "Over all supported concepts, the best selective atom's AUROC is above that of a plain "
     "atom that fires as often, by H1's test.",
     "Cause": f"Each control keeps less than {KEPT:.0%} of the effect. The answer is mixed if "
-    "controls or seeds disagree.",
+    "controls or seeds disagree. HARP's is untestable if target explained, averaged over the seeds "
+    "and the claim's corpora, is 0 or below.",
     "Clustering": "Most synsets lie at a smaller angle to their own ancestor than to any of its "
     "siblings. The cause holds if dealing the classes at random removes half of that majority.",
     "Orthogonality": f"The mean |cos| of an atom and its parent is below {ORTHOGONAL}. The cause "

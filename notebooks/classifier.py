@@ -9,9 +9,10 @@
 # %% [markdown]
 # # Can a path be accurate, and know when to stop?
 #
-# A user wants two things that the poster lacks: a path as accurate as a black box, and one that says
-# "some dog" when it cannot tell the breed. **Both additions on this page are ours**, and each baseline
-# gets the same treatment. [`harp explain`](../explaining.md) whitens by default, and stops paths with `--risk`.
+# A user wants a path as accurate as a black box, and one that says "some dog" when it cannot tell the
+# breed. HCEP's poster has neither, though its full paper may differ. **Both additions are ours, from
+# standard tools**, and each baseline gets the same treatment. [`harp explain`](../explaining.md) whitens
+# by default, and stops paths with `--risk`.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -53,7 +54,7 @@ tasks = load_tasks(study)
 # Images of one class vary much more in some directions than in others, and a distance that ignores
 # this is misled by pose and background. So we centre the unit rows, multiply them by
 # $(S + \bar s I)^{-1/2}$, and scale them to unit length again. $S$ is the covariance within classes,
-# and $\bar s$ its mean eigenvalue. There is nothing to tune.
+# shrunk as by {cite:t}`ledoit2004`, and $\bar s$ its mean eigenvalue. There is nothing to tune.
 #
 # ```{literalinclude} ../../harp_core/whitening.py
 # :pyobject: fit_whitening
@@ -112,7 +113,9 @@ study.check("unwhitened", "whitened")
 # A softmax over the leaves' path scores gives each class a probability, and a node's is the sum over
 # its leaves. A path keeps the nodes above some level. Five folds of the *training* rows give the
 # softmax's temperature, and the lowest level at which the share of paths with a wrong node is below the
-# promised risk with 95% confidence. That margin counts patients, where a set has them.
+# promised risk with 95% confidence. This is risk control {cite:p}`bates2021`, with the binomial bound of
+# {cite:t}`clopper1934`, though we refit on all the folds afterwards. The margin counts patients, where a
+# set has them.
 #
 # ```{literalinclude} ../../harp_core/confidence.py
 # :pyobject: risk_level

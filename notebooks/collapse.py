@@ -145,7 +145,7 @@ study.say(f"""
     The Poincaré variant's entropy is {entropy("entropy_start", "Atom Poincaré")} before any
     training and {entropy("entropy", "Atom Poincaré")} after it. The Euclidean baseline's is
     {entropy("entropy_start", "Atom Euclidean")} and {entropy("entropy", "Atom Euclidean")}.
-    The Poincaré variant's CFS is
+    At λ<sub>s</sub> = {study.preset.lambda_s:g}, the Poincaré variant's CFS is
     {relative(cfs["Atom Poincaré"], cfs["Atom Euclidean"])} the Euclidean one's and
     {relative(cfs["Atom Poincaré"], cfs["HARP"])} HARP's. {caveat}
 
@@ -254,8 +254,8 @@ study.figure(
 # %% tags=["remove-input", "nbval-ignore-output"]
 cfs = records.set_index("method")["value"]
 study.say(f"""
-    Aligning samples rather than atoms changes CFS by
-    {study.text("effects", "effect", method="Samples, against atoms")}, and the Poincaré metric by
+    At λ<sub>s</sub> = {study.preset.lambda_s:g}, aligning samples rather than atoms changes CFS by
+    {study.text("effects", "effect", method="Samples, against atoms")}, and the Poincaré metric rather than the Euclidean by
     {study.text("effects", "effect", method="Poincaré, against Euclidean")}. At the same weight,
     HARP's CFS is {relative(cfs["HARP"], cfs["Sample Euclidean"])} the sample-Euclidean cell's; at
     the same strength, it is {relative(cfs["HARP"], cfs[extra.label])}.

@@ -25,8 +25,8 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import relative
-from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.display.prose import plain, relative
+from harp_tools.study.experiments.claims import SHUFFLED, Evidence
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -69,11 +69,12 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 changes = [study.text("targets", "cfs_change", method=one.label) for one in (harp, *controls)]
 study.say(f"""
-    Real targets change CFS by {changes[0]}. Shuffled targets change it by {changes[1]}, a constant
+    At λ<sub>s</sub> = {study.preset.lambda_s:g}, real targets change the baseline's CFS by {changes[0]}.
+    Shuffled targets change it by {changes[1]}, a constant
     target by {changes[2]}, and a rewired ontology by {changes[3]}. Only the difference between the
     first figure and the others can be credited to the ontology. Target explained is
     {study.text("targets", "target_explained", method="HARP")}; at 0 or below, real and shuffled targets
-    are bound to look much alike, whatever the method is worth.
+    are bound to look much alike, whatever the method is worth, and the cause is untestable.
 """)
 
 # %% tags=["remove-input"]
@@ -83,7 +84,7 @@ study.check("targets")
 # ## A stronger pull
 #
 # The paper's $\lambda_s$ was set for other features, so it may be too weak here. This sweep uses one
-# seed.
+# seed; [a later chapter](number.ipynb) draws the whole curve.
 
 # %%
 weights = (0.01, 0.03, 0.1, 1.0)
@@ -164,12 +165,18 @@ study.compare("best", chosen, "cfs", against=baseline)
 study.table("best", [*CFS, "cfs_change"], f"HARP at λ_s = {best:g}, against the preset's baseline.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
+e = Evidence(study, "best", study.data.title)
+study.say(
+    f"""
+    On {plain(study.data.title)} at λ<sub>s</sub> = {best:g}, the weight that validation rows choose, HARP's CFS is
+    **{e.told()}** the baseline's at {study.preset.lambda_s:g}, and its reconstruction error changes by {e.text("mse_change")}. With
+    shuffled targets at that weight, CFS is {e.told(SHUFFLED)} the baseline's.
+    """,
+    summary=True,
+)
 study.say(f"""
-    At its best weight, HARP changes CFS by {study.text("best", "cfs_change", method="HARP")} and MSE
-    by {study.text("best", "mse_change", method="HARP")}. Its concepts then lie
-    {relative(1 + study.value("best", "cfs_excess", method="HARP"), 1)} random sets. Shuffled
-    targets at that weight change CFS by {study.text("best", "cfs_change", method=SHUFFLED)}, and leave
-    the concepts {relative(1 + study.value("best", "cfs_excess", method=SHUFFLED), 1)} random sets.
+    HARP's concepts then lie {relative(1 + e.seeds("cfs_excess"), 1)} random sets, and with shuffled
+    targets {relative(1 + e.seeds("cfs_excess", SHUFFLED), 1)} them.
 """)
 
 # %% tags=["remove-input"]
@@ -233,6 +240,6 @@ study.save()
 # %% [markdown]
 # ## What follows
 #
-# Where the controls keep the drop, it is a side effect of pulling on the codes. That may be HARP's
-# fault, or that of features which cannot predict the reports. [The next chapter](positive.ipynb)
-# separates the two.
+# Where the controls keep the drop, it is a side effect of pulling on the codes. That counts against
+# HARP only if the features can predict the reports. [The positive controls](positive.ipynb) try
+# features that can.

@@ -19,7 +19,8 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import gap, relative
+from harp_tools.study.experiments import claims
+from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -51,8 +52,8 @@ study.train(arms)
 study.score("table-5", arms, "cfs")
 
 # %% [markdown]
-# **How to read it.** The claim needs CFS to fall from each curvature to the next, by more than the
-# spread over seeds.
+# **How to read it.** The paper compares the ends of its sweep. So the claim needs CFS, and then DW@K,
+# to be lower at $c = 2$ than at $c = 0.5$, at every seed.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
@@ -115,19 +116,18 @@ study.figure(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-lines = []
-for how, label in (("rescaled", ""), ("re-embedded", ", re-embedded")):
-    flat, curved = (points.loc[f"HARP, c = {c}{label}"] for c in ("0.5", "2"))
-    lines.append(
-        f"- With the points {how}, CFS at c = 2 is **{relative(curved['cfs'], flat['cfs'])}** that "
-        f"at c = 0.5, and DW@K is {gap(curved['dw'], flat['dw'])}."
-    )
-study.say("\n".join(lines))
+verdict = claims.curvature(claims.Evidence(study, "table-5", study.data.title))
+study.say(f"""
+    [The verdict](claims.ipynb) on its direction: **{verdict.direction}**; {verdict.size}.
+    {LEGEND if verdict.direction.fragile else ""}
+
+    {verdict.evidence}
+""")
 
 # %% [markdown]
-# In the paper both fall as $c$ rises. It says that its embedding is frozen, but not how it is moved,
-# so either line may be the nearer to what it did. The second comes from one seed. An embedding made
-# afresh is a different set of targets, so its change need not be the curvature's alone.
+# The verdict uses the rescaled points, since the paper says that its embedding is frozen; yet either
+# way may be the nearer to what it did. An embedding made afresh is a different set of targets, so its
+# change need not be the curvature's alone.
 
 # %% tags=["remove-input"]
 study.check("table-5", "rescaling")
@@ -136,6 +136,6 @@ study.save()
 # %% [markdown]
 # ## What follows
 #
-# Under rescaling, a sweep of the curvature is a sweep of the alignment weight, which [the
-# controls](controls.ipynb) make directly. A claim about curvature itself needs the embedding to be
+# Under rescaling, a sweep of the curvature is a sweep of the alignment weight, which [another
+# chapter](number.ipynb) makes directly. A claim about curvature itself needs the embedding to be
 # made afresh, and should say how.

@@ -93,12 +93,18 @@ study.table(
 cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
 explained = study.value("table-1", "target_explained", method="HARP")
 paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
+idle = cfs["Atom Euclidean"].mean() > 0.99 * cfs["Plain"].mean()
 study.say(
     f"""
-    On {plain(study.data.title)}, HARP's CFS is {cfs["HARP"].mean():.0f}, which is
+    On {plain(study.data.title)} at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's CFS is
+    {cfs["HARP"].mean():.0f}, which is
     **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
     {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
-    {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's.
+    {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's and
+    {relative(paper["HARP"], paper["Plain"])} its plain dictionary's.
+    The baseline {"does nothing for CFS here: it " if idle else ""}scores {cfs["Atom Euclidean"].mean():.0f}
+    against plain's {cfs["Plain"].mean():.0f}, where the paper's scores {paper["Atom Euclidean"]:.0f} against
+    {paper["Plain"]:.0f}.
     HARP's target explained is {study.text("table-1", "target_explained", method="HARP")}: its head
     predicts held-out reports {"better" if explained > 0 else "no better"} than a constant.
     """,
@@ -198,10 +204,10 @@ study.table(
 dw = study.records("table-1", metric="dw").set_index("method")["value"]
 study.say(f"""
     HARP's DW@K is {dw["HARP"]:.3f}, which is {gap(dw["HARP"], dw["Atom Euclidean"])} the baseline's. The
-    true target scores {dw[TARGET]:.3f}, and always naming the most frequent concepts
-    {dw[FREQUENT]:.3f}. A readout that is unsure predicts a point near the origin, whose nearest
-    concepts are general ones that few reports name. So compare methods here, and not levels with the
-    paper's.
+    true target scores {dw[TARGET]:.3f}, always naming the most frequent concepts {dw[FREQUENT]:.3f}, and
+    random ones {dw["Random concepts"]:.3f}. A readout that is unsure predicts a point near the origin, whose
+    nearest concepts are general ones that few reports name. So DW@K can rank the methods only where they
+    beat the lists that ignore the image, and its level cannot be compared with the paper's.
 """)
 
 # %% tags=["remove-input"]
@@ -322,4 +328,4 @@ study.save()
 #
 # This table gives the direction and the size of the paper's first claim. It cannot give the cause,
 # since any extra loss may lower CFS. For that, see [the controls](controls.ipynb); for the paper's
-# width, [SigLIP](siglip.ipynb).
+# width, [SigLIP](siglip.ipynb); and for other weights, [where the paper's number comes from](number.ipynb).

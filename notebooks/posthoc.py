@@ -106,7 +106,8 @@ table = study.records("table-6").pivot(index="method", columns="metric", values=
 dw = table["post_dw"]
 best = dw[list(afterwards)].idxmax()
 study.say(f"""
-    On {plain(study.data.title)}, HARP's head has a DW of {dw["HARP"]:.3f}. Of the rows above, only
+    On {plain(study.data.title)} at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's head has a DW of
+    {dw["HARP"]:.3f}. Of the rows above, only
     *Plain* is read in the same way, through the ball, and HARP is **{gap(dw["HARP"], dw["Plain"])}** it.
     The others list named atoms, so their gaps to HARP mix the dictionary with its readout;
     the last section separates the two. The best post-hoc labelling, {best.lower()}, has a DW of

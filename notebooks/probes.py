@@ -84,8 +84,8 @@ ours, theirs = (
 )
 study.say(
     f"""
-    Against the atom-Euclidean baseline, HARP's macro-AUROC is **{ours}**.
-    The paper's is {theirs}.
+    Against the atom-Euclidean baseline's at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's macro-AUROC is
+    **{ours}**. Against its own baseline's, the paper's is {theirs}.
     """,
     summary=True,
 )

@@ -13,6 +13,7 @@
 # steps from the root down to its class. A pursuit has to find those steps from the image alone, and an
 # explanation with one wrong node misleads.
 #
+# We know HCEP from its poster; the full paper may differ.
 # The poster argues that pursuit succeeds if the embeddings meet two conditions. So we first measure how
 # nearly real embeddings meet them. Then we run the solvers on a tree built to meet them exactly, and
 # last on photographs.
@@ -96,7 +97,7 @@ for i, path in enumerate(tree.paths):  # padded with -1
 # $$\angle(a^{(i)}, a^{(j)}) > \theta_i + \theta_j \quad \text{for siblings } i, j.$$
 #
 # This guarantees that a synset lies in just one cone at each level, so its embedding identifies its
-# path. The poster gives no formula, and cones are our reading. One stray class can spoil a cone, so we
+# path. The poster gives no formula, and the full paper's may differ from this. One stray class can spoil a cone, so we
 # also ask something weaker: is a synset nearer to its own ancestor than to that ancestor's siblings?
 #
 # ```{literalinclude} ../../harp_tools/study/experiments/synsets.py

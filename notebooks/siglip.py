@@ -24,7 +24,6 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain
 from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence
 from harp_tools.study.measure import CFS
 
@@ -107,12 +106,20 @@ study.figure(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 e = Evidence(study, "siglip-controls", wide.data.title)
+table_1 = Evidence(study, "siglip-table-1", wide.data.title)
+study.say(
+    f"""
+    With a wider encoder, SigLIP, at λ<sub>s</sub> = {wide.preset.lambda_s:g}, HARP's CFS on OpenI's frontal images
+    is **{e.told()}** the baseline's and {table_1.told(than="Plain")} the plain dictionary's. With shuffled
+    targets it is {e.told(SHUFFLED)} the baseline's.
+    """,
+    summary=True,
+)
 study.say(f"""
-    On {plain(wide.data.title)}, HARP changes the baseline's CFS by **{e.text("cfs_change")}**
-    ({e.interval("cfs_change")}). Shuffled targets change it by {e.text("cfs_change", SHUFFLED)}, a
-    constant target by {e.text("cfs_change", constant.label)}, and a rewired ontology by
-    {e.text("cfs_change", REWIRED)}. Target explained is {e.text("target_explained")}, and HARP's concepts
-    differ from random sets by {e.text("cfs_excess")}.
+    HARP's change from the baseline has the interval {e.interval("cfs_change")}. A constant target changes
+    the baseline's CFS by {e.text("cfs_change", constant.label)}, and a rewired ontology by
+    {e.text("cfs_change", REWIRED)}. HARP's concepts differ from random sets by {e.text("cfs_excess")}. Target
+    explained is {e.text("target_explained")}; at 0 or below, the cause is untestable.
 
     There are {len(wide.data.select("train")):,} training rows for {wide.preset.atoms:,} atoms, so a head
     can memorise its targets. [The readings](readings.ipynb) try noise as a remedy. A wider encoder is
@@ -126,6 +133,6 @@ study.save()
 # %% [markdown]
 # ## What follows
 #
-# A larger drop is the reports' doing only if the controls lose it. Either way, SigLIP has seen no
-# radiology: this narrows the gap to the paper's encoder, and does not close it. [Your
-# downloads](../downloads.md) run BiomedCLIP itself.
+# A larger drop is the reports' doing only if the controls lose it, and [another weight](number.ipynb)
+# changes its size too. Either way, SigLIP has seen no radiology: this narrows the gap to the paper's
+# encoder, and does not close it. [Your downloads](../downloads.md) run BiomedCLIP itself.

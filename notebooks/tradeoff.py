@@ -17,10 +17,13 @@
 # | OMP | The atoms that pursuit chooses, anywhere in the tree |
 # | Concept bottleneck | The synsets that a logistic probe for each finds likeliest, after {cite:t}`koh2020` |
 # | Hierarchical neighbour | The path that always steps to the nearest child |
-# | Nearest class mean | The path to the nearest leaf. This baseline is ours. |
+# | Nearest class mean | The path to the nearest leaf: a classical classifier |
 # | HB-OMP | The poster's [beam pursuit](recovery.ipynb) |
 # | HB-OMP, positive steps | The same, with no credit for a step away from a child |
 # | Exact (ours) | The best of all paths, counting only positive steps |
+#
+# **HCEP is judged from its poster**, whose text names no baseline. The full paper may differ, and have
+# more baselines than these.
 #
 # A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
 # chosen by cross-validation on the training rows, and every probe is checked to have converged.
@@ -241,6 +244,6 @@ study.save()
 # %% [markdown]
 # ## What follows
 #
-# The poster's claim is judged against its own kinds of baseline, and ours is reported beside them in
-# [the verdicts](claims.ipynb). A user who wants the best path should also try
+# [The verdicts](claims.ipynb) judge the poster's claim against the first three baselines, and report
+# the nearest class mean beside them. A user who wants the best path should also try
 # [whitening](classifier.ipynb).

@@ -88,10 +88,12 @@ lines = []
 for corpus in map(study.corpus, corpora[1:]):
     at = {"dataset": corpus.title}
     cfs, null = (study.by_seed("table-2", m, method="HARP", **at) for m in ("cfs", "cfs_null"))
-    theirs = study.by_seed("table-2", "cfs", method="Atom Euclidean", **at)
+    theirs = study.by_seed("table-2", "cfs", method=baseline.label, **at)
+    free = study.by_seed("table-2", "cfs", method=unaligned.label, **at)
     fvu = study.value("table-2", "fvu", method="HARP", **at)
     lines.append(
-        f"- On {plain(corpus.title)}, HARP's CFS is {relative(cfs, theirs)} the baseline's, and "
+        f"- On {plain(corpus.title)} at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's CFS is "
+        f"{relative(cfs, theirs)} the baseline's, {relative(cfs, free)} the plain dictionary's, and "
         f"{relative(cfs, null)} that of random sets. It leaves {fvu:.0%} of the variance unexplained."
     )
 study.say("\n".join(lines) or "This run has no external corpus.")
@@ -110,4 +112,5 @@ study.save()
 #
 # A drop that transfers belongs to the dictionary, and not to one test set. That does not make it the
 # reports' doing: a side effect of the loss would transfer just as well. [The verdicts](claims.ipynb)
-# therefore run shuffled targets on each corpus too.
+# therefore run shuffled targets on each corpus too, and call the cause untestable where target
+# explained is 0 or below.

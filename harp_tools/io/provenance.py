@@ -10,6 +10,7 @@ _TEXT = re.compile(
     r"(?P<model>.+) \((?:embedding|layer (?P<layer>-?\d+), (?P<site>\w+), (?P<pooling>[\w+]+))"
     r"(?:, weights (?P<weights>\w+))?\)"
 )
+_WITH_TEXT = re.compile(r"(clipa?|siglip|\b(align|biovil|blip|coca|conch|flava|plip))(?![a-z])")
 
 
 class EncoderName(NamedTuple):
@@ -24,6 +25,12 @@ class EncoderName(NamedTuple):
     @property
     def reading(self) -> tuple[int, str | None, str | None]:
         return self.layer, self.site, self.pooling
+
+    @property
+    def vision_language(self) -> bool:
+        """Whether its name shows training with text, or we read a folder's shared embedding."""
+        name = re.split(r"[/\\](?=[a-z])", self.model.lower())[-1]  # not its owner or its folder
+        return bool(_WITH_TEXT.search(name) or (self.weights and self.site == "embedding"))
 
     def __str__(self) -> str:
         if self.site is None or (self.model, self.reading) == (DINOV2, _USUAL):

@@ -11,8 +11,11 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import claims, verdicts
 from harp_tools.study.experiments.anchored_rates import AS_OFTEN
 from harp_tools.study.experiments.claims import (
+    AFRESH,
     BASELINE,
     COLLAPSING,
+    CURVED,
+    FLAT,
     OURS,
     OURS_SHUFFLED,
     REWIRED,
@@ -26,6 +29,9 @@ FIGURES = {
     **{("cfs", m, c): v for m, v in (("HARP", 96), (BASELINE, 100)) for c in BOTH},
     **{("cfs", control, c): 98.1 for control in (SHUFFLED, REWIRED) for c in BOTH},
     **{("auroc", m, c): v + SPREAD for m, v in (("HARP", 0.791), (BASELINE, 0.8)) for c in BOTH},
+    **{("cfs", "Plain", c): 120 for c in BOTH},
+    **{("cfs", m + how, "home"): v for m, v in ((FLAT, 100), (CURVED, 99)) for how in ("", AFRESH)},
+    ("dw", CURVED, "home"): 0.49,
     ("cfs", COLLAPSING, "home"): 97,
     ("entropy", COLLAPSING, "home"): 0.004,
     ("cfs", OURS, "home"): 50,
@@ -37,21 +43,19 @@ FIGURES = {
     },
 }
 #: These are only quoted.
-QUOTED = (
-    "cfs_unit cfs_change mse_change auroc_change target_explained entropy entropy_start one_atom"
-)
+QUOTED = "cfs_unit cfs_change mse_change auroc_change entropy entropy_start one_atom"
 
 
-def judged(changes, external=("away",), seeds=3):
-    study, methods = Study("claims", {}), {method for _, method, _ in FIGURES} | {AS_OFTEN}
-    quoted = {(metric, m, c): 0.5 for metric in QUOTED.split() for m in methods for c in BOTH}
+def judged(changes, external=("away",), seeds=3, **settings):
+    study, methods = Study("claims", settings), {method for _, method, _ in FIGURES} | {AS_OFTEN}
+    metrics = [*QUOTED.split(), "target_explained", "dw"]
+    quoted = {(metric, m, c): 0.5 for metric in metrics for m in methods for c in BOTH}
     for (metric, method, dataset), value in (quoted | FIGURES | changes).items():
         values, runs = np.broadcast_to(value, 3)[:seeds], dict.fromkeys(range(seeds), "")
         study.manifest.add_seeds("t", metric, values, runs, method=method, dataset=dataset)
     evidence = claims.Evidence(study, "t", "home")
-    return {
-        v.claim: v for v in [*claims.harp_claims(evidence, external), *claims.our_claims(evidence)]
-    }
+    found = [*claims.harp_claims(evidence, external), claims.curvature(evidence)]
+    return {v.claim: v for v in [*found, *claims.our_claims(evidence)]}
 
 
 def others(changes, **options):
@@ -69,7 +73,16 @@ def others(changes, **options):
 def test_a_small_effect_holds_and_its_size_stands_beside_the_papers():
     assert others({}) == {}
     found = judged({})
-    assert found["H1"].size == "CFS 4.0% below the baseline's; paper: 71.0% below"
+    assert found["H1"].size == (
+        "at λ_s = 0.01, CFS 4.0% below the baseline's and 20.0% below plain's; with shuffled "
+        "targets, 1.9% below the baseline's; paper: 71.0% below its baseline's and 93.2% below "
+        "plain's"
+    )
+    assert "CFS is 16.7% below plain's, and in the paper 76.5% below" in found["H1"].evidence
+    assert found["Curvature"].size == (
+        "at λ_s = 0.01, c = 2 has CFS 1.0% below and DW@K 0.010 below those of c = 0.5; "
+        "paper: CFS 72.1% below and DW@K 0.078 below"
+    )
     assert [claim for claim, v in found.items() if v.cause.word] == ["H1", "H2", "A1", "A2"]
 
 
@@ -81,6 +94,8 @@ def test_a_small_effect_holds_and_its_size_stands_beside_the_papers():
         (("cfs", "HARP", "away"), 101, ["H2 direction", "H2 cause"]),
         (("entropy", COLLAPSING, "home"), 0.006, ["H4 direction"]),
         (("cfs", COLLAPSING, "home"), 95.9, ["H4 direction"]),
+        (("cfs", CURVED, "home"), 100.1, ["Curvature direction"]),
+        (("dw", CURVED, "home"), 0.51, ["Curvature direction"]),
         (("cfs_p", OURS, "home"), 0.051, ["A1 direction"]),
         (("cfs", OURS_SHUFFLED, "home"), 74, ["A1 cause"]),
         (("one_atom_p", OURS, "home"), 0.051, ["A2 direction"]),
@@ -100,6 +115,38 @@ def test_a_cause_fails_if_both_controls_keep_half_and_is_mixed_if_one_does(corpu
     assert [others(one) for one in kept] == [{f"{claim} cause": "mixed"}] * 2
     assert others(kept[0] | kept[1]) == {f"{claim} cause": "fails"}
     assert not judged(kept[0])[claim].cause.fragile, "each control's answer is safe"
+
+
+def test_each_size_that_depends_on_the_weight_names_the_runs():
+    named = [claim for claim, v in judged({}, lambda_s=0.3).items() if "λ_s = 0.3," in v.size]
+    assert named == ["H1", "H2", "H3", "H4", "Curvature", "A1"]
+
+
+@pytest.mark.parametrize(("corpus", "claim"), [("home", "H1"), ("away", "H2")])
+@pytest.mark.parametrize("explained", [0, -0.3])
+def test_harps_cause_is_untestable_where_its_head_has_learnt_nothing(corpus, claim, explained):
+    kept = {("cfs", control, corpus): 96.5 for control in (SHUFFLED, REWIRED)}
+    assert others(kept | {("target_explained", "HARP", corpus): 0.01}) == {
+        f"{claim} cause": "fails"
+    }
+    kept["target_explained", "HARP", corpus] = explained
+    assert others(kept) == {f"{claim} cause": "untestable"}
+    verdict = judged(kept)[claim]
+    assert "target explained is 0 or below" in verdicts.frame([verdict])["evidence"][0]
+    front = verdicts.markdown(verdicts.Group("Here", [verdict], "there", [verdict]))
+    assert front.count("with shuffled targets, 3.5% below the baseline's") == 2
+
+
+def test_target_explained_near_zero_marks_the_cause():
+    for seeds, wanted in (([-0.02, -0.01, 0.01], "untestable †"), ([0.02, 0.01, -0.01], "holds †")):
+        assert str(judged({("target_explained", "HARP", "home"): seeds})["H1"].cause) == wanted
+
+
+def test_target_explained_excuses_none_of_our_claims():
+    unlearnt = {("target_explained", m, "home"): -0.3 for m in ("HARP", OURS, OURS_SHUFFLED)}
+    kept = {("cfs", OURS_SHUFFLED, "home"): 50, ("one_atom_change", OURS_SHUFFLED, "home"): 0.04}
+    wanted = {"H1 cause": "untestable", "A1 cause": "fails", "A2 cause": "fails"}
+    assert others(unlearnt | kept) == wanted
 
 
 def test_the_probes_may_lose_one_deviation_over_seeds_and_no_more():

@@ -9,6 +9,7 @@ import pytest
 from synthetic import write_photographs
 
 from harp_tools.io.files import bundled
+from harp_tools.io.provenance import parse_encoder
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import claims_hcep
 from harp_tools.study.experiments.claims_hcep import MEAN, SIGNS
@@ -77,7 +78,10 @@ def others(changes, sets="ab"):
         ({("trade-off", m, BEAM): 0.78 for m in METRICS}, ["Trade-off direction"]),
         ({("trade-off", m, EXACT): 0.78 for m in METRICS}, ["Exact direction"]),
         ({("trade-off", "accuracy", "OMP"): 0.99}, []),  # a rival that wins on one axis
-        ({(*at, MEAN): 0.99 for at in SCORED}, []),  # our own baseline has no say in the direction
+        (
+            {(*at, MEAN): 0.99 for at in SCORED},
+            [],
+        ),  # the nearest class mean has no say in the direction
         *(({("few-shot", m, BEAM): 0.78}, ["Few-shot direction"]) for m in METRICS),
         (
             {
@@ -117,6 +121,43 @@ def test_the_frontier_is_the_points_that_no_rival_dominates():
             for p in points[m]
         ]
         assert (frontier(records)["lead"] >= 0).tolist() == wanted
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        "google/siglip-base-patch16-224 (embedding)",
+        "google/siglip2-so400m-patch14-384 (layer -1, mlp, mean)",
+        "openai/clip-vit-base-patch16",
+        "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224 (layer -1, mlp, mean)",
+        "timm:vit_base_patch16_clip_224.openai (layer -1, norm, cls+mean)",
+        "CLIP ViT-B/16",
+        "kakaobrain/align-base (embedding)",
+        "./model (embedding, weights 0a1b)",
+    ],
+)
+def test_an_encoder_trained_with_text_decides_the_posters_claims(encoder):
+    assert parse_encoder(encoder).vision_language
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        "facebook/dinov2-small",
+        "facebook/dinov2-giant (layer -1, norm, cls+mean)",
+        "microsoft/rad-dino (layer -1, norm, cls+mean)",
+        "timm:resnet50 (layer -1, norm, mean)",
+        "resnet50 (embedding)",
+        "google/vit-base-patch16-224",
+        "/runs/clip/resnet (layer -1, norm, mean, weights 0a1b)",
+        "clip-lab/vit-base",
+        "eclipse-net, aligned",
+        "unknown encoder",
+        "",
+    ],
+)
+def test_any_other_encoder_does_not(encoder):
+    assert not parse_encoder(encoder).vision_language
 
 
 def test_the_siglip_sets_count_and_dinov2s_stand_beside():

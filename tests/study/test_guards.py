@@ -5,7 +5,14 @@ import pytest
 
 from harp_tools.io.files import bundled
 from harp_tools.study.experiments.anchored_rates import AS_OFTEN
-from harp_tools.study.experiments.claims import BASELINE, COLLAPSING, OURS, OURS_SHUFFLED
+from harp_tools.study.experiments.claims import (
+    BASELINE,
+    COLLAPSING,
+    CURVED,
+    FLAT,
+    OURS,
+    OURS_SHUFFLED,
+)
 from harp_tools.study.experiments.claims_hcep import TABLES
 from harp_tools.study.experiments.classifier import WHITE
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
@@ -18,7 +25,7 @@ PUBLISHED = select(read_manifest(FOLDER / "manifest.csv"))
 CHECKED = (["evidence", "siglip-evidence", "against-harp"], list(TABLES))
 DECIDING = ["Imagenette, SigLIP", "CIFAR-100, SigLIP"]
 #: Effects that rounding between processors could hide. book/checks.md names them.
-UNGUARDED = ["H3"]
+UNGUARDED = ["H3", "Curvature"]
 
 
 def replaced(metrics, table, method, dataset, **source):
@@ -38,6 +45,12 @@ def at_chance():
     """H3 claims that nothing is lost, so its opposite is codes that tell nothing."""
     own = select(PUBLISHED, table="evidence", method="HARP", metric="auroc")
     return PUBLISHED.assign(value=PUBLISHED["value"].mask(PUBLISHED.index.isin(own.index), 0.5))
+
+
+def compacted():
+    """Curvature has next to no effect here, so its opposite is a tenth less CFS at c = 2."""
+    own = select(PUBLISHED, table="against-harp", method=CURVED, metric="cfs_change")
+    return PUBLISHED.assign(value=PUBLISHED["value"].mask(PUBLISHED.index.isin(own.index), -0.1))
 
 
 def uncut():
@@ -63,6 +76,8 @@ WITHOUT_EFFECT = {
     "H3": lambda: replaced(AUROC, "evidence", "HARP", ["OpenI", "NIH"], as_method=BASELINE),
     "H3: at chance": at_chance,
     "H4": lambda: replaced(CFS, CHECKED[0], COLLAPSING, "OpenI", as_method="HARP"),
+    "Curvature": lambda: replaced([*CFS, "dw"], CHECKED[0], CURVED, "OpenI", as_method=FLAT),
+    "Curvature: compacted": compacted,
     "A1": lambda: replaced(CFS, "evidence", OURS, "OpenI", as_method=BASELINE),
     "A2": lambda: replaced(ATOM, "evidence", OURS, "OpenI", as_method=AS_OFTEN),
     "A2: cause": lambda: replaced(ATOM, "evidence", OURS_SHUFFLED, "OpenI", as_method=OURS),

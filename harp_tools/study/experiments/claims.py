@@ -1,6 +1,6 @@
 """The rules for HARP's claims and for ours, on the figures that a chapter has recorded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from harp_tools.study.experiments.anchored_rates import AS_OFTEN
 from harp_tools.study.experiments.verdicts import (
     UNTESTABLE,
     Answer,
+    Test,
     Verdict,
     answer,
     significant,
@@ -23,6 +24,8 @@ SHUFFLED, REWIRED = "HARP, shuffled targets", "HARP, rewired targets"
 OURS_SHUFFLED = f"{OURS}, shuffled targets"
 CONTROLS = {"shuffled targets": SHUFFLED, "a rewired ontology": REWIRED}
 OUR_CONTROLS = {"shuffled labels": OURS_SHUFFLED}
+#: The two ends of the paper's sweep, and the suffix of a run that embeds the ontology afresh.
+FLAT, CURVED, AFRESH = "HARP, c = 0.5", "HARP, c = 2", ", re-embedded"
 #: What the paper prints as 0.00.
 COLLAPSED = 0.005
 FEW = "With fewer than six supported concepts, no method could pass the paper's test."
@@ -36,6 +39,10 @@ class Evidence:
     table: str
     dataset: str
     item: str = ""
+
+    @property
+    def weight(self) -> str:
+        return f"at λ_s = {self.study.preset.lambda_s:g}"
 
     def on(self, dataset: str) -> "Evidence":
         return replace(self, dataset=dataset)
@@ -65,24 +72,38 @@ class Evidence:
         return {"method": method, "dataset": self.dataset, "item": self.item}
 
 
+def _harps_cause(explained: np.ndarray, tests: Sequence[Test]) -> Answer:
+    """Where (S,) target explained is 0 or below, real targets are no better than shuffled ones."""
+    cause = UNTESTABLE if explained.mean() <= 0 else answer(*tests)
+    return cause._replace(fragile=cause.fragile or answer([explained]).fragile)
+
+
 def lowers(e: Evidence, method: str, than: str, controls: Sequence[str]) -> tuple[Answer, Answer]:
     """The direction and the cause of a lower CFS. `cfs_p` must be that against `than`."""
     drop = e.drop(method, than)
     direction = answer([drop, significant(e.seeds("cfs_p", method))])
     if direction == UNTESTABLE:
         return direction, Answer()
-    return direction, answer(*(vanishes(drop, e.drop(control, than)) for control in controls))
+    tests = [vanishes(drop, e.drop(control, than)) for control in controls]
+    if method == "HARP":  # no other method has this excuse
+        return direction, _harps_cause(e.seeds("target_explained"), tests)
+    return direction, answer(*tests)
 
 
 def _fragmentation(e: Evidence, claim: Verdict, method: str, controls: Mapping) -> Verdict:
     direction, cause = lowers(e, method, BASELINE, list(controls.values()))
-    size = f"CFS {e.told(method)} the baseline's"
+    name, shuffled = next(iter(controls.items()))
+    size = (
+        f"{e.weight}, CFS {e.told(method)} the baseline's and {e.told(method, 'Plain')} plain's; "
+        f"with {name}, {e.told(shuffled)} the baseline's"
+    )
     if direction == UNTESTABLE:
         return claim._replace(size=size, evidence=FEW)
-    kept = ", and ".join(f"{e.told(label)} with {name}" for name, label in controls.items())
+    kept = ", and ".join(f"{e.told(c)} it with {name}" for name, c in controls.items())
     evidence = (
-        f"The change has the interval {e.interval('cfs_change', method)}, and Holm p is at most "
-        f"{e.text('cfs_p', method)}. MSE changes by {e.text('mse_change', method)}. CFS is {kept}."
+        f"Against the baseline, the change has the interval {e.interval('cfs_change', method)}, "
+        f"Holm p is at most {e.text('cfs_p', method)}, and MSE changes by "
+        f"{e.text('mse_change', method)}. CFS is {kept}."
     )
     return claim._replace(direction=direction, size=size, cause=cause, evidence=evidence)
 
@@ -92,8 +113,11 @@ def fragmentation(e: Evidence) -> Verdict:
     claim = _fragmentation(e, claim, "HARP", CONTROLS)
     paper = e.paper("table-1")["cfs", "MIMIC-CXR"]
     return claim._replace(
-        size=f"{claim.size}; paper: {relative(paper['HARP'], paper[BASELINE])}",
-        evidence=f"{claim.evidence} Target explained is {e.text('target_explained')}.",
+        size=f"{claim.size}; paper: {relative(paper['HARP'], paper[BASELINE])} its baseline's and "
+        f"{relative(paper['HARP'], paper['Plain'])} plain's",
+        evidence=f"{claim.evidence} The baseline's CFS is {e.told(BASELINE, 'Plain')} plain's, and "
+        f"in the paper {relative(paper[BASELINE], paper['Plain'])} it. Target explained is "
+        f"{e.text('target_explained')}.",
     )
 
 
@@ -103,16 +127,22 @@ def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
         return claim._replace(evidence="There is no external corpus with these features.")
     drops = [corpus.drop() for corpus in away]
     kept = ([corpus.drop(control) for corpus in away] for control in CONTROLS.values())
-    paper = e.paper("table-2-reduction").drop("MIMIC-CXR", level="dataset")
-    sizes = ", ".join(f"{corpus.told()} on {corpus.dataset}" for corpus in away)
+    tests = [vanishes(np.mean(drops, axis=0), np.mean(k, axis=0)) for k in kept]
+    paper = 1 - 1 / e.paper("table-2-reduction").drop("MIMIC-CXR", level="dataset")
+    real, shuffled = (
+        ", ".join(f"{corpus.told(method)} the baseline's on {corpus.dataset}" for corpus in away)
+        for method in ("HARP", SHUFFLED)
+    )
     return claim._replace(
         direction=answer(drops),
-        size=f"CFS {sizes}; paper: {1 - 1 / paper.min():.0%} to {1 - 1 / paper.max():.0%} below",
-        cause=answer(*(vanishes(np.mean(drops, axis=0), np.mean(k, axis=0)) for k in kept)),
+        size=f"{e.weight}, CFS {real}; with shuffled targets, {shuffled}; "
+        f"paper: {paper.min():.0%} to {paper.max():.0%} below its baseline's",
+        cause=_harps_cause(np.mean([c.seeds("target_explained") for c in away], axis=0), tests),
         evidence=" ".join(
-            f"On {corpus.dataset} the change has the interval {corpus.interval('cfs_change')}. CFS "
-            f"is {corpus.told(SHUFFLED)} with shuffled targets, and {corpus.told(REWIRED)} with a "
-            "rewired ontology."
+            f"On {corpus.dataset} the change has the interval {corpus.interval('cfs_change')}, and "
+            f"CFS is {corpus.told(than='Plain')} plain's. With a rewired ontology it is "
+            f"{corpus.told(REWIRED)} the baseline's. Target explained is "
+            f"{corpus.text('target_explained')}."
             for corpus in away
         ),
     )
@@ -126,7 +156,8 @@ def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
     theirs = paper["HARP"] - paper[BASELINE]
     sizes = ", ".join(f"{gap(a, b)} on {n}" for a, b, n in zip(*aurocs, corpora, strict=True))
     claim = claim._replace(
-        size=f"AUROC {sizes}; paper: {signed(theirs.min())} to {signed(theirs.max())}"
+        size=f"{e.weight}, AUROC against the baseline's: {sizes}; "
+        f"paper: {signed(theirs.min())} to {signed(theirs.max())}"
     )
     if aurocs.shape[-1] < 2:
         return claim._replace(evidence="The paper's test needs a spread, and so two seeds.")
@@ -145,11 +176,32 @@ def collapse(e: Evidence) -> Verdict:
         "H4",
         "Poincaré prototypes collapse, and fragment more",
         answer([COLLAPSED - e.seeds("entropy", COLLAPSING), -e.drop(COLLAPSING, "HARP")]),
-        f"H(φ) {e.text('entropy', COLLAPSING)}, CFS {e.told(COLLAPSING, 'HARP')} HARP's; "
-        f"paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])}",
+        f"{e.weight}, H(φ) {e.text('entropy', COLLAPSING)}, CFS {e.told(COLLAPSING, 'HARP')} "
+        f"HARP's; paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])} HARP's",
         evidence=f"Before training, H(φ) is {e.text('entropy_start', COLLAPSING)}. The Euclidean "
         f"baseline ends at {e.text('entropy', BASELINE)}, and the variant's CFS is "
         f"{e.told(COLLAPSING)} the baseline's.",
+    )
+
+
+def curvature(e: Evidence) -> Verdict:
+    """The paper compares the ends of its sweep, with its embedding frozen, and makes no test."""
+
+    def told(figure: Callable, how: str = "") -> str:
+        cfs, dw = ([figure(m, end + how) for end in (CURVED, FLAT)] for m in ("cfs", "dw"))
+        return f"CFS {relative(*cfs)} and DW@K {gap(*dw)}"
+
+    paper = {"cfs": e.paper("table-5"), "dw": e.paper("table-5-retrieval")}
+    return Verdict(
+        "HARP",
+        "Curvature",
+        "More curvature trades retrieval for compactness",
+        answer([e.drop(CURVED, FLAT), e.seeds("dw", FLAT) - e.seeds("dw", CURVED)]),
+        f"{e.weight}, c = 2 has {told(e.seeds)} those of c = 0.5; "
+        f"paper: {told(lambda metric, end: paper[metric][metric, 'MIMIC-CXR', end])}",
+        evidence="The paper does not say how frozen points change curvature. We rescale them, so a "
+        "higher c aligns less. Embedded afresh, at one seed, c = 2 has "
+        f"{told(e.seeds, AFRESH)} those of c = 0.5.",
     )
 
 
@@ -184,4 +236,5 @@ def our_claims(e: Evidence) -> list[Verdict]:
         )
     compact = _fragmentation(e, compact, OURS, OUR_CONTROLS)
     unit = relative(*(e.seeds("cfs_unit", method) for method in (OURS, BASELINE)))
-    return [compact._replace(size=f"{compact.size}, but {unit} with atoms of unit norm"), telling]
+    size = f"{compact.size}; with atoms of unit norm, {unit} the baseline's"
+    return [compact._replace(size=size), telling]

@@ -29,7 +29,7 @@ ORTHOGONAL, COMPETITIVE, RISK, RECALL = 0.1, 0.05, 0.05, 0.6
 ROUNDING = 0.002
 #: A tie counts as a lead.
 TIE = 1e-9
-#: The poster names no baseline. The nearest class mean, a classifier with no code, is ours.
+#: The poster names no baseline. The nearest class mean has no code, so it only stands beside.
 THEIRS, MEAN = list(BASELINES[:-1]), BASELINES[-1]
 SIGNS = {"": ("OMP", BEAM), ", positive steps": ("OMP, positive steps", POSITIVE)}
 

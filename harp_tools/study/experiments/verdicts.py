@@ -18,12 +18,17 @@ KEPT = 0.5
 #: that when its mean lies this many standard deviations over seeds from 0.
 SAFE = 3
 LEGEND = f"{FRAGILE} Rounding on another processor could change this answer."
+UNLEARNT = (
+    "HARP's cause is untestable where target explained is 0 or below: its head predicts held-out "
+    "reports no better than a constant, so these features could not have shown it."
+)
 #: The table that shows each claim's effect, and its cause where that is in another.
 TABLES = {
     "H1": "fragmentation/table-1 controls/targets",
     "H2": "transfer/table-2-reduction claims/table-7",
     "H3": "probes/table-3",
     "H4": "collapse/table-5-atoms",
+    "Curvature": "curvature/table-5",
     "Post-hoc": "posthoc/table-6",
     "A1": "anchored/cost claims/ours",
     "A2": "anchored/rates",
@@ -100,9 +105,7 @@ def show(
     for v, part in product(verdicts, parts):
         if text := str(getattr(v, part)):
             study.record(table, part, text, method=v.claim, item=v.statement)
-    note = note or study.provenance
-    if _any_fragile(verdicts):
-        note += f" {LEGEND}"
+    note = " ".join([note or study.provenance, *_notes(verdicts)])
     study.table(table, parts, caption, rows={"method": "Claim", "item": "Statement"}, note=note)
 
 
@@ -122,13 +125,13 @@ def publish(study: Study, *groups: Group) -> None:
     study.attach("verdicts.csv", frame(deciding))
     study.attach("verdicts-beside.csv", frame(beside))
     blocks = [markdown(group) for group in groups if group.verdicts]
-    if _any_fragile(deciding + beside):
-        blocks.append(LEGEND)
-    study.summarise("\n".join(blocks))
+    study.summarise("\n".join([*blocks, "\n\n".join(_notes(deciding + beside))]))
 
 
-def _any_fragile(verdicts: Sequence[Verdict]) -> bool:
-    return any(v.direction.fragile or v.cause.fragile for v in verdicts)
+def _notes(verdicts: Sequence[Verdict]) -> list[str]:
+    unlearnt = any(v.paper == "HARP" and v.cause.word == UNTESTABLE.word for v in verdicts)
+    fragile = any(v.direction.fragile or v.cause.fragile for v in verdicts)
+    return [note for note, needed in ((UNLEARNT, unlearnt), (LEGEND, fragile)) if needed]
 
 
 def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
@@ -137,8 +140,9 @@ def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
     for v in verdicts:
         flips = [part for part in ("direction", "cause") if getattr(v, part).fragile]
         mark = f" {FRAGILE} Rounding could change the {' and the '.join(flips)}." if flips else ""
+        why = f"{v.evidence} {UNLEARNT}" if UNLEARNT in _notes([v]) else v.evidence
         name = f"{v.claim}: {v.statement}"
-        lines.append((v.paper, name, v.direction.word, v.size, v.cause.word, v.evidence + mark))
+        lines.append((v.paper, name, v.direction.word, v.size, v.cause.word, why + mark))
     return pd.DataFrame(lines, columns=["paper", "claim", "direction", "size", "cause", "evidence"])
 
 
@@ -165,7 +169,7 @@ def _brief(v: Verdict) -> str:
         return str(v.direction)
     parts = [f"**{v.direction}**"]
     if v.paper == "HARP":
-        parts.append(plain(v.size.partition("; ")[0]))
+        parts.append(plain(v.size.partition("; paper")[0]))
     if v.cause.word:
         parts.append(f"cause **{v.cause}**")
     return "; ".join(parts)
