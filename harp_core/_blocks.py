@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -19,6 +19,22 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 def require_finite(finite: object, what: str = "features") -> None:
     if not finite:
         raise HarpError(f"The {what} hold NaN or infinite values. Remove those rows.")
+
+
+def as_features(features: Any) -> np.ndarray:
+    """(n, m) rows from a tensor, a table or lists. An array stays where it is, on disk too."""
+    try:
+        if torch.is_tensor(features):
+            features = features.float().numpy(force=True)
+        elif sparse.issparse(features) or getattr(features, "dtype", "O") == "O":
+            features = np.asarray(features, np.float32)
+    except (TypeError, ValueError) as error:
+        raise HarpError(f"Give the features as a dense matrix of numbers: {error}") from None
+    if features.ndim != 2 or features.dtype.kind not in "biuf":
+        raise HarpError(
+            f"The features are {features.dtype} of shape {features.shape}. Give rows × numbers."
+        )
+    return features
 
 
 def row_numbers(features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Checks that labels are 0 or 1. Any other value would silently act as a weight, or as true."""
+"""Reads labels as 0 or 1. Any other value would silently act as a weight, or as true."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
+from harp_core._checks import closest
+from harp_core.ontology import Ontology, membership
 
 
 def booleans(labels: Any) -> np.ndarray:
@@ -39,3 +41,44 @@ def label_matrix(labels: Any, rows: int | None = None) -> sparse.csr_array:
     matrix.sum_duplicates()  # a label that is stored twice counts once
     matrix.eliminate_zeros()
     return matrix
+
+
+def concept_matrix(labels: Any, ontology: Ontology | None, ordered: bool) -> tuple[Any, np.ndarray]:
+    """The (n, V) matrix of labels in any form that `fit` takes, and the (n,) rows that are known.
+
+    Columns without names are the ontology's concepts in their order, if the caller set that.
+    """
+    names = [name for name in getattr(labels, "columns", ()) if isinstance(name, str)]
+    if not sparse.issparse(labels):
+        labels = labels.tolist() if hasattr(labels, "requires_grad") else labels
+        labels = np.atleast_1d(np.asarray(labels, None if hasattr(labels, "shape") else object))
+    has_text = labels.dtype.kind in "OU" and any(isinstance(item, str) for item in labels.flat)
+    if labels.ndim == 2 and labels.shape[1] and not has_text:
+        matrix, known = label_matrix(labels), np.full(labels.shape[0], True)
+        if len(names) != matrix.shape[1]:
+            if ordered and (ontology is None or len(ontology) == matrix.shape[1]):
+                return matrix, known
+            raise HarpError(
+                "It is unclear which concept each column of the labels is. Give names as labels, "
+                "or an `Ontology` with a column for each of its `names`, in that order."
+            )
+        rows = [[names[v] for v in row] for row in matrix.tolil().rows]
+    else:
+        known = np.array([not _missing(row) for row in labels], bool)
+        listed = (
+            row if isinstance(row, list | tuple | set | np.ndarray) else [row] for row in labels
+        )
+        rows = [[str(name) for name in row if not _missing(name)] for row in listed]
+    used = sorted({name for row in rows for name in row})
+    column = {name: v if ontology is None else ontology.find(name) for v, name in enumerate(used)}
+    if ontology and (lacking := [name for name in used if column[name] is None]):
+        raise HarpError(
+            f"The ontology lacks {len(lacking)} of the labels, such as {lacking[0]!r}."
+            f"{closest(lacking[0], ontology.names)} Add them to it, or remove them."
+        )
+    sets: Any = (map(column.get, row) for row in rows)
+    return membership(sets, len(ontology or used)), known
+
+
+def _missing(label: object) -> bool:
+    return label is None or (isinstance(label, float) and np.isnan(label))

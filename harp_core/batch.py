@@ -15,6 +15,7 @@ class Batch:
         self._model, self._code = model, code
         self.x = x  #: (n, m) rows.
         self.targets = targets  #: The targets of those rows.
+        self.step: int = model.steps_done  #: Counted from 0 over the whole run.
         self.settings = model.settings  #: The run's `Settings`.
         self.encoder: Tensor = model.encoder  #: E, (d, m).
         self.decoder: Tensor = model.decoder  #: The atoms as rows, (d, m).
@@ -33,6 +34,11 @@ class Batch:
         """z, (n, d)."""
         zeros = self._code.values.new_zeros(len(self.x), len(self.decoder))
         return zeros.scatter(1, self._code.atoms, self._code.values)
+
+    @cached_property
+    def reconstruction(self) -> Tensor:
+        """x̂, (n, m)."""
+        return self.project(self.decoder) + self.decoder_bias
 
     def project(self, table: Tensor) -> Tensor:
         """`codes @ table` for a table of d rows, at a cost of k rather than d."""

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
-from harp_core._blocks import chunks, require_finite
+from harp_core._blocks import as_features, chunks, require_finite
 from harp_core._largest import largest
 from harp_core._products import linear
 
@@ -40,8 +40,8 @@ class Dictionary:
 
     def encode(self, features: np.ndarray, rows: np.ndarray | None = None) -> sparse.csr_array:
         """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored."""
-        atoms, width = self.encoder.shape
-        if features.ndim != 2 or features.shape[1] != width:
+        features, (atoms, width) = as_features(features), self.encoder.shape
+        if features.shape[1] != width:
             raise HarpError(
                 f"The dictionary takes rows of {width} values, but the features have shape "
                 f"{features.shape}. Use features from the encoder that it was trained on."

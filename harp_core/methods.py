@@ -12,10 +12,10 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, controls, losses
+from harp_core._checks import number
 from harp_core.anchors import fit_anchors
 from harp_core.batch import Batch
 from harp_core.sampling import shuffle_patients
-from harp_core.settings import Settings, number
 from harp_core.targets import (
     Anchors,
     Supervision,
@@ -26,6 +26,11 @@ from harp_core.targets import (
 )
 
 __all__ = ["Definition", "Source", "find", "register"]
+
+#: The members of `Settings`, which imports this module. A method's own numbers need other names.
+TAKEN = """method atoms k epochs batch_size lr weight_decay lambda_sp lambda_s lambda_c lambda_aux
+curvature reduction centre input_scale noise unit_atoms pre_bias init head_init head_scale seed
+precision parameters definition own aligns geometry"""
 
 
 class NamedLabels(NamedTuple):
@@ -81,7 +86,8 @@ class Definition:
 
 
 def concept_means(source: Source) -> Targets:
-    return make_targets(source.prototypes, source.labels, source.settings.geometry)
+    labels = source.labels  # a fault in them shows before the embedding, which takes long
+    return make_targets(source.prototypes, labels, source.settings.geometry)
 
 
 def reserved_labels(source: Source) -> Supervision:
@@ -203,7 +209,7 @@ def _defaults(parameters: Mapping[str, float]) -> dict[str, float]:
         raise HarpError("Give `parameters` as names and defaults, such as {'margin': 0.5}.")
     for name in parameters:
         usable = isinstance(name, str) and name.isidentifier() and not iskeyword(name)
-        if not usable or name in dir(Settings()):
+        if not usable or name in TAKEN.split():
             raise HarpError(f"{name!r} is a setting, or no name in Python. Choose another name.")
     return {name: number(name, v, isinstance(v, Integral)) for name, v in parameters.items()}
 

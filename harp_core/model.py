@@ -41,6 +41,7 @@ class Model(nn.Module):
     """
 
     idle: Tensor
+    steps_done = 0
     _checked = False
 
     def __init__(
@@ -112,7 +113,7 @@ class Model(nn.Module):
         value = method.term(batch)
         if not (method.built_in or self._checked):
             self._check_term(value)
-            self._checked = True
+            self._checked = value.requires_grad  # a term may wait for a later step
         return getattr(s, method.weight) if isinstance(method.weight, str) else method.weight, value
 
     def _check_term(self, value: Tensor) -> None:

@@ -70,7 +70,10 @@ class Ontology:
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, ...]]) -> "Ontology":
         """From (child, parent) or (child, parent, relation) tuples. Each id is also the name."""
-        typed = [Edge(*edge) for edge in edges]
+        edges = list(edges)
+        if any(np.shape(edge) not in ((2,), (3,)) for edge in edges):
+            raise HarpError("Give the ontology as (child, parent) pairs, such as ('cat', 'pet').")
+        typed = [Edge(*map(str, edge)) for edge in edges]
         ids = dict.fromkeys(end for edge in typed for end in (edge.parent, edge.child))
         return cls((Concept(i, i) for i in ids), typed)
 

@@ -1,13 +1,12 @@
 """What defines one dictionary run (HARP Table 8, and the choices that the paper leaves open)."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from harp_core import HarpError
+from harp_core._checks import closest, number
 
 if TYPE_CHECKING:
     from harp_core.methods import Definition
@@ -20,20 +19,6 @@ Method = Literal[
 ]
 #: Every such name.
 METHODS: tuple[str, ...] = get_args(Method)
-
-
-def closest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the likeliest of the known names, if there are any."""
-    found = get_close_matches(str(name), list(known), n=1, cutoff=0)
-    return f" The closest is {found[0]!r}." if found else ""
-
-
-def number(name: str, value: Any, whole: bool) -> float:
-    """A finite number, as Python's own int or float."""
-    finite = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
-    if not finite or (whole and value % 1):
-        raise HarpError(f"{name} is {value!r}. Give a {'whole' if whole else 'finite'} number.")
-    return int(value) if whole else float(value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -191,9 +192,10 @@ class Trainer:
         x = self._read(batch) if self._held is None else self._held[positions]
         if spread := self.settings.noise * self.settings.input_scale:
             x.add_(torch.empty_like(x).normal_(generator=self._noise), alpha=spread)
-        if self._replayed:
-            return self._replayed(self._update, x, positions)
-        return self._update(x, positions)
+        update = partial(self._replayed, self._update) if self._replayed else self._update
+        figures = update(x, positions)
+        self.model.steps_done += 1
+        return figures
 
     @enough_memory()
     def epoch(self, before_step: Callable[[], object] | None = None) -> None:
@@ -251,6 +253,7 @@ class Trainer:
                 moments.setdefault(int(number), {})[name] = value.clone()
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.epochs_done, self.history = int(state["epochs"]), state["history"]
+        self.model.steps_done = int(state.get("optimiser.0.step", 0))
         if self._replayed:  # its graphs point at the old moments
             self._replayed = Replayed(self._changing)
 

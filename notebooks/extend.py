@@ -48,21 +48,24 @@ study = Study("extend", globals())
 # %% [markdown]
 # ## The method
 #
-# A term takes a batch and returns one number. The cache follows its code, and the variables that
-# it reads, so an edit to it, or another value of `levels`, trains again.
+# A term takes a batch and returns one number. This one declares a number of its own, `levels`, which
+# an arm or [a sweep](../running.md) can change. The cache follows the term's code and its numbers, so
+# an edit to either trains again.
 
 
 # %%
 def nested_error(batch):
     z, total = batch.codes, batch.x.new_zeros(())
-    for level in range(1, levels + 1):
+    for level in range(1, batch.settings.levels + 1):
         p = z.shape[1] >> level
         x_hat = z[:, :p] @ batch.decoder[:p] + batch.decoder_bias
         total = total + losses.reconstruction(x_hat - batch.x, reduction=batch.settings.reduction)
     return total
 
 
-matryoshka = methods.register("matryoshka", label="Matryoshka", term=nested_error)
+matryoshka = methods.register(
+    "matryoshka", label="Matryoshka", term=nested_error, parameters={"levels": levels}
+)
 
 # %% [markdown]
 # ## A metric, to see that it works

@@ -164,7 +164,7 @@ arms = [arm(m) for m in ("plain", "atom-euclidean", "atom-poincare", "sample-euc
 arms += [arm("supervised"), arm("harp", "HARP, c = 2", curvature=2.0)]
 arms += [arm("harp", "HARP, summed error", reduction="sum")]
 for one in arms:
-    small = replace(study.preset, **one.changes, atoms=48, k=6)
+    small = replace(study.preset, **one.changes, atoms=48, k=6, batch_size=13, noise=0.0)
     source = replace(fit.training(lab, small), rows=batch)
     reserved, known = np.unique(source.labels.indices)[:6], np.full(len(batch), True)
     targets = fit.targets(methods.altered(source, reserved=reserved, known=known))
@@ -178,8 +178,8 @@ for one in arms:
     terms = model(x, targets)
     term = terms.alignment if small.definition.term else terms.total
     gradients = torch.autograd.grad(term, list(model.parameters()), materialize_grads=True)
-    for _ in range(5):
-        trainer._update(x, torch.arange(len(batch)))  # `step` would read the rows in float32
+    model.register_forward_pre_hook(lambda _, given: (given[0].double(), given[1]))
+    trainer.epoch()  # it deals the rows into five batches, reads them, and finds their targets
     figures = {
         "loss": terms.total,
         "alignment": terms.alignment,
@@ -198,7 +198,7 @@ study.table(
     "objective",
     ["loss", "alignment", "gradient", "stepped"],
     "The objective on a fixed batch. The gradient is the alignment term's, or the whole loss's "
-    "for the plain dictionary.",
+    "for the plain dictionary. The last column follows one epoch of training on those rows.",
     note="A check of the code, not a result.",
 )
 
@@ -248,8 +248,9 @@ study.table(
 )
 
 # %% [markdown]
-# Right targets can still reach the wrong rows, once training deals the rows into batches. So we give
-# each row its own number as its only feature, train for one epoch, and watch what the model is given.
+# Right targets can still reach the wrong rows, once training deals the rows into batches. That would
+# change the first table's last column. To check every training row, we give each its own number as
+# its only feature, train for one epoch, and watch which target and mask the model is given with it.
 
 
 # %%
@@ -263,7 +264,8 @@ def rows_with_their_own_target(source):
         standardised, given = inputs
         rows = (standardised[:, 0] * trainer.scale + trainer.shift).round()
         places = source.rows.searchsorted(rows.numpy())
-        np.add.at(meetings, places, (as_matrix(given) == wanted[places]).all(axis=1))
+        right = (as_matrix(given) == wanted[places]).all(axis=1)
+        np.add.at(meetings, places, right & (given.mask == targets.mask[places]).numpy())
 
     trainer.model.register_forward_pre_hook(watch)
     trainer.epoch()

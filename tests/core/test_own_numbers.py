@@ -1,4 +1,4 @@
-"""A registered method's own numbers."""
+"""A registered method's own numbers, and what else its term can read."""
 
 import json
 import pickle
@@ -11,7 +11,7 @@ import torch
 
 from harp_core import HarpError, methods
 from harp_core.settings import Settings
-from harp_core.training import train
+from harp_core.training import Trainer, train
 
 X = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
 SMALL = {"atoms": 8, "k": 2, "epochs": 2, "batch_size": 16}
@@ -55,7 +55,10 @@ def test_settings_stay_values():
     assert not hasattr(Settings(), "margin")
 
 
-@pytest.mark.parametrize("name", ["k", "parameters", "geometry", "a b", "lambda", 3, None])
+SETTINGS = [name for name in dir(Settings()) if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("name", [*SETTINGS, "a b", "lambda", 3, None])
 def test_a_bad_name_is_refused(name):
     with pytest.raises(HarpError, match="another name"):
         methods.register("other", term=hinge, parameters={name: 1.0})
@@ -85,3 +88,34 @@ def test_a_fraction_and_an_undeclared_name_are_refused():
         Settings(method="mine", parameters={"margn": 1})
     with pytest.raises(HarpError, match="harp has no number 'margin'"):
         Settings(parameters={"margin": 1})
+
+
+def test_the_step_counts_through_epochs_and_a_resume():
+    seen = []
+    methods.register(
+        "ramp", term=lambda batch: seen.append(batch.step) or hinge(batch), like="mine"
+    )
+    first, second = (Trainer(X, Settings(method="ramp", **SMALL)) for _ in range(2))
+    first.epoch()
+    first.step(np.arange(4))
+    second.restore(first.state())
+    second.epoch()
+    assert seen == list(range(7))
+
+
+def test_a_term_that_starts_late_is_still_checked():
+    methods.register("late", term=lambda batch: batch.codes.sum().detach() * batch.step)
+    with pytest.raises(HarpError, match="no gradient"):
+        weights("late")
+
+
+def test_the_reconstruction_has_the_value_and_the_gradients_of_equation_1():
+    def run(x_hat):
+        methods.register("cubed", term=lambda batch: (x_hat(batch) - batch.x).abs().pow(3).mean())
+        trainer = Trainer(X, Settings(method="cubed", **SMALL))
+        steps = [trainer.step(np.arange(16)) for _ in range(3)]
+        model = trainer.model
+        return steps, [w.grad for w in (model.encoder, model.decoder, model.decoder_bias)]
+
+    dense = run(lambda batch: batch.codes @ batch.decoder + batch.decoder_bias)
+    torch.testing.assert_close(run(lambda batch: batch.reconstruction), dense, equal_nan=True)

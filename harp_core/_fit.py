@@ -1,0 +1,122 @@
+"""From arrays to a trained dictionary, in one call."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from harp_core import HarpError, methods, poincare
+from harp_core._blocks import as_features
+from harp_core._checks import closest, number
+from harp_core._devices import choose_device, seeded
+from harp_core._labels import concept_matrix, label_matrix
+from harp_core.dictionary import Dictionary
+from harp_core.embedding import embed
+from harp_core.ontology import Ontology
+from harp_core.sampling import supported
+from harp_core.settings import Settings
+from harp_core.training import train
+
+EMBEDDING = "dimensions negatives embedding_epochs embedding_lr sharpness edges_only plain_rsgd"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    """With what shapes the targets, under the presets' names."""
+
+    dimensions: int = 128
+    negatives: int = 50
+    embedding_epochs: int = 200
+    embedding_lr: float = 0.12
+    sharpness: float = 6.0
+    edges_only: bool = False
+    plain_rsgd: bool = False
+    reembed: bool = False
+    min_support: int = 50
+    anchor_penalty: float = 1.0
+    anchor_rate: float = 0.22
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("above 0", "min_support", "anchor_penalty", "anchor_rate")
+
+
+class Arrays:
+    """A `methods.Source` in which each row is a patient of its own."""
+
+    def __init__(self, features: np.ndarray, labels: Any, ontology: Any, settings: Options) -> None:
+        self.features, self.settings = features, settings
+        self.rows = self.patients = np.arange(len(features))
+        ordered = ontology is None or isinstance(ontology, Ontology)
+        self._ontology = ontology if ordered else Ontology.from_edges(ontology)
+        if labels is None and settings.aligns == "atom":  # atoms align to the prototypes alone
+            labels = [None] * len(features)
+        if labels is not None:
+            matrix, self.known = concept_matrix(labels, self._ontology, ordered)
+            self.labels = label_matrix(matrix, len(features))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("labels", "known"):
+            raise HarpError(f"The method {self.settings.method} needs labels. Give `labels`.")
+        raise AttributeError(name)
+
+    @cached_property
+    def prototypes(self) -> Tensor:
+        s = self.settings
+        if self._ontology is None:
+            raise HarpError(f"The method {s.method} needs an ontology. Give `ontology`.")
+        options = {name.removeprefix("embedding_"): getattr(s, name) for name in EMBEDDING.split()}
+        c = s.curvature if s.reembed else 1.0
+        points = embed(self._ontology, curvature=c, **options).points
+        return poincare.rescale(points, old=c, new=s.curvature)
+
+    @property
+    def reserved(self) -> np.ndarray:
+        return supported(self.labels, self.settings.min_support)
+
+    @property
+    def findings(self) -> methods.NamedLabels:
+        """Rows with no concept get an anchor too, as in a study."""
+        rows = self.rows[self.known]
+        none = sparse.csr_array(self.labels.sum(axis=1)[:, None] == 0)
+        marks = sparse.hstack([self.labels, none], format="csr")[rows]
+        kept = supported(marks, self.settings.min_support)
+        kept = kept[marks.sum(axis=0)[kept] < len(rows)]
+        return methods.NamedLabels(list(map(str, kept)), rows, rows, marks[:, kept])
+
+
+def _options(given: dict[str, Any]) -> Options:
+    declared = methods.find(given["method"]).parameters
+    own = {name: given.pop(name) for name in declared if name in given}
+    kinds = {field.name: field.type for field in fields(Options)}
+    for name, value in given.items():
+        if name not in kinds:
+            raise HarpError(f"There is no setting {name!r}.{closest(name, [*kinds, *declared])}")
+        if kinds[name] in (int, float):
+            given[name] = number(name, value, whole=kinds[name] is int)
+    return Options(parameters={**given.pop("parameters", {}), **own}, **given)
+
+
+def fit(
+    features: Any, labels: Any = None, ontology: Any = None, *, device: str = "cpu", **settings: Any
+) -> Dictionary:
+    """Train on (n, m) features: HARP with both labels and an ontology, else a plain dictionary.
+
+    `ontology` is an `Ontology`, or (child, parent) pairs. `labels` has a concept's name for each
+    row, or a list of names, or None where they are unknown. It may also be a matrix of 0 and 1,
+    whose columns are named or follow `Ontology.names`.
+
+    `settings` are the fields of `Settings`, such as `method`; the method's own numbers; and the
+    book's parameters for targets, such as `dimensions`, `embedding_epochs` and `min_support`.
+    """
+    default = "plain" if labels is None or ontology is None else "harp"
+    options = _options({"method": default, **settings})
+    features, device, targets = as_features(features), choose_device(device).type, None
+    if make := options.definition.targets:
+        source: Any = Arrays(features, labels, ontology, options)
+        with seeded(np.random.default_rng(options.seed)):
+            targets = make(source)
+    return train(features, options, targets=targets, device=device).dictionary

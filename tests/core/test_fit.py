@@ -1,0 +1,173 @@
+"""`harp_core.fit`, and the names at the top level."""
+
+import subprocess
+import sys
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+
+import harp_core
+from harp_core import HarpError, Ontology, Settings, _fit, fit, methods, poincare
+from harp_core.embedding import embed
+from harp_core.model import make_targets
+from harp_core.training import train
+from harp_tools.io.data import load_data
+from harp_tools.runs.lab import Arm, Lab
+from harp_tools.runs.presets import Preset, resolve
+
+PAIRS = [("cat", "pet"), ("dog", "pet"), ("oak", "tree"), ("pet", "thing"), ("tree", "thing")]
+ONTOLOGY = Ontology.from_edges(PAIRS)
+RNG = np.random.default_rng(0)
+X = RNG.integers(-8, 8, (48, 6)).astype(np.float32)  # exact in every float type
+NAMES = RNG.choice(["cat", "dog", "oak"], len(X))
+MATRIX = NAMES[:, None] == np.array(ONTOLOGY.names)
+SMALL = {"atoms": 8, "k": 2, "epochs": 2, "batch_size": 16}
+QUICK = SMALL | {"dimensions": 3, "embedding_epochs": 2, "negatives": 2}
+
+
+def long_way(matrix, **changes):
+    settings = Settings(**SMALL, **changes)
+    points = embed(ONTOLOGY, dimensions=3, epochs=2, negatives=2).points
+    points = poincare.rescale(points, old=1.0, new=settings.curvature)
+    return train(X, settings, targets=make_targets(points, matrix, settings.geometry)).dictionary
+
+
+def same(one, other):
+    return torch.equal(one.encoder, other.encoder) and torch.equal(one.decoder, other.decoder)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        MATRIX,
+        MATRIX.astype(int).tolist(),
+        sparse.csr_matrix(MATRIX),
+        torch.tensor(MATRIX).half(),
+        pd.DataFrame(MATRIX),
+        pd.get_dummies(NAMES)[["oak", "cat", "dog"]],
+        NAMES,
+        NAMES.tolist(),
+        pd.Series(NAMES, index=np.arange(len(X))[::-1], dtype="category"),
+        pd.DataFrame({"label": NAMES}),
+        [[name.upper()] for name in NAMES],
+        [{name} for name in NAMES],
+    ],
+)
+def test_every_form_of_labels_gives_the_weights_of_the_long_way(labels):
+    assert same(fit(X, labels, ONTOLOGY, **QUICK), long_way(MATRIX))
+
+
+def test_pairs_and_rows_with_several_labels_or_none():
+    labels, matrix = [["cat", "oak"], [], None, np.nan, *NAMES[4:]], MATRIX.copy()
+    matrix[:4] = False
+    matrix[0] = np.isin(ONTOLOGY.names, labels[0])
+    changes = {"curvature": 2.0, "seed": 3}
+    assert same(fit(X, labels, iter(PAIRS), **QUICK, **changes), long_way(matrix, **changes))
+
+
+def test_class_numbers_are_names():
+    number = {"cat": 7, "dog": 0, "oak": 1}
+    pairs = [(number.get(child, child), parent) for child, parent in PAIRS]
+    labels = torch.tensor([number[name] for name in NAMES])
+    assert same(fit(X, labels, pairs, **QUICK), long_way(MATRIX))
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        X.astype(int).tolist(),
+        pd.DataFrame(X).convert_dtypes(),
+        torch.tensor(X, requires_grad=True),
+        torch.tensor(X).bfloat16(),
+        X.astype("f2"),
+    ],
+)
+def test_every_form_of_features_trains_and_encodes(features):
+    found, wanted = fit(features, **SMALL), train(X, Settings(method="plain", **SMALL)).dictionary
+    assert same(found, wanted)
+    assert np.array_equal(found.decode(found.encode(features)), wanted.decode(wanted.encode(X)))
+
+
+def test_it_is_plain_unless_it_has_both_labels_and_an_ontology():
+    plain = fit(X, **SMALL)
+    assert same(fit(X, NAMES, **QUICK), plain) and same(fit(X, ontology=PAIRS, **QUICK), plain)
+    assert not same(long_way(MATRIX), plain)
+    atoms = {"method": "atom-poincare"}
+    assert same(fit(X, ontology=PAIRS, **QUICK, **atoms), long_way(MATRIX, **atoms))
+
+
+@pytest.mark.parametrize("method", ["harp", "sample-euclidean", "supervised", "anchored"])
+def test_it_trains_what_a_study_trains(tiny, method):
+    lab, data = Lab(resolve("open", tiny)), load_data(tiny["data"])
+    run, rows = lab.runs(Arm("", {"method": method}))[0], data.select("train")
+    options = {name: value for name, value in tiny.items() if hasattr(_fit.Options, name)}
+    labels = [data.concepts[row] for row in rows]
+    found = fit(data.features[rows], labels, lab.ontology, method=method, **options)
+    assert same(found, run.load().dictionary)
+
+
+def test_its_defaults_are_the_books():
+    assert asdict(_fit.Options()).items() <= asdict(Preset()).items()
+
+
+def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
+    monkeypatch.setattr(methods, "TABLE", dict(methods.TABLE))
+    harp_core.register("mine", like="harp", weight="pull", parameters={"pull": 1.0})
+    found = fit(X, NAMES, PAIRS, method="mine", pull=0.3, **QUICK)
+    assert same(found, long_way(MATRIX, lambda_s=0.3))
+    with pytest.raises(HarpError, match="closest is 'pull'"):
+        fit(X, method="mine", pul=0.3)
+    with pytest.raises(HarpError, match="needs labels"):
+        fit(X, ontology=PAIRS, method="mine", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"lamda_s": 1}, "closest is 'lambda_s'"),
+        ({"epochs": "3"}, "epochs is '3'"),
+        ({"method": "hrap"}, "no method 'hrap'"),
+        ({"device": "gpu"}, "no device"),
+        ({"method": "harp", "labels": None}, "needs labels"),
+        ({"method": "harp", "ontology": None}, "needs an ontology"),
+        ({"labels": ["catt", *NAMES[1:]]}, "such as 'catt'. The closest is 'cat'"),
+        ({"labels": np.arange(len(X)) % 3}, "lacks 3 of the labels"),
+        ({"labels": NAMES[1:]}, "47 rows of labels, not 48"),
+        ({"labels": MATRIX * -1}, "0 or 1"),
+        ({"labels": MATRIX[:, 1:]}, "which concept each column"),
+        ({"labels": MATRIX, "ontology": PAIRS}, "which concept each column"),
+        ({"ontology": dict(PAIRS)}, r"\(child, parent\) pairs"),
+        ({"ontology": "chest.obo"}, r"\(child, parent\) pairs"),
+        ({"features": X[0]}, r"shape \(6,\)"),
+        ({"features": X[:, None]}, r"shape \(48, 1, 6\)"),
+        ({"features": pd.DataFrame(X).assign(name=NAMES)}, "matrix of numbers"),
+        ({"features": sparse.csr_array(X)}, "dense matrix"),
+        ({"features": [[1, 2], [3]]}, "matrix of numbers"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_work(monkeypatch, given, message):
+    monkeypatch.delattr(_fit, "embed")
+    monkeypatch.delattr(_fit, "train")
+    with pytest.raises(HarpError, match=message):
+        fit(**{"features": X, "labels": NAMES, "ontology": ONTOLOGY} | given)
+
+
+def test_the_top_level_has_its_names_without_importing_torch():
+    script = "import sys, harp_core; sys.exit('torch' in sys.modules or 'numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    for name in [
+        "fit",
+        "Dictionary",
+        "Settings",
+        "Ontology",
+        "cfs",
+        "cfs_null",
+        "HarpLoss",
+        "register",
+    ]:
+        assert getattr(harp_core, name).__name__ == name and name in dir(harp_core)
+    assert not hasattr(harp_core, "fits")
