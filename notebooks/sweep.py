@@ -36,11 +36,11 @@ if over in ("table", "methods", "split"):  # the arguments of `sweep` itself
 with capture_output():  # the answer comes first; the call below then reads the cache
     found = study.sweep("sweep", methods, **{over: values})
 
-ends = [spelt(found[over].tolist()[place]) for place in (0, -1)]
-lines = [f"From {plain(over)} = {plain(ends[0])} to {plain(ends[1])}:", ""]
+ends = dict.fromkeys(spelt(found[over].tolist()[place]) for place in (0, -1))
+lines = [f"With {plain(over)} at {plain(' and then at '.join(ends))}:", ""]
 for label in found["method"].unique():
     cfs, fvu = (
-        " to ".join(study.text("sweep", metric, method=label, item=end) for end in ends)
+        " → ".join(study.text("sweep", metric, method=label, item=end) for end in ends)
         for metric in ("cfs", "fvu")
     )
     lines.append(f"- **{plain(label)}**: CFS {cfs}, unexplained variance {fvu}.")

@@ -201,8 +201,8 @@ class Study:
         `cfs` and `dw` also get the paper's tests, as `cfs_p` and `dw_p`.
         """
         (baseline,), scope, chosen = self._arms(against), measure.Scope(corpus), self._arms(arms)
-        for name in measure.find(metrics):
-            measure.compare(self.lab, self.manifest, table, chosen, baseline, name, scope)
+        for name, metric in measure.find(metrics).items():
+            measure.compare(self.lab, self.manifest, table, chosen, baseline, name, metric, scope)
 
     def sweep(
         self, table: str, methods: Arms, *metrics: str, split: str | None = None, **values: Any

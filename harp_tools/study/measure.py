@@ -98,12 +98,11 @@ def cfs_on(run: Run, rows: ScoredRows, min_support: int | None = None) -> Figure
 
 
 def _cfs_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
-    a, b = ours.values, theirs.values
     return {
-        "cfs_change": a["cfs"] / b["cfs"] - 1,
-        "reduction": b["cfs"] / a["cfs"],
+        **ratio("cfs", ours, theirs),
+        "reduction": theirs.values["cfs"] / ours.values["cfs"],
         "cfs_lower": np.mean(ours.paired < theirs.paired),
-        **_mse_against(ours, theirs),
+        **ratio("mse", ours, theirs),
     }
 
 
@@ -113,8 +112,8 @@ def _error(name: str, run: Run, scope: Scope) -> Figures:
     return Figures({name: figures.values[name]}, figures.where)
 
 
-def _mse_against(ours: Figures, theirs: Figures) -> dict[str, Any]:
-    return {"mse_change": ours.values["mse"] / theirs.values["mse"] - 1}
+def ratio(name: str, ours: Figures, theirs: Figures) -> dict[str, Any]:
+    return {f"{name}_change": ours.values[name] / theirs.values[name] - 1}
 
 
 def _dw(run: Run, scope: Scope) -> Figures:
@@ -164,7 +163,7 @@ class Metric(NamedTuple):
 METRICS = {
     "cfs": Metric(_cfs, _cfs_against, "concepts"),
     "fvu": Metric(partial(_error, "fvu"), partial(_difference, "fvu")),
-    "mse": Metric(partial(_error, "mse"), _mse_against),
+    "mse": Metric(partial(_error, "mse"), partial(ratio, "mse")),
     "dw": Metric(_dw, partial(_difference, "dw"), "patients"),
     "auroc": Metric(_auroc, partial(_difference, "auroc")),
     "best_atom": Metric(_best_atom, partial(_difference, "best_atom")),
@@ -238,10 +237,11 @@ def compare(
     arms: Sequence[Arm],
     baseline: Arm,
     name: str,
+    metric: Metric,
     scope: Scope,
 ) -> None:
     """Each arm against the baseline at the same seed. The arms form one Holm family."""
-    metric, family = METRICS[name], []
+    family = []
     base = {run.preset.seed: metric.score(run, scope) for run in lab.runs(baseline)}
     for arm, runs in each(lab, arms):
         if list(sources(runs)) != list(base):

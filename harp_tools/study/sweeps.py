@@ -1,6 +1,7 @@
 """One parameter's values for each method: what is refused, what is scored, and the tidy table."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from harp_core import HarpError
 from harp_core.methods import TABLE, find
 from harp_tools.io.messages import suggestion
 from harp_tools.runs.fit import Recipe
-from harp_tools.runs.lab import EMBEDDING, Arm, Lab
+from harp_tools.runs.lab import EMBEDDING, Arm, Lab, Run
 from harp_tools.runs.presets import PARAMETERS, Preset, convert, converted, vary
 from harp_tools.study import measure
 from harp_tools.study.arms import OF_THE_STUDY, Arms, arm
@@ -18,6 +19,7 @@ from harp_tools.study.manifest import Manifest
 from harp_tools.study.namespace import spelt, without_place
 
 SHOWN = ("cfs", "cfs_change", "cfs_null", "cfs_unit", "live", "fvu", "target_explained")
+RECORDED = (*SHOWN, "mse", "always_on", "concepts")
 #: Every method's figures depend on these, and no method's on those.
 SCORING = {"data", "ontology", "min_support", "null_draws", "seeds"}
 UNSCORED = {"external", "photographs", "beam_width", "umls_names", "retrieved"}
@@ -118,6 +120,15 @@ def _moved(one: Arm, name: str, value: Any) -> Arm:
     return one._replace(changes=changes)
 
 
+def _cfs(run: Run, scope: measure.Scope) -> measure.Figures:
+    figures = measure.METRICS["cfs"].score(run, scope)
+    return figures._replace(values={n: v for n, v in figures.values.items() if n in RECORDED})
+
+
+#: A sweep has many rows, so it records no more than its table holds.
+_CFS = measure.Metric(_cfs, partial(measure.ratio, "cfs"))
+
+
 def score(
     points: Iterable[Point],
     manifest: Manifest,
@@ -135,12 +146,12 @@ def score(
     for lab, arms in by_lab.items():
         lab.prepare(arms)  # together, so that lengths are stages of one run
     for _, lab, arms in points:
-        for metric in measure.find(metrics).values():
+        for metric in (measure.find(metrics) | {"cfs": _CFS}).values():
             measure.score(lab, manifest, table, arms, metric, scope)
         for plain in [one for one in arms if one.changes["method"] == "plain"][:1]:
             seeds = {one.label: list(measure.sources(lab.runs(one))) for one in arms}
             paired = [a for a in arms if a != plain and seeds[a.label] == seeds[plain.label]]
-            measure.compare(lab, manifest, table, paired, plain, "cfs", scope)
+            measure.compare(lab, manifest, table, paired, plain, "cfs", _CFS, scope)
 
 
 def tidy(
@@ -149,7 +160,7 @@ def tidy(
     """A row for each method and value, with a column for each metric and for its spread."""
     labels = [one.label for one in next(iter(points.values())).arms]
     rows = pd.MultiIndex.from_product([labels, list(points)], names=["method", "item"])
-    wanted = list(dict.fromkeys([*SHOWN, "mse", "always_on", *metrics]))
+    wanted = list(dict.fromkeys([*RECORDED, *metrics]))
     if not records["metric"].eq("cfs_change").any():
         wanted.remove("cfs_change")
     means, spreads = (
