@@ -18,7 +18,8 @@ from IPython.utils.capture import capture_output
 
 from harp_core import HarpError
 from harp_tools.study import Study
-from harp_tools.study.display.prose import plain
+from harp_tools.study.display.prose import listed, plain
+from harp_tools.study.display.tables import number
 from harp_tools.study.namespace import spelt
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -36,11 +37,11 @@ if over in ("table", "methods", "split"):  # the arguments of `sweep` itself
 with capture_output():  # the answer comes first; the call below then reads the cache
     found = study.sweep("sweep", methods, **{over: values})
 
-ends = dict.fromkeys(spelt(found[over].tolist()[place]) for place in (0, -1))
-lines = [f"With {plain(over)} at {plain(' and then at '.join(ends))}:", ""]
-for label in found["method"].unique():
+tried = listed(map(spelt, found[over].unique().tolist()))
+lines = [f"With {plain(over)} at {tried}, the figures lie in these ranges:", ""]
+for label, rows in found.groupby("method", sort=False):
     cfs, fvu = (
-        " → ".join(study.text("sweep", metric, method=label, item=end) for end in ends)
+        " to ".join(dict.fromkeys(number(end, metric) for end in rows[metric].agg(["min", "max"])))
         for metric in ("cfs", "fvu")
     )
     lines.append(f"- **{plain(label)}**: CFS {cfs}, unexplained variance {fvu}.")
@@ -65,8 +66,9 @@ found = study.sweep("sweep", methods, **{over: values})
 # $ harp reproduce sweep -p over k -p values 16,32 -p methods plain,harp -p data cifar100 --out by-k
 # ```
 #
-# `by-k/results/sweep/sweep.csv` then has a line for each method and value. [Running the
-# book](../running.md#sweeping) has the same in Python, which also takes a method of your own.
+# `by-k/results/sweep/sweep.csv` then has a line for each method and value, with the CFS of unit-norm
+# atoms too. [Running the book](../running.md#sweeping) has the same in Python, which also takes a
+# method of your own.
 
 # %% tags=["remove-input"]
 study.check("sweep")

@@ -18,8 +18,8 @@ from harp_tools.study.arms import OF_THE_STUDY, Arms, arm
 from harp_tools.study.manifest import Manifest
 from harp_tools.study.namespace import spelt, without_place
 
-SHOWN = ("cfs", "cfs_change", "cfs_null", "cfs_unit", "live", "fvu", "target_explained")
-RECORDED = (*SHOWN, "mse", "always_on", "concepts")
+SHOWN = ("cfs", "cfs_change", "cfs_null", "live", "fvu", "target_explained")
+RECORDED = (*SHOWN, "cfs_unit", "mse", "always_on", "concepts")
 #: Every method's figures depend on these, and no method's on those.
 SCORING = {"data", "ontology", "min_support", "null_draws", "seeds"}
 UNSCORED = {"external", "photographs", "beam_width", "umls_names", "retrieved"}

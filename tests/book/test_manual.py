@@ -57,8 +57,6 @@ def shortened(words):
         return [*words, "--encoder", "tiny-model"]
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
         words = [*words, "objective"]
-    if words[1:3] == ["reproduce", "sweep"]:
-        words = [*words, "-p", "null_draws", "1"]
     if "my-data" not in words:  # `make book` runs this chapter on the bundled data
         words = [word.replace("fragmentation", "objective") for word in words]
     if "epochs" not in words and (words[0] == "papermill" or words[1] in ("train", "reproduce")):
@@ -97,6 +95,7 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
 
     made = ["first-audit/index.html", "first-paths/details.csv", "my-book/manifest.csv"]
     made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
+    made += ["by-weight/results/sweep/sweep.csv", "harp-results/by-k/k.csv", "runs.csv"]
     assert [name for name in made if not (tmp_path / name).is_file()] == []
     assert "cardiomegaly" in text(tmp_path / "concepts.csv")
     digits = pd.read_csv("digit-audit/concepts.csv")
