@@ -39,7 +39,7 @@ from harp_tools.study.display import disc, plots
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 curvature: Optional[float] = None  # Curvature c of the ball.
-ontology: Optional[str] = None  # An OBO file, or `chest` for the bundled ontology.
+ontology: Optional[str] = None  # An OBO file, the bundled `chest`, or `auto` to suit the data.
 dimensions: Optional[int] = None  # r, the dimensions of the ball.
 negatives: Optional[int] = None  # Negatives for each positive pair of the embedding.
 embedding_epochs: Optional[int] = None  # Passes over the embedding's positive pairs.

@@ -57,8 +57,9 @@ found = study.sweep("sweep", methods, **{over: values})
 
 # %% [markdown]
 # **How to read it.** A lower CFS is a gain only if reconstruction is no worse and as many atoms are
-# live. A control has targets with their meaning removed: what it achieves too, the labels did not
-# cause. These are test rows, so to *choose* a value, give `sweep` the argument `split="val"`.
+# live. What shuffled or constant targets achieve too, the labels did not cause. Rewired targets keep
+# the labels and lose only the hierarchy, so with flat labels they should match HARP. These are test
+# rows: to *choose* a value, give `sweep` the argument `split="val"`.
 #
 # ## Your own sweep
 #

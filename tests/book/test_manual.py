@@ -96,6 +96,7 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     made = ["first-audit/index.html", "first-paths/details.csv", "my-book/manifest.csv"]
     made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
     made += ["by-weight/results/sweep/sweep.csv", "harp-results/by-k/k.csv", "runs.csv"]
+    made += ["harp-results/apart/margin.csv"]
     assert [name for name in made if not (tmp_path / name).is_file()] == []
     assert "cardiomegaly" in text(tmp_path / "concepts.csv")
     digits = pd.read_csv("digit-audit/concepts.csv")
