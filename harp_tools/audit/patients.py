@@ -6,9 +6,8 @@ from scipy import sparse
 
 from harp_core import HarpError
 from harp_core.ontology import membership
+from harp_tools.io.data.restricted import LEAST
 
-#: What fewer patients share could identify them, and an interval over them would not hold.
-LEAST = 10
 MOST_GROUPS = 20
 
 

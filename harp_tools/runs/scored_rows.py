@@ -104,4 +104,9 @@ class ScoredRows:
 
     def supported(self, min_support: int) -> np.ndarray:
         with blaming(f"{self.data.title}, {self.split} rows"):
+            if not self.labels.sum():
+                raise HarpError(
+                    "None has a concept of the ontology. Give labels that it knows, or leave "
+                    "`ontology` to the data."
+                )
             return sampling.supported(self.labels, min_support)

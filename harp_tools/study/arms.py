@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from harp_core import HarpError
-from harp_core.methods import find
+from harp_core.methods import TABLE, find
 from harp_tools.io.messages import suggestion
 from harp_tools.runs.lab import EMBEDDING, Arm
 from harp_tools.runs.presets import PARAMETERS, convert, converted
@@ -29,6 +29,9 @@ def arm(
 
     `item` is its place in a sweep. The label and the item tell the arms of a table apart.
     """
+    if method not in list(TABLE):
+        hint = suggestion(method, TABLE)
+        raise HarpError(f"There is no method {method!r}. {hint} Or add it with methods.register.")
     definition = find(method)
     if control and control not in definition.controls:
         known = ", ".join(definition.controls) or "none"

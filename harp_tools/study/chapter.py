@@ -359,9 +359,9 @@ class Study:
         paper = self.paper(name)
         shown = tables.Table(records, paper, metrics, rows, across, self.preset.retrieved)
         stored = {self._stored[one][0] for one in records["table"].unique() if one in self._stored}
-        notes = [self.provenance if note is None else note, *stored, shown.legend(sampled)]
+        note = " ".join([self.provenance if note is None else note, *stored])
         rerun = self._rerun(long=self._long or bool(stored))
-        self._page.table(shown, name, caption, " ".join(filter(None, notes)), rerun, main)
+        self._page.table(shown, name, caption, note, sampled, rerun, main)
 
     def paper(self, table: str) -> pd.DataFrame:
         """What the paper prints in one of its tables.

@@ -55,6 +55,10 @@ def sources(runs: Sequence[Run]) -> Sources:
     return found
 
 
+def seeds(lab: Lab, arm: Arm) -> list[int]:
+    return [run.preset.seed for run in lab.runs(arm)]
+
+
 def named(arm: Arm) -> dict[str, Any]:
     return {"method": arm.label, "item": arm.item}
 
@@ -241,11 +245,12 @@ def compare(
     scope: Scope,
 ) -> None:
     """Each arm against the baseline at the same seed. The arms form one Holm family."""
-    family = []
-    base = {run.preset.seed: metric.score(run, scope) for run in lab.runs(baseline)}
-    for arm, runs in each(lab, arms):
-        if list(sources(runs)) != list(base):
+    for arm in arms:
+        if seeds(lab, arm) != seeds(lab, baseline):
             raise HarpError(f"{arm.label} and {baseline.label} must have the same seeds.")
+    family, trained = [], each(lab, arms)  # it checks the arms before the baseline trains
+    base = {run.preset.seed: metric.score(run, scope) for run in lab.runs(baseline)}
+    for arm, runs in trained:
         pairs = [(metric.score(run, scope), base[run.preset.seed]) for run in runs]
         fields = pairs[0][0].where | named(arm)
         enter(manifest, table, runs, [metric.against(*pair) for pair in pairs], **fields)

@@ -14,7 +14,7 @@ from harp_tools.runs.fit import Recipe
 from harp_tools.runs.lab import EMBEDDING, Arm, Lab, Run
 from harp_tools.runs.presets import PARAMETERS, Preset, convert, converted, vary
 from harp_tools.study import measure
-from harp_tools.study.arms import OF_THE_STUDY, Arms, arm
+from harp_tools.study.arms import OF_THE_STUDY, Arms, arm, as_arms
 from harp_tools.study.manifest import Manifest
 from harp_tools.study.namespace import spelt, without_place
 
@@ -38,19 +38,14 @@ def with_controls(methods: Arms) -> list[Arm]:
     given = [methods] if isinstance(methods, Arm) else _listed("methods", methods)
     arms: list[Arm] = []
     for one in given:
-        if isinstance(one, Arm):
-            brought = [one]
-        elif one not in list(TABLE):
-            raise HarpError(f"There is no method {one!r}. {suggestion(one, TABLE)} Or register it.")
-        else:
-            brought = [arm(one, control=control) for control in ("", *find(one).controls)]
+        brought = as_arms([one])
+        if isinstance(one, str):
+            brought += [arm(one, control=control) for control in find(one).controls]
         arms += [new for new in brought if new not in arms]
     return arms
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    if isinstance(given, np.ndarray):
-        given = given.tolist()
     if isinstance(given, str):
         given = convert(name, given, list[str])
     values = list(given) if isinstance(given, Iterable) else [given]
@@ -72,7 +67,7 @@ def plan(
 ) -> dict[str, Point]:
     """Each distinct value's point, by its item in the manifest. Nothing is trained."""
     presets = [lab.runs(one)[0].preset for one in arms]
-    known = [*PARAMETERS, *(name for preset in presets for name in preset.own)]
+    known = [*PARAMETERS, *(name for method in TABLE.values() for name in method.parameters)]
     if unknown := [name for name in values if name not in known]:
         raise HarpError(f"There is no parameter {unknown[0]!r}. {suggestion(unknown[0], known)}")
     if len(values) != 1:
@@ -149,8 +144,8 @@ def score(
         for metric in (measure.find(metrics) | {"cfs": _CFS}).values():
             measure.score(lab, manifest, table, arms, metric, scope)
         for plain in [one for one in arms if one.changes["method"] == "plain"][:1]:
-            seeds = {one.label: list(measure.sources(lab.runs(one))) for one in arms}
-            paired = [a for a in arms if a != plain and seeds[a.label] == seeds[plain.label]]
+            seeds = measure.seeds(lab, plain)
+            paired = [one for one in arms if one != plain and measure.seeds(lab, one) == seeds]
             measure.compare(lab, manifest, table, paired, plain, "cfs", _CFS, scope)
 
 
@@ -179,6 +174,7 @@ def caption(sweep: pd.DataFrame, name: str, split: str | None) -> str:
     if "cfs_change" in sweep:
         text += " A change is from the plain dictionary at the same value."
     # What a user's method reads cannot be known beforehand.
-    if len(sweep) > len(sweep.drop(columns=name).drop_duplicates()) == sweep["method"].nunique():
+    distinct = sweep.drop(columns=name).drop_duplicates()
+    if sweep[name].nunique() > 1 and distinct["method"].is_unique:
         text += f" No figure moved: under these settings, {name} has no effect."
     return text

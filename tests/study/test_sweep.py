@@ -96,6 +96,8 @@ def test_a_methods_own_number_leaves_the_others_as_references(study):
     assert said.endswith(" pull=50 power=2")
     with pytest.raises(HarpError, match="Did you mean pull"):
         study.sweep("t", "mine", pul=1)
+    with pytest.raises(HarpError, match="Add a method that reads it"):
+        study.sweep("t", "harp", pull=1)
 
 
 def test_a_number_that_moved_nothing_is_said_to(study, capsys):
@@ -134,6 +136,26 @@ def test_a_slip_is_refused_before_any_training(study, monkeypatch, given, values
         study.sweep("t", *given, **values)
 
 
+@pytest.mark.parametrize(
+    ("arms", "message"),
+    [([arm("harp"), arm("harp", k=2)], "Label each"), (["harp", arm("plain", seeds=1)], "seeds")],
+)
+def test_a_comparison_checks_its_arms_before_any_training(study, monkeypatch, arms, message):
+    monkeypatch.delattr(Trainer, "epoch")
+    with pytest.raises(HarpError, match=message):
+        study.compare("t", arms, against="plain")
+
+
+def test_a_misspelt_arm_gets_the_closest_name():
+    with pytest.raises(HarpError, match="Did you mean sample-euclidean"):
+        arm("sample_euclidian")
+
+
+def test_an_ontology_that_knows_no_label_is_named_as_the_cause(study):
+    with pytest.raises(HarpError, match="None has a concept of the ontology"):
+        study.variant(data="imagenette", ontology="chest").sweep("t", "plain", k=2)
+
+
 def test_a_crowded_cell_names_the_field_that_tells_its_records_apart(study):
     study.score("t", [arm("plain", k=k, item=k) for k in (2, 3)], "fvu")
     with pytest.raises(HarpError, match=r'differ in `item`.*item="2"'):
@@ -154,7 +176,7 @@ def test_a_script_prints_text(study, capsys):
     study.say(r"**Bold** lambda\_s")
     printed = capsys.readouterr().out
     assert f"{found['cfs'][1]:.1f} ±" in printed and "Bold lambda_s" in printed
-    assert not any(mark in printed for mark in ("<", "{", "harp reproduce"))
+    assert not any(mark in printed for mark in ("<", "{", "harp reproduce", "Ranges"))
 
 
 @pytest.mark.parametrize("name", ["trial", "sweep"])

@@ -36,9 +36,17 @@ class Page:
             print(re.sub(r"(?<!\\)(?:</?small[^>]*>|\*\*)|\\(\W|_)", r"\1", markdown))
 
     def table(
-        self, table: Table, name: str, caption: str, note: str, command: str, main: bool
+        self,
+        table: Table,
+        name: str,
+        caption: str,
+        note: str,
+        sampled: str,
+        command: str,
+        main: bool,
     ) -> None:
-        text = table.text(f"{caption} {note}")
+        text = table.text(f"{caption} {note} {table.legend(None)}")  # text has no room for ranges
+        note = f"{note} {table.legend(sampled)}".strip()
         if in_notebook():
             about = {"caption": caption, "note": note, "command": command}
             display({"text/html": table.html(name=name, link=self._link(name), **about)}, raw=True)

@@ -136,17 +136,17 @@ class Table:
         firsts = [row[0] for row in labels]  # a corpus's rows stay together
         self._rows = sorted(dict.fromkeys(labels), key=lambda row: firsts.index(row[0]))
 
-    def legend(self, sampled: str = "patients") -> str:
-        """What the ± and the ranges in this table mean."""
+    def legend(self, sampled: str | None) -> str:
+        """What the ± mean, and the ranges, which are over what was `sampled`, if they show."""
         records, parts = self._ours, []
         spread, ranged = records["spread"].notna(), records["low"].notna()
         if spread.any():
             parts.append("Mean ± standard deviation over seeds.")
         if ((records["seed"] == ALL) & ~spread & records["value"].notna()).any():
             parts.append("A figure without ± comes from one seed.")
-        if spread[ranged].any():
-            sampled += " and seeds" if spread[ranged].all() else ", and over seeds beside a ±"
-        if ranged.any():
+        if sampled and ranged.any():
+            if spread[ranged].any():
+                sampled += " and seeds" if spread[ranged].all() else ", and over seeds beside a ±"
             parts.append(f"Ranges are 95% intervals over {sampled}.")
         return " ".join(parts)
 
