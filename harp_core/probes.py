@@ -8,7 +8,7 @@ from scipy import sparse, special
 from scipy.stats import rankdata
 
 from harp_core import HarpError, _logits
-from harp_core._blocks import Matrix
+from harp_core._blocks import Matrix, require_finite
 from harp_core._labels import booleans, label_matrix
 
 __all__ = ["Linear", "auroc", "logistic"]
@@ -46,17 +46,29 @@ def logistic(
     y, y_val = label_matrix(y, x.shape[0]).toarray(), label_matrix(y_val, x_val.shape[0]).toarray()
     if not (y.any(axis=0) & ~y.all(axis=0)).all():
         raise HarpError("A probe needs training rows with and without each label.")
-    x = x.astype(np.float64)  # our own copy, changed in place below
-    mean, shift = x.mean(axis=0), np.zeros(x.shape[1])
-    if isinstance(x, np.ndarray):  # centring only speeds the solver, so codes can stay sparse
+    # Our own copy, changed in place below.
+    x = (sparse.csr_array(x) if sparse.issparse(x) else x).astype(np.float64)
+    mean = x.mean(axis=0)
+    require_finite(np.isfinite(mean).all())
+    if isinstance(x, np.ndarray):
         x -= (shift := mean)
+    else:  # only the columns with no zero are centred, so that codes stay sparse
+        shift = mean * (x.count_nonzero(axis=0) == len(y))
+        x.data -= shift[x.indices]
     values = x.ravel("K") if isinstance(x, np.ndarray) else x.data
-    scale = np.sqrt(max(values @ values / len(y) - np.square(mean - shift).sum(), 0)) or 1.0
+    variance = values @ values / len(y) - np.square(mean - shift).sum()
+    # The variance of constant inputs is rounding alone, which must not be magnified.
+    scale = np.sqrt(variance) if variance > 1e-20 * mean @ mean else np.inf
     values /= scale
-    solve = _logits.all_at_once if together else _logits.one_by_one
+    table = np.r_[np.zeros((x.shape[1], y.shape[1])), [special.logit(y.mean(axis=0))]]
     fits: list[tuple[float, Linear]] = []
-    for weight, bias in solve(x, y, PENALTIES, on_fit):
-        fit = Linear(weight / scale, bias - shift @ (weight / scale))
+    for penalty in PENALTIES * len(y):  # each solution is the next one's start
+        for some in np.split(np.arange(y.shape[1]), 1 if together else y.shape[1]):
+            table[:, some] = _logits.solve(x, y[:, some], penalty, table[:, some], within=1e-4)
+            if on_fit is not None:
+                on_fit(len(some))
+        weight = table[:-1] / scale
+        fit = Linear(weight, table[-1] - shift @ weight)
         fits.append((-special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean(), fit))
         if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
             break

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from harp_core import HarpError
 from harp_core.probes import PENALTIES, auroc, logistic
@@ -31,7 +32,9 @@ def test_it_is_the_optimum_for_one_penalty_of_the_grid(form, together):
     assert min(np.abs(gradient + penalty * pull).max() for penalty in PENALTIES) < 2e-5
 
 
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]
+)
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_neither_scale_nor_storage_matters_and_the_input_is_kept(form, scale):
     x, y, x_val, y_val, _ = problem()
@@ -52,10 +55,26 @@ def test_validation_rows_shrink_a_probe_of_noise():
     assert noise < 0.05 < 1 < signal
 
 
-def test_dead_codes_score_chance():
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("value", [0, 0.1, 0.7, 1e6 / 3])
+def test_constant_codes_score_chance(form, value):
     _, y, _, y_val, _ = problem()
-    dead = sparse.csr_array((len(y), 5))
-    assert auroc(logistic(dead, y, dead, y_val)(dead), y_val).tolist() == [0.5] * 3
+    x = form(np.full((len(y), 5), value))
+    assert auroc(logistic(x, y, x, y_val)(x), y_val).tolist() == [0.5] * 3
+
+
+def test_a_large_constant_atom_changes_nothing():
+    x, y, x_val, y_val, _ = problem()
+    z, z_val = (sparse.csr_array(np.c_[part, np.full(len(y), 1e8)]) for part in (x, x_val))
+    found, wanted = logistic(z, y, z_val, y_val)(z_val), logistic(x, y, x_val, y_val)(x_val)
+    np.testing.assert_allclose(found, wanted, atol=0.01)
+
+
+def test_nan_is_refused():
+    x, y, x_val, y_val, _ = problem()
+    x[3, 4] = np.nan
+    with pytest.raises(HarpError, match="NaN"):
+        logistic(x, y, x_val, y_val)
 
 
 def test_a_label_needs_both_classes_in_training_but_not_in_validation():
@@ -78,7 +97,11 @@ def test_codes_stay_sparse():
 
 
 @pytest.mark.parametrize("signal", [0, 2, 50])
-def test_all_labels_at_once_give_scikit_learns_scores(signal):
+@pytest.mark.parametrize("together", [False, True])
+def test_it_gives_scikit_learns_scores(monkeypatch, signal, together):
+    monkeypatch.setattr("harp_core.probes.PENALTIES", np.array([1e-4]))
     x, y, x_val, y_val, _ = problem(signal=signal)
-    wanted, found = (logistic(x, y, x_val, y_val, together=t)(x_val) for t in (False, True))
-    np.testing.assert_allclose(expit(found), expit(wanted), atol=0.01)
+    model = LogisticRegression(C=1e4 / len(x) / x.var(axis=0).sum(), tol=1e-8, max_iter=1000)
+    wanted = np.transpose([model.fit(x, label).predict_proba(x_val)[:, 1] for label in y.T])
+    found = logistic(x, y, x_val, y_val, together=together)(x_val)
+    np.testing.assert_allclose(expit(found), wanted, atol=1e-3)

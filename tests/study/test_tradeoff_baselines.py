@@ -7,8 +7,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import NearestCentroid
 
-from harp_core import HarpError
-from harp_core._classify import PathClassifier
+from harp_core import HarpError, _logits
 from harp_core.hierarchy import class_means, make_tree, unit_rows
 from harp_core.ontology import Ontology, membership
 from harp_core.pursuit import Code
@@ -59,6 +58,7 @@ def test_the_softmax_has_the_penalty_that_a_grid_search_finds(monkeypatch):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_probe_that_stops_short_is_refused(monkeypatch):
     monkeypatch.setattr(tradeoff_baselines, "MAX_STEPS", 1)
+    monkeypatch.setattr(_logits, "MAX_STEPS", 1)
     with pytest.raises(HarpError, match="did not converge"):
         tradeoff_baselines.softmax_probe(X, CLASSES, X)
     with pytest.raises(HarpError, match="did not converge"):
@@ -92,9 +92,16 @@ def test_classify_matches_scikit_learn(classes):
     x = np.c_[np.zeros(180), X]
     expected = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(x[:120], classes[:120]).predict(x[120:])
     train, new = (Code(np.indices(part.shape)[1], part) for part in (x[:120], x[120:]))
-    np.testing.assert_array_equal(PathClassifier.fit(train, classes[:120])(new), expected)
+    np.testing.assert_array_equal(tradeoff_baselines.classify(train, classes[:120], new), expected)
+
+
+def test_of_classes_that_share_a_code_the_first_wins():
+    classes = np.random.default_rng(0).permutation(600) % 60
+    code = Code(classes[:, None] // 5, np.ones((600, 1)))
+    found = tradeoff_baselines.classify(code, classes, code)
+    np.testing.assert_array_equal(found, classes // 5 * 5)
 
 
 def test_empty_codes_give_the_commonest_class():
     empty = Code(np.full((3, 4), -1), np.zeros((3, 4)))
-    assert PathClassifier.fit(empty, np.array([2, 5, 5]))(empty).tolist() == [5, 5, 5]
+    assert tradeoff_baselines.classify(empty, np.array([2, 5, 5]), empty).tolist() == [5, 5, 5]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from harp_core import pursuit, stats
-from harp_core._classify import PathClassifier
 from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.explain.labelled import Labelled
@@ -20,6 +19,7 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.experiments.tradeoff_baselines import (
     bottleneck,
     cached,
+    classify,
     descend,
     nearest_mean,
     softmax_probe,
@@ -83,7 +83,7 @@ def _scored(task: Labelled, train: np.ndarray, fit: Fit, sparsities: Sequence[in
         steps = {str(s): s for s in sparsities if s < depth} | {FULL: depth}
         for method, item in product(solvers, steps):
             seen, new = (solvers[method](x, sparsity=steps[item]) for x in (x_train, x_test))
-            right = PathClassifier.fit(seen, task.classes[train])(new) == task.classes[test]
+            right = classify(seen, task.classes[train], new) == task.classes[test]
             precision, recall = pursuit.support_scores(new.atoms, true)
             scores = right, precision, recall, precision * recall == 1
             for metric, values in zip((*METRICS, "path_accuracy"), scores, strict=True):

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import optimize, special
-from sklearn.linear_model import LogisticRegression
+from scipy import special
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 
-from harp_core import HarpError
+from harp_core import HarpError, _logits
 from harp_core.hierarchy import Tree
 from harp_core.pursuit import Code
 from harp_tools.runs.cache import Entry
@@ -17,7 +16,6 @@ from harp_tools.runs.cache import Entry
 #: On the summed log-loss, for unit-norm rows. The strongest comes first.
 PENALTIES = (0.1, 0.01, 0.001)
 MAX_STEPS = 1000
-UNCONVERGED = "A logistic probe did not converge. Check the features for extreme values."
 
 
 def cached(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> tuple[str, np.ndarray]:
@@ -53,6 +51,18 @@ def descend(x: np.ndarray, tree: Tree, *, sparsity: int | None = None) -> Code:
     return _path(tree, at, sparsity)
 
 
+def classify(seen: Code, classes: np.ndarray, new: Code) -> np.ndarray:
+    """The classes of `new` codes, by a ridge classifier whose penalty leave-one-out chooses."""
+    size = max(seen.atoms.max(), new.atoms.max(), 0) + 1
+    used = np.union1d(seen.atoms[seen.atoms >= 0], [0])  # scikit-learn needs at least one column
+    z, z_new = (code.matrix(size)[:, used].astype(float).toarray() for code in (seen, new))
+    model = RidgeClassifierCV(np.logspace(-3, 2, 6)).fit(z, classes)
+    scores = model.decision_function(z_new)
+    scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+    # Classes that share a code tie. The first wins, and not the one that rounding favours.
+    return model.classes_[(scores >= scores.max(axis=1, keepdims=True) - 1e-8).argmax(axis=1)]
+
+
 def _halves(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two folds of the training rows, with each class split evenly."""
     fold = np.argsort(np.argsort(classes, kind="stable")) % 2 == 0
@@ -80,7 +90,7 @@ def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.nda
     def fit(model: LogisticRegression, rows: np.ndarray | slice, penalty: float) -> Any:
         model.set_params(C=1 / (penalty * m), warm_start=True).fit(x[rows], classes[rows])
         if model.n_iter_.max() >= MAX_STEPS:
-            raise HarpError(UNCONVERGED)
+            raise HarpError(_logits.UNCONVERGED)
         return model
 
     def loss(fold: int, penalty: float) -> float:
@@ -91,40 +101,6 @@ def softmax_probe(x: np.ndarray, classes: np.ndarray, new: np.ndarray) -> np.nda
         return -model.predict_log_proba(x[held])[classes[held, None] == model.classes_].sum()
 
     return fit(final, slice(None), _best_penalty(loss)).predict(new)
-
-
-def _logits(x: np.ndarray, y: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
-    """(m + 1, L) logistic weights and intercepts of (n, L) labels, all in one minimisation.
-
-    scikit-learn fits labels one by one, which takes several times as long.
-    """
-    sign = 1 - 2 * y.astype(np.float32)
-    # Each label's rows are centred and scaled by its curvature, which saves most of the steps
-    # and measures the gradient roughly in standard errors. The minimum is the same.
-    h = special.expit(sign * (x @ start[:-1] + start[-1])) / 2
-    centre = x.T @ h / (total := h.sum(axis=0))
-    scale = np.r_[np.square(x).T @ h - total * centre**2 + penalty, [total]] ** -0.5
-
-    def weights(v: np.ndarray) -> np.ndarray:
-        step = v.reshape(start.shape).astype(np.float32) * scale
-        step[-1] -= (centre * step[:-1]).sum(axis=0)
-        return start + step
-
-    def objective(v: np.ndarray) -> tuple[float, np.ndarray]:
-        w = weights(v)
-        z = torch.from_numpy(sign * (x @ w[:-1] + w[-1]))
-        loss = torch.nn.functional.softplus(z).numpy().sum(dtype=float)
-        bias = (error := sign * z.sigmoid().numpy()).sum(axis=0)
-        slope = np.r_[x.T @ error + penalty * w[:-1] - centre * bias, [bias]] * scale
-        return loss + penalty / 2 * np.square(w[:-1]).sum(dtype=float), slope.ravel().astype(float)
-
-    options = {"gtol": 0.01, "ftol": 0, "maxcor": 5, "maxiter": MAX_STEPS}
-    result = optimize.minimize(
-        objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
-    )
-    if not np.abs(result.jac).max() < 0.05:  # float32 can end a line search just short of gtol
-        raise HarpError(UNCONVERGED)
-    return weights(result.x)
 
 
 def concept_probes(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -138,12 +114,13 @@ def concept_probes(x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndar
 
     def loss(fold: int, penalty: float) -> float:
         held = halves[fold]
-        w = latest[fold] = by_penalty[penalty] = _logits(x[~held], y[~held], penalty, latest[fold])
+        w = _logits.solve(x[~held], y[~held], penalty, latest[fold], within=0.01)
+        latest[fold] = by_penalty[penalty] = w
         z = x[held] @ w[:-1] + w[-1]
         return -special.log_expit(np.where(y[held], z, -z)).sum()
 
     best = _best_penalty(loss)
-    w = _logits(x, y, best, by_penalty[best])
+    w = _logits.solve(x, y, best, by_penalty[best], within=0.01)
     return np.r_[axes @ w[:-1], [w[-1] - mean @ axes @ w[:-1]]]
 
 
