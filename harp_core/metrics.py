@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import sparse, special, stats
 from torch import Tensor
 
 from harp_core import HarpError, losses, poincare
@@ -53,13 +53,10 @@ def effective_atoms(mass: Matrix) -> np.ndarray:
     # The paper's ε would score a concept that never fires as 1, the best score there is.
     total = np.where(total > 0, total, np.nan)
     p = table.data / total.repeat(np.diff(table.indptr))  # equation 10
-    entropy = _with_values(table, -p * np.log(np.where(p > 0, p, 1))).sum(axis=1)  # equation 11
+    terms = sparse.csr_array((special.entr(p), table.indices, table.indptr), table.shape)
+    entropy = terms.sum(axis=1)  # equation 11
     scores = np.where(total > 0, np.exp(entropy), np.nan)  # equation 12
     return scores.reshape(mass.shape[:-1])[()]
-
-
-def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def cfs(codes: Matrix, labels: Matrix) -> np.ndarray:
@@ -72,20 +69,10 @@ def cfs_replicates(mass: Matrix, left_out: Iterable[Matrix]) -> np.ndarray:
 
     Mass adds over rows, so the replicates of a jackknife cost one pass over the rows together.
     """
-    whole = sparse.csr_array(mass).sorted_indices()
-    replicates, places = [effective_atoms(whole)], _flat_places(whole)
-    for part in map(sparse.csr_array, left_out):
-        rest = whole.data.copy()
-        rest[np.searchsorted(places, _flat_places(part))] -= part.data
-        rest[rest <= 1e-6 * whole.data] = 0  # rounding must not pass for activation
-        replicates.append(effective_atoms(_with_values(whole, rest)))
-    return np.stack(replicates)
-
-
-def _flat_places(matrix: sparse.csr_array) -> np.ndarray:
-    """Where each stored value would lie in the flattened matrix."""
-    starts = np.arange(matrix.shape[0], dtype=np.int64) * matrix.shape[1]
-    return starts.repeat(np.diff(matrix.indptr)) + matrix.indices
+    whole = sparse.csr_array(mass)
+    rests = (whole - sparse.csr_array(part) for part in left_out)
+    floor = 1e-6 * whole  # rounding must not pass for activation
+    return np.stack([effective_atoms(whole), *(effective_atoms(r * (r > floor)) for r in rests)])
 
 
 def random_sets(
@@ -155,7 +142,8 @@ def atom_aurocs(codes: Matrix, labels: Matrix) -> np.ndarray:
     silent = count - np.diff(ranks.indptr)
     # Ranks above that which the zeros share, so that the matrix stays sparse.
     atom = np.repeat(np.arange(len(silent)), count - silent)
-    ranks.data = _midranks(ranks.data, atom) - ranks.indptr[atom] + (silent[atom] - 1) / 2
+    by_atom_then_value = atom * len(atom) + np.unique(ranks.data, return_inverse=True)[1]
+    ranks.data = stats.rankdata(by_atom_then_value) - ranks.indptr[atom] + (silent[atom] - 1) / 2
     positives = np.asarray(labels.sum(axis=0), float).reshape(-1, 1)
     wins = activation_mass(ranks, labels) + positives * (silent - positives) / 2
     pairs = positives * (count - positives)
@@ -168,16 +156,6 @@ def best_atom(codes: Matrix, labels: Matrix, held_out: sparse.csr_array) -> np.n
     atoms = np.union1d(codes.indices, [0])  # dead atoms all tie, so they need not be ranked
     best = np.nan_to_num(atom_aurocs(codes[:, atoms], labels)).argmax(axis=1)
     return held_out[:, atoms[best]].toarray()
-
-
-def _midranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Ranks from 1 by sorted group and then by value. Ties within a group share their mean."""
-    order = np.lexsort((values, groups))
-    starts = (np.diff(values[order], prepend=-1) != 0) | (np.diff(groups, prepend=-1) != 0)
-    first = np.flatnonzero(starts)
-    ties, ranks = np.diff(first, append=len(values)), np.empty(len(values))
-    ranks[order] = np.repeat(first + (ties + 1) / 2, ties)
-    return ranks
 
 
 def squared_errors(

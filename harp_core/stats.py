@@ -70,10 +70,7 @@ def jackknife_masks(patients: np.ndarray, *, seed: int = 0) -> np.ndarray:
 
 def interval(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The delete-a-group jackknife's 95% limits, from (1 + G, ...) values on `jackknife_masks`."""
-    groups = len(replicates) - 1
-    error = np.sqrt((groups - 1) * np.var(replicates[1:], axis=0))
-    half = stats.t.ppf((1 + LEVEL) / 2, groups - 1) * error
-    return replicates[0] - half, replicates[0] + half
+    return interval_over_seeds(np.asarray(replicates)[None])
 
 
 def interval_over_seeds(

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.covariance import ledoit_wolf
 
 from harp_core import HarpError
 from harp_core.hierarchy import unit_rows
@@ -45,21 +46,8 @@ def fit_whitening(x: np.ndarray, classes: np.ndarray) -> Whitening:
     _, own, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     sums = sparse.csr_array((np.ones(len(x)), (own, np.arange(len(x))))) @ x
     within = x - (sums / sizes[:, None]).astype(x.dtype)[own]
-    covariance = _ledoit_wolf(within)
+    covariance = ledoit_wolf(within, assume_centered=True)[0]
     floor = max(np.trace(covariance) / len(covariance), 1e-12)  # classes of one row do not vary
     covariance[np.diag_indices_from(covariance)] += floor
     matrix = linalg.lapack.strtri(linalg.cholesky(covariance.astype(np.float32, copy=False)))[0]
     return Whitening(*(np.ascontiguousarray(p, np.float32) for p in (x.mean(axis=0), matrix)))
-
-
-def _ledoit_wolf(x: np.ndarray) -> np.ndarray:
-    """(m, m) shrunk covariance of (n, m) centred rows. scikit-learn's takes three products."""
-    (n, m), covariance = x.shape, x.T @ x / len(x)
-    mean = float(np.trace(covariance)) / m
-    squares = np.einsum("ab,ab->", covariance, covariance, dtype=float)
-    distance = squares - m * mean**2  # from a multiple of the identity
-    noise = (np.square(np.vecdot(x, x), dtype=float).mean() - squares) / n
-    shrinkage = float(np.clip(noise / distance, 0, 1)) if distance > 0 else 0.0
-    covariance *= 1 - shrinkage
-    covariance[np.diag_indices(m)] += shrinkage * mean
-    return covariance
