@@ -42,6 +42,8 @@ class Options(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("above 0", "min_support", "anchor_penalty", "anchor_rate")
+        if self.anchor_rate >= 1:
+            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
 
 
 class Arrays:
@@ -97,6 +99,8 @@ def _options(given: dict[str, Any]) -> Options:
             raise HarpError(f"There is no setting {name!r}.{closest(name, [*kinds, *declared])}")
         if kinds[name] in (int, float):
             given[name] = number(name, value, whole=kinds[name] is int)
+        elif kinds[name] is bool and value not in (True, False):
+            raise HarpError(f"{name} is {value!r}. Give True or False.")
     return Options(parameters={**given.pop("parameters", {}), **own}, **given)
 
 

@@ -81,4 +81,5 @@ def concept_matrix(labels: Any, ontology: Ontology | None, ordered: bool) -> tup
 
 
 def _missing(label: object) -> bool:
-    return label is None or (isinstance(label, float) and np.isnan(label))
+    """None, NaN of any width, or pandas' NA."""
+    return not isinstance(label, str | np.ndarray) and str(label) in ("None", "nan", "<NA>")

@@ -27,11 +27,6 @@ from harp_core.targets import (
 
 __all__ = ["Definition", "Source", "find", "register"]
 
-#: The members of `Settings`, which imports this module. A method's own numbers need other names.
-TAKEN = """method atoms k epochs batch_size lr weight_decay lambda_sp lambda_s lambda_c lambda_aux
-curvature reduction centre input_scale noise unit_atoms pre_bias init head_init head_scale seed
-precision parameters definition own aligns geometry"""
-
 
 class NamedLabels(NamedTuple):
     """C names, the n labelled training rows, and their (n, C) labels."""
@@ -208,9 +203,8 @@ def _defaults(parameters: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(parameters, Mapping):
         raise HarpError("Give `parameters` as names and defaults, such as {'margin': 0.5}.")
     for name in parameters:
-        usable = isinstance(name, str) and name.isidentifier() and not iskeyword(name)
-        if not usable or name in TAKEN.split():
-            raise HarpError(f"{name!r} is a setting, or no name in Python. Choose another name.")
+        if not (isinstance(name, str) and name.isidentifier()) or iskeyword(name):
+            raise HarpError(f"{name!r} is no name in Python. Choose another name.")
     return {name: number(name, v, isinstance(v, Integral)) for name, v in parameters.items()}
 
 

@@ -97,7 +97,7 @@ class Settings:
 
     def _checked_parameters(self) -> dict[str, float]:
         declared = self.definition.parameters  # refuses an unknown method
-        if taken := [name for name in declared if hasattr(type(self), name)]:  # by a subclass
+        if taken := [name for name in declared if name in dir(self)]:
             raise HarpError(f"{taken[0]} is a setting. Give {self.method}'s number another name.")
         values = {}
         for name, value in sorted(dict(self.parameters).items()):

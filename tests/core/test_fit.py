@@ -69,6 +69,13 @@ def test_pairs_and_rows_with_several_labels_or_none():
     assert same(fit(X, labels, iter(PAIRS), **QUICK, **changes), long_way(matrix, **changes))
 
 
+@pytest.mark.parametrize("unknown", [np.nan, np.float32("nan"), pd.NA])
+def test_an_unknown_label_is_no_concept(unknown):
+    options = SMALL | {"method": "supervised", "min_support": 5}
+    found, wanted = (fit(X, [gap] * 9 + list(NAMES[9:]), **options) for gap in (unknown, None))
+    assert same(found, wanted)
+
+
 def test_class_numbers_are_names():
     number = {"cat": 7, "dog": 0, "oak": 1}
     pairs = [(number.get(child, child), parent) for child, parent in PAIRS]
@@ -130,6 +137,8 @@ def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
     [
         ({"lamda_s": 1}, "closest is 'lambda_s'"),
         ({"epochs": "3"}, "epochs is '3'"),
+        ({"unit_atoms": "no"}, "True or False"),
+        ({"anchor_rate": 22}, "share below 1"),
         ({"method": "hrap"}, "no method 'hrap'"),
         ({"device": "gpu"}, "no device"),
         ({"method": "harp", "labels": None}, "needs labels"),

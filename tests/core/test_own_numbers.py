@@ -62,6 +62,7 @@ SETTINGS = [name for name in dir(Settings()) if not name.startswith("_")]
 def test_a_bad_name_is_refused(name):
     with pytest.raises(HarpError, match="another name"):
         methods.register("other", term=hinge, parameters={name: 1.0})
+        Settings(method="other")
 
 
 def test_a_name_that_a_subclass_has_is_refused():
