@@ -103,11 +103,11 @@ update: $(READY)
 	$(NO_GPU) $(BIN)/harp reproduce --update
 
 # Rerun the experiments that are too slow for every build, store their figures, and publish them.
-LONG ?= readings positive
+LONG ?= number readings positive
 long: $(READY)
 	$(NO_GPU) $(BIN)/harp reproduce $(LONG) -p long true --out _build-long --overwrite
 	commit=$$(git describe --always --dirty --exclude '*') && for name in $(LONG); do \
-		cp _build-long/results/$$name/manifest.csv book/long/$$name.csv && \
+		gzip -9n < _build-long/results/$$name/manifest.csv > book/long/$$name.csv.gz && \
 		echo "make long at commit $$commit" > book/long/$$name.txt; done
 	$(NO_GPU) $(BIN)/harp reproduce $(LONG) --update
 

@@ -9,6 +9,12 @@
 # %% [markdown]
 # # Where does the paper's number come from?
 #
+# ```{include} ../results/number/summary.md
+# ```
+#
+# We cannot know what happened in the authors' runs. This chapter shows what suffices to produce such
+# a number, and never what they did. No default and no verdict follows from it.
+#
 # ## The design
 #
 # This section was committed before the chapter first ran. It is not blind: rough pilots came
@@ -36,14 +42,53 @@
 #   would survive a constant target. A cost of the head's noise would survive random targets with
 #   no ball, and would vanish with a slower head. Anything further is exploration, and says so.
 
-# %% tags=["parameters"]
-preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+# %% tags=["remove-cell"]
+from typing import Optional
 
-# %%
+from harp_tools.study.display import curve, training
+from harp_tools.study.display.prose import listed, plain, relative, signed
+from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.experiments.course import BASELINE, MARGIN, percent, wide
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+epochs: Optional[int] = None  # The last length in epochs, in place of the last of `steps`.
+steps: list[int] = [500, 1000, 2000, 4000]  # The lengths at which each run is scored.
+reduced: bool = True  # Use the reduced model, in place of the preset's size on all features.
+classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.csv.
+long: bool = False  # Run the grid and the larger sizes, in place of showing their stored figures.
+
+# %% tags=["hide-input"]
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import spearmanr
+
+import harp_core
+from harp_core import losses, methods, metrics
+from harp_core.model import Model
 from harp_tools.runs.presets import PAPER_EMBEDDING, Preset
-from harp_tools.study import Study
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments import course, derived
+from harp_tools.study.experiments.controls import on_classes, validation_support
 
 study = Study("number", globals())
+
+# %% [markdown]
+# *Scale* is the input's root mean square. The paper does not give its own, but its MSE suggests about
+# 0.3. *Noise*, added afresh at each step, stands in for a corpus too large to memorise. The paper has
+# none, so a setting with noise, another λ or our embedding **departs** from it, and cannot explain its
+# number. All settings start the head as PyTorch does, and embed as the paper does unless they say so.
+#
+# The paper's 20 epochs of MIMIC-CXR are about 3,500 steps. No run on a small corpus has both those
+# steps and those epochs, so we give both. The *reduced* model has 512 atoms and a batch of 128, on
+# the features' first 192 principal components. CIFAR-100 gives a fifth of its training rows for
+# validation.
 
 # %%
 weight, penalty = study.preset.lambda_s, study.preset.lambda_sp
@@ -66,3 +111,594 @@ grid = {
 }
 # On OpenI, these also run on every concept that a report mentions, denied or not.
 mentioned = ["Scale 0.3", "Scale 0.15", "Scale 0.15, noise"]
+
+width, size = (192, small) if reduced else (None, {})
+photos = on_classes(study, classes)
+cells = {}  # a study for each set and setting
+for corpus in (study, photos):
+    base = corpus.variant(data=derived.reduced(corpus.data, width), external=(), **shared, **size)
+    cells |= {(base.data.title, name): base.variant(**changes) for name, changes in grid.items()}
+if (study.data.folder / "mentions.csv").exists():
+    folder = derived.reduced(derived.with_mentions(study.data, study.ontology), width)
+    for (title, name), one in list(cells.items())[: len(grid)]:
+        if name in mentioned:
+            cells[title, f"{name}, mentions"] = one.variant(data=folder)
+
+
+def four(item, length):
+    unaligned = [arm(method, item=item, epochs=length) for method in ("plain", "atom-euclidean")]
+    return unaligned + [arm("harp", control=c, item=item, epochs=length) for c in ("", "shuffled")]
+
+
+def follow(one, table, name, *measures, lengths=steps):
+    """Train each method once, and score it at every length. Returns its arms at the last."""
+    stages = course.stages(one, name, lengths, epochs)
+    one.train([each for stage in stages.items() for each in four(*stage)])
+    for stage in stages.items():
+        unaligned, *aligned = four(*stage)
+        one.score(table, [unaligned, *aligned], "cfs", *measures)
+        one.compare(table, aligned, against=unaligned)
+    return four(name, max(stages.values()))
+
+
+def validate(one, table, arms):
+    one.score(table, arms, split="val", min_support=validation_support(one))
+
+
+# %%
+if not study.recall("grid-course", "grid", "choice"):
+    for (_, name), cell in cells.items():
+        one = cell.variant(seeds=1)
+        unaligned, *aligned = last = follow(one, "grid-course", name)
+        one.score("grid", last, "cfs", "auroc", "dw")
+        one.compare("grid", aligned, "cfs", "dw", against=unaligned)
+        validate(one, "choice", [unaligned, aligned[1]])
+    kept = ["mse", "fvu", "live", "auroc"]
+    study.manifest.keep("grid-course", ["cfs"])
+    study.manifest.keep("grid", ["cfs_change", "mse_change", "dw_change", *kept])
+    study.manifest.keep("choice", ["cfs", "live", "fvu"])
+
+choice = wide(study, "choice")["cfs"]
+ratio = choice["HARP"] / choice["Plain"]
+stated = ratio[[not re.search("noise|λ|weights|embedding", name) for _, name in ratio.index]]
+best, faithful = (list(part.groupby(level=0, sort=False).idxmin()) for part in (ratio, stated))
+deciding = list(dict.fromkeys(key for pair in zip(faithful, best, strict=True) for key in pair))
+
+# %% [markdown]
+# ## CFS through training
+#
+# Each set's two deciding settings run at every seed: first the best that departs from nothing, then
+# the best of all, if that is another.
+
+# %%
+beside = ["cfs_null", "cfs_unit", "mse", "live", "always_on", "auroc", "target_explained"]
+for title, name in deciding:
+    one = cells[title, name]
+    unaligned, baseline, harp, shuffled = last = follow(one, "deciding-course", name, "auroc")
+    one.score("deciding", last)
+    one.compare("deciding", last[1:], against=unaligned)
+    one.compare("against-baseline", harp, against=baseline)
+    one.compare("gain", harp, against=shuffled)
+changes = ["cfs_change", "mse_change"]
+study.manifest.keep("deciding-course", ["cfs", "cfs_change", *beside], by_seed=["cfs_change"])
+study.manifest.keep("deciding", ["cfs", "cfs_null", "target_explained", *changes], ["cfs"])
+for table in ("against-baseline", "gain"):
+    study.manifest.keep(table, ["cfs_change"])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+followed = course.course(study, "deciding-course")
+note = f"{'The reduced model' if reduced else 'The preset’s size'}, on {plain(study.data.encoder)}."
+study.figure(
+    training.courses(followed),
+    "CFS on the test rows as training goes on. Where the dashed line follows HARP's, the labels are "
+    "not the cause. The baseline may hide plain's line. Bars are standard deviations over seeds.",
+    "Line plots of CFS against training steps for plain, the baseline, HARP and shuffled targets.",
+    name="course",
+)
+study.table(
+    "deciding",
+    ["cfs", "cfs_change", "mse_change", "cfs_null", "target_explained"],
+    "The deciding settings at the last length. Changes are against plain.",
+    rows={"dataset": "Set", "item": "Setting", "method": "Method"},
+    note=note,
+    main=True,
+)
+for number, (title, name) in enumerate(best, 1):
+    own = followed[(followed["dataset"] == title) & (followed["setting"] == name)]
+    study.figure(
+        training.companions(own, ["cfs", "cfs_change", *beside]),
+        f"What goes with CFS on {title}, under “{name}”. The last length is "
+        f"{own['item'].iloc[-1].partition(': ')[2]}. The probe is of the five commonest labels.",
+        "Nine line plots against training steps: CFS, its change from plain, and its companions.",
+        name=f"companions-{number}",
+    )
+study.attach("course.csv", followed[["dataset", "item", "method", "metric", "value", "spread"]])
+
+# %% tags=["remove-input"]
+study.check("deciding")
+
+# %% [markdown]
+# ## Does the hypothesis stand?
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figures = wide(study, "grid")
+change = figures["cfs_change", "HARP"]
+findings = {
+    "1. Length sets the size": course.length(study, best),
+    "1. Weight sets the size": course.weight(change),
+    "1. Nothing else does": course.nothing_else(change),
+    "2. It needs no true labels": course.no_labels(study),
+    "3. Labels add only where predictable": course.only_where_predicted(study),
+}
+for sentence, finding in findings.items():
+    study.record("hypothesis", "verdict", "stands" if finding.stands else "refuted", item=sentence)
+    study.record("hypothesis", "evidence", finding.evidence, item=sentence)
+study.table(
+    "hypothesis",
+    ["verdict", "evidence"],
+    "The hypothesis, by the rules above. Percentages are HARP's CFS against plain, unless stated.",
+    rows={"item": "Sentence"},
+    note=f"{note} The second and third rows come from one seed.",
+)
+
+# %% [markdown]
+# ## How near does any setting come to Table 1?
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+printed = pd.concat(map(study.paper, ("table-1", "table-1-retrieval")))
+printed = printed.pivot(index="method", columns="metric", values="value")
+theirs = (printed / printed.loc["Plain"] - 1).drop("Plain")[["cfs", "mse"]].add_suffix("_change")
+study.figure(
+    curve.changes(figures, theirs.unstack().to_frame("MIMIC-CXR").T),
+    "Every setting of the grid at its last length and one seed, below the paper's Table 1. To match "
+    "it, a row needs both filled markers far left in the first panel, and at 0 in the second.",
+    "Dot plots of the change in CFS and in MSE from plain, for the paper and each setting.",
+    name="grid-plot",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+cost, paper_drop = figures["mse_change", "HARP"], theirs["cfs_change"]
+free, probes = change[cost <= 0.05], study.paper("table-3").query("method == 'Plain'")["value"]
+near = figures["mse", "Plain"].div(printed["mse"]["Plain"]).between(2 / 3, 3 / 2)
+gains, baselines = figures["dw_change"], figures["cfs_change", BASELINE]
+
+
+def lowest(drops):
+    if drops.empty:
+        return "no setting qualifies"
+    (title, name), at = drops.idxmin(), cost[drops.idxmin()]
+    return f"**{percent(drops.min())}** ({plain(title)}, “{plain(name)}”; MSE {percent(at)})"
+
+
+study.say(f"""
+    All changes here are against plain.
+
+    - **HARP's drop.** The paper has {percent(paper_drop["HARP"])}, at an unchanged MSE. The grid's
+    largest is {lowest(change)}. Among settings that depart from nothing: {lowest(change[stated.index])}.
+    Among those of them whose MSE is within half of the paper's: {lowest(change[stated.index][near])}.
+    Among all that cost at most 5% in MSE: {lowest(free)}.
+    - **The baseline's drop.** The paper has {percent(paper_drop[BASELINE])}. Here it runs from
+    {percent(baselines.min())} to {percent(baselines.max())}.
+    - **Retrieval.** In the paper, DW@10 gains {signed(printed["dw"][BASELINE] - printed["dw"]["Plain"])}
+    with the baseline and {signed(printed["dw"]["HARP"] - printed["dw"]["Plain"])} with HARP. Here, with one
+    readout for all, the most is {signed(gains[BASELINE].max())} and {signed(gains["HARP"].max())}.
+    - **The plain dictionary's probe.** The paper's AUROCs are {listed(f"{p:.3f}" for p in probes)}, where
+    chance is 0.5, although that dictionary reconstructs as well as HARP's. Here the least is
+    {figures["auroc", "Plain"].min():.3f}.
+""")
+reached = {
+    "HARP's full drop against plain": change.min() <= paper_drop["HARP"] + MARGIN,
+    "a drop of half or more that costs no reconstruction": (free <= -0.5).any(),
+    "why the paper's baseline lowers CFS": baselines.min() <= paper_drop[BASELINE] / 2,
+    "why its plain dictionary's probe is near chance": figures["auroc", "Plain"].min() < 0.55,
+}
+unexplained = listed((what for what, found in reached.items() if not found), "none of these")
+study.say(f"**Left unexplained by every setting:** {unexplained}.")
+
+# %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show every setting's figures", "code_prompt_hide": "Hide them"}
+study.table(
+    "grid",
+    [*changes, "dw_change", "mse", "live", "auroc"],
+    "The grid at the last length. Changes are against plain.",
+    rows={"dataset": "Set", "item": "Setting", "method": "Method"},
+    note=note,
+)
+
+# %% [markdown]
+# ### At equal reconstruction and equal live atoms
+#
+# A plain dictionary whose atoms die has a low CFS too, and so has a small one. So each HARP run faces
+# two plain dictionaries with the same noise, chosen on the validation rows from every scale, length
+# and size. The *nearest* is closest in both reconstruction and live atoms. We added the second after
+# seeing the grid: of those that are at least *as accurate*, it has the lowest CFS.
+
+# %% tags=["hide-input"]
+if not study.recall("matched"):
+    for title, name in (key for key in cells if key[1].count(", ") == key[1].count(", noise")):
+        one = cells[title, name].variant(seeds=1)
+        pool = [{"input_scale": scale} for scale in (1, 0.3, 0.15)]
+        pool += [{"atoms": max(one.preset.atoms // part, one.preset.k)} for part in (2, 4, 8)]
+        if name.removesuffix(", noise") == "Scale 1":
+            stages = [
+                arm("plain", item=f"{one.preset.noise} {item}", epochs=length, **changed)
+                for changed in {str(changed): changed for changed in pool}.values()
+                for item, length in course.stages(one, str(changed), steps, epochs).items()
+            ]
+            validate(one, "pool-choice", stages)
+            one.score("pool", stages)
+    pool, tested = (wide(study, t).xs("Plain", axis=1, level=1) for t in ("pool-choice", "pool"))
+    last = course.course(study, "grid-course").query("method == 'HARP'")
+    last = last.groupby(["dataset", "setting"])["value"].last()
+    for (title, name), row in wide(study, "choice").xs("HARP", axis=1, level=1).iterrows():
+        if "mentions" not in name:
+            alike = pool.loc[title].filter(regex=f"^{cells[title, name].preset.noise} ", axis=0)
+            for label, item in course.rivals(row, alike).items():
+                rival, where = tested.loc[title, item], {"dataset": title, "item": name}
+                found = {"cfs_change": last[title, name] / rival["cfs"] - 1, "live": rival["live"]}
+                error = study.value("grid", "fvu", method="HARP", **where)
+                for metric, value in (found | {"mse_change": error / rival["fvu"] - 1}).items():
+                    study.record("matched", metric, value, method=label, split="test", **where)
+    for table in ("pool-choice", "pool"):
+        study.manifest.keep(table, [])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "matched",
+    [*changes, "live"],
+    "HARP against each of two plain dictionaries, and that one's live atoms. The change in MSE is at "
+    "a common scale. The manifest has every setting.",
+    rows={"dataset": "Set", "item": "Setting"},
+    across="method",
+    note=f"{note} One seed.",
+    item=[name for _, name in deciding],
+)
+matched = wide(study, "matched")["cfs_change"]
+for title, part in matched.groupby(level=0, sort=False):
+    study.say(f"""
+        On {plain(title)}, HARP's CFS is at least {MARGIN:.0%} below the nearest plain dictionary's in
+        **{(part["Nearest plain"] <= -MARGIN).sum()} of {len(part)}** settings, and that far below every
+        plain one that is as accurate in **{(part["Plain, as accurate"] <= -MARGIN).sum()}**.
+    """)
+
+# %% [markdown]
+# ## Is a smaller scale the same as larger weights?
+#
+# Multiply the input by $s$. If the two biases are multiplied by $s$ and the head divided by it, the
+# codes are $s$ times as large and the head's points are unchanged, so equation 9 becomes
+#
+# $$s^2 \mathcal{L}_\text{rec} + s \lambda_\text{sp} \mathcal{L}_\text{sparse} + \lambda_s \mathcal{L}_\text{sample}
+# = s^2 \left( \mathcal{L}_\text{rec} + \frac{\lambda_\text{sp}}{s} \mathcal{L}_\text{sparse} + \frac{\lambda_s}{s^2} \mathcal{L}_\text{sample} \right).$$
+#
+# That is the objective at scale 1, with $\lambda_\text{sp} / s$ and $\lambda_s / s^2$. So the minima
+# are the same. The way there is not, because AdamW moves every weight by about its learning rate:
+# at the small scale, a step of the head counts for $s$ times as much, and one of a bias for $1/s$ times.
+
+# %%
+s, (title, _) = 0.15, best[0]
+one = cells[title, "Scale 1"]
+targets = methods.concept_means(one.lab.source).take(np.arange(64))
+x = torch.randn(64, 16, generator=torch.Generator().manual_seed(0))
+heavier = replace(one.preset.settings, lambda_s=weight / s**2, lambda_sp=penalty / s)
+shrunk, weighted = (Model(16, one.preset.dimensions, each) for each in (one.preset, heavier))
+shrunk.head.data /= s  # the biases start at 0
+quotient = (shrunk(s * x, targets).total / weighted(x, targets).total).item()
+study.record("identity", "loss", quotient / s**2)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = [f"On a batch, the left side over the right is {study.value('identity', 'loss'):.4f}."]
+for title in change.index.unique(0):
+    scaled, both, alone = change[title][
+        ["Scale 0.15, noise", "Both weights, noise", "λ_s × 44, noise"]
+    ]
+    lines.append(
+        f"On {plain(title)}, with noise, scale 0.15 changes CFS by {percent(scaled)} from plain, both "
+        f"weights by {percent(both)}, and λ<sub>s</sub> alone by {percent(alone)}: by our rule, "
+        f"**{'the same' if abs(scaled - both) <= MARGIN else 'not the same'}**."
+    )
+study.say("\n".join(lines))
+
+# %% [markdown]
+# ## At larger sizes
+#
+# The book's size has all 768 features and 1,024 atoms. The paper's has 3,072 features from SigLIP,
+# 2,048 atoms and a batch of 1,024, so its steps are very many passes, in which a head can memorise.
+# The pilots' own setting also runs on, to the length at which they saw their largest drop.
+
+# %%
+wider = {"data": "openi-siglip", "ontology": "chest", "atoms": 2048, "batch_size": 1024}
+full = study.variant(external=(), **shared)
+sizes = {
+    "Book's size, Scale 0.3": (full.variant(**grid["Scale 0.3"]), steps),
+    f"Book's size, {best[0][1]}": (
+        full.variant(**grid[best[0][1].removesuffix(", mentions")]),
+        steps,
+    ),
+    "Paper's size, Scale 0.3": (
+        full.variant(**wider, **grid["Scale 0.3"]),
+        [500, 1000, 2000, 3000],
+    ),
+    "The pilots' setting": (cells[best[0][0], "Scale 0.15, noise, our embedding"], [4000, 8000]),
+}
+if not study.recall("sizes") and long:
+    for name, (one, lengths) in sizes.items():
+        follow(one.variant(seeds=1), "sizes", name, "auroc", lengths=lengths)
+    study.manifest.keep("sizes", ["cfs", *changes, *beside])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+larger = ""
+if len(study.records("sizes")):
+    grown = course.course(study, "sizes")
+    ends = grown.groupby("setting", sort=False)["item"].last()
+    study.figure(
+        training.courses(grown.assign(dataset="ONE SEED")),
+        "CFS on the test rows at the larger sizes, and in the pilots' setting. One seed, one setting each.",
+        "Line plots of CFS against training steps at larger sizes.",
+        name="sizes-plot",
+    )
+    study.table(
+        "sizes",
+        ["cfs", *changes, "live", "target_explained"],
+        "Each at its last length. Changes are against plain. The manifest has the other lengths.",
+        rows={"item": "Size and setting", "method": "Method"},
+        note="One setting of each, at one seed, on OpenI.",
+        item=list(ends),
+    )
+    real, dealt, error = (
+        percent(study.value("sizes", metric, item=ends["Paper's size, Scale 0.3"], method=method))
+        for metric, method in (
+            ("cfs_change", "HARP"),
+            ("cfs_change", SHUFFLED),
+            ("mse_change", "HARP"),
+        )
+    )
+    larger = f"At the paper's size, in one run on OpenI, HARP changes CFS by {real} from plain and MSE by {error}; shuffled targets change CFS by {dealt}."
+    study.say(larger)
+else:
+    study.say("These run only with `-p long true`.")
+
+# %% [markdown]
+# ## The mechanism
+#
+# Why should aiming at noise lower every concept's entropy? Our account has two routes, and neither
+# involves a concept.
+#
+# 1. **Atoms hide from the head.** A head cannot predict noise, so an atom that it listens to adds
+#    error wherever it fires, except on the few rows that it has memorised. Such atoms fall nearly
+#    silent. The few that the head ignores are left to reconstruct every image.
+# 2. **Atoms serve as a constant.** If all targets lie far to one side, the head gets there soonest
+#    through atoms that are always on, and these gain mass.
+#
+# Either way, all images come to share a few atoms, so CFS falls for any set of rows, random ones too.
+# The account predicts that the drop needs a head that learns; that atoms which the head cannot read
+# take over; and that no ontology or ball is needed. The interventions marked * were in the design. We
+# found the account and the others on the validation rows, and list every one that we tried.
+
+
+# %%
+def pull(batch, head, c=1.0):
+    points = losses.place(batch.project(head) + batch.head_bias, c)
+    return losses.sample(points, batch.targets.means, batch.targets.mask, c)
+
+
+def flat_pull(batch, head):
+    """Without the ball. Near its origin, a distance is twice the head's output."""
+    return (2 * (batch.project(head) + batch.head_bias) - batch.targets).square().sum(1).mean()
+
+
+def blind(batch):
+    """The head, cut off from the first k atoms."""
+    return batch.head * (torch.arange(len(batch.head)).to(batch.head) >= batch.settings.k)[:, None]
+
+
+def drawn(source, points=None, radius=2.1):
+    """Each row gets one of some random points, about as far out as OpenI's targets."""
+    rng, count, r = np.random.default_rng(0), len(source.rows), source.settings.dimensions
+    places = rng.normal(size=(points or count, r)).astype("float32") * radius / r**0.5
+    return places[rng.integers(points, size=count)] if points else places
+
+
+def at_origin(source):
+    targets = methods.concept_means(source)
+    return targets._replace(means=0 * targets.means)
+
+
+flat = {"head": "sample", "weight": "lambda_s", "term": lambda batch: flat_pull(batch, batch.head)}
+on_noise = {
+    "Shuffled, slower head *": lambda batch: pull(batch, 0.1 * batch.head),
+    "Shuffled, frozen head": lambda batch: pull(batch, batch.head.detach()),
+    "Shuffled, k atoms hidden": lambda batch: pull(batch, blind(batch)),
+}
+others = {
+    "Constant target at the origin": {"like": "harp", "targets": at_origin},
+    "No ball, a point for each row *": flat | {"targets": drawn},
+    "No ball, ten random classes": flat | {"targets": lambda source: drawn(source, 10)},
+    "No ball, one far point": flat | {"targets": lambda source: drawn(source, 1, radius=5)},
+}
+title, name = best[0]
+length = max(course.stages(cells[title, name], name, steps, epochs).values())
+one = cells[title, name].variant(seeds=1, epochs=length)
+arms = [arm("plain"), arm("harp", "Shuffled", control="shuffled")]
+arms.append(arm("harp", "Constant target *", control="constant"))
+for label, term in on_noise.items():
+    methods.register(label, like="harp", term=term)
+    arms.append(arm(label, label, control="shuffled"))
+for label, parts in others.items():
+    methods.register(label, **parts)
+    arms.append(arm(label))
+one.score("mechanism", arms)
+one.compare("mechanism-changes", arms[1:], against="plain")
+study.manifest.keep("mechanism", ["cfs", "cfs_null", "fvu"])
+study.manifest.keep("mechanism-changes", changes)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+runs = {each.label: one.run(each) for each in arms}
+for label, run in runs.items():
+    mass, where = training.atom_mass(run), run.where | {"method": label}
+    study.record("mechanism-changes", "top_mass", np.sort(mass)[-one.preset.k :].sum(), **where)
+    study.record("mechanism-changes", "active", run.codes.nnz / len(run.rows), **where)
+hidden = training.atom_mass(runs["Shuffled, k atoms hidden"])[: one.preset.k].sum()
+study.record("account", "top_mass", hidden)
+heeded = runs["Shuffled"].trained.head.norm(dim=1)
+study.record("account", "heeded", spearmanr(heeded, training.atom_mass(runs["Shuffled"]))[0])
+shown = ["Plain", "Shuffled", "Constant target *", "Shuffled, k atoms hidden"]
+study.figure(
+    training.takeover({label.removesuffix(" *"): runs[label] for label in shown}),
+    f"Which atoms gain, on {title} under “{name}”. Each dot is an atom. The first route puts the heavy "
+    "atoms on the left, where the head ignores them, and the second on the right. Hidden atoms keep "
+    "the small weights that they started with.",
+    "A curve of cumulative activation by atom, and three scatter plots of an atom's share of the "
+    "activation against its weight in the head.",
+    name="mechanism-plot",
+)
+study.table(
+    ["mechanism", "mechanism-changes"],
+    ["cfs", "cfs_null", *changes, "top_mass", "active"],
+    f"Interventions on {title} under “{name}”. Changes are against plain, and the top atoms are the "
+    f"heaviest {one.preset.k}.",
+    rows={"method": "Targets and head"},
+    name="mechanism",
+    note=note,
+)
+
+# %% [markdown]
+# The last prediction joins two of these. Ten random classes and a few hidden atoms should give the
+# whole drop, on bare arrays, with no label, ontology or ball.
+
+# %%
+methods.register(
+    "hide and seek",
+    **flat | {"term": lambda batch: flat_pull(batch, blind(batch))},
+    targets=lambda source: drawn(source, 10),
+)
+kept = (
+    "atoms",
+    "k",
+    "batch_size",
+    "epochs",
+    "input_scale",
+    "noise",
+    "lambda_s",
+    "head_init",
+    "seed",
+)
+settings = {setting: getattr(one.preset, setting) for setting in kept}
+rows, test = one.data.select("train"), runs["Plain"]
+dictionary = harp_core.fit(one.data.features[rows], method="hide and seek", **settings)
+scores = [
+    metrics.cfs(codes, test.labels[:, test.concepts]).mean()
+    for codes in (dictionary.encode(test.features), test.codes)
+]
+study.record("account", "cfs_change", scores[0] / scores[1] - 1)
+
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+def moved(label, metric="cfs_change"):
+    return percent(study.value("mechanism-changes", metric, method=label))
+
+
+study.say(f"""
+    That changes CFS by **{percent(study.value("account", "cfs_change"))}** from plain, where shuffled
+    targets give {moved("Shuffled")}. All these figures come from one seed.
+
+    - **The first route.** With shuffled targets, the rank correlation of an atom's mass and its weight
+    in the head is {study.text("account", "heeded")}. Freezing the head changes the drop to
+    {moved("Shuffled, frozen head")}, and slowing it to {moved("Shuffled, slower head *")}. The
+    {one.preset.k} atoms that we hid from it take {study.text("account", "top_mass")} of all the mass.
+    - **The second.** A constant target gives {moved("Constant target *")}, while MSE changes by
+    {moved("Constant target *", "mse_change")}. At the origin, the same target gives
+    {moved("Constant target at the origin")}. The paper's pattern is a large drop at no cost, to a CFS
+    below k, which always-on atoms would allow. A constant target is not HARP, however.
+    - **Without the ball or any hidden atom**, random targets give {moved("No ball, a point for each row *")},
+    {moved("No ball, ten random classes")} and {moved("No ball, one far point")}. Whatever these fall
+    short by, the account does not explain.
+""")
+
+# %% tags=["remove-input"]
+study.check("mechanism")
+
+# %% [markdown]
+# ## HARP's best case
+#
+# The verdicts use the paper's λ<sub>s</sub>, at scale 1. Here is the whole curve, at the book's own
+# size and length, on all features. A point down and to the left of the dashed line is a gain that the
+# labels caused.
+
+# %% tags=["nbval-ignore-output"]
+three = [arm("plain"), arm("harp"), arm("harp", control="shuffled")]
+weights = [weight, 10 * weight, 100 * weight]
+curves = {
+    photos.data.title: photos.sweep("curve-classes", three, lambda_s=weights),
+    study.data.title: study.sweep("curve-reports", three, lambda_s=weights),
+}
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = []
+for title, found in curves.items():
+    real, dealt, unaligned = (
+        found[found["method"] == label] for label in ("HARP", SHUFFLED, "Plain")
+    )
+    points = zip(weights, real["cfs_change"], real["fvu"], dealt["cfs_change"], strict=True)
+    lines.append(
+        f"- **{plain(title)}.** "
+        + " ".join(
+            f"At λ<sub>s</sub> = {at:g}, HARP changes CFS by {percent(drop)} from plain (shuffled: "
+            f"{percent(fooled)}), and its error by {percent(error / unaligned['fvu'].iloc[0] - 1)}."
+            for at, drop, error, fooled in points
+        )
+    )
+study.say("\n".join(lines))
+
+# %% [markdown]
+# ## If you hold MIMIC-CXR
+#
+# After [preparing it](../downloads.md), this runs the same grid at the paper's size, on a corpus that
+# needs no noise to stand in for it. It trains about 120 dictionaries, so give it a GPU or a few days.
+#
+# ```console
+# $ harp reproduce number --preset paper -p reduced false --out number-on-mimic
+# ```
+#
+# Read MIMIC-CXR's settings that depart from nothing, in the first two figures.
+#
+# | If | Then |
+# |---|---|
+# | HARP's drop is large, shuffled targets give little of it, and target explained is above 0 | The reports cause the drop, as the paper says. |
+# | It is large, and shuffled targets give most of it | The number can be had without the reports, and is no evidence about concepts. |
+# | It is large only where MSE rises | It is bought with reconstruction, unlike the paper's. |
+# | It is small at every scale | Length and scale do not suffice. Something that we have not varied matters, such as [centring](readings.ipynb). |
+# | The baseline still equals plain | Our reading of equation 3 differs from the authors', and only their code can say how. |
+
+# %% tags=["remove-input"]
+study.check("curve-classes", "curve-reports")
+
+
+# %% tags=["remove-cell"]
+def told(key):
+    where = {"dataset": key[0], "item": key[1]}
+    drop, fooled, error = (
+        study.value("deciding", metric, method=method, **where)
+        for metric, method in (
+            ("cfs_change", "HARP"),
+            ("cfs_change", SHUFFLED),
+            ("mse_change", "HARP"),
+        )
+    )
+    return (
+        f"“{plain(key[1])}” changes HARP's CFS by **{percent(drop)}** from plain "
+        f"({percent(study.value('against-baseline', 'cfs_change', **where))} from the baseline) and its "
+        f"MSE by {percent(error)}; shuffled targets change CFS by {percent(fooled)}."
+    )
+
+
+lines = [
+    f"The paper's HARP has a CFS {relative(printed['cfs']['HARP'], printed['cfs'][BASELINE])} its "
+    f"baseline's, and {relative(printed['cfs']['HARP'], printed['cfs']['Plain'])} plain's. We trained for "
+    f"longer and at smaller input scales, which the paper leaves open{', on a reduced model' * reduced}.",
+    "",
+]
+for near_paper, top in zip(faithful, best, strict=True):
+    departs = f" Departing from the paper, {told(top)}" if top != near_paper else ""
+    lines.append(f"- On **{plain(top[0])}**, {told(near_paper)}{departs}")
+lines += [f"- {larger}"] if larger else []
+study.summarise("\n".join([*lines, f"- No setting explains {unexplained}."]))
+study.save()

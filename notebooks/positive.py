@@ -52,14 +52,12 @@ long: bool = False  # Train on the planted signal, in place of showing its store
 
 # %%
 import numpy as np
-import pandas as pd
 
-from harp_core._blocks import CHUNK, standardisation
-from harp_tools.explain.labelled import Labelled
-from harp_tools.io.files import cache_folder, digest, write_json
-from harp_tools.io.outputs import Output
+from harp_core._blocks import standardisation
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import planted
+from harp_tools.study.experiments.controls import on_classes
+from harp_tools.study.experiments.derived import derived
 from harp_tools.study.experiments.planted import Trick, World
 
 study = Study("positive", globals())
@@ -72,10 +70,7 @@ study = Study("positive", globals())
 # class.
 
 # %%
-task = Labelled.load(classes, seed=study.preset.seed)
-smallest = np.unique(task.classes[task.rows("test")], return_counts=True)[1].min()
-least = min(int(smallest), study.preset.min_support)
-photos = study.variant(data=classes, ontology=task.source, min_support=least, external=())
+photos = on_classes(study, classes)
 unaligned, harp, shuffled = arm("plain"), arm("harp"), arm("harp", control="shuffled")
 aligned = [harp, shuffled, arm("harp", control="rewired")]
 photos.score("classes", [unaligned, *aligned])
@@ -129,27 +124,15 @@ study.check("classes")
 def with_signal(study, strength):
     """The study on a copy of its data, with directions `strength` times as long as a centred row."""
     source, labels = study.data, study.data.labels(study.ontology).matrix
-    count, width = source.features.shape
+    width = source.features.shape[1]
     length = standardisation(source.features, source.select("train"), centre=True)[1] * width**0.5
     drawn = np.random.default_rng(0).normal(size=(labels.shape[1], width))
     signals = strength * (drawn / np.linalg.norm(drawn, axis=1, keepdims=True) * length)
 
-    # In the cache, which a cluster's workers share. Numbers stand in for any restricted id.
-    folder = cache_folder() / "signals" / digest([source.fingerprint, strength])
-    with Output(folder, "data").folder() as draft:
-        copy = np.lib.format.open_memmap(draft / "features.npy", "w+", np.float32, (count, width))
-        for start in range(0, count, CHUNK):
-            block = slice(start, start + CHUNK)
-            copy[block] = source.features[block] + labels[block] @ signals
-        copy.flush()
-        rows = pd.DataFrame({"patient": source.patients, "split": source.split})
-        rows["view"] = source.views
-        rows["concepts"] = ["?" if row is None else "|".join(row) for row in source.concepts]
-        rows.to_csv(draft / "rows.csv", index_label="id")
-        if source.unreadable:
-            pd.DataFrame({"id": source.unreadable}).to_csv(draft / "unreadable.csv", index=False)
-        about = {"title": f"{source.title}, SEMI-SYNTHETIC", "encoder": source.encoder}
-        write_json(draft / "features.json", about)
+    def features(rows):
+        return source.features[rows] + labels[rows] @ signals
+
+    folder = derived(source, f"{source.title}, SEMI-SYNTHETIC", features, [strength, study.names])
     return study.variant(data=folder, external=())
 
 

@@ -1,7 +1,7 @@
 """The one list of results (HARP section 5.5). Every table and number in the prose reads it."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -127,6 +127,14 @@ class Manifest:
             for (seed, source), own in zip(runs.items(), p, strict=True):
                 add(table, metric, own, seed=seed, source=source, **fields)
             add(table, metric, "not tested" if np.isnan(p).any() else p.max(), **fields)
+
+    def keep(self, table: str, metrics: Collection[str], by_seed: Collection[str] = ()) -> None:
+        """Drop a large table's other metrics, and each seed's own figures but for `by_seed`."""
+        for key, record in list(self._records.items()):
+            wanted = metrics if record["seed"] in ("", ALL) else by_seed
+            if record["table"] == table and record["metric"] not in wanted:
+                del self._records[key]
+        self._frame.clear()
 
     def frame(self) -> pd.DataFrame:
         if not self._frame:

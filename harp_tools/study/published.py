@@ -39,7 +39,7 @@ def long_figures(chapter: str) -> tuple[pd.DataFrame, str]:
     """The manifest of the chapter's last long run, and the command and commit that made it."""
     folder = bundled("book", "long")
     maker = (folder / f"{chapter}.txt").read_text(encoding="utf-8").strip()
-    return read_manifest(folder / f"{chapter}.csv"), maker
+    return read_manifest(folder / f"{chapter}.csv.gz"), maker
 
 
 def comparison(

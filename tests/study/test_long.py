@@ -24,7 +24,7 @@ def test_stored_figures_come_whole_and_say_what_made_them(monkeypatch):
     monkeypatch.setattr(page, "display", lambda bundle, raw: shown.extend(bundle.values()))
     study = positive()
     assert study.recall("signal")
-    stored = read_manifest(bundled("book", "long", "positive.csv")).query("table == 'signal'")
+    stored = read_manifest(bundled("book", "long", "positive.csv.gz")).query("table == 'signal'")
     columns = [*KEY, "seed", "value", "low", "high", "spread", "text", "source"]
     np.testing.assert_equal(*(f[columns].to_dict("list") for f in (study.manifest.frame(), stored)))
     study.table("signal", ["cfs"], "A caption.", rows={"item": "Item", "method": "Method"}, note="")
@@ -35,7 +35,7 @@ def test_stored_figures_come_whole_and_say_what_made_them(monkeypatch):
 
 
 def test_a_fresh_figure_is_not_replaced_by_a_stored_one():
-    stored = read_manifest(bundled("book", "long", "positive.csv"))
+    stored = read_manifest(bundled("book", "long", "positive.csv.gz"))
     first = stored.query("table == 'gain' and metric == 'cfs_change'").iloc[0]
     study, where = positive(), first[["method", "dataset", "split", "item"]].to_dict()
     study.record("gain", "cfs_change", 7.0, **where)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from harp_tools.render.columns import COLUMNS
 from harp_tools.study.display import plots
@@ -55,4 +55,26 @@ def costs(records: pd.DataFrame, order: Sequence[str]) -> Figure:
     panels[1].xaxis.set_major_formatter("{x:g}")
     panels[0].set_yticks(range(len(order)), order)
     plots.shared_legend(figure)
+    return figure
+
+
+def changes(grid: pd.DataFrame, paper: pd.DataFrame) -> Figure:
+    """The change from plain in CFS and in MSE, for the `paper`'s row and then each of the grid's.
+
+    Both have columns (metric, method), and the grid has rows (set, setting).
+    """
+    blocks = {"The paper": paper} | {title: grid.loc[title] for title in grid.index.unique(0)}
+    sizes = [len(block) + 1 for block in blocks.values()]
+    options = {"sharex": "col", "sharey": "row", "height_ratios": sizes}
+    figure, panels = plots.canvas(2, 1.4 + 0.22 * sum(sizes), len(blocks), **options)
+    for pair, (title, block) in zip(panels, blocks.items(), strict=True):
+        for axes, metric in zip(pair, ("cfs_change", "mse_change"), strict=True):
+            _panel(axes, block[metric], "")
+            axes.axvline(0, color=plots.GREY, linestyle=":")
+            axes.xaxis.set_major_formatter(PercentFormatter(1))
+        pair[0].set_yticks(range(len(block)), block.index)
+        pair[0].set_title(title, loc="left")
+    for axes, label in zip(panels[-1], ("CFS", "MSE"), strict=True):
+        axes.set_xlabel(f"{label}, against plain")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 
 from jinja2 import Environment
 from matplotlib import rc_context
@@ -31,6 +32,8 @@ def saved(figure: Figure, form: str) -> bytes:
     dpi = 200 if form == "png" and figure.get_figwidth() <= NARROW else 130
     with rc_context({"svg.hashsalt": "harp", "svg.fonttype": "none", "pdf.fonttype": 42}):
         figure.savefig(file := io.BytesIO(), format=form, dpi=dpi, metadata=_UNDATED[form])
+    if form == "svg":  # a hundredth of a point is finer than any screen, and a third smaller
+        return re.sub(rb'(?<=\d\.\d\d)\d{3,4}(?=[ "\n])', b"", file.getvalue())
     return file.getvalue()
 
 

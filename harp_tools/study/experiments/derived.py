@@ -1,5 +1,7 @@
 """Copies of a study's corpus with other features, kept in the cache."""
 
+import re
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from harp_core._blocks import CHUNK, chunks, standardisation
+from harp_core.ontology import Ontology
+from harp_tools.ingest.reports.mentions import read_mentions
 from harp_tools.io.data import Data
 from harp_tools.io.files import cache_folder, write_json
 from harp_tools.io.outputs import Output
@@ -23,8 +27,12 @@ def derived(source: Data, title: str, change: Callable[[slice], np.ndarray], key
     The `key` must hold all that `change` reads but the source. The folder lies in the cache,
     which a cluster's workers share, so numbers stand in for the ids.
     """
-    name = digest(source.fingerprint, source.views.tolist(), source.encoder, title, key)
-    folder = cache_folder() / "derived" / name
+    about = {"title": title, "encoder": source.encoder, "restricted": source.restricted}
+    hierarchies = {path: path.read_bytes().hex() for path in source.folder.glob("hierarchy.csv")}
+    name = digest(source.fingerprint, source.views.tolist(), about, [*hierarchies.values()], key)
+    folder = cache_folder() / "derived" / name / "-".join(re.findall(r"\w+", title.lower()))
+    if folder.exists():  # it was written whole, and another process may be reading it
+        return folder
     with Output(folder, "data").folder() as draft:
         shape = len(source.rows), change(slice(1)).shape[1]
         features = np.lib.format.open_memmap(draft / "features.npy", "w+", np.float32, shape)
@@ -37,8 +45,29 @@ def derived(source: Data, title: str, change: Callable[[slice], np.ndarray], key
         rows.to_csv(draft / "rows.csv", index_label="id")
         if source.unreadable:
             pd.DataFrame({"id": source.unreadable}).to_csv(draft / "unreadable.csv", index=False)
-        write_json(draft / "features.json", {"title": title, "encoder": source.encoder})
+        write_json(draft / "features.json", about)
+        for path in hierarchies:
+            shutil.copy(path, draft)
     return folder
+
+
+def reduced(source: Data, width: int | None) -> Path:
+    """A corpus with validation rows, on its first `width` principal components or on all."""
+    source, features = with_validation(source), source.features
+    if width is None:
+        return derived(source, source.title, features.__getitem__, None)
+    axes = components(source, width)
+    return derived(source, f"{source.title}, reduced", lambda rows: features[rows] @ axes, width)
+
+
+def with_mentions(source: Data, ontology: Ontology) -> Data:
+    """The corpus, labelled with every concept that a report mentions, denied or not."""
+    found = map(read_mentions(source.folder / "mentions.csv", ontology).get, source.rows["id"])
+    sets = [row and sorted(row.concepts(negation=False)) for row in found]
+    concepts = [
+        None if row is None else tuple(ontology.concepts[v].id for v in row) for row in sets
+    ]
+    return replace(source, concepts=concepts)
 
 
 def with_validation(source: Data) -> Data:
