@@ -16,7 +16,8 @@
 #
 # The list was committed before this chapter first ran, and nothing has been added to it. It is not
 # blind: rough pilots on the same data came first, scored on the test rows, and suggested the last
-# three combinations. No reading becomes a default.
+# three combinations. No reading becomes a default. Nearly all are as short as the book's runs: [the next
+# chapter](number.ipynb) follows scale, noise and the embedding to the paper's length, at three seeds.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -40,6 +41,7 @@ from harp_core import methods
 from harp_core.model import make_targets
 from harp_core.ontology import membership
 from harp_tools.ingest.reports.mentions import read_mentions
+from harp_tools.runs.presets import PAPER_EMBEDDING
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.controls import validation_support
 
@@ -52,7 +54,6 @@ study = Study("readings", globals())
 
 # %%
 torch_start = {"init": "torch", "head_init": "torch"}
-paper_embedding = {"edges_only": True, "sharpness": 1, "embedding_lr": 0.05}
 longer = 2 * study.preset.epochs
 readings = {
     "The book's": {},
@@ -62,10 +63,10 @@ readings = {
     "Uncentred, summed": {"centre": False, "reduction": "sum"},
     "Torch's dictionary": {"init": "torch"},
     "Torch's head": {"head_init": "torch"},
-    "Paper's embedding": paper_embedding,
+    "Paper's embedding": PAPER_EMBEDDING,
     "Paper's schedule": {"epochs": 20, "batch_size": 1024},
     "Noise": {"noise": 0.5},
-    "Torch, paper's embedding": torch_start | paper_embedding,
+    "Torch, paper's embedding": torch_start | PAPER_EMBEDDING,
     "Torch, scale 0.15": torch_start | {"input_scale": 0.15},
     "Scale 0.3, noise, longer": {"input_scale": 0.3, "noise": 0.5, "epochs": longer},
 }
@@ -75,13 +76,15 @@ def three(name):
     return [arm("plain", item=name), *(arm("harp", control=c, item=name) for c in ("", "shuffled"))]
 
 
-stored = study.recall("ranking", "readings", "against-plain", "ends")
-if not stored:
+if not study.recall("ranking", "readings", "against-plain"):
     for name, changes in readings.items():
         one, (unaligned, *aligned) = study.variant(seeds=1, **changes), three(name)
         one.score("ranking", three(name)[:2], split="val", min_support=validation_support(study))
         one.score("readings", three(name))
         one.compare("against-plain", aligned, against=unaligned)
+    study.manifest.keep("ranking", ["cfs"])
+    study.manifest.keep("readings", [*CFS, "mse", "always_on"])
+    study.manifest.keep("against-plain", ["cfs_change"])
 
 # %% [markdown]
 # ## The specification curve
@@ -156,38 +159,6 @@ study.table(
 study.check("readings")
 
 # %% [markdown]
-# ## The two ends, with every seed
-#
-# The first and the last of the ranking run again at every seed, now with the paper's baseline.
-
-# %%
-ends = list(dict.fromkeys([ranked[0], ranked[-1]]))
-if not stored:
-    for name in ends:
-        again, baseline = study.variant(**readings[name]), arm("atom-euclidean", item=name)
-        again.score("ends", [baseline, *three(name)])
-        again.compare("ends", three(name), against=baseline)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "ends",
-    ["cfs", "cfs_change", "cfs_null", "mse", "live", "target_explained"],
-    "The readings that suit HARP best and least. The change is against the baseline.",
-    rows={"item": "Reading", "method": "Method"},
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-for name in ends:
-    real, dealt = ({"method": method, "item": name} for method in ("HARP", SHUFFLED))
-    study.say(f"""
-        Under “{name}”, HARP changes the baseline's CFS by **{study.text("ends", "cfs_change", **real)}**
-        ({study.interval("ends", "cfs_change", **real)}) and its MSE by
-        {study.text("ends", "mse_change", **real)}. Shuffled targets change CFS by
-        {study.text("ends", "cfs_change", **dealt)}. Target explained is
-        {study.text("ends", "target_explained", **real)}.
-    """)
-
-# %% [markdown]
 # ## What if negation is ignored?
 #
 # A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
@@ -247,7 +218,7 @@ else:
 # %% tags=["remove-input"]
 if mentions:
     study.check("negation-trained")
-study.save()  # the ends are not checked: rounding can change which readings they are
+study.save()
 
 # %% [markdown]
 # ## What follows

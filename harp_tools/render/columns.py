@@ -51,6 +51,7 @@ COLUMNS: dict[str, Column] = {
     "best_epoch": Column("Best epoch", ".0f", floor=None),
     "cfs_excess": Column("Against random sets", "+.1%", "lower", 0.04, absolute=True),
     "mse_change": Column("Change in MSE", "+.1%", "lower", 0.08, absolute=True),
+    "fvu_change": Column("Change in unexplained variance", "+.3f", "lower", 0.012, absolute=True),
     "reduction": Column("Reduction factor", ".2f", "higher", 0.03),
     "recall": Column("Recall@K", ".3f", "higher", 0.02),
     "entropy": Column("H(φ)", ".2f", floor=0.3),

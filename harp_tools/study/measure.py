@@ -172,7 +172,6 @@ METRICS = {
     "auroc": Metric(_auroc, partial(_difference, "auroc")),
     "best_atom": Metric(_best_atom, partial(_difference, "best_atom")),
 }
-COLUMNS["fvu_change"] = Column("Change in unexplained variance", "+.3f", "lower", 0.012, True)
 _BUILT_IN = frozenset(COLUMNS)
 
 

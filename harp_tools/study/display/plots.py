@@ -92,17 +92,24 @@ def against_error(sweep: pd.DataFrame, name: str) -> Figure:
         families.setdefault(method.split(",")[0], []).append(method)
     taken = {STYLES[family][0] for family in families if family in STYLES}
     spare = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
+    crosses, moved = cycle("x+1234"), False
     for family, methods in families.items():
         colour = STYLES[family][0] if family in STYLES else next(spare)
         for method, dashes in zip(methods, cycle(["-", "--", ":", "-."])):
             part = sweep[sweep["method"] == method].assign(shape=list(shapes.values()))
+            if len(at := part[["fvu", "cfs"]].drop_duplicates()) == 1:
+                # A method that stays put is one cross, which hides nothing under it.
+                axes.plot(*at.iloc[0], next(crosses), c=colour, ms=12, zorder=3, label=method)
+                continue
+            moved = True
             axes.plot("fvu", "cfs", data=part.sort_values(name), c=colour, ls=dashes, label=method)
             face = colour if method == methods[0] else "white"
             for point in part.itertuples():
                 axes.plot(point.fvu, point.cfs, marker=point.shape, color=colour, mfc=face)
-    for value, shape in shapes.items():
+    for value, shape in shapes.items() if moved else ():
         axes.plot([], [], marker=shape, color=INK, ls="", label=f"{name} = {spelt(value)}")
     axes.set(xlabel="Unexplained variance (lower is better)", ylabel="CFS (lower is better)")
+    axes.locator_params("x", nbins=4)  # close values have long labels
     figure.legend(loc="outside right center")
     return figure
 
