@@ -16,7 +16,7 @@ parts:
       - file: book/chapters/curvature
       - file: book/chapters/collapse
       - file: book/chapters/posthoc
-  - caption: Why the effect is small
+  - caption: Explaining the number
     chapters:
       - file: book/chapters/controls
       - file: book/chapters/positive
