@@ -62,7 +62,7 @@ long: bool = False  # Run the grid and the larger sizes, in place of showing the
 
 # %% tags=["hide-input"]
 import re
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -156,7 +156,7 @@ if not study.recall("grid-course", "grid", "choice"):
     kept = ["mse", "fvu", "live", "auroc"]
     study.manifest.keep("grid-course", ["cfs"])
     study.manifest.keep("grid", ["cfs_change", "mse_change", "dw_change", *kept])
-    study.manifest.keep("choice", ["cfs", "live", "fvu"])
+    study.manifest.keep("choice", ["cfs", "live", "fvu", "mse"])
 
 choice = wide(study, "choice")["cfs"]
 ratio = choice["HARP"] / choice["Plain"]
@@ -257,26 +257,37 @@ study.figure(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-cost, paper_drop = figures["mse_change", "HARP"], theirs["cfs_change"]
-free, probes = change[cost <= 0.05], study.paper("table-3").query("method == 'Plain'")["value"]
-near = figures["mse", "Plain"].div(printed["mse"]["Plain"]).between(2 / 3, 3 / 2)
-gains, baselines = figures["dw_change"], figures["cfs_change", BASELINE]
+paper_drop, probes = (
+    theirs["cfs_change"],
+    study.paper("table-3").query("method == 'Plain'")["value"],
+)
+gains, baselines, errors = (
+    figures["dw_change"],
+    figures["cfs_change", BASELINE],
+    wide(study, "choice")["mse"],
+)
+free = (errors["HARP"] <= 1.05 * errors["Plain"])[stated.index]
+near = errors["Plain"].div(printed["mse"]["Plain"]).between(2 / 3, 3 / 2)[stated.index]
 
 
-def lowest(drops):
-    if drops.empty:
+def lowest(ratios):
+    """The test figures of the best of these settings on the validation rows."""
+    if ratios.empty:
         return "no setting qualifies"
-    (title, name), at = drops.idxmin(), cost[drops.idxmin()]
-    return f"**{percent(drops.min())}** ({plain(title)}, “{plain(name)}”; MSE {percent(at)})"
+    (title, name), row = ratios.idxmin(), figures.loc[ratios.idxmin()]
+    return (
+        f"**{percent(row['cfs_change', 'HARP'])}** ({plain(title)}, “{plain(name)}”; MSE "
+        f"{percent(row['mse_change', 'HARP'])}; shuffled targets {percent(row['cfs_change', SHUFFLED])})"
+    )
 
 
 study.say(f"""
     All changes here are against plain.
 
     - **HARP's drop.** The paper has {percent(paper_drop["HARP"])}, at an unchanged MSE. The grid's
-    largest is {lowest(change)}. Among settings that depart from nothing: {lowest(change[stated.index])}.
-    Among those of them whose MSE is within half of the paper's: {lowest(change[stated.index][near])}.
-    Among all that cost at most 5% in MSE: {lowest(free)}.
+    best, chosen on the validation rows, is {lowest(ratio)}.
+    - **Without departing from the paper**, it is {lowest(stated)}. With a plain MSE within a factor of
+    1.5 of the paper's, it is {lowest(stated[near])}. At a cost of at most 5% in MSE, it is {lowest(stated[free])}.
     - **The baseline's drop.** The paper has {percent(paper_drop[BASELINE])}. Here it runs from
     {percent(baselines.min())} to {percent(baselines.max())}.
     - **Retrieval.** In the paper, DW@10 gains {signed(printed["dw"][BASELINE] - printed["dw"]["Plain"])}
@@ -288,12 +299,12 @@ study.say(f"""
 """)
 reached = {
     "HARP's full drop against plain": change.min() <= paper_drop["HARP"] + MARGIN,
-    "a drop of half or more that costs no reconstruction": (free <= -0.5).any(),
-    "why the paper's baseline lowers CFS": baselines.min() <= paper_drop[BASELINE] / 2,
-    "why its plain dictionary's probe is near chance": figures["auroc", "Plain"].min() < 0.55,
+    "a halving at no cost under the paper's own settings": (stated[free] <= 0.5).any(),
+    "the baseline's drop": baselines.min() <= paper_drop[BASELINE] / 2,
+    "a plain dictionary whose probe is near chance": figures["auroc", "Plain"].min() < 0.55,
 }
 unexplained = listed((what for what, found in reached.items() if not found), "none of these")
-study.say(f"**Left unexplained by every setting:** {unexplained}.")
+study.say(f"**Unexplained**, as no setting of the grid gives it: {unexplained}.")
 
 # %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show every setting's figures", "code_prompt_hide": "Hide them"}
 study.table(
@@ -383,9 +394,10 @@ shrunk, weighted = (Model(16, one.preset.dimensions, each) for each in (one.pres
 shrunk.head.data /= s  # the biases start at 0
 quotient = (shrunk(s * x, targets).total / weighted(x, targets).total).item()
 study.record("identity", "loss", quotient / s**2)
+study.say(f"On a batch, the left side over the right is {quotient / s**2:.4f}.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-lines = [f"On a batch, the left side over the right is {study.value('identity', 'loss'):.4f}."]
+lines = []
 for title in change.index.unique(0):
     scaled, both, alone = change[title][
         ["Scale 0.15, noise", "Both weights, noise", "λ_s × 44, noise"]
@@ -402,7 +414,8 @@ study.say("\n".join(lines))
 #
 # The book's size has all 768 features and 1,024 atoms. The paper's has 3,072 features from SigLIP,
 # 2,048 atoms and a batch of 1,024, so its steps are very many passes, in which a head can memorise.
-# The pilots' own setting also runs on, to the length at which they saw their largest drop.
+# Outside the design, the pilots' setting also runs on to the length of their best figure. It departs
+# from the paper in its noise, its embedding and its length.
 
 # %%
 wider = {"data": "openi-siglip", "ontology": "chest", "atoms": 2048, "batch_size": 1024}
@@ -425,7 +438,7 @@ if not study.recall("sizes") and long:
     study.manifest.keep("sizes", ["cfs", *changes, *beside])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-larger = ""
+larger = {}
 if len(study.records("sizes")):
     grown = course.course(study, "sizes")
     ends = grown.groupby("setting", sort=False)["item"].last()
@@ -443,16 +456,14 @@ if len(study.records("sizes")):
         note="One setting of each, at one seed, on OpenI.",
         item=list(ends),
     )
-    real, dealt, error = (
-        percent(study.value("sizes", metric, item=ends["Paper's size, Scale 0.3"], method=method))
-        for metric, method in (
-            ("cfs_change", "HARP"),
-            ("cfs_change", SHUFFLED),
-            ("mse_change", "HARP"),
+    for name, item in ends.items():
+        real, error = (study.value("sizes", metric, item=item, method="HARP") for metric in changes)
+        dealt = study.value("sizes", "cfs_change", item=item, method=SHUFFLED)
+        larger[name] = (
+            f"HARP changes CFS by **{percent(real)}** from plain, and MSE by {percent(error)}; "
+            f"shuffled targets change CFS by {percent(dealt)}."
         )
-    )
-    larger = f"At the paper's size, in one run on OpenI, HARP changes CFS by {real} from plain and MSE by {error}; shuffled targets change CFS by {dealt}."
-    study.say(larger)
+    study.say("\n".join(f"- {plain(name)}: {words}" for name, words in larger.items()))
 else:
     study.say("These run only with `-p long true`.")
 
@@ -561,8 +572,8 @@ study.table(
 )
 
 # %% [markdown]
-# The last prediction joins two of these. Ten random classes and a few hidden atoms should give the
-# whole drop, on bare arrays, with no label, ontology or ball.
+# The last prediction joins two of these: ten random classes and a few hidden atoms should give the
+# drop on bare arrays, with no label, ontology or ball.
 
 # %%
 methods.register(
@@ -570,20 +581,9 @@ methods.register(
     **flat | {"term": lambda batch: flat_pull(batch, blind(batch))},
     targets=lambda source: drawn(source, 10),
 )
-kept = (
-    "atoms",
-    "k",
-    "batch_size",
-    "epochs",
-    "input_scale",
-    "noise",
-    "lambda_s",
-    "head_init",
-    "seed",
-)
-settings = {setting: getattr(one.preset, setting) for setting in kept}
+settings = asdict(one.preset.settings) | {"method": "hide and seek"}
 rows, test = one.data.select("train"), runs["Plain"]
-dictionary = harp_core.fit(one.data.features[rows], method="hide and seek", **settings)
+dictionary = harp_core.fit(one.data.features[rows], **settings)
 scores = [
     metrics.cfs(codes, test.labels[:, test.concepts]).mean()
     for codes in (dictionary.encode(test.features), test.codes)
@@ -601,16 +601,16 @@ study.say(f"""
     targets give {moved("Shuffled")}. All these figures come from one seed.
 
     - **The first route.** With shuffled targets, the rank correlation of an atom's mass and its weight
-    in the head is {study.text("account", "heeded")}. Freezing the head changes the drop to
-    {moved("Shuffled, frozen head")}, and slowing it to {moved("Shuffled, slower head *")}. The
+    in the head is {study.text("account", "heeded")}. With a frozen head, CFS changes by
+    {moved("Shuffled, frozen head")}, and with a slower one by {moved("Shuffled, slower head *")}. The
     {one.preset.k} atoms that we hid from it take {study.text("account", "top_mass")} of all the mass.
     - **The second.** A constant target gives {moved("Constant target *")}, while MSE changes by
     {moved("Constant target *", "mse_change")}. At the origin, the same target gives
     {moved("Constant target at the origin")}. The paper's pattern is a large drop at no cost, to a CFS
     below k, which always-on atoms would allow. A constant target is not HARP, however.
     - **Without the ball or any hidden atom**, random targets give {moved("No ball, a point for each row *")},
-    {moved("No ball, ten random classes")} and {moved("No ball, one far point")}. Whatever these fall
-    short by, the account does not explain.
+    {moved("No ball, ten random classes")} and {moved("No ball, one far point")}. As far as such figures fall
+    short of shuffled targets, the account is incomplete.
 """)
 
 # %% tags=["remove-input"]
@@ -673,32 +673,41 @@ study.check("curve-classes", "curve-reports")
 
 
 # %% tags=["remove-cell"]
-def told(key):
-    where = {"dataset": key[0], "item": key[1]}
-    drop, fooled, error = (
-        study.value("deciding", metric, method=method, **where)
-        for metric, method in (
-            ("cfs_change", "HARP"),
-            ("cfs_change", SHUFFLED),
-            ("mse_change", "HARP"),
-        )
-    )
+def told(title, name):
+    def figure(table, metric, method="HARP"):
+        return study.value(table, metric, method=method, dataset=title, item=name)
+
+    drop, fooled = (figure("deciding", "cfs_change", method) for method in ("HARP", SHUFFLED))
+    cause = "the labels are the cause" if fooled > drop / 2 else "most of it needs no labels"
     return (
-        f"“{plain(key[1])}” changes HARP's CFS by **{percent(drop)}** from plain "
-        f"({percent(study.value('against-baseline', 'cfs_change', **where))} from the baseline) and its "
-        f"MSE by {percent(error)}; shuffled targets change CFS by {percent(fooled)}."
+        f"“{plain(name)}” changes CFS by **{percent(drop)}** from plain, and "
+        f"{percent(figure('against-baseline', 'cfs_change'))} from the baseline, with "
+        f"{percent(figure('deciding', 'mse_change'))} in MSE. Shuffled labels give {percent(fooled)}"
+        f"{f', so {cause}' if drop <= -MARGIN else ''}."
     )
 
 
 lines = [
     f"The paper's HARP has a CFS {relative(printed['cfs']['HARP'], printed['cfs'][BASELINE])} its "
-    f"baseline's, and {relative(printed['cfs']['HARP'], printed['cfs']['Plain'])} plain's. We trained for "
-    f"longer and at smaller input scales, which the paper leaves open{', on a reduced model' * reduced}.",
+    f"baseline's, and {relative(printed['cfs']['HARP'], printed['cfs']['Plain'])} plain's. It does not "
+    "give the scale of its input, and a smaller scale makes alignment weigh more. So we trained "
+    f"{'a reduced model' if reduced else 'the model'} for {followed['steps'].max():,} steps, at several scales.",
     "",
 ]
-for near_paper, top in zip(faithful, best, strict=True):
-    departs = f" Departing from the paper, {told(top)}" if top != near_paper else ""
-    lines.append(f"- On **{plain(top[0])}**, {told(near_paper)}{departs}")
-lines += [f"- {larger}"] if larger else []
-study.summarise("\n".join([*lines, f"- No setting explains {unexplained}."]))
+for own, top in zip(faithful, best, strict=True):
+    learnt = (
+        study.value("deciding", "target_explained", method="HARP", dataset=own[0], item=own[1]) > 0
+    )
+    where = f"**{plain(own[0])}**, whose features {'predict' if learnt else 'cannot predict'} the labels"
+    departing = f" Departing from the paper, {told(*top)}" if top != own else ""
+    lines.append(f"- On {where}: {told(*own)}{departing}")
+lines.append(
+    f"- At no more than 5% in MSE, the best change from plain is {lowest(stated[free])}, at one seed."
+)
+lines += [
+    f"- At the paper's size, in one run on OpenI, {larger[name]}"
+    for name in larger
+    if "Paper" in name
+]
+study.summarise("\n".join([*lines, f"- Unexplained: {unexplained}."]))
 study.save()

@@ -399,6 +399,6 @@ class Study:
             about["ontology"] = self.lab.ontology_name
         about |= {"parameters": self._own} if self._own else {}
         with self._output.folder() as folder:
-            write_table(self.manifest.frame(), folder / "manifest.csv")
+            write_table(self.manifest.rounded(), folder / "manifest.csv")
             write_json(folder / "settings.json", about)
             self._page.write(folder)

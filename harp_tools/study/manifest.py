@@ -141,6 +141,11 @@ class Manifest:
             self._frame.append(pd.DataFrame(list(self._records.values()), columns=list(FIELDS)))
         return self._frame[0].copy()
 
+    def rounded(self) -> pd.DataFrame:
+        """For a file: nine digits, which is more than float32 training can tell."""
+        frame = self.frame()
+        return frame.assign(**frame[list(NUMBERS)].map(lambda value: float(f"{value:.9g}")))
+
 
 def _limits(metric: str, replicates: np.ndarray) -> dict[str, float]:
     """The interval of (S, 1 + G) replicates, of S seeds, kept within the metric's range."""

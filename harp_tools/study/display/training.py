@@ -63,7 +63,7 @@ def takeover(runs: Mapping[str, Result]) -> Figure:
     ranked.legend(fontsize="small")
     for axes, (name, run) in zip(others, headed.items(), strict=True):
         lengths = run.trained.head.norm(dim=1)
-        axes.scatter(lengths, atom_mass(run), 9, colours[name], alpha=0.6, linewidths=0)
+        axes.scatter(lengths, atom_mass(run), 9, colours[name], alpha=0.6, lw=0, rasterized=True)
         axes.set(title=name, xlabel="The atom's weight in the head", ylabel="Its share")
         axes.yaxis.set_major_formatter("{x:.1%}")
     return figure

@@ -66,7 +66,8 @@ def length(study: Study, best: Sequence[tuple[str, str]]) -> Finding:
     return Finding(
         all((pair["first"] - pair["last"]).min() >= MARGIN for pair in pairs.values()),
         "; ".join(
-            f"{title}: {' to '.join(map(percent, pair.mean()))}" for title, pair in pairs.items()
+            f"{title}, first to last: {' to '.join(map(percent, pair.mean()))}"
+            for title, pair in pairs.items()
         ),
     )
 
@@ -81,26 +82,30 @@ def weight(change: pd.Series) -> Finding:
         if change[title, b] >= change[title, a]
     ]
     count = sum(len(names) - 1 for _, names in series)
-    grows = f"The drop grows in {count - len(broken)} of {count} steps"
+    grows = f"The drop grows in {count - len(broken)} of {count} moves"
     return Finding(not broken, f"{grows}, but not: {'; '.join(broken)}" if broken else grows)
 
 
 def _neighbours(change: pd.Series) -> Iterator[tuple[str, float, float]]:
-    """The pairs of settings that differ in one factor other than the weights."""
+    """Each factor but the weights, with the change without it and with it, all else equal."""
     for title, name in change.index:
         first, *factors = name.split(", ")
         for factor in factors:
             without = title, ", ".join([first, *(other for other in factors if other != factor)])
             if without in change.index:
-                yield factor, *sorted([change[title, name], change[without]])
+                yield factor, change[without], change[title, name]
 
 
 def nothing_else(change: pd.Series) -> Finding:
     """Does no other factor, changed alone, halve a clear drop?"""
-    pairs = [pair for pair in _neighbours(change) if pair[1] <= -2 * MARGIN]
-    halved = [(factor, large, small) for factor, large, small in pairs if small > large / 2]
-    words = [f"{factor}, {percent(large)} or {percent(small)}" for factor, large, small in halved]
-    return Finding(not halved, "; ".join([f"{len(halved)} of {len(pairs)} pairs halve", *words]))
+    pairs = [(factor, ends) for factor, *ends in _neighbours(change) if min(ends) <= -2 * MARGIN]
+    words = [
+        f"{factor}: {' to '.join(map(percent, ends))}"
+        for factor, ends in pairs
+        if max(ends) > min(ends) / 2
+    ]
+    count = f"In {len(words)} of {len(pairs)} pairs, one drop is under half the other"
+    return Finding(not words, f"{count}. With {'; with '.join(words)}" if words else count)
 
 
 def no_labels(study: Study) -> Finding:
