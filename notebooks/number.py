@@ -83,7 +83,7 @@ study = Study("number", globals())
 # *Scale* is the input's root mean square. The paper does not give its own, but its MSE suggests about
 # 0.3. *Noise*, added afresh at each step, stands in for a corpus too large to memorise. The paper has
 # none, so a setting with noise, another λ or our embedding **departs** from it, and cannot explain its
-# number. All settings start the head as PyTorch does, and embed as the paper does unless they say so.
+# number. Every setting departs in its corpus and its size, which is not counted below. All start the head as PyTorch does, and embed as the paper does unless they say so.
 #
 # The paper's 20 epochs of MIMIC-CXR are about 3,500 steps. No run on a small corpus has both those
 # steps and those epochs, so we give both. The *reduced* model has 512 atoms and a batch of 128, on
@@ -191,7 +191,7 @@ note = f"{'The reduced model' if reduced else 'The preset’s size'}, on {plain(
 study.figure(
     training.courses(followed),
     "CFS on the test rows as training goes on. Where the dashed line follows HARP's, the labels are "
-    "not the cause. The baseline may hide plain's line. Bars are standard deviations over seeds.",
+    "not the cause. Bars are standard deviations over seeds.",
     "Line plots of CFS against training steps for plain, the baseline, HARP and shuffled targets.",
     name="course",
 )
@@ -219,6 +219,8 @@ study.check("deciding")
 
 # %% [markdown]
 # ## Does the hypothesis stand?
+#
+# One counterexample refutes a sentence, so read the evidence for where it does hold.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figures = wide(study, "grid")
@@ -414,6 +416,7 @@ study.say("\n".join(lines))
 #
 # The book's size has all 768 features and 1,024 atoms. The paper's has 3,072 features from SigLIP,
 # 2,048 atoms and a batch of 1,024, so its steps are very many passes, in which a head can memorise.
+# Read the live atoms too: where plain's die, HARP is measured from a lower figure.
 # Outside the design, the pilots' setting also runs on to the length of their best figure. It departs
 # from the paper in its noise, its embedding and its length.
 

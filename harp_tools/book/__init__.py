@@ -26,7 +26,16 @@ __all__ = ["reproduce"]
 
 _DEFAULT_PRESET = "open"
 #: The longest chapters start first, so that none is left running alone at the end.
-FIRST = ("siglip", "tradeoff", "anchored", "controls", "positive", "classifier", "collapse")
+FIRST = (
+    "number",
+    "siglip",
+    "tradeoff",
+    "anchored",
+    "controls",
+    "positive",
+    "classifier",
+    "collapse",
+)
 #: These read what the others compute, and would only wait on their locks.
 LAST = ("claims",)
 

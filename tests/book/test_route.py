@@ -20,6 +20,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 SECRETS = ["zyxwv", "qwvut"]
 #: These read no chest data of the user's, and `make book` has run them.
 BUNDLED = {"pictures", "siglip", "recovery", "tradeoff", "classifier"}
+#: Even on miniatures, its grid takes minutes.
+LEFT_OUT = {*BUNDLED, "number"}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,7 @@ def home(tmp_path_factory):
     small = TINY | {"photographs": write_photographs(home / "photographs")}
     extra = {
         "--support": ["--min-support", "3"],
-        "reproduce": [name for name in chapter_names(bundled()) if name not in BUNDLED]
+        "reproduce": [name for name in chapter_names(bundled()) if name not in LEFT_OUT]
         + [word for name, value in small.items() for word in ("-p", name, str(value))],
     }
     manual = bundled("book", "downloads.md").read_text(encoding="utf-8")

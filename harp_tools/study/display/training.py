@@ -15,6 +15,8 @@ from harp_tools.study.result import Result
 def _lines(axes: Axes, records: pd.DataFrame, metric: str) -> None:
     for method, part in records[records["metric"] == metric].groupby("method", sort=False):
         drawn = plots.style(str(method)) | {"label": method, "markersize": 5}
+        if method == "Plain":  # the baseline's line lies on top of it
+            drawn |= {"markersize": 9, "linewidth": 3}
         if "shuffled" in str(method):
             drawn |= {"linestyle": "--", "fillstyle": "none"}
         axes.errorbar(part["steps"], part["value"], part["spread"].fillna(0), **drawn)
