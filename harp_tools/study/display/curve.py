@@ -1,6 +1,7 @@
 """The specification curve: a line for each reading, and a marker for each method."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -63,9 +64,10 @@ def changes(grid: pd.DataFrame, paper: pd.DataFrame) -> Figure:
 
     Both have columns (metric, method), and the grid has rows (set, setting).
     """
-    blocks = {"The paper": paper} | {title: grid.loc[title] for title in grid.index.unique(0)}
+    blocks: dict[str, Any] = {"The paper": paper}
+    blocks |= {title: grid.loc[title] for title in grid.index.unique(0)}
     sizes = [len(block) + 1 for block in blocks.values()]
-    options = {"sharex": "col", "sharey": "row", "height_ratios": sizes}
+    options: dict[str, Any] = {"sharex": "col", "sharey": "row", "height_ratios": sizes}
     figure, panels = plots.canvas(2, 1.4 + 0.22 * sum(sizes), len(blocks), **options)
     for pair, (title, block) in zip(panels, blocks.items(), strict=True):
         for axes, metric in zip(pair, ("cfs_change", "mse_change"), strict=True):

@@ -1,6 +1,7 @@
 """Figures of a run as it trains, and of where its activation mass ends up."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from harp_tools.study.result import Result
 
 def _lines(axes: Axes, records: pd.DataFrame, metric: str) -> None:
     for method, part in records[records["metric"] == metric].groupby("method", sort=False):
-        drawn = plots.style(str(method)) | {"label": method, "markersize": 5}
+        drawn: dict[str, Any] = plots.style(str(method)) | {"label": method, "markersize": 5}
         if method == "Plain":  # the baseline's line lies on top of it
             drawn |= {"markersize": 9, "linewidth": 3}
         if "shuffled" in str(method):

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from harp_tools.study.chapter import Study
@@ -134,6 +133,6 @@ def only_where_predicted(study: Study) -> Finding:
 
 def rivals(harp: pd.Series, plain: pd.DataFrame) -> dict[str, Any]:
     """Two rows of `plain` dictionaries' `fvu`, `live` and `cfs`, chosen to face HARP's figures."""
-    distance = np.log(plain[["fvu", "live"]] / harp[["fvu", "live"]]).abs().sum(axis=1)
+    distance = (plain[["fvu", "live"]] / harp[["fvu", "live"]]).map(math.log).abs().sum(axis=1)
     as_good = plain[plain["fvu"] <= max(harp["fvu"], plain["fvu"].min())]
     return {"Nearest plain": distance.idxmin(), "Plain, as accurate": as_good["cfs"].idxmin()}
