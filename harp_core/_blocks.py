@@ -1,4 +1,4 @@
-"""Reads (n, m) features, which may be memory-mapped, a block at a time."""
+"""Reads (n, m) features or (n, tokens, m), which may be memory-mapped, a block at a time."""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def require_finite(finite: object, what: str = "features") -> None:
 
 
 def as_features(features: Any) -> np.ndarray:
-    """(n, m) rows from a tensor, a table or lists. An array stays where it is, on disk too."""
+    """An array from a tensor, a table or lists. An array stays where it is, on disk too."""
     try:
         if torch.is_tensor(features):
             features = features.float().numpy(force=True)
@@ -30,11 +30,17 @@ def as_features(features: Any) -> np.ndarray:
             features = np.asarray(features, np.float32)
     except (TypeError, ValueError) as error:
         raise HarpError(f"Give the features as a dense matrix of numbers: {error}") from None
-    if features.ndim != 2 or features.dtype.kind not in "biuf":
+    if features.ndim not in (2, 3) or 0 in features.shape[1:] or features.dtype.kind not in "biuf":
         raise HarpError(
-            f"The features are {features.dtype} of shape {features.shape}. Give rows × numbers."
+            f"The features are {features.dtype} of shape {features.shape}. Give rows × numbers, "
+            "or images × tokens × numbers."
         )
     return features
+
+
+def token_count(features: np.ndarray) -> int:
+    """The vectors in a row: 1 for pooled features."""
+    return math.prod(features.shape[1:-1])
 
 
 def row_numbers(features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
@@ -51,16 +57,22 @@ def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
 
 def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
     """The rows in float32 blocks, so that memory does not grow with their number."""
-    rows = row_numbers(features, rows)
-    for start in range(0, len(rows), CHUNK):
-        yield read_rows(features, rows[start : start + CHUNK])
+    rows, size = row_numbers(features, rows), math.ceil(CHUNK / token_count(features))
+    for start in range(0, len(rows), size):
+        yield read_rows(features, rows[start : start + size])
+
+
+def mean_vector(features: np.ndarray, rows: np.ndarray) -> Tensor:
+    """The (m,) mean of the rows, or of all their tokens, in float64."""
+    sums = [x.flatten(0, -2).double().sum(0) for x in chunks(features, rows)]
+    return torch.stack(sums).sum(0) / (len(rows) * token_count(features))
 
 
 def standardisation(features: np.ndarray, rows: np.ndarray, centre: bool) -> tuple[Tensor, float]:
     """The (m,) shift and the one scale that give the rows a mean square of 1."""
-    mean = torch.stack([x.double().sum(0) for x in chunks(features, rows)]).sum(0) / len(rows)
+    mean, count = mean_vector(features, rows), len(rows) * token_count(features)
     spread = sum(float(x.double().sub_(mean).square_().sum()) for x in chunks(features, rows))
-    variance, offset = spread / len(rows) / len(mean), float(mean.square().mean())
+    variance, offset = spread / count / len(mean), float(mean.square().mean())
     require_finite(math.isfinite(variance))
     if variance <= 1e-12 * offset:
         raise HarpError("All training rows have the same features. Check the encoder's input.")

@@ -1,6 +1,7 @@
 """A frozen sparse dictionary (HARP equation 1), with any input normalisation folded in."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,6 +11,9 @@ from torch import Tensor
 from harp_core import HarpError
 from harp_core._blocks import as_features, chunks, require_finite
 from harp_core._largest import largest
+
+if TYPE_CHECKING:
+    from harp_core.module import DictionaryModule
 
 __all__ = ["Dictionary"]
 
@@ -26,6 +30,16 @@ def top_k(x: Tensor, encoder: Tensor, bias: Tensor, k: int) -> tuple[Tensor, Ten
     """Equation 1 on (n, m) rows: z = TopK(ReLU(Ex + b_E)), as (n, k) values and their atoms."""
     values, atoms = largest(linear(x, encoder, bias), k)
     return values.relu(), atoms  # ReLU keeps the order, so it can come last
+
+
+def pool_codes(codes: sparse.csr_array, tokens: int, pool: str) -> sparse.csr_array:
+    """(n × tokens, d) codes as (n, d): each atom's `max` or `mean` over an image's tokens."""
+    found = codes.tocoo()
+    pooled = np.zeros((codes.shape[0] // tokens, codes.shape[1]), codes.dtype)
+    (np.maximum if pool == "max" else np.add).at(
+        pooled, (found.row // tokens, found.col), found.data
+    )
+    return sparse.csr_array(pooled if pool == "max" else pooled / tokens)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,10 +59,17 @@ class Dictionary:
     threshold: Tensor | None = None
     """(d,) JumpReLU's thresholds. An atom is silent unless it exceeds its own."""
 
-    def encode(self, features: np.ndarray, rows: np.ndarray | None = None) -> sparse.csr_array:
-        """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored."""
+    def encode(
+        self, features: np.ndarray, rows: np.ndarray | None = None, *, pool: str = "max"
+    ) -> sparse.csr_array:
+        """The (n, d) codes of (n, m) features, or of the given rows. Zeros are not stored.
+
+        For (n, tokens, m), an image's code is the `max` or the `mean` of its tokens' codes.
+        """
+        if pool not in ("max", "mean"):
+            raise HarpError(f"pool is {pool!r}. Use max or mean.")
         features, (atoms, width) = as_features(features), self.encoder.shape
-        if features.shape[1] != width:
+        if features.shape[-1] != width:
             raise HarpError(
                 f"The dictionary takes rows of {width} values, but the features have shape "
                 f"{features.shape}. Use features from the encoder that it was trained on."
@@ -56,7 +77,8 @@ class Dictionary:
         blocks = [sparse.csr_array((0, atoms), dtype=np.float32)]
         for x in chunks(features, rows):
             require_finite(x.sum().isfinite())
-            blocks.append(self._code(x))
+            block = self._code(x.flatten(0, -2))
+            blocks.append(block if x.ndim == 2 else pool_codes(block, x.shape[1], pool))
         codes = sparse.vstack(blocks, format="csr")
         codes.eliminate_zeros()
         codes.sort_indices()
@@ -80,6 +102,12 @@ class Dictionary:
     def decode(self, codes: sparse.csr_array) -> np.ndarray:
         """The (n, m) reconstructions of (n, d) codes."""
         return codes @ self.decoder.numpy() + self.decoder_bias.numpy()
+
+    def module(self) -> "DictionaryModule":
+        """An `nn.Module` with `encode`, `decode` and gradients, for any leading dimensions."""
+        from harp_core.module import DictionaryModule
+
+        return DictionaryModule(self)
 
     @property
     def norms(self) -> np.ndarray:

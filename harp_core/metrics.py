@@ -8,7 +8,7 @@ from scipy import sparse, special, stats
 from torch import Tensor
 
 from harp_core import HarpError, losses, poincare
-from harp_core._blocks import CHUNK, Matrix, chunks, require_finite, row_numbers
+from harp_core._blocks import CHUNK, Matrix, chunks, mean_vector, require_finite, row_numbers
 from harp_core._labels import label_matrix
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import membership
@@ -163,15 +163,16 @@ def squared_errors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(n,) mean squared error of each row's reconstruction, and of the rows' own mean.
 
-    The first averages to MSE; the ratio of their sums is the unexplained variance.
+    The first averages to MSE; the ratio of their sums is the unexplained variance. An image's
+    figure is the mean over its tokens, each rebuilt by itself.
     """
     rows = row_numbers(features, rows)
-    mean = sum(x.double().sum(0).numpy() for x in chunks(features, rows)) / len(rows)
-    errors, spreads = [], []
+    mean, errors, spreads = mean_vector(features, rows).numpy(), [], []
     for block in chunks(features, rows):
-        x = block.numpy()
-        errors.append(np.square(x - dictionary.decode(dictionary.encode(x))).mean(1, dtype=float))
-        spreads.append(np.square(x - mean).mean(1))
+        x = block.flatten(0, -2).numpy()
+        missed = x - dictionary.decode(dictionary.encode(x))
+        errors.append(np.square(missed).reshape(len(block), -1).mean(1, dtype=float))
+        spreads.append(np.square(x - mean).reshape(len(block), -1).mean(1))
     return np.concatenate(errors), np.concatenate(spreads)
 
 

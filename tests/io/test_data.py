@@ -93,7 +93,7 @@ def test_a_drawn_split_keeps_patients_whole_in_any_order(make):
         (ROWS.replace("train", "test"), None, r"'p1' is in train \(line 2\) and in test \(line 3"),
         (ROWS, np.ones((5, 2)), "5 rows but rows.csv has 4"),
         (ROWS, np.ones((4, 2), int), "int64"),
-        (ROWS, np.ones(4), "two dimensions"),
+        (ROWS, np.ones(4), "rows × tokens × features"),
         (ROWS, np.ones((4, 2), object), "pickled"),
     ],
 )

@@ -42,13 +42,14 @@ class Found(NamedTuple):
 
 def take(data: Data, progress: Progress) -> Roster:
     """The roster of the readable rows, in their order."""
-    rows, width = data.select("all"), data.features.shape[1]
+    rows, width = data.select("all"), data.features.shape[-1]
     seeds = (f"{feature} {j}".encode() for feature in range(width) for j in range(DIRECTIONS))
     signs = np.where(_hashes(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)
     exact, sketches, meter = [], [], Meter(progress, "Rows hashed", len(rows))
     for block in chunks(data.features, rows):
         exact.append(_hashes(row.tobytes() for row in np.asarray(block.numpy(), "<f4")))
-        sketches.append((block.double() @ torch.from_numpy(signs)).float().numpy())
+        pooled = block.double().mean(1) if data.tokens else block.double()
+        sketches.append((pooled @ torch.from_numpy(signs)).float().numpy())
         meter.advance(len(block))
     return Roster(
         features=np.concatenate(exact),

@@ -48,7 +48,7 @@ class Data:
     title: str  #: What captions call it.
     folder: Path  #: Where it was read from.
     rows: pd.DataFrame  #: ``rows.csv``, as text.
-    features: np.ndarray  #: (n, m), memory-mapped and read-only.
+    features: np.ndarray  #: (n, m), or (n, tokens, m); memory-mapped and read-only.
     concepts: Concepts  #: Each row's labels as written; None where they are unknown.
     patients: np.ndarray  #: (n,) a number for each row's patient.
     #: (n,) what reports count: `patients`, merged wherever the table suggests that two are one.
@@ -63,7 +63,26 @@ class Data:
     unreadable: tuple[int, ...] = ()  #: Rows without features, which :meth:`select` leaves out.
     #: The columns of `rows` that are neither names nor labels, such as view, sex and age.
     covariates: tuple[str, ...] = ()
+    #: The (rows, columns) that an image's tokens fill, row by row, where that is known.
+    grid: tuple[int, int] | None = None
     _stamp: tuple[int, ...] = ()  # `features.npy` when it was mapped: see `_file_stamp`
+
+    @property
+    def tokens(self) -> int | None:
+        """The tokens of each row; None for pooled features."""
+        return self.features.shape[1] if self.features.ndim == 3 else None
+
+    def require_pooled(self, user: str) -> None:
+        """Refuse tokens, for a `user` that takes one vector for each row.
+
+        :meta private:
+        """
+        if self.tokens:
+            raise HarpError(
+                f"{self.folder} holds {self.tokens} tokens for each image, but {user} takes one "
+                "vector for each. Run `harp encode` without `--pooling none` on a copy of the "
+                "folder, or save `features.mean(axis=1)` there."
+            )
 
     @cached_property
     def views(self) -> np.ndarray:
@@ -151,10 +170,11 @@ class Data:
         if self.unreadable:
             digest.update(str(self.unreadable).encode())
         usable = self._usable
-        step = max(1, _CHUNK_BYTES // max(1, features.shape[1] * features.itemsize))
+        step = max(1, _CHUNK_BYTES // max(1, features[:1].nbytes))
         for start in range(0, len(features), step):
             chunk = np.ascontiguousarray(features[start : start + step])
-            finite = np.isfinite(chunk).all(axis=1) | ~usable[start : start + step]
+            finite = np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1)
+            finite |= ~usable[start : start + step]
             if not finite.all():
                 raise HarpError(
                     f"{self.folder / 'features.npy'} has NaN or infinite values for the id "
@@ -187,6 +207,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         )
     view = [listing.roles["view"]] if "view" in listing.roles else []
     array, stamp = _features(folder, listing.lines) if features else (np.empty((len(rows), 0)), ())
+    grid = _grid(about.get("grid"), array.shape[1], notes) if array.ndim == 3 else None
     return Data(
         name=folder.name,
         title=str(about.get("title") or folder.name),
@@ -205,6 +226,7 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         restricted=is_restricted(folder),
         unreadable=left_out,
         covariates=tuple(n for n in view + listing.others if n not in ("codes", "label", "text")),
+        grid=grid,
         _stamp=stamp,
     )
 
@@ -231,6 +253,18 @@ def check_titles(sets: Iterable[Data]) -> None:
 
 def _optional(path: Path) -> dict[str, Any]:
     return files.read_json(path) if path.exists() else {}
+
+
+def _grid(stated: object, tokens: int, notes: list[str]) -> tuple[int, int] | None:
+    match stated:
+        case [int(rows), int(columns)] if rows > 0 and rows * columns == tokens:
+            return rows, columns
+    if stated is not None:
+        notes.append(
+            f"The grid in features.json, {stated}, does not hold the {tokens} tokens, so their "
+            "places are unknown. Give [rows, columns], and save no class or register token."
+        )
+    return None
 
 
 def _unreadable(folder: Path, ids: pd.Series) -> tuple[int, ...]:
@@ -273,8 +307,8 @@ def _features(folder: Path, lines: pd.Series) -> tuple[np.ndarray, tuple[int, ..
     except Exception:  # NumPy raises anything at all on a damaged header
         remedy = "Copy it again, or save an array of floats with numpy.save."
         raise HarpError(f"{path} is cut short, pickled or not a NumPy array. {remedy}") from None
-    if array.dtype.kind != "f" or array.ndim != 2 or not array.shape[1]:
-        remedy = "Save floats in two dimensions, rows × features."
+    if array.dtype.kind != "f" or array.ndim not in (2, 3) or 0 in array.shape[1:]:
+        remedy = "Save floats as rows × features, or as rows × tokens × features."
         raise HarpError(f"{path} holds {array.dtype} values in the shape {array.shape}. {remedy}")
     if len(array) != (count := lines.nunique()):
         if len(array) == len(lines):  # each line has its own features, so they cannot be merged
