@@ -151,8 +151,8 @@ def concepts(**options: Any) -> None:
 )
 @click.option(
     "--pooling",
-    type=choice("cls", "mean", "cls+mean"),
-    help="The class token, the mean patch, or both. "
+    type=choice("cls", "mean", "cls+mean", "none"),
+    help="The class token, the mean patch, or both; none keeps every patch token, which is large. "
     "Default: mean at mlp or without a class token, else both.",
 )
 @click.option(

@@ -1,6 +1,7 @@
 """From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
 
 from contextlib import ExitStack
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +12,21 @@ from harp_core import HarpError
 from harp_tools.cluster import connect
 from harp_tools.ingest.encode import shards
 from harp_tools.ingest.encode.encoder import load_encoder
+from harp_tools.ingest.encode.layout import layout
 from harp_tools.io.data import load_data
 from harp_tools.io.extras import require
 from harp_tools.io.files import claimed, digest, discard, flush, read_json, whole_file, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, announce_device, silent
-from harp_tools.io.tables import check_names, write_table
+from harp_tools.io.tables import check_names, some, write_table
 
 __all__ = ["Encoded", "encode"]
 
 #: The most work that a kill can lose.
 SHARD_ROWS = 256
+#: A shard is held in memory, so one of tokens has fewer rows.
+SHARD_BYTES = 2**27
 _WORK = ".encoding"
 _USERS_KEYS = ("title", "unit", "concept_source", "restricted")
 _LIBRARIES = ("pillow", "pydicom", "transformers")
@@ -32,7 +36,7 @@ class Encoded(NamedTuple):
     """What :func:`encode` wrote."""
 
     path: Path  #: Of ``features.npy``.
-    shape: tuple[int, int]  #: Rows and features.
+    shape: tuple[int, ...]  #: Rows and features, or rows, tokens and features.
     unreadable: int  #: The number of rows listed in ``unreadable.csv``.
     notes: tuple[str, ...]  #: Warnings, which ``progress`` was given too.
 
@@ -56,9 +60,9 @@ def encode(
     ``encoder`` is ``dinov2``, ``siglip``, ``clip``, ``biomedclip``, a Hugging Face name, a local
     folder, ``timm:NAME``, or the ``encoder`` of another folder's ``features.json``. ``layer``
     counts blocks from 0, or from the end if negative. ``site`` is ``norm``, ``block``, ``mlp`` or
-    ``embedding``, and ``pooling`` is ``cls``, ``mean`` or ``cls+mean``; left out, they follow the
-    encoder. ``precision`` is ``float32``, the default, or ``bfloat16``. ``batch_size`` defaults
-    to 32 on a GPU, and two images for each thread on a CPU.
+    ``embedding``, and ``pooling`` is ``cls``, ``mean``, ``cls+mean``, or ``none`` for every patch
+    token; left out, they follow the encoder. ``precision`` is ``float32``, the default, or
+    ``bfloat16``. ``batch_size`` defaults to 32 on a GPU, and two images for each thread on a CPU.
 
     A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
     replaces features that are not ours, or that had other settings or rows, and likewise an
@@ -99,49 +103,67 @@ def encode(
             encoder, layer=layer, site=site, pooling=pooling, device=here, precision=precision
         )
         settings = model.settings()
+        if model.pooling == "none":
+            _check_one_image(table, rows)
+            settings |= layout(model)
         listed = digest([table["id"].tolist(), table["image"].tolist()])
         # Other settings give other features, on which no dictionary of these would work.
         origin = [listed, shards.identity(settings)]
         output = Output(target, "encode", origin=origin, overwrite=overwrite)
         output.check()
-        shards.begin(work, settings | {"rows": listed, "shard size": SHARD_ROWS}, overwrite)
+        shape = (len(rows), *shards.row_shape(model, rows))
+        size = 4 * prod(shape)
+        shards.check_room(target, work, size)
+        step = max(1, min(SHARD_ROWS, SHARD_BYTES * len(rows) // size))
+        shards.begin(work, settings | {"rows": listed, "shard size": step}, overwrite)
         where = f" on the workers' {device}" if cluster else ""
         pooled = f", layer {model.layer}, pooling {model.pooling}" if model.pooling else ""
         progress(
             f"Encoding {len(rows):,} rows with {model.name}{where}: site {model.site}{pooled}, "
-            f"in {model.precision}."
+            f"in {model.precision}. The features, of shape {shape}, take {shards.in_units(size)}."
         )
-        starts = range(0, len(rows), SHARD_ROWS)
-        parts = {work / f"{start:09d}.npz": rows[start : start + SHARD_ROWS] for start in starts}
+        starts = range(0, len(rows), step)
+        parts = {work / f"{start:09d}.npz": rows[start : start + step] for start in starts}
         shards.encode_shards(model, parts, batch_size, cluster, device, progress)
-        result = _publish(output, table, list(parts), settings)
+        result = _publish(output, table, list(parts), settings, shape)
         discard(work)
     for note in result.notes:
         progress(note)
     return result
 
 
+def _check_one_image(table: pd.DataFrame, rows: shards.Rows) -> None:
+    if several := [id_ for id_, row in zip(table["id"], rows, strict=True) if len(row) > 1]:
+        raise HarpError(
+            f"A grid of tokens belongs to one image, but some rows have several: {some(several)}. "
+            "Give each image a row, as `harp prepare --unit image` does, or give --pooling mean."
+        )
+
+
 def _publish(
-    output: Output, table: pd.DataFrame, files: list[Path], settings: dict[str, Any]
+    output: Output,
+    table: pd.DataFrame,
+    files: list[Path],
+    settings: dict[str, Any],
+    shape: tuple[int, ...],
 ) -> Encoded:
     target = Path(output.path)
     folder = target.parent
     listing, described = folder / "unreadable.csv", folder / "features.json"
     earlier = read_json(described) if described.exists() else {}
     kept = {key: earlier[key] for key in _USERS_KEYS if key in earlier}
-    shape = (len(table), shards.read_shard(files[0]).features.shape[1])
     problems: list[str] = []
-    low, high = np.full(shape[1], np.inf), np.full(shape[1], -np.inf)
+    low, high = np.full(shape[1:], np.inf), np.full(shape[1:], -np.inf)
     with whole_file(target) as draft, ExitStack() as beside:
         # Plain writes: a full disk under a memory map kills the process without a message.
         with draft.open("wb") as out:
             header = {"descr": "<f4", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(out, header)
             for shard in map(shards.read_shard, files):
-                out.write(shard.features.astype("<f4").tobytes())
+                for row in shard.features:
+                    out.write(row.astype("<f4").tobytes())
+                    low, high = np.fmin(low, row), np.fmax(high, row)
                 problems += shard.problems.tolist()
-                low = np.fmin(low, np.fmin.reduce(shard.features))
-                high = np.fmax(high, np.fmax.reduce(shard.features))
         flush(draft)
         if all(problems):
             raise HarpError(f"No row of {folder / 'rows.csv'} could be read. {problems[0]}")

@@ -1,4 +1,4 @@
-"""A frozen vision model, read at one layer and site, and pooled to a row for each image."""
+"""A frozen vision model, read at one layer and site, as tokens or pooled to one row an image."""
 
 import hashlib
 import re
@@ -21,8 +21,8 @@ from harp_tools.io.provenance import EncoderName, parse_encoder
 #: A block's output after the model's final norm; that output as it is; its MLP's activation;
 #: a vision–language model's own image embedding, which has no layer or pooling to choose.
 SITES = ("norm", "block", "mlp", "embedding")
-#: The class token; the mean patch token; one followed by the other.
-POOLINGS = ("cls", "mean", "cls+mean")
+#: The class token; the mean patch token; one followed by the other; every patch token.
+POOLINGS = ("cls", "mean", "cls+mean", "none")
 PRECISIONS = ("float32", "bfloat16")
 # The activation is what enters the MLP's second linear map, whatever its function is called.
 _MLP_OUT = re.compile(r"(.*\.\d+)\.(mlp\.(fc2|down_proj|weights_out)|output\.dense)")
@@ -42,24 +42,28 @@ class Encoder:
     weights: str  #: a digest of them, in float32
     tap: nn.Module | None  #: where to listen; None for the model's own output
 
-    @torch.inference_mode()
     def __call__(self, pixels: Tensor) -> np.ndarray:
-        """(n, m) float32 features of (n, 3, height, width) pixels."""
+        """(n, m) or (n, tokens, m) float32 features of (n, 3, height, width) pixels."""
+        tokens = self.activations(pixels)
+        if self.pooling is None:
+            return tokens.cpu().numpy()
+        patches = tokens.flatten(1, 2) if tokens.ndim == 4 else tokens[:, self.tower.prefix :]
+        parts = {"cls": tokens.flatten(1, -2)[:, 0], "mean": patches.mean(1), "none": patches}
+        return torch.cat([parts[part] for part in self.pooling.split("+")], 1).cpu().numpy()
+
+    @torch.inference_mode()
+    def activations(self, pixels: Tensor) -> Tensor:
+        """Before pooling: (n, m), (n, tokens, m) or (n, rows, columns, m)."""
         try:
             # Only the products are rounded: the norms and residual sums stay in float32.
             with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
                 tokens = self._tokens(pixels.to(self.device)).float()
         except torch.OutOfMemoryError:
             raise HarpError("The GPU is out of memory. Lower --batch-size to go on.") from None
-        if self.pooling is None:
-            return tokens.cpu().numpy()
-        if tokens.ndim == 4:
-            last = self.tower.channels_last
-            tokens = tokens.flatten(1, 2) if last else tokens.flatten(2).transpose(1, 2)
-        if tokens.ndim != 3 or len(tokens) != len(pixels):
+        if self.pooling and (tokens.ndim not in (3, 4) or len(tokens) != len(pixels)):
             raise HarpError(f"{self.name} gives no tokens there. Leave out --layer and --site.")
-        parts = {"cls": tokens[:, 0], "mean": tokens[:, self.tower.prefix :].mean(1)}
-        return torch.cat([parts[part] for part in self.pooling.split("+")], 1).cpu().numpy()
+        channels_first = tokens.ndim == 4 and not self.tower.channels_last
+        return tokens.permute(0, 2, 3, 1) if channels_first else tokens
 
     @cached_property
     def windowed(self) -> bool:
@@ -110,11 +114,12 @@ def load_encoder(
     """Load one of `NAMES`, a Hugging Face name, a folder, `timm:NAME`, or a stored `encoder`.
 
     `layer` counts blocks from 0, or from the end if negative. The site is `embedding` for the
-    name `siglip`, `mlp` for BiomedCLIP, else `norm`. The pooling is `mean` at `mlp` and without a
-    class token, else `cls+mean`.
+    name `siglip` unless tokens are wanted, `mlp` for BiomedCLIP, else `norm`. The pooling is `mean`
+    at `mlp` and without a class token, else `cls+mean`.
     """
     stated = parse_encoder(str(name))
-    site = site or stated.site or ("embedding" if stated.model.lower() == "siglip" else None)
+    embeds = stated.model.lower() == "siglip" and pooling != "none"
+    site = site or stated.site or ("embedding" if embeds else None)
     layer, pooling = stated.layer if layer == -1 else layer, pooling or stated.pooling
     precision = precision or "float32"
     check_choice("--site", site, SITES)

@@ -100,7 +100,11 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
     late = config.model_type == "clip_vision_model"  # it leaves its patches without the norm
 
     def run(pixels: Tensor) -> Tensor:
-        tokens = model(pixel_values=pixels).last_hidden_state
+        output = model(pixel_values=pixels)
+        tokens = output.last_hidden_state
+        if config.model_type == "vit_mae":  # it shuffles the patches, even if it hides none
+            patches = tokens[:, 1:].take_along_dim(output.ids_restore[..., None], 1)
+            tokens = torch.cat([tokens[:, :1], patches], 1)
         return norm(tokens) if late and norm else tokens
 
     special = ("cls_token", "class_embedding", "distillation_token")

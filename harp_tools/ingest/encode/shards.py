@@ -1,6 +1,7 @@
 """Rows encoded a shard at a time, here or on workers, and kept so that a run can resume."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -17,7 +18,7 @@ from harp_core import HarpError
 from harp_tools.cluster import Cluster
 from harp_tools.ingest.encode.encoder import Encoder, load_encoder
 from harp_tools.ingest.encode.models import NAMES
-from harp_tools.io.files import discard, read_json, whole_file, write_json
+from harp_tools.io.files import discard, read_json, real_path, whole_file, write_json
 from harp_tools.io.images import UnreadableImage, read_image
 from harp_tools.io.progress import Meter, Progress
 from harp_tools.io.provenance import parse_encoder
@@ -29,7 +30,7 @@ Rows = list[list[Path]]
 
 
 class Shard(NamedTuple):
-    features: np.ndarray  #: rows × m; NaN where the row has a problem
+    features: np.ndarray  #: rows × m, or rows × tokens × m; NaN where the row has a problem
     problems: np.ndarray  #: for each row, why it could not be encoded, or ""
 
 
@@ -59,24 +60,54 @@ def encode_shard(
             else:
                 yield number, result
 
-    numbers: list[int] = []
-    outputs = []
+    features = None
     with ThreadPoolExecutor(_READERS) as pool:
         # A processor that neither crops nor squeezes gives images of several shapes.
         for _, images in groupby(readable(pool), lambda image: image[1].shape):
             while batch := list(islice(images, size)):
-                numbers += [number for number, _ in batch]
-                outputs.append(encoder(torch.stack([pixels for _, pixels in batch])))
+                outputs = encoder(torch.stack([pixels for _, pixels in batch]))
+                if not np.isfinite(outputs).all():
+                    raise HarpError(
+                        f"{encoder.name} gives NaN or infinity. Download its weights again."
+                    )
+                if features is None:
+                    features = np.zeros((len(rows), *outputs.shape[1:]), np.float32)
+                for (number, _), output in zip(batch, outputs, strict=True):
+                    features[number] += output
                 advance(len(batch))
-    if not outputs:  # the shard still needs its width
-        outputs.append(encoder(encoder.tower.recipe(Image.new("RGB", (224, 224)))[None])[:0])
-    features = np.zeros((len(rows), outputs[0].shape[1]), np.float32)
-    np.add.at(features, np.array(numbers, int), np.concatenate(outputs))
-    if not np.isfinite(features).all():
-        raise HarpError(f"{encoder.name} gives NaN or infinity. Download its weights again.")
-    # A study that lacks one of its images would be another row, so it gets no mean of the rest.
-    counts = [np.nan if problem else len(row) for row, problem in zip(rows, problems, strict=True)]
-    return Shard(features / np.array(counts, np.float32)[:, None], np.array(problems))
+    if features is None:  # the shard still needs its shape
+        blank = encoder.tower.recipe(Image.new("RGB", (224, 224)))
+        features = encoder(blank[None]).repeat(len(rows), 0)
+    for number, row in enumerate(rows):
+        # A study that lacks one of its images would be another row: it gets no mean of the rest.
+        features[number] /= np.nan if problems[number] else len(row)
+    return Shard(features, np.array(problems))
+
+
+def row_shape(encoder: Encoder, rows: Rows) -> tuple[int, ...]:
+    """The shape of a row's features, from the first row that can be read."""
+    for row in filter(_readable, rows):
+        return encode_shard(encoder, [row]).features.shape[1:]
+    raise HarpError(f"No row of rows.csv could be read. {encode_shard(encoder, rows[:1])[1][0]}")
+
+
+def check_room(target: Path, work: Path, size: int) -> None:
+    """Refuse unless the shards and the final file, each of `size` bytes, fit at the same time."""
+    saved = sum(file.stat().st_size for file in work.glob("*.npz"))  # kept, or about to be deleted
+    here, there = work.parent, real_path(target).parent  # the file may be a link to another disk
+    together = here.stat().st_dev == there.stat().st_dev
+    needs = {here: 2 * size - saved} if together else {here: size - saved, there: size}
+    for place, need in needs.items():
+        if need > (free := shutil.disk_usage(place).free):
+            raise HarpError(
+                f"The features take {in_units(size)}, and twice that while they are written. That "
+                f"needs {in_units(need)} free in {place}, which has {in_units(free)}. Make room, "
+                "move the folder to a larger disk, or encode fewer rows."
+            )
+
+
+def in_units(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
 
 
 def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
