@@ -38,6 +38,14 @@ def as_features(features: Any) -> np.ndarray:
     return features
 
 
+def require_pooled(features: np.ndarray, user: str) -> None:
+    if np.ndim(features) == 3:
+        raise HarpError(
+            f"{user} takes one vector for each image, not tokens. Pool them, as by "
+            "`features.mean(axis=1)`."
+        )
+
+
 def token_count(features: np.ndarray) -> int:
     """The vectors in a row: 1 for pooled features."""
     return math.prod(features.shape[1:-1])
@@ -48,8 +56,8 @@ def row_numbers(features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
     return np.arange(len(features))[slice(None) if rows is None else rows]
 
 
-def read_rows(features: np.ndarray, rows: np.ndarray) -> Tensor:
-    """A float32 copy of some rows."""
+def read_rows(features: np.ndarray, rows: np.ndarray | tuple[np.ndarray, np.ndarray]) -> Tensor:
+    """A float32 copy of some rows, or of single tokens by their (rows, places)."""
     block = np.asarray(features[rows])
     # torch converts half floats much faster than NumPy, but reads only native types.
     return torch.from_numpy(np.asarray(block, None if block.dtype == "f2" else "f4")).float()

@@ -109,6 +109,8 @@ def fit(
 ) -> Dictionary:
     """Train on (n, m) features: HARP with both labels and an ontology, else a plain dictionary.
 
+    The features may be (n, tokens, m), with labels for the n images: see `Trainer`.
+
     `ontology` is an `Ontology`, or (child, parent) pairs. `labels` has a concept's name for each
     row, or a list of names, or None where they are unknown. It may also be a matrix of 0 and 1,
     whose columns are named or follow `Ontology.names`.
@@ -119,6 +121,7 @@ def fit(
     default = "plain" if labels is None or ontology is None else "harp"
     options = _options({"method": default, **settings})
     features, device, targets = as_features(features), choose_device(device).type, None
+    methods.check_tokens(options.method, features)
     if make := options.definition.targets:
         source: Any = Arrays(features, labels, ontology, options)
         with seeded(np.random.default_rng(options.seed)):

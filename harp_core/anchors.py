@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError
-from harp_core._blocks import CHUNK, chunks, row_numbers, standardisation
+from harp_core._blocks import CHUNK, chunks, require_pooled, row_numbers, standardisation
 from harp_core.targets import Anchors
 
 __all__ = ["fit_anchors"]
@@ -36,6 +36,7 @@ def fit_anchors(
     Each fires on at most `rate` of the rows without its concept.
     A label between 0 and 1 marks a row that lacks the concept, but resembles those that have it.
     """
+    require_pooled(features, "An anchor")
     if np.ndim(labels) != 2:
         raise HarpError(f"The labels have shape {np.shape(labels)}. Give rows × concepts.")
     rows, labels = row_numbers(features, rows), sparse.csr_array(labels)

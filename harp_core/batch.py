@@ -9,7 +9,11 @@ from harp_core._sparse import DenseCode, SparseCode
 
 
 class Batch:
-    """What a method's term is computed from. The rows and weights are in standardised units."""
+    """What a method's term is computed from. The rows and weights are in standardised units.
+
+    Where the rows are images with tokens, `x` and `reconstruction` are (n, tokens, m), and a row's
+    code is each atom's maximum over its tokens.
+    """
 
     def __init__(self, model: Any, x: Tensor, code: DenseCode | SparseCode, targets: Any):
         self._model, self._code = model, code
@@ -32,14 +36,17 @@ class Batch:
     @cached_property
     def codes(self) -> Tensor:
         """z, (n, d)."""
-        zeros = self._code.values.new_zeros(len(self.x), len(self.decoder))
-        return zeros.scatter(1, self._code.atoms, self._code.values)
+        atoms, values = (t.reshape(len(self.x), -1) for t in (self._code.atoms, self._code.values))
+        zeros = values.new_zeros(len(self.x), len(self.decoder))
+        if self.x.ndim == 3:
+            return zeros.scatter_reduce(1, atoms, values, "amax")
+        return zeros.scatter(1, atoms, values)
 
     @cached_property
     def reconstruction(self) -> Tensor:
         """x̂, (n, m)."""
-        return self.project(self.decoder) + self.decoder_bias
+        return self._code.times(self.decoder).view_as(self.x) + self.decoder_bias
 
     def project(self, table: Tensor) -> Tensor:
         """`codes @ table` for a table of d rows, at a cost of k rather than d."""
-        return self._code.times(table)
+        return self._code.times(table) if self.x.ndim == 2 else self.codes @ table

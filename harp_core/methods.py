@@ -199,6 +199,17 @@ def find(name: str) -> Definition:
     return TABLE[name]
 
 
+def check_tokens(name: str, features: np.ndarray) -> None:
+    """Refuse tokens for a method whose detectors read a row's one vector."""
+    method = find(name)
+    detects = method.term in (None, concept_term) or method.targets is detectors
+    if features.ndim == 3 and method.targets and detects:
+        raise HarpError(
+            f"The method {name} needs one vector for each image, not tokens. Train plain or harp "
+            "on these, or use pooled features."
+        )
+
+
 def _defaults(parameters: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(parameters, Mapping):
         raise HarpError("Give `parameters` as names and defaults, such as {'margin': 0.5}.")

@@ -85,11 +85,12 @@ class Model(nn.Module):
             return self.encoder_bias - self.encoder @ self.decoder_bias
         return self.encoder_bias
 
-    def forward(self, x: Tensor, targets: Any = None) -> Terms:
-        """Equation 9 on an (n, m) batch, with the targets of the same rows."""
+    def forward(self, rows: Tensor, targets: Any = None) -> Terms:
+        """Equation 9 on an (n, m) or (n, tokens, m) batch, with the targets of the same rows."""
+        x = rows.flatten(0, -2)
         s, z = self.settings, self._code(x)
         residual = z.times(self.decoder).add_(self.decoder_bias).sub_(x)  # x̂ - x
-        batch = Batch(self, x, z, targets)
+        batch = Batch(self, rows, z, targets)
 
         rec = losses.reconstruction(residual, reduction=s.reduction)
         sparsity = losses.sparsity(z.values)

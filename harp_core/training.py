@@ -13,10 +13,11 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, losses
-from harp_core._blocks import CHUNK, read_rows, row_numbers, standardisation
+from harp_core._blocks import read_rows, row_numbers, standardisation, token_count
 from harp_core._devices import choose_device, enough_memory, product_type, seeded
 from harp_core._graphs import Replayed
 from harp_core.dictionary import Dictionary
+from harp_core.methods import check_tokens
 from harp_core.model import Model
 from harp_core.settings import Settings
 from harp_core.targets import Anchors, Supervision, Targets, check_room, take
@@ -25,6 +26,8 @@ __all__ = ["HISTORY", "Trained", "Trainer", "assignment_entropy", "train"]
 
 #: The columns of a run's history, which has one row for each step, taken before its update.
 HISTORY = ("reconstruction", "sparsity", "alignment", "entropy")
+#: A step that takes whole images takes this many, if `batch_size` tokens would be fewer.
+IMAGES = 8
 
 
 def assignment_entropy(assignment: Tensor) -> Tensor:
@@ -72,6 +75,10 @@ def _moved(targets: Any, device: torch.device) -> Any:
 class Trainer:
     """Trains on `rows` of (n, m) features. `targets` has one entry for each of those rows.
 
+    On (n, tokens, m), a step takes `batch_size` tokens from any images. Where the targets are for
+    the codes, it takes whole images, about 8 or more, and aligns each atom's maximum over an
+    image's tokens. That is our extension of HARP.
+
     `device` is cpu, cuda or auto. Whatever `settings.precision`, the weights stay in float32.
 
     The promised members are `epoch`, `step`, `result`, `state`, `restore` and `epochs_done`.
@@ -93,22 +100,31 @@ class Trainer:
     ) -> None:
         self.features, self.settings, self.device = features, settings, choose_device(device)
         self.rows = row_numbers(features, rows)
-        if features.ndim != 2 or len(self.rows) < 2:
+        if features.ndim not in (2, 3) or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
+        check_tokens(settings.method, features)
         self.targets = None
         if settings.definition.targets:
             self._check(targets)
             self.targets = _moved(targets, self.device)
         self.anchors = self.targets if isinstance(self.targets, Anchors) else None
-        shift, size = standardisation(features, self.rows, settings.centre)
-        self.shift, self.scale = shift.to(self.device), size / settings.input_scale
+        tokens, size = token_count(features), settings.batch_size
+        self._whole = features.ndim == 2 or (self.targets is not None and settings.aligns != "atom")
+        if self._whole and features.ndim == 3:
+            size = max(IMAGES, size // tokens)
+        # A position is a row if rows stay whole, and else one of a row's tokens.
+        self._per_row = 1 if self._whole else tokens
+        self._positions = len(self.rows) * self._per_row
+        self.steps = math.ceil(self._positions / size)
+        shift, spread = standardisation(features, self.rows, settings.centre)
+        self.shift, self.scale = shift.to(self.device), spread / settings.input_scale
         if settings.noise:
             self._noise = torch.Generator(self.device).manual_seed(settings.seed)
         shaped: Any = targets.prototypes if isinstance(targets, Targets) else targets
         dimensions = shaped.shape[1] if settings.aligns else 0
         products = product_type(self.device, settings.precision)
         dense = None if self.device.type == "cpu" else products
-        self.model = Model(features.shape[1], dimensions, settings, dense).to(self.device)
+        self.model = Model(len(shift), dimensions, settings, dense).to(self.device)
         if self.anchors is not None:
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
             self._hold(self.anchors)
@@ -153,15 +169,17 @@ class Trainer:
         )
 
     def _read(self, positions: np.ndarray) -> Tensor:
-        x = read_rows(self.features, self.rows[positions]).to(self.device)
+        images, places = np.divmod(positions, self._per_row)
+        rows = self.rows[images]
+        x = read_rows(self.features, rows if self._whole else (rows, places)).to(self.device)
         return x.sub_(self.shift).div_(self.scale)
 
     def _use_gpu(self) -> None:
         """Keep the rows on the GPU if they fit well, and replay the update as a graph."""
-        count, width = len(self.rows), len(self.shift)
-        if 4 * count * width < torch.cuda.mem_get_info()[0] / 4:
-            self._held = self.shift.new_empty(count, width)
-            for part in np.array_split(np.arange(count), math.ceil(count / CHUNK)):
+        shape = self._positions, *self._read(np.arange(1)).shape[1:]
+        if 4 * math.prod(shape) < torch.cuda.mem_get_info()[0] / 4:
+            self._held = self.shift.new_empty(shape)
+            for part in np.array_split(np.arange(self._positions), self.steps):
                 self._held[part] = self._read(part)
         # The dead atoms' number changes from step to step, and a user's term may read values back.
         if self.settings.definition.built_in and not self.settings.lambda_aux:
@@ -173,7 +191,7 @@ class Trainer:
 
     def _update(self, x: Tensor, positions: Tensor) -> Tensor:
         """One update, and its row of the history."""
-        terms = self.model(x, take(self.targets, positions))
+        terms = self.model(x, take(self.targets, positions // self._per_row))
         self.model.recycle()
         terms.total.backward()
         self.optimiser.step()
@@ -187,7 +205,10 @@ class Trainer:
         return torch.stack([part.detach().float() for part in parts])
 
     def step(self, batch: np.ndarray) -> Tensor:
-        """One update on these positions among the training rows. Returns `HISTORY`'s values."""
+        """One update on these positions among the training rows. Returns `HISTORY`'s values.
+
+        Where a step takes single tokens, the positions count the training rows' tokens.
+        """
         positions = torch.from_numpy(batch).to(self.device, non_blocking=True)
         x = self._read(batch) if self._held is None else self._held[positions]
         if spread := self.settings.noise * self.settings.input_scale:
@@ -201,17 +222,18 @@ class Trainer:
     def epoch(self, before_step: Callable[[], object] | None = None) -> None:
         """One pass. Its draws depend only on the seed and the epoch, so resuming is exact."""
         rng = np.random.default_rng([self.settings.seed, self.epochs_done])
-        steps = math.ceil(len(self.rows) / self.settings.batch_size)
-        history = self.shift.new_empty(steps, len(HISTORY))
+        history = self.shift.new_empty(self.steps, len(HISTORY))
+        order = np.arange(self._positions, dtype=np.min_scalar_type(self._positions))
+        rng.shuffle(order)  # in place, and in few bytes: there may be 10⁸ tokens
         # Even batches: a last batch of a few rows would end each epoch with a noisy step.
-        batches = np.array_split(rng.permutation(len(self.rows)), steps)
+        batches = np.array_split(order, self.steps)
         if self.settings.noise:
             self._noise.manual_seed(int(rng.integers(2**63)))
         with nullcontext() if self.settings.definition.built_in else seeded(rng):
             for number, batch in enumerate(batches):
                 if before_step:
                     before_step()
-                history[number] = self.step(np.sort(batch))
+                history[number] = self.step(np.sort(batch).astype(np.int64))
         if not history[:, :3].isfinite().all():
             raise HarpError(f"The loss is not finite in epoch {self.epochs_done + 1}. Lower lr.")
         self.history = torch.cat([self.history, history.cpu()])

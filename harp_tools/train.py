@@ -1,6 +1,5 @@
 """Trains one dictionary into a folder, and continues it when asked again."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +11,7 @@ import numpy as np
 
 from harp_core import HarpError
 from harp_core._devices import choose_device
-from harp_core.methods import find
+from harp_core.methods import check_tokens, find
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
 from harp_tools.io import checkpoints
@@ -59,12 +58,13 @@ def train_dictionary(
     own = {name: convert(name, given.pop(name), kinds[name]) for name in kinds if name in given}
     chosen = replace(resolve(preset, given), method=method, parameters=own)
     choose_device(device)  # refuses an absent GPU before any work
-    lab, out = Lab(chosen, device, progress=say), user_path(out)
+    lab, out = Lab(chosen, device, progress=say, tokens=True), user_path(out)
     # `_train` checks that a dictionary found there is of this run, before it writes anything.
     continues, reads = (out / checkpoints.ABOUT).exists(), [data, chosen.ontology, preset]
     output = Output(out, checkpoints.KIND, reads=reads, overwrite=overwrite, continues=continues)
     with output.claimed():
         loaded = lab.data
+        check_tokens(method, loaded.features)
         try:
             _train(lab, output, device, say)
         except Exception:
@@ -131,7 +131,13 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
             if not output.overwrite:
                 raise
             resumed = False
-    record, steps = roster.take(data, say), math.ceil(len(rows) / chosen.batch_size)
+    steps = trainer.steps
+    if data.tokens:
+        say(
+            f"{len(rows):,} training images of {data.tokens:,} tokens make {steps:,} steps in an "
+            f"epoch, and {steps * chosen.epochs:,} in all. `-p epochs N` changes that."
+        )
+    record = roster.take(data, say)
 
     def save() -> None:
         data.check_unchanged()

@@ -14,7 +14,7 @@ from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Concept, Edge, Ontology, fold
 from harp_core.whitening import Whitening, fit_whitening
 from harp_tools.explain.model import sample
-from harp_tools.io.data import Data, load_data
+from harp_tools.io.data import Data, load_data, refuse_tokens
 from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
@@ -77,6 +77,7 @@ class Labelled:
     ) -> "Labelled":
         """Read a DATA folder. The default `hierarchy` is its `hierarchy.csv`, or else one root."""
         loaded = load_data(data, seed=seed)
+        refuse_tokens(loaded.folder, "`harp explain`")
         source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
         given, labels = hierarchy or Path(source).is_file(), row_labels(loaded)
         if labels is None:

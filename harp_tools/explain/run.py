@@ -15,7 +15,7 @@ from harp_tools.explain.labelled import Labelled
 from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.rows import Rows, data_rows, image_rows, new_rows
 from harp_tools.explain.table import describe
-from harp_tools.io.data import is_data, load_data
+from harp_tools.io.data import is_data, load_data, refuse_tokens
 from harp_tools.io.files import real_path, user_path, write_json
 from harp_tools.io.outputs import Output, file_digest
 from harp_tools.io.progress import Progress, announce_device, silent
@@ -83,6 +83,8 @@ def explain_with(
     if not given or (len(given) > 1 and any(map(is_data, given))):
         raise HarpError("Give one DATA folder, or any number of image files.")
     data = load_data(given[0], seed=saved.options.seed) if is_data(given[0]) else None
+    if data:
+        refuse_tokens(data.folder, "`harp explain`")
     files = [] if data else pictures.image_files(given, say)
     origin = [file_digest(user_path(model) / store.ARRAYS)]
     origin += [data.fingerprint] if data else sorted(map(_content, files))

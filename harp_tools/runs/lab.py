@@ -16,7 +16,7 @@ from harp_core.ontology import Ontology
 from harp_core.settings import Settings
 from harp_core.targets import Targets
 from harp_core.training import Trained, Trainer
-from harp_tools.io.data import Data, Labels, check_titles, load_data
+from harp_tools.io.data import Data, Labels, check_titles, load_data, refuse_tokens
 from harp_tools.io.progress import Meter, Progress, announce_device, silent
 from harp_tools.runs import fit, workers
 from harp_tools.runs.cache import Arrays, Entry, digest
@@ -86,7 +86,10 @@ class Run:
 
 
 class Lab:
-    """Dictionaries train on `device`: on the workers of `scheduler`, if there is one."""
+    """Dictionaries train on `device`: on the workers of `scheduler`, if there is one.
+
+    Only with `tokens` may its data have tokens: the chapters' scores read one vector for each row.
+    """
 
     def __init__(
         self,
@@ -94,7 +97,9 @@ class Lab:
         device: str = "cpu",
         scheduler: str | None = None,
         progress: Progress = silent,
+        tokens: bool = False,
     ) -> None:
+        self._tokens = tokens
         self.preset, self._scheduler, self._progress = preset, scheduler, progress
         self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
@@ -139,6 +144,8 @@ class Lab:
     def corpus(self, name: str) -> Data:
         if name not in self._corpora:
             data = load_data(name, seed=self.preset.seed)
+            if not self._tokens:
+                refuse_tokens(data.folder, "a chapter")
             check_titles([*self._corpora.values(), data])
             self._corpora[name] = data
         return self._corpora[name]
@@ -253,6 +260,8 @@ class Lab:
         """The `inputs` of `harp.json`. They hold no code of ours, so a later release resumes it."""
         recipe = fit.Recipe(self.preset)
         inputs: dict[str, Any] = {"data": self.data.fingerprint, "encoder": self.data.encoder}
+        if self.data.tokens:
+            inputs["tokens"] = self.data.tokens
         options = set(recipe.values) - {field.name for field in fields(Settings)}
         if "findings" in recipe.uses:
             inputs["reserved concepts"] = self.source.findings.names

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_core.settings import Settings
-from harp_tools.io.data import Data, is_data, load_data, remembered_digest
+from harp_tools.io.data import Data, is_data, load_data, refuse_tokens, remembered_digest
 from harp_tools.io.data.ontology import AUTO, CHEST, HIERARCHY, ontology_of
 from harp_tools.io.files import user_path
 from harp_tools.io.messages import suggestion
@@ -174,9 +174,8 @@ def _alike(data: Data, name: str) -> bool:
     """Whether this is another corpus, which a dictionary of `data` can read."""
     other = load_data(name)
     encoded = data.encoder in (other.encoder, Data.encoder)
-    return (
-        encoded and data.folder != other.folder and data.features[0].size == other.features[0].size
-    )
+    shaped = data.features.shape[1:] == other.features.shape[1:]
+    return encoded and shaped and data.folder != other.folder
 
 
 def find_ontology(
@@ -197,7 +196,9 @@ def changes(preset: Preset, base: Preset) -> dict[str, Any]:
 
 def origin(preset: Preset, own: Mapping[str, object]) -> object:
     """What a chapter's results come from: its parameters, and the user's files that they name."""
-    named = map(user_path, [preset.data, *preset.external, preset.ontology, *preset.photographs])
+    names = preset.data, *preset.external, preset.ontology, *preset.photographs
+    for path in (named := [user_path(name) for name in names]):
+        refuse_tokens(path, "a chapter")  # before any is hashed, or any chapter starts
     paths = [path / name for path in named for name in ("", "rows.csv", "features.npy", HIERARCHY)]
     contents = [remembered_digest(path) for path in paths if path.is_file()]
     return to_jsonable_python([changes(preset, Preset()), sorted(own.items()), contents])

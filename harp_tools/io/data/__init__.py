@@ -72,18 +72,6 @@ class Data:
         """The tokens of each row; None for pooled features."""
         return self.features.shape[1] if self.features.ndim == 3 else None
 
-    def require_pooled(self, user: str) -> None:
-        """Refuse tokens, for a `user` that takes one vector for each row.
-
-        :meta private:
-        """
-        if self.tokens:
-            raise HarpError(
-                f"{self.folder} holds {self.tokens} tokens for each image, but {user} takes one "
-                "vector for each. Run `harp encode` without `--pooling none` on a copy of the "
-                "folder, or save `features.mean(axis=1)` there."
-            )
-
     @cached_property
     def views(self) -> np.ndarray:
         """(n,) each row's view, in one spelling; blank where there is no such column."""
@@ -234,6 +222,20 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
 def is_data(source: str | Path) -> bool:
     """Whether `load_data` would find a folder by this name."""
     return (files.user_path(source) / "rows.csv").is_file() or str(source) in _bundled_sets()
+
+
+def refuse_tokens(folder: Path, user: str) -> None:
+    """For a `user` that takes one vector for each row. It reads only the features' header."""
+    try:
+        shape = np.lib.format.open_memmap(folder / "features.npy", mode="r").shape
+    except Exception:  # `load_data` says what is wrong, once the folder is needed
+        return
+    if len(shape) == 3:
+        raise HarpError(
+            f"{folder} holds {shape[1]} tokens for each image, but {user} takes one vector for "
+            "each. Give a folder encoded without `--pooling none`, or one whose features.npy is "
+            "the tokens' mean. Tokens suit `harp train`, `audit` and `compare`."
+        )
 
 
 def _bundled_sets() -> dict[str, Path]:
