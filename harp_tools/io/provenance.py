@@ -7,7 +7,8 @@ from typing import NamedTuple
 DINOV2 = "facebook/dinov2-small"
 _USUAL = (-1, "norm", "cls+mean")
 _TEXT = re.compile(
-    r"(?P<model>.+) \((?:embedding|layer (?P<layer>-?\d+), (?P<site>\w+), (?P<pooling>[\w+]+))"
+    r"(?P<model>.+) \((?:(?P<whole>embedding|output)"
+    r"|layer (?P<layer>-?\d+), (?P<site>\w+), (?P<pooling>[\w+]+))"
     r"(?:, weights (?P<weights>\w+))?\)"
 )
 _WITH_TEXT = re.compile(r"(clipa?|siglip|\b(align|biovil|blip|coca|conch|flava|plip))(?![a-z])")
@@ -20,7 +21,7 @@ class EncoderName(NamedTuple):
     layer: int = -1  #: counted from 0, but -1 for the last
     site: str | None = None
     pooling: str | None = None
-    weights: str | None = None  #: a digest, for a folder, whose path says nothing of its content
+    weights: str | None = None  #: a digest, where a folder's or module's name says too little
 
     @property
     def reading(self) -> tuple[int, str | None, str | None]:
@@ -43,7 +44,7 @@ class EncoderName(NamedTuple):
 def parse_encoder(text: str) -> EncoderName:
     if not (match := _TEXT.fullmatch(text)):
         return EncoderName(text)
-    layer, site = int(match["layer"] or -1), match["site"] or "embedding"
+    layer, site = int(match["layer"] or -1), match["site"] or match["whole"]
     return EncoderName(match["model"], layer, site, match["pooling"], match["weights"])
 
 

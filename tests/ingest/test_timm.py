@@ -1,12 +1,15 @@
 """What needs timm, which has an environment of its own: `make test-timm`."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
-from models import write_biomedclip
+from models import write_biomedclip, write_images
 from PIL import Image
 
 from harp_core import HarpError
+from harp_tools.ingest.encode import encode
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.ingest.encode.recipes import of_timm
 
@@ -40,6 +43,19 @@ def test_local_transformer(tmp_path):
     pixels = torch.randn(2, 3, 160, 160)
     ours = load_encoder(f"timm:{tmp_path}", layer=5, pooling="cls", device="cpu")
     np.testing.assert_allclose(ours(pixels), theirs.forward_features(pixels)[:, 0], atol=1e-5)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("name", "side"), [("test_vit", 10), ("test_resnet", 5)])
+def test_patch_tokens(tmp_path, name, side):
+    theirs = timm.create_model(name).eval()
+    timm.models._hub.save_for_hf(theirs, tmp_path / "model", safe_serialization=True)
+    data = write_images(tmp_path / "data", 1)
+    found = np.load(encode(data, encoder=f"timm:{tmp_path / 'model'}", pooling="none").path)
+    assert json.loads((data / "features.json").read_text())["grid"] == [side, side]
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
+    own = theirs.forward_features(transform(Image.open(data / "0.png").convert("RGB"))[None])[0]
+    np.testing.assert_allclose(found[0], own.flatten(1).T if own.ndim == 3 else own[1:], atol=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["center", "squash", "border"])

@@ -1,22 +1,25 @@
 """From the images in ``rows.csv`` to ``features.npy``, in shards that outlive a kill."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image
+from torch import Tensor, nn
 
 from harp_core import HarpError
 from harp_tools.cluster import connect
 from harp_tools.ingest.encode import shards
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.ingest.encode.layout import layout
+from harp_tools.ingest.encode.modules import module_encoder
 from harp_tools.io.data import load_data
 from harp_tools.io.extras import require
 from harp_tools.io.files import claimed, digest, discard, flush, read_json, whole_file, write_json
-from harp_tools.io.images import image_paths
+from harp_tools.io.images import image_paths, read_image
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import check_names, some, write_table
@@ -44,7 +47,10 @@ class Encoded(NamedTuple):
 def encode(
     data: str | Path,
     *,
-    encoder: str | Path = "dinov2",
+    encoder: str | Path | nn.Module = "dinov2",
+    preprocess: Callable[[Image.Image], Tensor] | None = None,
+    prefix_tokens: int | None = None,
+    grid: tuple[int, int] | None = None,
     layer: int = -1,
     site: str | None = None,
     pooling: str | None = None,
@@ -64,6 +70,10 @@ def encode(
     token; left out, they follow the encoder. ``precision`` is ``float32``, the default, or
     ``bfloat16``. ``batch_size`` defaults to 32 on a GPU, and two images for each thread on a CPU.
 
+    ``encoder`` may also be a module, with ``preprocess``, from an RGB picture to one input tensor.
+    If it gives tokens and is not from transformers or timm, ``prefix_tokens`` counts the class and
+    register tokens that come first, and ``grid`` is the rows and columns of the rest.
+
     A row with an unreadable image holds NaN, and is listed in ``unreadable.csv``. ``overwrite``
     replaces features that are not ours, or that had other settings or rows, and likewise an
     interrupted run.
@@ -72,6 +82,14 @@ def encode(
     progress = progress or silent
     if batch_size is not None and batch_size < 1:
         raise HarpError("A batch cannot be empty. Give --batch-size 1 or more.")
+    if isinstance(encoder, nn.Module):
+        if scheduler is not None:
+            raise HarpError("Workers cannot load a module. Leave out `scheduler`, or name a model.")
+        if layer != -1 or site:
+            raise HarpError("A module is read at its output. Leave out `layer` and `site`.")
+    elif (preprocess, prefix_tokens, grid) != (None, None, None):
+        raise HarpError("Only a module takes `preprocess`, `prefix_tokens` and `grid`.")
+    label = type(encoder).__name__ if isinstance(encoder, nn.Module) else str(encoder)
     loaded = load_data(data, features=False)
     folder, table = loaded.folder, loaded.rows
     if "image" not in table:
@@ -79,16 +97,16 @@ def encode(
     target, work = folder / "features.npy", folder / _WORK
     rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
     with claimed(target), ExitStack() as stack:
-        check_names([str(folder), str(encoder)])
+        check_names([str(folder), label])
         if not any(path.is_file() for row in rows for path in row):
             raise HarpError(
                 f"None of the images in {folder / 'rows.csv'} exists; the first is "
                 f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
             )
         require("pydicom", "encode")  # now, not hours later at the first DICOM file
-        cluster = None
+        first, cluster = rows[shards.first_readable(rows)], None
         if scheduler is not None:
-            local = shards.model_folder(encoder)
+            local = shards.model_folder(label)
             reads = [folder, local] if local else [folder]
             cluster = stack.enter_context(
                 connect(scheduler, progress, reads=reads, libraries=_LIBRARIES)
@@ -96,12 +114,15 @@ def encode(
             device = cluster.device(device)
         else:
             device = announce_device(device, progress)
-            progress(f"Loading {encoder}.")
+            progress(f"Loading {label}.")
         # With a cluster, this copy only gives the settings.
         here = "cpu" if cluster else device
-        model = load_encoder(
-            encoder, layer=layer, site=site, pooling=pooling, device=here, precision=precision
-        )
+        how: dict[str, Any] = {"pooling": pooling, "device": here, "precision": precision}
+        if isinstance(encoder, nn.Module):
+            how |= {"prefix": prefix_tokens, "grid": grid}
+            model = module_encoder(encoder, preprocess, read_image(first[0]), **how)
+        else:
+            model = load_encoder(encoder, layer=layer, site=site, **how)
         settings = model.settings()
         if model.pooling == "none":
             _check_one_image(table, rows)
@@ -111,11 +132,11 @@ def encode(
         origin = [listed, shards.identity(settings)]
         output = Output(target, "encode", origin=origin, overwrite=overwrite)
         output.check()
-        shape = (len(rows), *shards.row_shape(model, rows))
-        size = 4 * prod(shape)
+        (sample,) = shards.encode_shard(model, [first]).features
+        shape, size = (len(rows), *sample.shape), len(rows) * sample.nbytes
         shards.check_room(target, work, size)
-        step = max(1, min(SHARD_ROWS, SHARD_BYTES * len(rows) // size))
-        shards.begin(work, settings | {"rows": listed, "shard size": step}, overwrite)
+        step = max(1, min(SHARD_ROWS, SHARD_BYTES // sample.nbytes))
+        shards.begin(work, settings | {"rows": listed, "shard size": step}, overwrite, sample)
         where = f" on the workers' {device}" if cluster else ""
         pooled = f", layer {model.layer}, pooling {model.pooling}" if model.pooling else ""
         progress(

@@ -24,8 +24,11 @@ SITES = ("norm", "block", "mlp", "embedding")
 #: The class token; the mean patch token; one followed by the other; every patch token.
 POOLINGS = ("cls", "mean", "cls+mean", "none")
 PRECISIONS = ("float32", "bfloat16")
+#: Begins the name of a user's own `nn.Module`.
+MODULE = "module:"
 # The activation is what enters the MLP's second linear map, whatever its function is called.
 _MLP_OUT = re.compile(r"(.*\.\d+)\.(mlp\.(fc2|down_proj|weights_out)|output\.dense)")
+_UNUSED = re.compile(r"pooler\.|mask_token")  # and perhaps random
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,8 @@ class Encoder:
 
     def settings(self) -> dict[str, Any]:
         """All that decides the features, for `features.json`."""
-        local = Path(self.name.removeprefix("timm:")).is_dir()
+        own = self.name.startswith(MODULE)
+        local = own or Path(self.name.removeprefix("timm:")).is_dir()
         origin = EncoderName(
             self.name, self.layer, self.site, self.pooling, self.weights if local else None
         )
@@ -88,7 +92,7 @@ class Encoder:
             "precision": self.precision,
             "preprocessing": self.tower.recipe.settings() | {"scaling": scaling},
             "weights": self.weights,
-        }
+        } | ({"prefix_tokens": self.tower.prefix} if own else {})
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         if self.tap is None:
@@ -118,13 +122,14 @@ def load_encoder(
     at `mlp` and without a class token, else `cls+mean`.
     """
     stated = parse_encoder(str(name))
+    if stated.model.startswith(MODULE):
+        raise HarpError(f"{stated.model} lives in Python. Give the module to `encode` there.")
     embeds = stated.model.lower() == "siglip" and pooling != "none"
     site = site or stated.site or ("embedding" if embeds else None)
     layer, pooling = stated.layer if layer == -1 else layer, pooling or stated.pooling
     precision = precision or "float32"
     check_choice("--site", site, SITES)
-    check_choice("--pooling", pooling, POOLINGS)
-    check_choice("--precision", precision, PRECISIONS)
+    device = check_reading(pooling, precision, device)
     name = NAMES.get(stated.model.lower(), stated.model)
     if site == "embedding" and (layer != -1 or pooling):
         option = "--pooling" if pooling else "--layer"
@@ -132,9 +137,6 @@ def load_encoder(
             f"{option} does not apply to the site embedding, which is {name}'s own pooled output. "
             f"Leave out {option}, or give --site norm, block or mlp."
         )
-    device = choose_device(device).type
-    if (device, precision) == ("cuda", "bfloat16") and not torch.cuda.is_bf16_supported():
-        raise HarpError("This GPU has no bfloat16. Give --precision float32.")
     tower = load_tower(name, embedding=site == "embedding")
     site, tap = site or tower.site, None
     if site != "embedding":
@@ -143,7 +145,8 @@ def load_encoder(
             raise HarpError(f"{name} has no class token. Give --pooling mean.")
         if (layer, site) != (-1, "norm"):
             layer, tap = _tap(tower, name, layer, site)
-    weights = _digest(tower.model)
+    state = tower.model.state_dict()
+    weights = digest_weights({key: state[key] for key in state if not _UNUSED.search(key)})
     if precision == "bfloat16":  # autocast would round them again for each batch, and lose its gain
         for part in tower.model.modules():
             if isinstance(part, nn.Linear):
@@ -152,10 +155,20 @@ def load_encoder(
     return Encoder(name, tower, layer, site, pooling, device, precision, weights, tap)
 
 
-def _digest(model: nn.Module) -> str:
+def check_reading(pooling: str | None, precision: str, device: str) -> str:
+    """Refuse options that cannot work, and give the device that `device` stands for."""
+    check_choice("--pooling", pooling, POOLINGS)
+    check_choice("--precision", precision, PRECISIONS)
+    device = choose_device(device).type
+    if (device, precision) == ("cuda", "bfloat16") and not torch.cuda.is_bf16_supported():
+        raise HarpError("This GPU has no bfloat16. Give --precision float32.")
+    return device
+
+
+def digest_weights(state: dict[str, Any]) -> str:
     digest = hashlib.sha256()
-    for key, value in model.state_dict().items():
-        if "pooler." not in key and "mask_token" not in key:  # unused, and perhaps random
+    for value in state.values():
+        if isinstance(value, Tensor):
             digest.update(value.contiguous().numpy())
     return digest.hexdigest()[:16]
 

@@ -1,10 +1,10 @@
 """Where an encoder's patch tokens lie: their grid, and the crop under it. Both are measured."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -36,28 +36,28 @@ def layout(encoder: Encoder) -> dict[str, Any]:
 
 def _grid(encoder: Encoder, pixels: Tensor) -> tuple[list[int], list[float]]:
     """Rows and columns, and the share of the input's height and width that they reach over."""
-    maps: list[np.ndarray] = []
+    heard: list[np.ndarray] = []
     layers = (part for part in encoder.tower.model.modules() if isinstance(part, nn.Conv2d))
     first = next(layers, nn.Identity())
-    with first.register_forward_hook(lambda _, __, out: maps.append(np.array(out.shape[-2:]))):
+    with first.register_forward_hook(
+        lambda _, inputs, out: heard.append(np.array([inputs[0].shape[-2:], out.shape[-2:]]))
+    ):
         output = encoder.activations(pixels[None])
+    grid = output.shape[1:3] if output.ndim == 4 else encoder.tower.grid
+    count = output.shape[1] - encoder.tower.prefix
     # A transformer keeps the first convolution's grid, and a pyramid halves it at each stage.
-    grids = [np.ceil(cells / 2**stage) for cells in maps[:1] for stage in range(6)]
-    if output.ndim == 4:
-        grid = np.array(output.shape[1:3])
-    else:
-        count = output.shape[1] - encoder.tower.prefix
-        if not (fitting := [grid for grid in grids if grid.prod() == count]):
-            raise HarpError(
-                f"The {count} patch tokens of {encoder.name} lie in no known grid. "
-                "Give --pooling mean, or another --encoder."
-            )
-        grid = fitting[0]
-    covered = np.ones(2)
-    if maps and first.kernel_size == first.stride:  # what is left over by whole patches is unseen
-        cell = np.array(first.stride) * 2 ** np.round(np.log2(maps[0] / grid))
-        covered = grid * cell / pixels.shape[-2:]
-    return grid.astype(int).tolist(), covered.tolist()
+    for (sides, cells), merged in product(heard[:1], 2 ** np.arange(6)):
+        if grid is None and np.ceil(cells / merged).prod() == count:
+            grid = np.ceil(cells / merged).tolist()
+        if grid and first.kernel_size == first.stride and (abs(cells / merged - grid) < 1).all():
+            # What is left over by whole patches is not seen.
+            return [*map(int, grid)], (np.multiply(grid, first.stride) * merged / sides).tolist()
+    if grid is None:
+        raise HarpError(
+            f"The {count} patch tokens of {encoder.name} lie in no known grid. Give --pooling "
+            "mean, or give `encode` the module and its `grid` in Python."
+        )
+    return [*map(int, grid)], [1.0, 1.0]
 
 
 def _crop(recipe: Callable[[Image.Image], Tensor], side: int) -> dict[str, Any] | None:
@@ -78,11 +78,11 @@ def _box(recipe: Callable[[Image.Image], Tensor], width: int, height: int) -> li
 
     def shown(grey: np.ndarray | int) -> np.ndarray:
         pixels = np.broadcast_to(np.rint(255 * grey), (height, width)).astype(np.uint8)
-        return torch.atleast_3d(recipe(Image.fromarray(pixels).convert("RGB")))[0].double().numpy()
+        return recipe(Image.fromarray(pixels).convert("RGB"))[0].double().numpy()
 
     black, white = shown(0), shown(1)
     inside = np.abs(white - black) > 0.99 * np.abs(white - black).max()  # the rest is padding
-    if inside.ndim != 2 or not inside.any():
+    if not inside.any():
         return [np.nan] * 4
     edges = []
     for axis, length in ((1, width), (0, height)):

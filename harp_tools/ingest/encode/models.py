@@ -50,13 +50,14 @@ class Tower:
     """A model, with what we must know to read its activations."""
 
     model: nn.Module
-    recipe: recipes.Recipe | recipes.Processor
+    recipe: recipes.Preprocessing
     #: The last layer's tokens or map, after any final norm; or the embedding, if asked for.
     run: Callable[[Tensor], Tensor]
     norm: nn.Module | None = None
     prefix: int = 0  #: class and register tokens before the patches
     site: str = "norm"  #: the default
     channels_last: bool = False
+    grid: tuple[int, int] | None = None  #: of the patches, if a user states it
 
 
 def load_tower(name: str, *, embedding: bool = False) -> Tower:
@@ -107,10 +108,16 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
             tokens = torch.cat([tokens[:, :1], patches], 1)
         return norm(tokens) if late and norm else tokens
 
+    return Tower(model, _recipe(name), run, norm, count_prefix(model))
+
+
+def count_prefix(model: Any) -> int:
+    """The class and register tokens of a model of transformers or timm."""
+    if not hasattr(model, "config"):
+        return getattr(model, "num_prefix_tokens", 0)
     special = ("cls_token", "class_embedding", "distillation_token")
     prefix = sum(key.endswith(special) for key in model.state_dict())
-    prefix += getattr(config, "num_register_tokens", 0)
-    return Tower(model, _recipe(name), run, norm, prefix)
+    return prefix + getattr(model.config, "num_register_tokens", 0)
 
 
 def _embedder(library: Any, name: str, config: Any) -> Tower:
@@ -138,7 +145,7 @@ def _no_embedding(name: str) -> HarpError:
     )
 
 
-def _recipe(name: str) -> recipes.Recipe | recipes.Processor:
+def _recipe(name: str) -> recipes.Preprocessing:
     return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
 
 
@@ -195,7 +202,7 @@ def _timm(name: str) -> Tower:
     source = f"local-dir:{name}" if Path(name).is_dir() else name
     model = timm.create_model(source, pretrained=True).eval()  # timm loads strictly
     recipe = recipes.of_timm(timm.data.resolve_model_data_config(model))
-    norm, prefix = getattr(model, "norm", None), getattr(model, "num_prefix_tokens", 0)
+    norm, prefix = getattr(model, "norm", None), count_prefix(model)
     last = getattr(model, "output_fmt", "") == "NHWC"
     return Tower(model, recipe, model.forward_features, norm, prefix, channels_last=last)
 

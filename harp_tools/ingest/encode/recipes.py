@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,6 +10,12 @@ from PIL import Image
 from torch import Tensor
 
 from harp_tools.io.extras import require
+
+
+class Preprocessing(Protocol):
+    def __call__(self, image: Image.Image) -> Tensor: ...
+
+    def settings(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)

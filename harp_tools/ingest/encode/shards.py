@@ -12,11 +12,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 import torch
+from numpy.linalg import norm
 from PIL import Image
 
 from harp_core import HarpError
 from harp_tools.cluster import Cluster
-from harp_tools.ingest.encode.encoder import Encoder, load_encoder
+from harp_tools.ingest.encode.encoder import MODULE, Encoder, load_encoder
 from harp_tools.ingest.encode.models import NAMES
 from harp_tools.io.files import discard, read_json, real_path, whole_file, write_json
 from harp_tools.io.images import UnreadableImage, read_image
@@ -68,7 +69,7 @@ def encode_shard(
                 outputs = encoder(torch.stack([pixels for _, pixels in batch]))
                 if not np.isfinite(outputs).all():
                     raise HarpError(
-                        f"{encoder.name} gives NaN or infinity. Download its weights again."
+                        f"{encoder.name} gives NaN or infinity. Check or download its weights."
                     )
                 if features is None:
                     features = np.zeros((len(rows), *outputs.shape[1:]), np.float32)
@@ -84,11 +85,15 @@ def encode_shard(
     return Shard(features, np.array(problems))
 
 
-def row_shape(encoder: Encoder, rows: Rows) -> tuple[int, ...]:
-    """The shape of a row's features, from the first row that can be read."""
-    for row in filter(_readable, rows):
-        return encode_shard(encoder, [row]).features.shape[1:]
-    raise HarpError(f"No row of rows.csv could be read. {encode_shard(encoder, rows[:1])[1][0]}")
+def first_readable(rows: Rows) -> int:
+    problem = ""
+    for number, row in enumerate(rows):
+        try:
+            if [read_image(path) for path in row]:
+                return number
+        except UnreadableImage as error:
+            problem = problem or str(error)
+    raise HarpError(f"No row of rows.csv could be read. {problem}")
 
 
 def check_room(target: Path, work: Path, size: int) -> None:
@@ -110,22 +115,31 @@ def in_units(size: int) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
 
 
-def begin(work: Path, plan: dict[str, Any], overwrite: bool) -> None:
+def begin(work: Path, plan: dict[str, Any], overwrite: bool, sample: np.ndarray) -> None:
+    """Keep an interrupted run only if it is this one. `sample` is the first row's features."""
     plan = json.loads(json.dumps(plan))
     if (work / "plan.json").exists() and any(work.glob("[0-9]*.npz")):
         earlier = read_json(work / "plan.json")
-        if not (changed := [key for key in plan if earlier.get(key) != plan[key]]):
+        changed = [key for key in plan if earlier.get(key) != plan[key]]
+        if not changed and plan["model"].startswith(MODULE):  # its settings miss a change of code
+            saved = np.load(work / "sample.npy")
+            far = saved.shape != sample.shape or norm(saved - sample) > 0.02 * norm(sample)
+            changed = ["output on the first row"] if far else []
+        if not changed:
             return
         if not overwrite:
             raise HarpError(_conflict(work.parent, earlier, changed))
     discard(work)
+    with whole_file(work / "sample.npy") as draft:
+        np.save(draft, sample)
     write_json(work / "plan.json", plan)
 
 
 def _conflict(folder: Path, earlier: dict[str, Any], changed: list[str]) -> str:
     changed = [key for key in changed if key != "encoder"] or changed  # it follows from the rest
     advice = ""
-    if "model" in earlier and set(changed) & {"model", "rows", *_READING}:
+    named = not earlier.get("model", MODULE).startswith(MODULE)
+    if named and set(changed) & {"model", "rows", *_READING}:
         then = [f"--{key} {earlier[key]}" for key in _READING if earlier[key] is not None]
         options = " ".join(["--encoder", earlier["model"], *then])
         advice = f"To go on, use the same rows.csv with {options}. "

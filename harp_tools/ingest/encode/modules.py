@@ -1,0 +1,118 @@
+"""A user's own `nn.Module` and preprocessing as the encoder."""
+
+import hashlib
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor, nn
+
+from harp_core import HarpError
+from harp_tools.ingest.encode.encoder import MODULE, Encoder, check_reading, digest_weights
+from harp_tools.ingest.encode.models import Tower, count_prefix
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's preprocessing, known by what it makes of fixed pictures."""
+
+    own: Callable[[Image.Image], Tensor]
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        pixels = self.own(image)
+        if not isinstance(pixels, Tensor) or pixels.ndim != 3:
+            raise HarpError("`preprocess` must give one tensor of (channels, height, width).")
+        return (pixels.float() if pixels.is_floating_point() else pixels).detach().cpu()
+
+    def settings(self) -> dict[str, Any]:
+        noise = np.random.RandomState(0).randint(0, 256, (300, 420, 3), np.uint8)
+        inputs = (self(Image.fromarray(noise)).numpy().tobytes() for _ in range(16))
+        digests = {hashlib.sha256(pixels).hexdigest()[:16] for pixels in inputs}
+        if len(digests) > 1:
+            raise HarpError("`preprocess` is random. Leave out its augmentation.")
+        return {"function": digests.pop()}
+
+
+def module_encoder(
+    module: nn.Module,
+    preprocess: Callable[[Image.Image], Tensor] | None,
+    picture: Image.Image,
+    *,
+    pooling: str | None,
+    prefix: int | None,
+    grid: tuple[int, int] | None,
+    device: str,
+    precision: str | None,
+) -> Encoder:
+    """An encoder of a copy of `module`. It is tried on `picture`, to see what it gives."""
+    if not callable(preprocess):
+        raise HarpError("A module needs `preprocess`, a function from a PIL image to its input.")
+    name, precision = MODULE + type(module).__name__, precision or "float32"
+    device = check_reading(pooling, precision, device)
+    recipe = Function(preprocess)
+    try:
+        model = deepcopy(module).cpu().float().eval()
+        last = getattr(model, "output_fmt", "") == "NHWC"  # timm's word
+        tower = Tower(model, recipe, partial(_output, model, pooling), channels_last=last)
+        weights = digest_weights(model.state_dict())
+        model.to(device)
+        encoder = Encoder(name, tower, -1, "output", None, device, precision, weights, None)
+        output, again = (encoder.activations(recipe(picture.copy())[None]) for _ in range(2))
+    except (HarpError, MemoryError):
+        raise
+    except Exception as error:  # the user's own code
+        raise HarpError(
+            f"Cannot run a copy of {name}, in float32, on what `preprocess` gives: {error!r}"
+        ) from error
+    if (output - again).norm() > 1e-3 * output.norm():
+        raise HarpError(f"{name} is random, even in eval mode. Turn off its masking or noise.")
+    if output.ndim == 2:
+        if pooling:
+            raise HarpError(f"{name} gives no tokens. Leave out `pooling`, or have it return them.")
+        return encoder
+    if output.ndim == 3:
+        tower = _with_layout(tower, name, output.shape[1], prefix, grid, pooling == "none")
+    pooling = pooling or ("cls+mean" if tower.prefix else "mean")
+    if "cls" in pooling and not tower.prefix:
+        raise HarpError(f"{name} has no class token. Give pooling='mean'.")
+    return replace(encoder, tower=tower, pooling=pooling)
+
+
+def _output(model: nn.Module, pooling: str | None, pixels: Tensor) -> Tensor:
+    output = model(pixels)
+    if not pooling:
+        output = getattr(output, "image_embeds", output)
+    output = getattr(output, "last_hidden_state", output)
+    if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4) or len(output) != len(pixels):
+        raise HarpError(
+            "A module must return (n, m), (n, tokens, m), (n, m, h, w), or a Hugging Face output "
+            "with last_hidden_state. Wrap it in one that returns the features."
+        )
+    return output
+
+
+def _with_layout(
+    tower: Tower,
+    name: str,
+    tokens: int,
+    prefix: int | None,
+    grid: tuple[int, int] | None,
+    needs_grid: bool,
+) -> Tower:
+    """Only the models of transformers and timm say where their patches are."""
+    known = type(tower.model).__module__.startswith(("transformers.", "timm."))
+    if prefix is None and known:
+        prefix = count_prefix(tower.model)
+    if prefix is None or prefix not in range(tokens):
+        raise HarpError(
+            f"{name} gives {tokens} tokens. Give `prefix_tokens`, the number of class and register "
+            "tokens before its patches: 0 if there are none."
+        )
+    fits = np.shape(grid) == (2,) and np.min(grid or 0) > 0 and np.prod(grid) == tokens - prefix
+    if needs_grid and not (fits or (known and grid is None)):
+        raise HarpError(f"{name} gives {tokens - prefix} patches. Give their grid=(rows, columns).")
+    return replace(tower, prefix=prefix, grid=grid)
