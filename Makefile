@@ -89,7 +89,7 @@ test-peers: $(PEERS)/.installed
 
 # The figures of book/speed.md. Choose some with BENCH=step, a GPU with DEVICE=cuda, and name
 # MeSH's table of tree numbers with MESH=FILE.
-BENCH ?= step geometry epoch size pursuit audit concepts encode precision
+BENCH ?= step geometry epoch tokens size pursuit audit concepts encode precision
 DEVICE ?= cpu
 OPTIONS_step = --device $(DEVICE)
 OPTIONS_precision = --device $(DEVICE)

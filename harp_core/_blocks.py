@@ -38,8 +38,8 @@ def as_features(features: Any) -> np.ndarray:
     return features
 
 
-def require_pooled(features: np.ndarray, user: str) -> None:
-    if np.ndim(features) == 3:
+def require_pooled(features: object, user: str) -> None:
+    if getattr(features, "ndim", None) == 3:
         raise HarpError(
             f"{user} takes one vector for each image, not tokens. Pool them, as by "
             "`features.mean(axis=1)`."

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harp_core import HarpError
-from harp_core._blocks import require_finite
+from harp_core._blocks import require_finite, require_pooled
 from harp_core._devices import choose_device, enough_memory
 from harp_core.hierarchy import Tree, repeats
 
@@ -35,6 +35,7 @@ def blockwise(
 
 
 def _check_shape(x: np.ndarray, atoms: np.ndarray) -> None:
+    require_pooled(x, "Pursuit")
     if x.ndim != 2 or x.shape[1] != atoms.shape[1]:
         raise HarpError(f"The atoms have {atoms.shape[1]} values, but x has shape {x.shape}.")
 

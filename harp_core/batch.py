@@ -25,6 +25,8 @@ class Batch:
         self.decoder: Tensor = model.decoder  #: The atoms as rows, (d, m).
         self.decoder_bias: Tensor = model.decoder_bias  #: b_D, (m,).
         self.head: Tensor = model.head  #: (d, r) on codes, or (m, r) on atoms.
+        if x.ndim == 3:
+            self.head = self.head * model.head_gain
         self.head_bias: Tensor = model.head_bias  #: (r,).
         self.assignment: Tensor | None = None  #: :meta private:
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import CHUNK, require_finite
+from harp_core._blocks import CHUNK, require_finite, require_pooled
 from harp_core._labels import label_matrix
 from harp_core.ontology import Ontology
 
@@ -130,6 +130,7 @@ def repeats(rows: np.ndarray) -> np.ndarray:
 
 def unit_rows(x: np.ndarray) -> np.ndarray:
     """(n, m) rows at unit norm, as float32. A zero row stays zero."""
+    require_pooled(x, "Pursuit")
     x = np.asarray(x, np.result_type(np.asarray(x), np.float32))
     with np.errstate(over="ignore"):
         norms = np.sqrt(np.vecdot(x, x))[:, None]
@@ -150,6 +151,7 @@ def class_means(
     The labels may also be (n,) class numbers. `then` is a further change to the rows, such as a
     whitening.
     """
+    require_pooled(x, "A class mean")
     if np.ndim(labels) == 1 and (classes := np.asarray(labels)).dtype.kind in "iu":
         if (classes < 0).any():
             raise HarpError("Class numbers must be 0 or more. Leave out the unlabelled rows.")

@@ -42,6 +42,8 @@ class Model(nn.Module):
 
     idle: Tensor
     steps_done = 0
+    #: A factor on the head. Without it, Adam's steps throw large pooled codes to the ball's rim.
+    head_gain = 1.0
     _checked = False
 
     def __init__(

@@ -8,7 +8,7 @@ from scipy import sparse, special
 from scipy.stats import rankdata
 
 from harp_core import HarpError, _logits
-from harp_core._blocks import Matrix, require_finite
+from harp_core._blocks import Matrix, require_finite, require_pooled
 from harp_core._labels import booleans, label_matrix
 
 __all__ = ["Linear", "auroc", "logistic"]
@@ -43,6 +43,7 @@ def logistic(
     `together` solves for all labels at once, which is faster on a large dense x. `on_fit` is told
     the number of fits just made, each of one label at one penalty.
     """
+    require_pooled(x, "A probe")
     y, y_val = label_matrix(y, x.shape[0]).toarray(), label_matrix(y_val, x_val.shape[0]).toarray()
     if not (y.any(axis=0) & ~y.all(axis=0)).all():
         raise HarpError("A probe needs training rows with and without each label.")

@@ -125,6 +125,7 @@ class Trainer:
         products = product_type(self.device, settings.precision)
         dense = None if self.device.type == "cpu" else products
         self.model = Model(len(shift), dimensions, settings, dense).to(self.device)
+        self.model.head_gain = tokens**-0.5 if self._whole else 1.0
         if self.anchors is not None:
             self.model.decoder.data[: len(self.anchors.bias)] *= 0.01  # their activations are large
             self._hold(self.anchors)
@@ -253,7 +254,7 @@ class Trainer:
             decoder_bias=(model.decoder_bias * scale + self.shift).cpu(),
             k=self.settings.k,
         )
-        head = model.head / (scale if self.settings.aligns == "atom" else 1)
+        head = model.head * model.head_gain / (scale if self.settings.aligns == "atom" else 1)
         bias = model.head_bias.to("cpu", copy=True)
         return Trained(dictionary, self.settings, scale, head.cpu(), bias, self.history)
 

@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from sklearn.covariance import ledoit_wolf
 
 from harp_core import HarpError
+from harp_core._blocks import require_pooled
 from harp_core.hierarchy import unit_rows
 
 __all__ = ["Whitening", "fit_whitening"]
@@ -37,6 +38,7 @@ def fit_whitening(x: np.ndarray, classes: np.ndarray) -> Whitening:
     S is the Ledoit–Wolf covariance within classes, and s̄ its mean eigenvalue. W is (S + s̄I)^(−1/2)
     but for a rotation, which changes no distance, angle or code.
     """
+    require_pooled(x, "Whitening")
     classes = np.asarray(classes)
     if classes.shape != (len(x),) or (classes.dtype.kind in "if" and not (classes >= 0).all()):
         raise HarpError(

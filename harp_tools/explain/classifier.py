@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from harp_core import HarpError
+from harp_core._blocks import require_pooled
 from harp_core.ontology import Ontology
 from harp_core.pursuit import Code
 from harp_tools.explain import store
@@ -67,6 +68,7 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         given = self.get_params(deep=False)
         del given["hierarchy"]
         options = store.checked(Options, given, "A parameter is wrong")
+        require_pooled(X, "The classifier")
         X, y = validate_data(self, X, y, dtype=FLOATS)
         check_classification_targets(y)
         if groups is not None and np.shape(groups) != y.shape:
@@ -103,6 +105,7 @@ class HCEPClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        require_pooled(X, "The classifier")
         return validate_data(self, X, dtype=FLOATS, reset=False)
 
     def predict(self, X: Any) -> np.ndarray:
