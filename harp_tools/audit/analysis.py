@@ -67,6 +67,8 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
             "atoms": len(rates),
             "live": int((rates > 0).sum()),
             "always_on": int((rates > metrics.ALWAYS_ON).sum()),
+            "tokens": codes.tokens,
+            "pool": about.pool if codes.tokens else None,
             "fvu": about.fvu,
             "encoder": about.encoder,
             "portraits_explained": about.portraits.explained if about.portraits else None,

@@ -9,11 +9,13 @@ from scipy import sparse
 from harp_core import HarpError
 from harp_core._blocks import Matrix
 from harp_core.ontology import Ontology
+from harp_tools.audit import tokens
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.result import Audit
 from harp_tools.audit.selection import Selection
+from harp_tools.io.messages import check_choice
 from harp_tools.io.progress import Progress, silent
 
 Column = Sequence[object] | np.ndarray
@@ -39,6 +41,7 @@ def audit(
     decoder: np.ndarray | None = None,
     atom_names: Mapping[int, str] | None = None,
     ontology: Ontology | None = None,
+    pool: str = "max",
     min_support: int = 50,
     probes: bool = True,
     seed: int = 0,
@@ -57,9 +60,13 @@ def audit(
     neither, it is ``cfs_raw``, and atoms are chosen as if all had the same mean when they fire.
     The ``decoder`` also finds each atom's nearest, which without it are those that fire with it.
 
+    Codes of tokens are (n, tokens, d), or sparse (n × tokens, d). An image's code is their ``max``
+    or ``mean``, as ``pool`` says. Of (n, tokens, m) ``features``, the probe reads the mean token.
+
     ``trained`` is true for the rows that trained the dictionary. They and their patients' other
     rows are scored only if ``on`` asks for them, and never test a probe.
     """
+    check_choice("pool", pool, tokens.POOLS)
     marks = _labels(labels, names)
     count = marks.shape[0]
 
@@ -75,10 +82,17 @@ def audit(
     people = column(patients, "patients", np.arange(count))
     if pd.isna(people).any():
         raise HarpError("Some patients are missing. Give each such row a name of its own.")
-    if features is not None and (features.ndim != 2 or len(features) != count):
+    if features is not None and (features.ndim not in (2, 3) or len(features) != count):
         raise HarpError(f"The features have shape {features.shape}. Give {count:,} rows of them.")
+    codes = codes if sparse.issparse(codes) else np.asarray(codes)
+    each = tokens.count(codes, count)
+    if each and features is not None and features.shape[1:-1] not in ((), (each,)):
+        raise HarpError(
+            f"The codes have {each:,} tokens for each row, but the features have "
+            f"{features.shape[1]:,}. Give both the same tokens."
+        )
     if decoder is not None:
-        if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != np.shape(codes)[1:]:
+        if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != codes.shape[-1:]:
             raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
         norms = np.linalg.norm(decoder, axis=1) if norms is None else norms
     selection = Selection(
@@ -106,8 +120,9 @@ def audit(
         unit_atoms=norms is not None,
         atom_names=atom_names or {},
         ontology=ontology,
+        pool=pool,
     )
-    checked = check_codes(codes, selection.known, norms)
+    checked = check_codes(codes, selection.known, norms, pool)
     return analyse(checked, selection, background, progress or silent)
 
 

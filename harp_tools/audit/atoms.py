@@ -51,6 +51,7 @@ class Background:
     portraits: Portraits | None = None
     fvu: float | None = None
     encoder: str | None = None
+    pool: str = "max"
 
 
 def describe(

@@ -10,6 +10,7 @@ from scipy.sparse import csc_array
 from harp_core import HarpError
 from harp_core._blocks import Matrix
 from harp_core.metrics import checked_codes
+from harp_tools.audit import tokens
 
 BLOCK_VALUES = 2**23
 #: Dense codes with more activations than this stay where they are, and are read in blocks.
@@ -23,6 +24,7 @@ class Codes:
     matrix: Matrix
     rows: np.ndarray
     weights: np.ndarray
+    tokens: int | None = None  #: How many were pooled into each row.
 
     def __getitem__(self, rows: np.ndarray) -> "Codes":
         return replace(self, rows=self.rows[rows])
@@ -82,14 +84,20 @@ class Codes:
         return columns
 
 
-def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None) -> Codes:
-    """All rows of (n, d) codes, of which the `known` must be finite and not negative."""
+def check_codes(
+    matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None, pool: str = "max"
+) -> Codes:
+    """All rows of codes, with any tokens pooled. The `known` must be finite and not negative."""
     matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
-    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub" or not matrix.shape[1]:
+    dimensions = (2,) if sparse.issparse(matrix) else (2, 3)
+    if matrix.ndim not in dimensions or matrix.dtype.kind not in "fiub" or 0 in matrix.shape[1:]:
         raise HarpError(
             f"The codes hold {matrix.dtype} values in the shape {matrix.shape}. "
-            "Give numbers in two dimensions, rows × atoms."
+            "Give numbers in two dimensions, rows × atoms, or as rows × tokens × atoms."
         )
+    if count := tokens.count(matrix, len(known)):
+        matrix = matrix if isinstance(matrix, np.ndarray) else sparse.csr_array(matrix)
+        matrix = tokens.pooled(matrix, count, known, pool)
     if matrix.shape[0] != len(known):
         raise HarpError(
             f"The codes have {matrix.shape[0]:,} rows but the labels have {len(known):,}. "
@@ -102,7 +110,7 @@ def check_codes(matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = 
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    codes = Codes(matrix, np.arange(len(known)), weights)
+    codes = Codes(matrix, np.arange(len(known)), weights, count)
     parts, stored = [], 0
     for rows, block in codes.blocks():
         used = block if known[rows].all() else block[known[rows]]

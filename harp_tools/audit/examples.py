@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from harp_tools.audit.heat import HeatMap
 from harp_tools.io.tables import write_table
 from harp_tools.render import pages
 
@@ -15,21 +16,24 @@ FOLDER = "examples"
 SIDE = 768
 #: Decoding images is the slow part, and a radiograph takes about 40 kB.
 MAX_IMAGES = 800
+#: The map of each atom and id that has one.
+Heat = dict[tuple[int, str], HeatMap]
 
 
-def write(samples: pd.DataFrame, out: Path) -> None:
+def write(samples: pd.DataFrame, out: Path, heat: Heat | None = None) -> None:
     """Write `samples.csv`, numbered JPEGs, and the script that puts them on the page in `out`."""
     folder = out / FOLDER
     folder.mkdir()
     paths = _paths(samples)
-    files, problems, notes = {}, {}, []
+    files, sizes, problems, notes = {}, {}, {}, []
     with ThreadPoolExecutor(4) as pool:
         read = pool.map(lambda path: pages.picture(path, SIDE), paths[:MAX_IMAGES])
-        for number, (path, (jpeg, problem)) in enumerate(zip(paths, read, strict=False)):
+        for number, (path, (jpeg, problem, size)) in enumerate(zip(paths, read, strict=False)):
             if problem:
                 problems[path] = problem
             else:
                 files[path] = f"{number}.jpg"
+                sizes[files[path]] = size
                 (folder / files[path]).write_bytes(b64decode(jpeg))
     if problems:
         notes.append(
@@ -46,10 +50,17 @@ def write(samples: pd.DataFrame, out: Path) -> None:
     shown["problem"] = [problems.get(path, "") for path in samples["image"]]
     atoms: dict[int, list[dict]] = {}
     for study in shown.to_dict("records"):
+        if study["image"] and heat and (drawn := heat.get((study["atom"], study["id"]))):
+            study["heat"] = drawn.place(sizes[study["image"]])
         atoms.setdefault(study.pop("atom"), []).append(study)
     # A page opened from disk may load a script, but not fetch JSON.
     script = f"showExamples({json.dumps(atoms)}, {json.dumps(notes)});\n"
     (folder / "examples.js").write_text(script, encoding="utf-8")
+
+
+def pictured(samples: pd.DataFrame) -> pd.DataFrame:
+    """The examples whose images `write` will read."""
+    return samples[samples["image"].isin(_paths(samples)[:MAX_IMAGES])]
 
 
 def _paths(samples: pd.DataFrame) -> list[str]:

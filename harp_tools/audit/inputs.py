@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from safetensors import safe_open
 from scipy import sparse
 
@@ -13,6 +15,7 @@ from harp_core import HarpError
 from harp_core._blocks import CHUNK, Matrix, read_rows
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
+from harp_tools.audit import tokens
 from harp_tools.audit.codes import Codes, check_codes
 from harp_tools.audit.confounders import unnamed
 from harp_tools.audit.selection import Selection
@@ -25,7 +28,7 @@ from harp_tools.io.progress import Meter, Progress
 
 
 def load_codes(path: str | Path, rows: int) -> Matrix:
-    """Codes with that many rows. A `.npy` is memory-mapped, and nothing is unpickled."""
+    """Codes of so many rows, or their tokens. A `.npy` is memory-mapped; nothing is unpickled."""
     path = user_path(path)
     try:
         codes = _matrix(path)
@@ -38,12 +41,13 @@ def load_codes(path: str | Path, rows: int) -> Matrix:
             f"{path} is cut short, pickled or not a matrix of codes. Copy it again, "
             "or save it with numpy.save, scipy.sparse.save_npz or safetensors."
         ) from None
-    if codes.ndim == 2 and codes.shape[0] != rows:
+    if codes.ndim in (2, 3) and codes.shape[0] != rows and not tokens.count(codes, rows):
         raise HarpError(
             f"{path} has {codes.shape[0]:,} rows but rows.csv has {rows:,}. "
-            "Give codes for every row, of every split, in the same order."
+            "Give codes for every row, of every split, in the same order. Codes of tokens are "
+            "rows × tokens × atoms or, if sparse, have the same number of lines for each row."
         )
-    return codes
+    return sparse.csr_array(codes) if sparse.issparse(codes) and codes.ndim == 2 else codes
 
 
 def _matrix(path: Path) -> Matrix:
@@ -67,7 +71,7 @@ def _matrix(path: Path) -> Matrix:
     with safe_open(path, "pt") as tensors:
         tensor = tensors.get_tensor(_only(path, tensors.keys()))
     # NumPy lacks bfloat16 and the 8-bit floats.
-    narrow = tensor.is_floating_point() and tensor.itemsize < 4
+    narrow = tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.float16
     return (tensor.float() if narrow else tensor).numpy()
 
 
@@ -81,28 +85,32 @@ def _only(path: Path, names: list[str]) -> str:
 
 
 def read_codes(
-    source: Dictionary | Path, data: Data, selection: Selection, progress: Progress
+    source: Dictionary | Path, data: Data, selection: Selection, pool: str, progress: Progress
 ) -> Codes:
     """The codes in a file, or those of a dictionary's unit-norm atoms on the rows that are used."""
     if isinstance(source, Path):
-        return check_codes(load_codes(source, len(data.rows)), selection.known)
+        given = load_codes(source, len(data.rows))
+        if count := tokens.count(given, len(data.rows)):
+            tokens.check_count(count, data, source)
+        return check_codes(given, selection.known, pool=pool)
     rows = np.flatnonzero(selection.known) if selection.probe_rows else selection.rows
     meter, blocks = Meter(progress, "Rows encoded", len(rows)), []
-    for block in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+    step = max(1, CHUNK // (data.tokens or 1))
+    for block in np.split(rows, range(step, len(rows), step)):
         data.check_unchanged()  # reading the map of a file that has shrunk would kill the process
         x = read_rows(data.features, block).numpy()
-        if len(bad := block[~np.isfinite(x).all(axis=1)]):
+        if len(bad := block[~np.isfinite(x).reshape(len(x), -1).all(axis=1)]):
             raise HarpError(
                 f"{data.folder / 'features.npy'} has NaN or infinite values in row {bad[0]:,}, "
                 f"counted from 0, whose id is {data.rows['id'].iloc[bad[0]]!r}. "
                 "Encode that row again, or remove it from both files."
             )
-        blocks.append(source.encode(x))
+        blocks.append(source.encode(x, pool=pool))
         meter.advance(len(block))
     codes = sparse.vstack(blocks, format="csr")
     starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]  # others are empty
     whole = sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
-    return check_codes(whole, selection.known, source.norms)
+    return replace(check_codes(whole, selection.known, source.norms), tokens=data.tokens)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class Training(NamedTuple):
     trained: np.ndarray  #: (n,) true if the row, or its patient, is known to have trained it.
     notes: list[str]
     atom_names: dict[int, str]  #: An anchored or supervised dictionary reserves its first atoms.
+    pooled: bool = False  #: It is ours, and was not trained on tokens.
 
 
 def trace(
@@ -67,9 +68,13 @@ def trace(
             "With no 'split' column, the rows are split as in the dictionary's training, and any "
             "new patients count as test."
         )
+    pooled = bool(about) and not inputs.get("tokens")
+    if about and pooled == bool(data.tokens):
+        then, now = ("pooled features", "tokens") if pooled else ("tokens", "pooled features")
+        notes.append(f"The dictionary was trained on {then}, so its atoms may not suit {now}.")
     reserved = inputs.get("reserved concepts")
     names = dict(enumerate(map(str, reserved))) if isinstance(reserved, list) else {}
-    return Training(given, trained, notes, names)
+    return Training(given, trained, notes, names, pooled)
 
 
 def _parts(

@@ -59,6 +59,9 @@ class Portraits(NamedTuple):
 
 def for_data(data: Data, seed: int, progress: Progress, notes: list[str]) -> Portraits | None:
     """The folder's own map, or else one fitted to its images. Adds a note if that fails."""
+    if data.tokens:
+        notes.append("There are no portraits: they need pooled features.")
+        return None
     if (own := stored(data)) or data.restricted or "image" not in data.rows:
         return own
     if not (fitted := fit(data, data.select("all"), seed, progress)):

@@ -11,6 +11,7 @@ from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.selection import Selection
+from harp_tools.audit.tokens import mean_features
 from harp_tools.io.progress import Meter, Progress, metered
 
 DRAWS = 20
@@ -91,7 +92,7 @@ def probe(
     on_atoms = fit(z[0], y[0], z[1], y[1], "atoms", progress)
     x, reference = z, on_atoms
     if features is not None:
-        x = [np.asarray(features[rows], np.float32) for rows in parts]
+        x = [mean_features(features, rows) for rows in parts]
         for rows, part in zip(parts, x, strict=True):
             if len(bad := rows[~np.isfinite(part).all(axis=1)]):
                 raise HarpError(

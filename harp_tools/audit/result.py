@@ -29,7 +29,7 @@ class Audit:
     """``concept, group, support, size, cfs, cfs_null, cfs_low, cfs_high``, on ``size`` rows."""
     summary: dict[str, object]
     """``rows, patients, split, atoms, live, always_on, unit_atoms, scaling, nearest_by``; and
-    ``fvu``, ``encoder`` and ``portraits_explained``, or None.
+    ``tokens``, ``pool``, ``fvu``, ``encoder`` and ``portraits_explained``, or None.
 
     ``split`` is ``held-out`` where it is all the rows but those that trained the dictionary.
     """

@@ -9,7 +9,7 @@ import pandas as pd
 
 from harp_core import HarpError, metrics
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import examples, inputs, page, portraits
+from harp_tools.audit import examples, heat, inputs, page, portraits, tokens
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
 from harp_tools.audit.neighbours import concept_ids, ontology_for
@@ -20,6 +20,7 @@ from harp_tools.io.checkpoints import load_dictionary
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.files import user_path, write_json
 from harp_tools.io.images import image_paths
+from harp_tools.io.messages import check_choice
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
@@ -35,6 +36,7 @@ def audit_folder(
     *,
     dictionary: str | Path | None = None,
     codes: str | Path | None = None,
+    pool: str = "max",
     min_support: int = 50,
     split: str | None = None,
     by: str | None = None,
@@ -53,9 +55,11 @@ def audit_folder(
     trained the dictionary. ``by`` is a column of subgroups to compare. Features from another
     encoder than the dictionary's are refused, unless ``allow_other_encoder``. Its atoms are
     always taken at unit norm; ``unit_atoms`` only refuses codes, for which that is impossible.
+    With tokens, an image's code is their ``max`` or ``mean``, as ``pool`` says.
     ``overwrite`` replaces what ``out`` holds, even if it was edited or came from other inputs.
     """
     say = progress or silent
+    check_choice("--pool", pool, tokens.POOLS)
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:
@@ -64,7 +68,7 @@ def audit_folder(
     path = user_path(dictionary or str(codes))
     model = None if dictionary is None else load_dictionary(dictionary)
     source = model or path
-    origin = [inputs.content_digest(loaded), inputs.content_digest(source)]
+    origin = [inputs.content_digest(loaded), inputs.content_digest(source), *tokens.origin(pool)]
     reads = [loaded.folder, path, ontology]
     output = Output(out, KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed():
@@ -81,7 +85,10 @@ def audit_folder(
             if loaded.restricted:
                 notes.append("These data are restricted, so there are no examples or portraits.")
             say(f"Auditing {len(chosen.rows):,} rows of {loaded.title}.")
-            checked = inputs.read_codes(source, loaded, chosen, say)
+            checked = inputs.read_codes(source, loaded, chosen, pool, say)
+            maps = None
+            if checked.tokens:
+                maps = heat.for_data(loaded, source, checked.tokens, past.pooled, notes)
             images = _images(loaded, chosen.rows)
             background = Background(
                 title=f"Audit of {path.resolve().name} on {loaded.title}",
@@ -98,9 +105,11 @@ def audit_folder(
                 fvu=_unexplained(model, loaded, chosen.rows, notes) if model else None,
                 portraits=portraits.for_data(loaded, seed, say, notes) if model else None,
                 encoder=None if loaded.encoder == Data.encoder else loaded.encoder,
+                pool=pool,
             )
             audit = analyse(checked, chosen, background, say)
-        _write(audit, output)
+            where = maps.of_examples(examples.pictured(audit.samples)) if maps else {}
+        _write(audit, output, where)
     private = [note for note in loaded.notes if note not in notes]  # they may quote cells
     return replace(audit, warnings=audit.warnings + private)
 
@@ -125,14 +134,14 @@ def _images(data: Data, rows: np.ndarray) -> np.ndarray:
     return paths
 
 
-def _write(audit: Audit, output: Output) -> None:
+def _write(audit: Audit, output: Output, where: examples.Heat) -> None:
     pairs = [(name, other) for name, others in audit.neighbours.items() for other in others]
     tables = {name: getattr(audit, name) for name in ("concepts", "subgroups", *TABLES)}
     tables["neighbours"] = pd.DataFrame(pairs, columns=["concept", "neighbour"])
     with output.folder() as staged:
         (staged / "index.html").write_text(page.render(audit), encoding="utf-8")
         if len(audit.samples):
-            examples.write(audit.samples, staged)
+            examples.write(audit.samples, staged, where)
         for name, table in tables.items():
             if len(table):
                 write_table(table, staged / f"{name}.csv")

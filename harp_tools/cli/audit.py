@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from harp_core import HarpError
-from harp_tools.cli.common import PATH, overwrite_option, progress
+from harp_tools.cli.common import PATH, choice, overwrite_option, progress
 
 
 def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
@@ -28,6 +28,9 @@ OPTIONS = (
         "--min-support", default=50, metavar="N", help="The fewest scored rows of a concept."
     ),
     single("--split", metavar="NAME|all", help="The rows to score. Default: held-out ones."),
+    click.option(
+        "--pool", type=choice("max", "mean"), default="max", help="Makes one code of tokens."
+    ),
     single("--by", metavar="COLUMN", help="Compare this column's groups at equal sizes."),
     single("--ontology", metavar="FILE", help="For neighbours. Default: chest, if it fits."),
     click.option("--probes/--no-probes", default=True, help="Fit probes, or save time."),

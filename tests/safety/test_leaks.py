@@ -28,17 +28,21 @@ COMMANDS = [
     "audit {out}/data --dictionary {out}/a/sae --min-support 5 --split all --out {out}/audit-all",
     "compare {out}/data --dictionary {out}/a/sae --dictionary {out}/b/sae --min-support 5 "
     "--by site --out {out}/comparison",
+    "prepare folder {home}/clinic --out {out}/data-tokens {mark}",
+    "encode {out}/data-tokens --encoder {home}/model --pooling none",
+    f"train {{out}}/data-tokens --method plain --out {{out}}/c/sae {SMALL}",
+    "audit {out}/data-tokens --dictionary {out}/c/sae --min-support 5 --out {out}/audit-tokens",
 ]
 #: Which outputs hold which markers. No other holds any.
 RESTRICTED = {
-    "data/rows.csv": {"id", "column", "report", "path"},
-    "data/features.json": {"path"},
+    "data*/rows.csv": {"id", "column", "report", "path"},
+    "data*/features.json": {"path"},
     "found.csv": {"id"},
     "paths*/paths.csv": {"id"},
     "paths*/details.csv": {"id"},
 }
 OPEN = RESTRICTED | {
-    "data/cohort.json": {"path"},
+    "data*/cohort.json": {"path"},
     "audit*/examples/*": {"id", "picture"},
     "paths*/index.html": {"id", "picture"},
 }
@@ -56,7 +60,8 @@ def tell_patients_apart(data):
 
 def test_every_command_is_searched():
     of_books = {"reproduce", "gather"}  # test_route.py searches a book
-    assert {line.split()[0] for line in COMMANDS} == set(harp.commands) - of_books
+    writing = set(harp.commands) - {"mosaics"}
+    assert {line.split()[0] for line in COMMANDS} == writing - of_books
 
 
 @pytest.mark.parametrize(("mark", "allowed"), [("", OPEN), ("--restricted", RESTRICTED)])
@@ -68,7 +73,7 @@ def test_exactly_these_outputs_hold_a_marker(tmp_path, mark, allowed):
         harp.main(
             line.format(home=home, out=home / "out", mark=mark).split(), standalone_mode=False
         )
-        if line.startswith("encode"):
+        if line.startswith("encode {out}/data "):
             tell_patients_apart(home / "out" / "data")
 
     found = {}
@@ -79,3 +84,6 @@ def test_exactly_these_outputs_hold_a_marker(tmp_path, mark, allowed):
             found[place] = found.get(place, set()) | kinds
     assert found == allowed
     assert (home / "out" / "audit" / "examples").exists() == (allowed is OPEN)
+    files = filter(Path.is_file, (home / "out" / "audit-tokens").rglob("*"))
+    mapped = [path.name for path in files if b'"values": [[' in path.read_bytes()]
+    assert mapped == (["examples.js"] if allowed is OPEN else [])

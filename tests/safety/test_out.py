@@ -87,7 +87,7 @@ def test_no_command_is_missed():
         return {n for n, c in harp.commands.items() if any(p.name == option for p in c.params)}
 
     assert having("out") == set(COMMANDS)
-    assert having("overwrite") == set(harp.commands)
+    assert having("overwrite") == set(harp.commands) - {"mosaics"}  # which only prints
 
 
 @commands

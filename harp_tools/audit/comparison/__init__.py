@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harp_core import HarpError
+from harp_tools.audit import tokens
 from harp_tools.audit.comparison import page
 from harp_tools.audit.comparison.entrants import Given, digests, named_entrants
 from harp_tools.audit.comparison.scoring import score
@@ -15,6 +16,7 @@ from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
 from harp_tools.audit.selection import select_data
 from harp_tools.io.data import load_data
+from harp_tools.io.messages import check_choice
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, silent
 
@@ -25,6 +27,7 @@ def compare(
     *,
     dictionaries: Given = (),
     codes: Given = (),
+    pool: str = "max",
     min_support: int = 50,
     split: str | None = None,
     by: str | None = None,
@@ -44,13 +47,14 @@ def compare(
     CFS, and a difference counts as clear only with several seeds on each side.
     """
     say, entrants = progress or silent, named_entrants(dictionaries, codes)
+    check_choice("--pool", pool, tokens.POOLS)
     if unit_atoms and not all(entrant.is_dictionary for entrant in entrants):
         raise HarpError("--unit-atoms needs every decoder, which codes lack. Leave one out.")
     loaded = load_data(data, seed=seed, features=any(e.is_dictionary for e in entrants))
     contents, output = digests(entrants, loaded), None
     if out is not None:
         reads = [loaded.folder, ontology, *(entrant.path for entrant in entrants)]
-        origin = [content_digest(loaded), contents]
+        origin = [content_digest(loaded), contents, *tokens.origin(pool)]
         output = Output(out, page.KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed() if output else nullcontext():
         trainings, noted = [], defaultdict(list)
@@ -68,7 +72,7 @@ def compare(
         for entrant in entrants:
             say(f"Scoring {entrant.name}: {entrant.path}")
             with unchanged(loaded, source := entrant.source()):
-                runs[entrant.name].append(score(source, loaded, chosen, probes, say))
+                runs[entrant.name].append(score(source, loaded, chosen, probes, pool, say))
         notes = [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in noted.items()]
         notes += shareable_notes(loaded)
         result = tabulated(runs, loaded, chosen, ids, chosen.warnings + notes)

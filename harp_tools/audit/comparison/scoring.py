@@ -19,18 +19,24 @@ from harp_tools.io.progress import Progress
 
 
 def score(
-    source: Dictionary | Path, data: Data, selection: Selection, probes: bool, say: Progress
+    source: Dictionary | Path,
+    data: Data,
+    selection: Selection,
+    probes: bool,
+    pool: str,
+    say: Progress,
 ) -> dict[str, Any]:
     """One run's figures. Those in `COMPARED` are jackknife replicates; CFS is still by concept.
 
     `limits` holds, for some measures, each concept's figure with its own 95% limits: (3, V).
     """
-    rows, codes = selection.rows, read_codes(source, data, selection, say)
+    rows, codes = selection.rows, read_codes(source, data, selection, pool, say)
     masks = stats.jackknife_masks(selection.patients[rows], seed=selection.seed)
     concepts, cfs, groups = fragmentation.measure(codes[rows], selection, say)
     firing = codes[rows].firing()
     figures: dict[str, Any] = {
         "unit_atoms": isinstance(source, Dictionary),
+        "pool": pool if codes.tokens else None,
         "concepts": concepts,
         "groups": groups,
         "cfs": cfs,

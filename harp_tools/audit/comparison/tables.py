@@ -52,7 +52,7 @@ class Comparison:
     subgroups: pd.DataFrame
     """``name, group, cfs, cfs_null``: means over the same concepts, at equal sizes."""
     summary: dict[str, object]
-    """``rows, patients, split, encoder``, and the concepts behind each kind of mean."""
+    """``rows, patients, split, encoder, pool``, and the concepts behind each kind of mean."""
     warnings: list[str]
     """What to bear in mind when reading the figures."""
 
@@ -95,6 +95,7 @@ def tabulated(
             "subgroup_concepts": shared,
             "split": selection.split,
             "encoder": data.encoder,
+            "pool": next((run["pool"] for run in every if run["pool"]), None),
         },
         warnings=_cautions(runs, int((~defined).sum())) + dropped + warnings,
     )

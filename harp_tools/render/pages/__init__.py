@@ -15,6 +15,7 @@ from harp_tools.io.images import read_image
 class Picture(NamedTuple):
     jpeg: str  #: In base64; blank if there is a problem.
     problem: str = ""
+    size: tuple[int, int] = (0, 0)  #: The width and height before it was shrunk.
 
 
 def _template(path: Path) -> jinja2.Template:
@@ -58,8 +59,9 @@ def picture(path: str | Path, side: int) -> Picture:
         image = read_image(path)
     except HarpError as error:
         return Picture("", unplaced(str(error), path))
+    size = image.size
     image.thumbnail((side, side))
-    return Picture(jpeg(image))
+    return Picture(jpeg(image), size=size)
 
 
 def jpeg(image: Image.Image) -> str:
