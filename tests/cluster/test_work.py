@@ -162,9 +162,10 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
             assert held
 
     monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
-    options = {"device": "cpu"}
+    options = {"device": "cpu", "pooling": "none"}
     encode(write_images("here", 7), encoder=model, **options)
-    monkeypatch.setattr(shards.Encoder, "__call__", None)  # only the workers can encode
+    local, call = [], shards.Encoder.__call__
+    monkeypatch.setattr(shards.Encoder, "__call__", lambda e, x: local.append(len(x)) or call(e, x))
     encode(
         write_images("there", 7),
         encoder=model,
@@ -173,6 +174,7 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
         **options,
     )
     assert victim not in cluster.workers
+    assert local == [1]  # one image gives the size, and the workers encode them all
     for file in ("features.npy", "features.json"):
         assert Path("there", file).read_bytes() == Path("here", file).read_bytes()
 

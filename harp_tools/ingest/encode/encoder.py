@@ -169,7 +169,7 @@ def digest_weights(state: dict[str, Any]) -> str:
     digest = hashlib.sha256()
     for value in state.values():
         if isinstance(value, Tensor):
-            digest.update(value.contiguous().numpy())
+            digest.update(value.contiguous().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 

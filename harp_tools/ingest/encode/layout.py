@@ -51,7 +51,7 @@ def _grid(encoder: Encoder, pixels: Tensor) -> tuple[list[int], list[float]]:
             grid = np.ceil(cells / merged).tolist()
         if grid and first.kernel_size == first.stride and (abs(cells / merged - grid) < 1).all():
             # What is left over by whole patches is not seen.
-            return [*map(int, grid)], (np.multiply(grid, first.stride) * merged / sides).tolist()
+            return [*map(int, grid)], (np.array(first.stride) * merged * grid / sides).tolist()
     if grid is None:
         raise HarpError(
             f"The {count} patch tokens of {encoder.name} lie in no known grid. Give --pooling "

@@ -1,7 +1,7 @@
 """A user's own `nn.Module` and preprocessing as the encoder."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -112,7 +112,8 @@ def _with_layout(
             f"{name} gives {tokens} tokens. Give `prefix_tokens`, the number of class and register "
             "tokens before its patches: 0 if there are none."
         )
-    fits = np.shape(grid) == (2,) and np.min(grid or 0) > 0 and np.prod(grid) == tokens - prefix
+    sides = grid if isinstance(grid, Sequence) else ()
+    fits = len(sides) == 2 and min(sides) > 0 and sides[0] * sides[1] == tokens - prefix
     if needs_grid and not (fits or (known and grid is None)):
         raise HarpError(f"{name} gives {tokens - prefix} patches. Give their grid=(rows, columns).")
     return replace(tower, prefix=prefix, grid=grid)
