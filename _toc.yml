@@ -34,6 +34,7 @@ parts:
     chapters:
       - file: book/chapters/anchored
       - file: book/chapters/classifier
+      - file: book/chapters/steering
   - caption: Manual
     chapters:
       - file: book/quickstart

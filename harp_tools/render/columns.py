@@ -115,6 +115,13 @@ COLUMNS: dict[str, Column] = {
     "probe_auroc": Column("Probe on the codes", ".3f", "higher", 0.05, absolute=True),
     "ablated_auroc": Column("Without dominant atoms", ".3f", floor=None),
     "random_ablated_auroc": Column("Without random atoms", ".3f", floor=0.05, absolute=True),
+    # Steering
+    "became": Column("Added: others that join", ".1%", "higher", 0.03, absolute=True),
+    "ceased": Column("Removed: its own that leave", ".1%", "higher", 0.03, absolute=True),
+    "added_harm": Column("Added: others' accuracy", "+.1%", "higher", 0.01, absolute=True),
+    "removed_harm": Column("Removed: others' accuracy", "+.1%", "higher", 0.01, absolute=True),
+    "became_change": Column("Change in those that join", "+.1%", "higher", 0.03, absolute=True),
+    "ceased_change": Column("Change in those that leave", "+.1%", "higher", 0.03, absolute=True),
     # Verdicts, which can tip either way when a figure is near its threshold
     "verdict": Column("Verdict", "", floor=None),
     "direction": Column("Direction", ""),
@@ -157,7 +164,7 @@ COLUMNS: dict[str, Column] = {
 _SHARES = (
     "accuracy precision support_recall path_accuracy risk confidence far wrong recall dw dw_own "
     "post_dw post_sh post_sr auroc auroc_label best_atom one_atom "
-    "five_atoms uncut inspect_auroc reference_auroc probe_auroc best_atom_auroc"
+    "five_atoms uncut inspect_auroc reference_auroc probe_auroc best_atom_auroc became ceased"
 )
 _GAPS = "dw_change auroc_change auroc_label_change best_atom_change one_atom_change"
 #: What a measure can be, and so its interval too. Any other metric is unbounded.

@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 #: The marker words of the invented reports and of the invented UMLS names.
 SECRETS = ["zyxwv", "qwvut"]
 #: These read no chest data of the user's, and `make book` has run them.
-BUNDLED = {"pictures", "siglip", "recovery", "tradeoff", "classifier"}
+BUNDLED = {"pictures", "siglip", "recovery", "tradeoff", "classifier", "steering"}
 #: Even on miniatures, its grid takes minutes.
 LEFT_OUT = {*BUNDLED, "number"}
 

@@ -1,0 +1,201 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Is a less fragmented concept easier to steer?
+#
+# ```{include} ../results/steering/summary.md
+# ```
+#
+# To *steer* is to push an image's features along one direction, so that a model sees more of a
+# concept, or less. The HARP paper makes no such claim, and leaves interventions to later work. The
+# question is ours, and no verdict follows from it.
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from harp_core import HarpError, probes
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study, arm
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, plain
+from harp_tools.study.experiments import steering
+from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.experiments.controls import on_classes
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.csv.
+lengths: list[float] = [0.1, 0.25, 0.5, 0.75, 1.0]  # Of the edits. The tables show the middle one.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+
+# %% tags=["hide-input"]
+study = Study("steering", globals())
+if not lengths or not all(0 < length < np.inf for length in lengths):
+    raise HarpError(f"lengths is {lengths}. Give one or more numbers above 0.")
+items = {f"{length:g}": length for length in sorted(lengths)}
+middle = list(items)[len(items) // 2]
+
+photos = on_classes(study, classes)
+train, test = (ScoredRows.of(photos.lab, split=split) for split in ("train", "test"))
+concepts = train.supported(1)
+known, truth = (steering.one_class_each(rows, concepts) for rows in (train, test))
+x = photos.data.features[train.rows].astype("float32")
+unit = np.sqrt(x.var(axis=0).sum())
+
+fitting, tuning = (
+    (photos.data.features[rows.rows], steering.one_class_each(rows, concepts))
+    for rows in ScoredRows.for_readouts(photos.lab)
+)
+probe = probes.logistic(*fitting, *tuning, together=True)
+right = truth[np.arange(len(truth)), probe(photos.data.features[test.rows]).argmax(axis=1)]
+photos.record("probe", "accuracy", test.mean(right), **test.where)
+
+weight = 100 * study.preset.lambda_s
+arms = [arm("plain"), *(arm("harp", control=c, lambda_s=weight) for c in ("", "shuffled"))]
+photos.score("steering", arms)
+photos.compare("against-plain", arms[1:], against="plain")
+
+found = {}
+for one in arms:
+    runs = photos.runs(one)
+    directions = [steering.class_atoms(run.dictionary, x, known) for run in runs]
+    for item, length in items.items():
+        where = test.where | {"method": one.label, "item": item, "runs": runs}
+        by_seed = [steering.effects(probe, test, truth, own, length * unit) for own in directions]
+        for metric in by_seed[0]:
+            found[one.label, item, metric] = np.array([each[metric] for each in by_seed])
+            photos.record("steering", metric, found[one.label, item, metric], **where)
+        for metric in ("became", "ceased") if one != arms[0] else ():
+            change = found[one.label, item, metric] - found["Plain", item, metric]
+            photos.record("against-plain", f"{metric}_change", change, **where)
+
+means = steering.raised(x, known)
+random = np.random.default_rng(study.preset.seed).normal(size=means.shape)
+for label, own in {"Class means": means, "Random direction": random}.items():
+    for item, length in items.items():
+        for metric, value in steering.effects(probe, test, truth, own, length * unit).items():
+            photos.record("steering", metric, value, method=label, item=item, **test.where)
+
+measures = ["became", "ceased", "added_harm", "removed_harm"]
+changes = ["cfs_change", "mse_change", "became_change", "ceased_change"]
+study.manifest.keep("steering", ["cfs", "cfs_null", "live", "fvu", "target_explained", *measures])
+study.manifest.keep("against-plain", changes)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, panels = plots.grid(len(measures), height=2.3, legend=0.6)
+looks = {SHUFFLED: {"ls": "--", "mfc": "white"}, "Class means": {"color": plots.PALETTE[1]}}
+looks["Random direction"] = {"ls": ":"}
+titles = {
+    "became": ("Adding", "Others that join the class"),
+    "ceased": ("Removing", "Its own that leave the class"),
+    "added_harm": ("", "Change in others' accuracy"),
+    "removed_harm": ("", "Change in others' accuracy"),
+}
+for axes, (metric, (title, name)) in zip(panels, titles.items(), strict=True):
+    for label, part in study.records("steering", metric=metric).groupby("method", sort=False):
+        plots.lines(axes, part, "" if title else "Length of the edit", **looks.get(label, {}))
+        colour = axes.lines[-1].get_color()
+        axes.vlines(part["item"].astype(float), part["low"], part["high"], color=colour)
+    axes.set(title=title, ylabel=name)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+plots.shared_legend(figure)
+study.figure(
+    figure,
+    "What an edit moves (above) and harms (below), on test images. Higher is better in each panel. "
+    "Length 1 is an image's typical distance from the mean image. Bars are 95% intervals.",
+    "Four line plots against the edit's length, for three dictionaries, the difference of class "
+    "means and a random direction.",
+    name="edits",
+)
+shown = {"item": ["", middle], "note": photos.provenance, "sampled": "test images"}
+study.table(
+    "steering",
+    ["cfs", "became", "added_harm", "ceased", "removed_harm"],
+    f"Edits of length {middle}. Changes in accuracy are in percentage points.",
+    rows={"method": "Direction"},
+    **shown,
+)
+study.table(
+    "against-plain",
+    changes,
+    f"Against plain at length {middle}, paired by seed and by image. The first two are relative, "
+    "and the last two are in percentage points.",
+    **shown,
+)
+
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+def sides(metric):
+    """At each length: is HARP's interval above plain's figure (1), below it (-1), or neither?"""
+    records = study.records("against-plain", metric=f"{metric}_change", method="HARP")
+    records = records.set_index("item")
+    return (records["low"] > 0).astype(int) - (records["high"] < 0)
+
+
+lines = []
+for metric, name in {"became": "Adding", "ceased": "Removing"}.items():
+    side, words = sides(metric), {1: "more", -1: "fewer", 0: "not clearly more or fewer"}
+    parts = [f"{words[s]} at length {listed(part.index)}" for s, part in side.groupby(side)]
+    lines.append(f"- **{name}.** Beside plain's atom, HARP's moves {'; '.join(parts)}.")
+study.say(
+    "\n".join(lines) + f"\n\nThe probe's accuracy on unedited test images is "
+    f"{study.text('probe', 'accuracy')}, over {len(concepts):,} classes."
+)
+
+# %% [markdown]
+# ## The design
+#
+# The design and the lengths were committed before the chapter first ran. Test rows choose nothing.
+#
+# - **The dictionaries** are plain, HARP at 100 times the paper's λ<sub>s</sub>, and that HARP on
+#   shuffled targets. We chose the weight because [CFS is clearly lower there](number.ipynb).
+# - **A class's atom** is the one whose mean activation on the class's training images most exceeds
+#   its mean on the others, with all atoms at unit length. *Class means* is that difference in the
+#   features themselves: it needs the labels, and no dictionary.
+# - **Every edit has the same length**, in units of the training images' root mean square distance
+#   from their mean. Removing subtracts it, even if that takes the atom's code below zero. The
+#   features keep whatever the dictionary fails to rebuild.
+# - **The judge** is a logistic probe, fitted on unedited training features. An image *joins* a class
+#   if it is of another, and the probe calls it this one only after the edit. It *leaves* if the probe
+#   had it right only before.
+# - **Harm** is the change in accuracy on the other classes' images, with the edited class barred as
+#   an answer, so that an image which joins is not counted as harm too.
+# - **The answer** follows the paired 95% intervals of HARP against plain at the middle length.
+#
+# The edits are to the encoder's last features, and the judge is linear, so this says nothing of edits
+# deep in a model. HARP also sees labels that plain does not, and rebuilds the features differently,
+# so a difference need not come from CFS. To edit inside your own model, use [a
+# hook](../extending.md#steer-a-model).
+
+# %% tags=["remove-input"]
+study.check("steering", "against-plain", "probe")
+
+
+# %% tags=["remove-cell"]
+def share(metric, method):
+    return study.text("steering", metric, method=method, item=middle)
+
+
+cfs, error = (study.text("against-plain", name, method="HARP") for name in changes[:2])
+verdicts = {1: "easier", -1: "harder", 0: "not clearly easier or harder"}
+adding, removing = (verdicts[sides(metric)[middle]] for metric in ("became", "ceased"))
+study.summarise(
+    f"On {plain(photos.data.title)}, where HARP changes CFS by {cfs} from plain and the error by "
+    f"{error}, its classes are **{adding} to add, and {removing} to remove**. "
+    f"At length {middle}, adding HARP's atom turns {share('became', 'HARP')} of other images into "
+    f"its class, against {share('became', 'Plain')} for plain's, {share('became', SHUFFLED)} with "
+    f"shuffled labels, and {share('became', 'Class means')} for the difference of class means, which "
+    f"needs no dictionary. Removing it takes {share('ceased', 'HARP')} of the class's own images out, "
+    f"against {share('ceased', 'Plain')}, {share('ceased', SHUFFLED)} and "
+    f"{share('ceased', 'Class means')}."
+)
+study.save()
