@@ -57,7 +57,7 @@ fitting, tuning = (
 )
 probe = probes.logistic(*fitting, *tuning, together=True)
 right = truth[np.arange(len(truth)), probe(photos.data.features[test.rows]).argmax(axis=1)]
-photos.record("probe", "accuracy", test.mean(right), **test.where)
+photos.record("probe", "accuracy", test.mean(right.astype(float)), **test.where)
 
 weight = 100 * study.preset.lambda_s
 arms = [arm("plain"), *(arm("harp", control=c, lambda_s=weight) for c in ("", "shuffled"))]
@@ -91,22 +91,23 @@ study.manifest.keep("steering", ["cfs", "cfs_null", "live", "fvu", "target_expla
 study.manifest.keep("against-plain", changes)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, panels = plots.grid(len(measures), height=2.3, legend=0.6)
-looks = {SHUFFLED: {"ls": "--", "mfc": "white"}, "Class means": {"color": plots.PALETTE[1]}}
-looks["Random direction"] = {"ls": ":"}
-titles = {
-    "became": ("Adding", "Others that join the class"),
-    "ceased": ("Removing", "Its own that leave the class"),
-    "added_harm": ("", "Change in others' accuracy"),
-    "removed_harm": ("", "Change in others' accuracy"),
+figure, panels = plots.canvas(2, height=4.8, rows=2, width=6.4, sharex=True, sharey="row")
+looks = {
+    SHUFFLED: {"ls": "--", "mfc": "white"},
+    "Class means": {"color": plots.PALETTE[1], "marker": "s"},
+    "Random direction": {"ls": ":", "marker": ""},
 }
-for axes, (metric, (title, name)) in zip(panels, titles.items(), strict=True):
+for axes, metric in zip(panels.flat, measures, strict=True):
     for label, part in study.records("steering", metric=metric).groupby("method", sort=False):
-        plots.lines(axes, part, "" if title else "Length of the edit", **looks.get(label, {}))
-        colour = axes.lines[-1].get_color()
-        axes.vlines(part["item"].astype(float), part["low"], part["high"], color=colour)
-    axes.set(title=title, ylabel=name)
+        plots.lines(axes, part, "Length of the edit", **looks.get(label, {}))
+        ends = part.assign(gap=np.nan)[["low", "high", "gap"]].to_numpy().ravel()
+        axes.plot(part["item"].astype(float).repeat(3), ends, color=axes.lines[-1].get_color())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.locator_params(nbins=3)
+    axes.label_outer()
+panels[0, 0].set(title="Adding: others join the class", ylabel="Images moved")
+panels[0, 1].set(title="Removing: its own leave")
+panels[1, 0].set(ylabel="Change in others' accuracy")
 plots.shared_legend(figure)
 study.figure(
     figure,
@@ -143,8 +144,11 @@ def sides(metric):
 
 lines = []
 for metric, name in {"became": "Adding", "ceased": "Removing"}.items():
-    side, words = sides(metric), {1: "more", -1: "fewer", 0: "not clearly more or fewer"}
-    parts = [f"{words[s]} at length {listed(part.index)}" for s, part in side.groupby(side)]
+    side, words = (
+        sides(metric),
+        {1: "more images", -1: "fewer images", 0: "no clearly different number"},
+    )
+    parts = [f"{words[s]} at length {listed(part.index)}" for s, part in side.groupby(side)][::-1]
     lines.append(f"- **{name}.** Beside plain's atom, HARP's moves {'; '.join(parts)}.")
 study.say(
     "\n".join(lines) + f"\n\nThe probe's accuracy on unedited test images is "
@@ -154,7 +158,8 @@ study.say(
 # %% [markdown]
 # ## The design
 #
-# The design and the lengths were committed before the chapter first ran. Test rows choose nothing.
+# The design and the lengths were committed before the chapter first ran. Test images choose nothing
+# here, but we knew their CFS.
 #
 # - **The dictionaries** are plain, HARP at 100 times the paper's λ<sub>s</sub>, and that HARP on
 #   shuffled targets. We chose the weight because [CFS is clearly lower there](number.ipynb).
@@ -169,6 +174,7 @@ study.say(
 #   had it right only before.
 # - **Harm** is the change in accuracy on the other classes' images, with the edited class barred as
 #   an answer, so that an image which joins is not counted as harm too.
+# - **The intervals** cover test images and seeds, for these classes and this probe.
 # - **The answer** follows the paired 95% intervals of HARP against plain at the middle length.
 #
 # The edits are to the encoder's last features, and the judge is linear, so this says nothing of edits
@@ -185,17 +191,21 @@ def share(metric, method):
     return study.text("steering", metric, method=method, item=middle)
 
 
+def verdict(metric):
+    side = sides(metric)
+    words = {1: "easier", -1: "harder", 0: "not clearly easier or harder"}[side[middle]]
+    return words, f"at {(side == side[middle]).sum()} of {len(side)} lengths of edit"
+
+
 cfs, error = (study.text("against-plain", name, method="HARP") for name in changes[:2])
-verdicts = {1: "easier", -1: "harder", 0: "not clearly easier or harder"}
-adding, removing = (verdicts[sides(metric)[middle]] for metric in ("became", "ceased"))
+(adding, often), (removing, also) = verdict("became"), verdict("ceased")
 study.summarise(
     f"On {plain(photos.data.title)}, where HARP changes CFS by {cfs} from plain and the error by "
-    f"{error}, its classes are **{adding} to add, and {removing} to remove**. "
+    f"{error}, a class is **{adding} to add** {often}, and **{removing} to remove** {also}. "
     f"At length {middle}, adding HARP's atom turns {share('became', 'HARP')} of other images into "
-    f"its class, against {share('became', 'Plain')} for plain's, {share('became', SHUFFLED)} with "
-    f"shuffled labels, and {share('became', 'Class means')} for the difference of class means, which "
-    f"needs no dictionary. Removing it takes {share('ceased', 'HARP')} of the class's own images out, "
-    f"against {share('ceased', 'Plain')}, {share('ceased', SHUFFLED)} and "
-    f"{share('ceased', 'Class means')}."
+    f"its class (plain's: {share('became', 'Plain')}), and removing it takes out "
+    f"{share('ceased', 'HARP')} of the class's own (plain's: {share('ceased', 'Plain')}). "
+    "The difference of class means, which needs no dictionary, moves "
+    f"**{share('became', 'Class means')} and {share('ceased', 'Class means')}**."
 )
 study.save()

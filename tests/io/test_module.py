@@ -11,7 +11,6 @@ from safetensors.torch import load, load_file, save
 from torch.func import functional_call
 
 from harp_core import HarpError
-from harp_core.module import DictionaryModule
 from harp_core.settings import Settings
 from harp_core.training import train
 from harp_tools.io.checkpoints import load_dictionary, save_trained
@@ -42,7 +41,7 @@ def dictionary(request, ours):
 
 @torch.no_grad()
 def test_it_agrees_with_the_dictionary_under_any_leading_dimensions(dictionary):
-    module, codes = DictionaryModule(dictionary), dictionary.encode(X.flatten(0, 2).numpy())
+    module, codes = dictionary.module(), dictionary.encode(X.flatten(0, 2).numpy())
     assert 0 < codes.nnz < np.prod(codes.shape)
     dense = torch.tensor(codes.toarray()).view(2, 3, 5, 24)
     decoded = torch.tensor(dictionary.decode(codes)).view(X.shape)
@@ -54,14 +53,14 @@ def test_it_agrees_with_the_dictionary_under_any_leading_dimensions(dictionary):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
 def test_another_float_type_chooses_the_same_atoms(dictionary, dtype):
-    module, x = DictionaryModule(dictionary), X.to(dtype).flatten(0, 2)
+    module, x = dictionary.module(), X.to(dtype).flatten(0, 2)
     wanted = torch.tensor(dictionary.encode(x.float().numpy()).toarray()).to(dtype)
     torch.testing.assert_close(module.encode(x), wanted, atol=1e-5, rtol=0.01)
     assert module(x).dtype == module.to(dtype)(x).dtype == dtype
 
 
 def test_gradients_match_finite_differences(dictionary):
-    module = DictionaryModule(dictionary).double()
+    module = dictionary.module().double()
     names, weights = zip(*module.named_parameters(), strict=True)
 
     def call(x, *values):
@@ -73,7 +72,7 @@ def test_gradients_match_finite_differences(dictionary):
 
 
 def test_training_copying_and_moving_it_leave_the_dictionary_alone(dictionary):
-    before, module = copy.deepcopy(vars(dictionary)), DictionaryModule(dictionary)
+    before, module = copy.deepcopy(vars(dictionary)), dictionary.module()
     twin, wanted = copy.deepcopy(module), module(X)
     for value in module.state_dict().values():
         value += 1
@@ -87,12 +86,12 @@ def test_training_copying_and_moving_it_leave_the_dictionary_alone(dictionary):
 @pytest.mark.parametrize("x", [X[..., :15], X.long(), X[0, 0, 0, 0]], ids=["15", "int", "scalar"])
 def test_what_does_not_fit_is_refused(ours, x):
     with pytest.raises(HarpError, match=r"floats of shape \(\.\.\., 16\)"):
-        DictionaryModule(ours)(x)
+        ours.module()(x)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_each_format_gives_its_librarys_codes(folder):
-    module = DictionaryModule(load_dictionary(folder))
+    module = load_dictionary(folder).module()
     expected = load_file(folder / "expected.safetensors")
     found = {"x": expected["x"], "codes": module.encode(expected["x"])}
     found["decoded"] = module(expected["x"])
@@ -124,7 +123,7 @@ def test_it_steers_a_real_model_from_a_forward_hook(ours, folder, dtype):
     shape = {"num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
     torch.manual_seed(0)
     model = Dinov2Model(Dinov2Config(hidden_size=dictionary.decoder.shape[1], **shape)).to(dtype)
-    module = DictionaryModule(dictionary)
+    module = dictionary.module()
     (output, gain), (other, _) = steered(model, module, 0), steered(model, module, 1)
     assert output.dtype == dtype
     assert not torch.allclose(output, other)
