@@ -1,12 +1,26 @@
 """A dictionary as a torch module, to put inside a model."""
 
+from dataclasses import dataclass
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 
 from harp_core import HarpError
-from harp_core.dictionary import Dictionary
 
 __all__ = ["DictionaryModule"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights(Protocol):
+    """The fields of a `Dictionary`, which imports this module and so cannot be named here."""
+
+    encoder: Tensor
+    encoder_bias: Tensor
+    decoder: Tensor
+    decoder_bias: Tensor
+    k: int | None
+    threshold: Tensor | None
 
 
 def _copy(weights: Tensor) -> Tensor:
@@ -33,7 +47,7 @@ class DictionaryModule(nn.Module):
 
     threshold: Tensor | None
 
-    def __init__(self, dictionary: Dictionary) -> None:
+    def __init__(self, dictionary: Weights) -> None:
         super().__init__()
         self.k = dictionary.k
         self.encoder = nn.Parameter(_copy(dictionary.encoder))

@@ -13,8 +13,8 @@
 # ```
 #
 # To *steer* is to push an image's features along one direction, so that a model sees more of a
-# concept, or less. The HARP paper makes no such claim, and leaves interventions to later work. The
-# question is ours, and no verdict follows from it.
+# concept, or less. The HARP paper does not claim that a lower CFS helps with this, and leaves
+# interventions to later work. The question is ours, and no verdict follows from it.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -161,7 +161,7 @@ study.say(
 # The design and the lengths were committed before the chapter first ran. Test images choose nothing
 # here, but we knew their CFS.
 #
-# - **The dictionaries** are plain, HARP at 100 times the paper's λ<sub>s</sub>, and that HARP on
+# - **The dictionaries** are plain, HARP at 100 times the preset's λ<sub>s</sub>, and that HARP on
 #   shuffled targets. We chose the weight because [CFS is clearly lower there](number.ipynb).
 # - **A class's atom** is the one whose mean activation on the class's training images most exceeds
 #   its mean on the others, with all atoms at unit length. *Class means* is that difference in the
