@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from harp_core import HarpError
 
-__all__ = ["DictionaryModule"]
+__all__ = ["DictionaryModule", "Weights"]
 
 
+# `Dictionary` imports this module, and so cannot be named here.
 @dataclass(frozen=True, kw_only=True)
 class Weights(Protocol):
-    """The fields of a `Dictionary`, which imports this module and so cannot be named here."""
+    """The fields of a `Dictionary`."""
 
     encoder: Tensor
     encoder_bias: Tensor
