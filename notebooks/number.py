@@ -61,7 +61,6 @@ classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.
 long: bool = False  # Run the grid and the larger sizes, in place of showing their stored figures.
 
 # %% tags=["hide-input"]
-import re
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -83,7 +82,9 @@ study = Study("number", globals())
 # *Scale* is the input's root mean square. The paper does not give its own, but its MSE suggests about
 # 0.3. *Noise*, added afresh at each step, stands in for a corpus too large to memorise. The paper has
 # none, so a setting with noise, another λ or our embedding **departs** from it, and cannot explain its
-# number. Every setting departs in its corpus and its size, which is not counted below. All start the head as PyTorch does, and embed as the paper does unless they say so.
+# number. Every setting departs in its corpus and its size, which is not counted below. *Mentions* are
+# all the concepts that a report names, denied or not, as the paper's extractor would find them. All
+# settings start the head as PyTorch does, and embed as the paper does unless they say so.
 #
 # The paper's 20 epochs of MIMIC-CXR are about 3,500 steps. No run on a small corpus has both those
 # steps and those epochs, so we give both. The *reduced* model has 512 atoms and a batch of 128, on
@@ -115,7 +116,7 @@ mentioned = ["Scale 0.3", "Scale 0.15", "Scale 0.15, noise"]
 width, size = (192, small) if reduced else (None, {})
 photos = on_classes(study, classes)
 cells = {}  # a study for each set and setting
-for corpus in (study, photos):
+for corpus in {each.data.title: each for each in (study, photos)}.values():
     base = corpus.variant(data=derived.reduced(corpus.data, width), external=(), **shared, **size)
     cells |= {(base.data.title, name): base.variant(**changes) for name, changes in grid.items()}
 if (study.data.folder / "mentions.csv").exists():
@@ -153,14 +154,20 @@ if not study.recall("grid-course", "grid", "choice"):
         one.score("grid", last, "cfs", "auroc", "dw")
         one.compare("grid", aligned, "cfs", "dw", against=unaligned)
         validate(one, "choice", [unaligned, aligned[1]])
-    kept = ["mse", "fvu", "live", "auroc"]
+    kept = ["cfs", "mse", "fvu", "live", "auroc", "target_explained"]
     study.manifest.keep("grid-course", ["cfs"])
     study.manifest.keep("grid", ["cfs_change", "mse_change", "dw_change", *kept])
     study.manifest.keep("choice", ["cfs", "live", "fvu", "mse"])
 
 choice = wide(study, "choice")["cfs"]
 ratio = choice["HARP"] / choice["Plain"]
-stated = ratio[[not re.search("noise|λ|weights|embedding", name) for _, name in ratio.index]]
+fixed = ("noise", "lambda_s", "lambda_sp", *PAPER_EMBEDDING)
+given = cells[ratio.index[0]].preset  # which departs only if a parameter of this run does
+stated = ratio[
+    [all(getattr(cells[key].preset, n) == getattr(given, n) for n in fixed) for key in ratio.index]
+]
+if (given.noise, given.lambda_s, given.lambda_sp) != (0, Preset.lambda_s, Preset.lambda_sp):
+    study.say("**This run's own noise or weights depart from the paper, in every setting.**")
 best, faithful = (list(part.groupby(level=0, sort=False).idxmin()) for part in (ratio, stated))
 deciding = list(dict.fromkeys(key for pair in zip(faithful, best, strict=True) for key in pair))
 
@@ -218,6 +225,41 @@ study.attach("course.csv", followed[["dataset", "item", "method", "metric", "val
 study.check("deciding")
 
 # %% [markdown]
+# ## HARP's best case
+#
+# The verdicts use the paper's λ<sub>s</sub>, at scale 1. Here is the whole curve, at the book's own
+# size and length, on all features. A point down and to the left of the dashed line is a gain that the
+# labels caused.
+
+# %% tags=["nbval-ignore-output"]
+three = [arm("plain"), arm("harp"), arm("harp", control="shuffled")]
+weights = [weight, 10 * weight, 100 * weight]
+curves = {
+    photos.data.title: photos.sweep("curve-classes", three, lambda_s=weights),
+    study.data.title: study.sweep("curve-reports", three, lambda_s=weights),
+}
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+lines = []
+for title, found in curves.items():
+    real, dealt, unaligned = (
+        found[found["method"] == label] for label in ("HARP", SHUFFLED, "Plain")
+    )
+    points = zip(weights, real["cfs_change"], real["fvu"], dealt["cfs_change"], strict=True)
+    lines.append(
+        f"- **{plain(title)}.** "
+        + " ".join(
+            f"At λ<sub>s</sub> = {at:g}, HARP changes CFS by {percent(drop)} from plain (shuffled: "
+            f"{percent(fooled)}), and its error by {percent(error / unaligned['fvu'].iloc[0] - 1)}."
+            for at, drop, error, fooled in points
+        )
+    )
+study.say("\n".join(lines))
+
+# %% tags=["remove-input"]
+study.check("curve-classes", "curve-reports")
+
+# %% [markdown]
 # ## Does the hypothesis stand?
 #
 # One counterexample refutes a sentence, so read the evidence for where it does hold.
@@ -233,7 +275,8 @@ findings = {
     "3. Labels add only where predictable": course.only_where_predicted(study),
 }
 for sentence, finding in findings.items():
-    study.record("hypothesis", "verdict", "stands" if finding.stands else "refuted", item=sentence)
+    verdict = {True: "not refuted", False: "refuted", None: "not tested"}[finding.stands]
+    study.record("hypothesis", "verdict", verdict, item=sentence)
     study.record("hypothesis", "evidence", finding.evidence, item=sentence)
 study.table(
     "hypothesis",
@@ -242,6 +285,18 @@ study.table(
     rows={"item": "Sentence"},
     note=f"{note} The second and third rows come from one seed.",
 )
+gain = figures["cfs_change", SHUFFLED] - change
+unlearnt = gain[figures["target_explained", "HARP"] <= 0]
+is_noisy = [bool(cells[key].preset.noise) for key in change.index]
+matching = (figures["cfs_change", SHUFFLED] <= change / 2)[is_noisy & (change <= -MARGIN)]
+study.say(f"""
+    Two things in the grid qualify this. Against the third sentence, true targets lead shuffled ones by 5
+    points or more in **{(unlearnt >= 0.05).sum()} of the {len(unlearnt)}** settings in which target explained
+    is 0 or below. For the second, with noise, which is our stand-in for a large corpus, shuffled targets give at
+    least half of the drop in **{matching.sum()} of the {len(matching)}** settings that have one, counting both sets.
+    Their MSE is then {percent(figures["mse_change", SHUFFLED][matching.index].mean())} from plain's on average,
+    and HARP's {percent(figures["mse_change", "HARP"][matching.index].mean())}.
+""")
 
 # %% [markdown]
 # ## How near does any setting come to Table 1?
@@ -259,15 +314,10 @@ study.figure(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-paper_drop, probes = (
-    theirs["cfs_change"],
-    study.paper("table-3").query("method == 'Plain'")["value"],
-)
-gains, baselines, errors = (
-    figures["dw_change"],
-    figures["cfs_change", BASELINE],
-    wide(study, "choice")["mse"],
-)
+paper_drop, baselines = theirs["cfs_change"], figures["cfs_change", BASELINE]
+probes = study.paper("table-3").query("method == 'Plain'")["value"]
+coded = figures[["mentions" not in name for _, name in figures.index]]  # another task for a probe
+gains, errors = figures["dw_change"], wide(study, "choice")["mse"]
 free = (errors["HARP"] <= 1.05 * errors["Plain"])[stated.index]
 near = errors["Plain"].div(printed["mse"]["Plain"]).between(2 / 3, 3 / 2)[stated.index]
 
@@ -284,7 +334,7 @@ def lowest(ratios):
 
 
 study.say(f"""
-    All changes here are against plain.
+    All changes here are against plain. We chose the cuts in this section after seeing the grid.
 
     - **HARP's drop.** The paper has {percent(paper_drop["HARP"])}, at an unchanged MSE. The grid's
     best, chosen on the validation rows, is {lowest(ratio)}.
@@ -294,16 +344,17 @@ study.say(f"""
     {percent(baselines.min())} to {percent(baselines.max())}.
     - **Retrieval.** In the paper, DW@10 gains {signed(printed["dw"][BASELINE] - printed["dw"]["Plain"])}
     with the baseline and {signed(printed["dw"]["HARP"] - printed["dw"]["Plain"])} with HARP. Here, with one
-    readout for all, the most is {signed(gains[BASELINE].max())} and {signed(gains["HARP"].max())}.
+    readout for all, the most is {signed(gains[BASELINE].max())} and {signed(gains["HARP"].max())}
+    ({plain(gains["HARP"].idxmax()[0])}).
     - **The plain dictionary's probe.** The paper's AUROCs are {listed(f"{p:.3f}" for p in probes)}, where
-    chance is 0.5, although that dictionary reconstructs as well as HARP's. Here the least is
-    {figures["auroc", "Plain"].min():.3f}.
+    chance is 0.5, although that dictionary reconstructs as well as HARP's. Here, on the training corpus's own
+    labels, the least is {coded["auroc", "Plain"].min():.3f}.
 """)
 reached = {
     "HARP's full drop against plain": change.min() <= paper_drop["HARP"] + MARGIN,
     "a halving at no cost under the paper's own settings": (stated[free] <= 0.5).any(),
     "the baseline's drop": baselines.min() <= paper_drop[BASELINE] / 2,
-    "a plain dictionary whose probe is near chance": figures["auroc", "Plain"].min() < 0.55,
+    "a plain dictionary whose probe is near chance": coded["auroc", "Plain"].min() <= probes.max(),
 }
 unexplained = listed((what for what, found in reached.items() if not found), "none of these")
 study.say(f"**Unexplained**, as no setting of the grid gives it: {unexplained}.")
@@ -311,7 +362,7 @@ study.say(f"**Unexplained**, as no setting of the grid gives it: {unexplained}."
 # %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show every setting's figures", "code_prompt_hide": "Hide them"}
 study.table(
     "grid",
-    [*changes, "dw_change", "mse", "live", "auroc"],
+    ["cfs", *changes, "dw_change", "mse", "live", "auroc"],
     "The grid at the last length. Changes are against plain.",
     rows={"dataset": "Set", "item": "Setting", "method": "Method"},
     note=note,
@@ -321,35 +372,39 @@ study.table(
 # ### At equal reconstruction and equal live atoms
 #
 # A plain dictionary whose atoms die has a low CFS too, and so has a small one. So each HARP run faces
-# two plain dictionaries with the same noise, chosen on the validation rows from every scale, length
-# and size. The *nearest* is closest in both reconstruction and live atoms. We added the second after
-# seeing the grid: of those that are at least *as accurate*, it has the lowest CFS.
+# two plain dictionaries with the same noise, chosen on the validation rows. They come from every length
+# at the grid's three scales, and at three smaller sizes at scale 1. The *nearest* is closest in both
+# reconstruction and live atoms. We added the second after seeing the grid: of those that are at least
+# *as accurate*, it has the lowest CFS. It may have far fewer atoms, a choice that HARP was not given.
+# Unlike in the design, the settings with mentions are left out.
 
 # %% tags=["hide-input"]
 if not study.recall("matched"):
-    for title, name in (key for key in cells if key[1].count(", ") == key[1].count(", noise")):
-        one = cells[title, name].variant(seeds=1)
-        pool = [{"input_scale": scale} for scale in (1, 0.3, 0.15)]
-        pool += [{"atoms": max(one.preset.atoms // part, one.preset.k)} for part in (2, 4, 8)]
+    for (_, name), cell in cells.items():
         if name.removesuffix(", noise") == "Scale 1":
+            one = cell.variant(seeds=1)
+            smaller = sorted({max(one.preset.atoms // part, one.preset.k) for part in (2, 4, 8)})
+            pool = [{"input_scale": scale} for scale in (1, 0.3, 0.15)]
             stages = [
                 arm("plain", item=f"{one.preset.noise} {item}", epochs=length, **changed)
-                for changed in {str(changed): changed for changed in pool}.values()
+                for changed in (*pool, *({"atoms": count} for count in smaller))
                 for item, length in course.stages(one, str(changed), steps, epochs).items()
             ]
             validate(one, "pool-choice", stages)
             one.score("pool", stages)
     pool, tested = (wide(study, t).xs("Plain", axis=1, level=1) for t in ("pool-choice", "pool"))
-    last = course.course(study, "grid-course").query("method == 'HARP'")
-    last = last.groupby(["dataset", "setting"])["value"].last()
     for (title, name), row in wide(study, "choice").xs("HARP", axis=1, level=1).iterrows():
         if "mentions" not in name:
             alike = pool.loc[title].filter(regex=f"^{cells[title, name].preset.noise} ", axis=0)
             for label, item in course.rivals(row, alike).items():
                 rival, where = tested.loc[title, item], {"dataset": title, "item": name}
-                found = {"cfs_change": last[title, name] / rival["cfs"] - 1, "live": rival["live"]}
-                error = study.value("grid", "fvu", method="HARP", **where)
-                for metric, value in (found | {"mse_change": error / rival["fvu"] - 1}).items():
+                over = figures.xs("HARP", axis=1, level=1).loc[title, name] / rival - 1
+                found = {
+                    "cfs_change": over["cfs"],
+                    "mse_change": over["fvu"],
+                    "live": rival["live"],
+                }
+                for metric, value in found.items():
                     study.record("matched", metric, value, method=label, split="test", **where)
     for table in ("pool-choice", "pool"):
         study.manifest.keep(table, [])
@@ -359,18 +414,18 @@ study.table(
     "matched",
     [*changes, "live"],
     "HARP against each of two plain dictionaries, and that one's live atoms. The change in MSE is at "
-    "a common scale. The manifest has every setting.",
+    "a common scale. The manifest has the other settings.",
     rows={"dataset": "Set", "item": "Setting"},
     across="method",
     note=f"{note} One seed.",
     item=[name for _, name in deciding],
 )
-matched = wide(study, "matched")["cfs_change"]
-for title, part in matched.groupby(level=0, sort=False):
+for title, part in wide(study, "matched").groupby(level=0, sort=False):
+    lower, equal = part["cfs_change"] <= -MARGIN, part["mse_change", "Nearest plain"].abs() <= 0.05
     study.say(f"""
-        On {plain(title)}, HARP's CFS is at least {MARGIN:.0%} below the nearest plain dictionary's in
-        **{(part["Nearest plain"] <= -MARGIN).sum()} of {len(part)}** settings, and that far below every
-        plain one that is as accurate in **{(part["Plain, as accurate"] <= -MARGIN).sum()}**.
+        On {plain(title)}, {equal.sum()} of {len(part)} settings have a nearest plain dictionary within 5% in
+        MSE, and HARP's CFS is at least {MARGIN:.0%} below it in **{lower["Nearest plain"][equal].sum()}** of those.
+        It is that far below the one that is as accurate in **{lower["Plain, as accurate"].sum()} of {len(part)}**.
     """)
 
 # %% [markdown]
@@ -405,9 +460,9 @@ for title in change.index.unique(0):
         ["Scale 0.15, noise", "Both weights, noise", "λ_s × 44, noise"]
     ]
     lines.append(
-        f"On {plain(title)}, with noise, scale 0.15 changes CFS by {percent(scaled)} from plain, both "
-        f"weights by {percent(both)}, and λ<sub>s</sub> alone by {percent(alone)}: by our rule, "
-        f"**{'the same' if abs(scaled - both) <= MARGIN else 'not the same'}**."
+        f"On {plain(title)}, with noise, scale 0.15 changes CFS by {percent(scaled)} from plain, and both "
+        f"weights by {percent(both)}: by our rule, **{'the same' if abs(scaled - both) <= MARGIN else 'not the same'}**. "
+        f"λ<sub>s</sub> alone gives {percent(alone)}."
     )
 study.say("\n".join(lines))
 
@@ -456,15 +511,15 @@ if len(study.records("sizes")):
         ["cfs", *changes, "live", "target_explained"],
         "Each at its last length. Changes are against plain. The manifest has the other lengths.",
         rows={"item": "Size and setting", "method": "Method"},
-        note="One setting of each, at one seed, on OpenI.",
+        note="One setting of each, at one seed. The paper's size is always on OpenI.",
         item=list(ends),
     )
     for name, item in ends.items():
         real, error = (study.value("sizes", metric, item=item, method="HARP") for metric in changes)
         dealt = study.value("sizes", "cfs_change", item=item, method=SHUFFLED)
         larger[name] = (
-            f"HARP changes CFS by **{percent(real)}** from plain, and MSE by {percent(error)}; "
-            f"shuffled targets change CFS by {percent(dealt)}."
+            f"after {item.partition(': ')[2]}, against plain, HARP changes CFS by **{percent(real)}** and "
+            f"MSE by {percent(error)}, and shuffled targets change CFS by {percent(dealt)}."
         )
     study.say("\n".join(f"- {plain(name)}: {words}" for name, words in larger.items()))
 else:
@@ -474,7 +529,8 @@ else:
 # ## The mechanism
 #
 # Why should aiming at noise lower every concept's entropy? Our account has two routes, and neither
-# involves a concept.
+# involves a concept. It is of the one setting tested: it does not say why shuffled targets *raise* CFS
+# in others.
 #
 # 1. **Atoms hide from the head.** A head cannot predict noise, so an atom that it listens to adds
 #    error wherever it fires, except on the few rows that it has memorised. Such atoms fall nearly
@@ -586,7 +642,7 @@ methods.register(
 )
 settings = asdict(one.preset.settings) | {"method": "hide and seek"}
 rows, test = one.data.select("train"), runs["Plain"]
-dictionary = harp_core.fit(one.data.features[rows], **settings)
+dictionary = harp_core.fit(one.data.features[rows], device=one.lab.device, **settings)
 scores = [
     metrics.cfs(codes, test.labels[:, test.concepts]).mean()
     for codes in (dictionary.encode(test.features), test.codes)
@@ -597,6 +653,11 @@ study.record("account", "cfs_change", scores[0] / scores[1] - 1)
 # %% tags=["remove-input", "nbval-ignore-output"]
 def moved(label, metric="cfs_change"):
     return percent(study.value("mechanism-changes", metric, method=label))
+
+
+def scored(label, expected):
+    drops = study.value("mechanism-changes", "cfs_change", method=label) <= -MARGIN
+    return "held" if drops == expected else "failed"
 
 
 study.say(f"""
@@ -614,65 +675,35 @@ study.say(f"""
     - **Without the ball or any hidden atom**, random targets give {moved("No ball, a point for each row *")},
     {moved("No ball, ten random classes")} and {moved("No ball, one far point")}. As far as such figures fall
     short of shuffled targets, the account is incomplete.
+    - **The design's three predictions**, counting {MARGIN:.0%} as a drop: that it survives a constant target
+    **{scored("Constant target *", True)}**, that it survives random points with no ball
+    **{scored("No ball, a point for each row *", True)}**, and that it vanishes with a slower head
+    **{scored("Shuffled, slower head *", False)}**.
 """)
 
 # %% tags=["remove-input"]
 study.check("mechanism")
 
 # %% [markdown]
-# ## HARP's best case
-#
-# The verdicts use the paper's λ<sub>s</sub>, at scale 1. Here is the whole curve, at the book's own
-# size and length, on all features. A point down and to the left of the dashed line is a gain that the
-# labels caused.
-
-# %% tags=["nbval-ignore-output"]
-three = [arm("plain"), arm("harp"), arm("harp", control="shuffled")]
-weights = [weight, 10 * weight, 100 * weight]
-curves = {
-    photos.data.title: photos.sweep("curve-classes", three, lambda_s=weights),
-    study.data.title: study.sweep("curve-reports", three, lambda_s=weights),
-}
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-lines = []
-for title, found in curves.items():
-    real, dealt, unaligned = (
-        found[found["method"] == label] for label in ("HARP", SHUFFLED, "Plain")
-    )
-    points = zip(weights, real["cfs_change"], real["fvu"], dealt["cfs_change"], strict=True)
-    lines.append(
-        f"- **{plain(title)}.** "
-        + " ".join(
-            f"At λ<sub>s</sub> = {at:g}, HARP changes CFS by {percent(drop)} from plain (shuffled: "
-            f"{percent(fooled)}), and its error by {percent(error / unaligned['fvu'].iloc[0] - 1)}."
-            for at, drop, error, fooled in points
-        )
-    )
-study.say("\n".join(lines))
-
-# %% [markdown]
 # ## If you hold MIMIC-CXR
 #
 # After [preparing it](../downloads.md), this runs the same grid at the paper's size, on a corpus that
-# needs no noise to stand in for it. It trains about 120 dictionaries, so give it a GPU or a few days.
+# needs no noise to stand in for it. It trains about 180 dictionaries, so give it a GPU or a few days.
 #
 # ```console
 # $ harp reproduce number --preset paper -p reduced false --out number-on-mimic
 # ```
 #
-# Read MIMIC-CXR's settings that depart from nothing, in the first two figures.
+# Read MIMIC-CXR's settings without noise, other weights or our embedding, in [the plot of the
+# grid](#grid-plot).
 #
 # | If | Then |
 # |---|---|
 # | HARP's drop is large, shuffled targets give little of it, and target explained is above 0 | The reports cause the drop, as the paper says. |
-# | It is large, and shuffled targets give most of it | The number can be had without the reports, and is no evidence about concepts. |
+# | It is large, and shuffled targets give most of it | The number can be had without the reports, so alone it is no evidence about concepts. If shuffled targets pay more in MSE, that gap is. |
 # | It is large only where MSE rises | It is bought with reconstruction, unlike the paper's. |
 # | It is small at every scale | Length and scale do not suffice. Something that we have not varied matters, such as [centring](readings.ipynb). |
-# | The baseline still equals plain | Our reading of equation 3 differs from the authors', and only their code can say how. |
-
-# %% tags=["remove-input"]
-study.check("curve-classes", "curve-reports")
+# | The baseline still equals plain | Our reading of equation 3 may differ from the authors'. Only their code can say. |
 
 
 # %% tags=["remove-cell"]
@@ -681,36 +712,48 @@ def told(title, name):
         return study.value(table, metric, method=method, dataset=title, item=name)
 
     drop, fooled = (figure("deciding", "cfs_change", method) for method in ("HARP", SHUFFLED))
-    cause = "the labels are the cause" if fooled > drop / 2 else "most of it needs no labels"
+    cause = "here the labels are the cause" if fooled > drop / 2 else "most of it needs no labels"
     return (
-        f"“{plain(name)}” changes CFS by **{percent(drop)}** from plain, and "
-        f"{percent(figure('against-baseline', 'cfs_change'))} from the baseline, with "
-        f"{percent(figure('deciding', 'mse_change'))} in MSE. Shuffled labels give {percent(fooled)}"
+        f"“{plain(name)}” changes CFS by **{percent(drop)}** "
+        f"({percent(figure('against-baseline', 'cfs_change'))} against the baseline) and MSE by "
+        f"{percent(figure('deciding', 'mse_change'))}. Shuffled labels give {percent(fooled)}"
         f"{f', so {cause}' if drop <= -MARGIN else ''}."
     )
 
 
+refuted = sum(finding.stands is False for finding in findings.values())
 lines = [
     f"The paper's HARP has a CFS {relative(printed['cfs']['HARP'], printed['cfs'][BASELINE])} its "
     f"baseline's, and {relative(printed['cfs']['HARP'], printed['cfs']['Plain'])} plain's. It does not "
     "give the scale of its input, and a smaller scale makes alignment weigh more. So we trained "
-    f"{'a reduced model' if reduced else 'the model'} for {followed['steps'].max():,} steps, at several scales.",
+    f"{'a reduced model' if reduced else 'the model'} at several scales, for "
+    f"{followed['item'].iloc[-1].partition(': ')[2]}. Changes are against a plain dictionary.",
     "",
 ]
 for own, top in zip(faithful, best, strict=True):
-    learnt = (
-        study.value("deciding", "target_explained", method="HARP", dataset=own[0], item=own[1]) > 0
-    )
-    where = f"**{plain(own[0])}**, whose features {'predict' if learnt else 'cannot predict'} the labels"
-    departing = f" Departing from the paper, {told(*top)}" if top != own else ""
-    lines.append(f"- On {where}: {told(*own)}{departing}")
+    learnt = figures.loc[own, ("target_explained", "HARP")] > 0
+    words = [
+        f"- On **{plain(own[0])}**, where HARP's head {'predicts' if learnt else 'does not predict'}"
+    ]
+    words += ["held-out targets,", told(*own)]
+    if (denied := (own[0], f"{own[1]}, mentions")) in change.index:
+        words += [
+            f"With every mention as a label, denied or not, HARP gives {percent(change[denied])}."
+        ]
+    words += ["Departing from the paper,", told(*top)] if top != own else []
+    lines.append(" ".join(words))
 lines.append(
-    f"- At no more than 5% in MSE, the best change from plain is {lowest(stated[free])}, at one seed."
+    f"- **HARP's best case** within the paper's settings, at no more than 5% in MSE, is {lowest(stated[free])}, "
+    f"at one seed. With added noise, shuffled labels give half of the drop or more in {matching.sum()} of "
+    f"{len(matching)} settings, on either set."
 )
-lines += [
-    f"- At the paper's size, in one run on OpenI, {larger[name]}"
-    for name in larger
-    if "Paper" in name
-]
-study.summarise("\n".join([*lines, f"- Unexplained: {unexplained}."]))
+caveats = {
+    "Paper's size, Scale 0.3": "At the paper's size, in one run on OpenI that is long enough to memorise it",
+    "The pilots' setting": "In the pilots' setting, which departs from the paper in three ways",
+}
+lines += [f"- {words}: {larger[name]}" for name, words in caveats.items() if name in larger]
+lines.append(
+    f"- Our hypothesis fails {refuted} of its {len(findings)} tests. Unexplained: {unexplained}."
+)
+study.summarise("\n".join(lines))
 study.save()

@@ -26,7 +26,7 @@ SERIES = (
 class Finding(NamedTuple):
     """Whether a part of the hypothesis survived its test, and the figures."""
 
-    stands: bool
+    stands: bool | None  #: None where there was nothing to test.
     evidence: str
 
 
@@ -59,6 +59,8 @@ def percent(change: float) -> str:
 def length(study: Study, best: Sequence[tuple[str, str]]) -> Finding:
     """In each set's best setting, does the drop grow by the margin at every seed?"""
     records = course(study, "deciding-course", by_seed=True)
+    if records.groupby(["dataset", "setting"])["steps"].nunique().min() < 2:
+        return Finding(None, "There is only one length")
     changes = records.query("metric == 'cfs_change' and method == 'HARP'")
     ends = changes.groupby(["dataset", "setting", "seed"])["value"].agg(["first", "last"])
     pairs = {title: ends.loc[title].loc[name] for title, name in best}
@@ -92,7 +94,11 @@ def _neighbours(change: pd.Series) -> Iterator[tuple[str, float, float]]:
         for factor in factors:
             without = title, ", ".join([first, *(other for other in factors if other != factor)])
             if without in change.index:
-                yield factor, change[without], change[title, name]
+                yield (
+                    f"{title}, “{without[1]}”, with {factor}",
+                    change[without],
+                    change[title, name],
+                )
 
 
 def nothing_else(change: pd.Series) -> Finding:
@@ -104,7 +110,7 @@ def nothing_else(change: pd.Series) -> Finding:
         if max(ends) > min(ends) / 2
     ]
     count = f"In {len(words)} of {len(pairs)} pairs, one drop is under half the other"
-    return Finding(not words, f"{count}. With {'; with '.join(words)}" if words else count)
+    return Finding(not words, f"{count}. {'; '.join(words)}" if words else count)
 
 
 def no_labels(study: Study) -> Finding:
@@ -115,7 +121,7 @@ def no_labels(study: Study) -> Finding:
         f"{title}, “{name}”: {percent(row['HARP'])}, shuffled {percent(row[SHUFFLED])}"
         for (title, name), row in zip(clear.index, clear.to_dict("records"), strict=True)
     ]
-    stands = bool((clear[SHUFFLED] <= clear["HARP"] / 2).all())
+    stands = bool((clear[SHUFFLED] <= clear["HARP"] / 2).all()) if words else None
     return Finding(stands, "; ".join(words) or "No drop is large enough to test it")
 
 
@@ -124,7 +130,8 @@ def only_where_predicted(study: Study) -> Finding:
     gains = study.records("gain", metric="cfs_change").set_index(["dataset", "item"])
     explained = wide(study, "deciding")["target_explained", "HARP"][gains.index]
     words = [
-        f"{title}, “{name}”: {percent(value)} from shuffled ({percent(low)} to {percent(high)}), "
+        f"{title}, “{name}”: {percent(value)} from shuffled "
+        f"({signed(low, '.1%')} to {signed(high, '.1%')}), "
         f"target explained {signed(explained[title, name], '.2f')}"
         for (title, name), value, low, high in gains[["value", "low", "high"]].itertuples()
     ]
