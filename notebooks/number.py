@@ -287,7 +287,7 @@ study.table(
 )
 gain = figures["cfs_change", SHUFFLED] - change
 unlearnt = gain[figures["target_explained", "HARP"] <= 0]
-is_noisy = [bool(cells[key].preset.noise) for key in change.index]
+is_noisy = np.array([cells[key].preset.noise > 0 for key in change.index])
 matching = (figures["cfs_change", SHUFFLED] <= change / 2)[is_noisy & (change <= -MARGIN)]
 study.say(f"""
     Two things in the grid qualify this. Against the third sentence, true targets lead shuffled ones by 5
