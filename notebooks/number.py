@@ -695,7 +695,7 @@ study.check("mechanism")
 # ```
 #
 # Read MIMIC-CXR's settings without noise, other weights or our embedding, in [the plot of the
-# grid](#grid-plot).
+# grid](#how-near-does-any-setting-come-to-table-1).
 #
 # | If | Then |
 # |---|---|
