@@ -79,6 +79,7 @@ class ScoredRows:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """(1 + G,) mean of a value for each row, leaving out NaN."""
+        values = values.astype(float)  # a product of booleans would be their `or`
         return self.masks @ np.nan_to_num(values) / (self.masks & np.isfinite(values)).sum(axis=1)
 
     def truth(self, concepts: Sequence[int]) -> np.ndarray:
