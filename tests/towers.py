@@ -13,21 +13,20 @@ __all__ = ["LENGTH", "WORDS", "write_embedded", "write_reader"]
 
 WORDS = ["a", "cat", "dog", "red", "car", "tree", "ship", "moon", "=", "1", "<", ">", "b"]
 LENGTH = 8
-_SHAPE = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-_SHAPE |= {"num_attention_heads": 2}
+_SHAPE = {"intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
-def write_reader(folder, kind="Siglip", seed=0) -> Path:
-    """A SigLIP of 16 features or a CLIP of 12, whose tokenizer knows `WORDS` in lower case only."""
-    folder = Path(folder)
+def write_reader(folder, kind="Siglip", seed=0, width=16) -> Path:
+    """A SigLIP of `width` features, or a CLIP of 12. It knows `WORDS`, in lower case only."""
+    folder, shape = Path(folder), _SHAPE | {"hidden_size": width}
     vocabulary = {word: number for number, word in enumerate(["<unk>", "</s>", *WORDS])}
     tokenizer = Tokenizer(models.WordLevel(vocabulary, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.TemplateProcessing("$A </s>", None, [("</s>", 1)])
-    text = _SHAPE | {"vocab_size": len(vocabulary), "max_position_embeddings": LENGTH}
+    text = shape | {"vocab_size": len(vocabulary), "max_position_embeddings": LENGTH}
     config = getattr(transformers, f"{kind}Config")(
         text_config=text | {"bos_token_id": 0, "eos_token_id": 1},
-        vision_config=_SHAPE | {"image_size": 32, "patch_size": 8},
+        vision_config=shape | {"image_size": 32, "patch_size": 8},
         projection_dim=12,
     )
     with torch.random.fork_rng():

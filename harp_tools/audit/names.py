@@ -12,7 +12,7 @@ from bs4 import UnicodeDammit
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._blocks import read_rows
+from harp_core._blocks import read_rows, require_finite
 from harp_core._largest import largest
 from harp_core.hierarchy import unit_rows
 from harp_tools.audit.codes import BLOCK_VALUES, Codes
@@ -64,12 +64,14 @@ def name_atoms(
     if not len(atoms):
         return pd.DataFrame(columns=COLUMNS)
     x = read_rows(features, rows).numpy()
+    require_finite(np.isfinite(x).all())
     z, unit = z[:, atoms], unit_rows(x)
     found, scores = _search(z, None if decoder is None else decoder[atoms], unit, scored, text)
 
     # The twin matches the atoms that can be named: dead ones would only make it sparser.
-    k = max(1, round(z.nnz / len(rows)))
-    twin, directions = _random_dictionary(x - x.mean(axis=0), len(atoms), k, selection.seed)
+    active = z.nnz / len(rows)
+    size, k = round(len(atoms) / min(active, 1)), max(1, round(active))
+    twin, directions = _random_dictionary(x - x.mean(axis=0), size, k, selection.seed)
     usable = np.flatnonzero(_shared(twin, patients, scored))
     own = None if decoder is None else directions[usable]
     null = _search(twin[:, usable], own, unit, scored, text)[1]

@@ -35,6 +35,7 @@ def render(audit: Audit) -> str:
         "anchors": dict(zip(table["concept"], table["anchor"], strict=True)),
         "named": dict(zip(audit.profiles["atom"], audit.profiles["name"], strict=True)),
         "scored": _scored,
+        "phrases": None if audit.names is None else _by(audit.names, "atom"),
     }
     views = _views(audit, shared)
     packed = gzip.compress("".join(views[UNPACKED:]).encode(), 4, mtime=0)

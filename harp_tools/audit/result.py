@@ -62,5 +62,7 @@ class Audit:
     """
     nearest: pd.DataFrame
     """``atom, other, cosine``: the atoms most like each."""
+    names: pd.DataFrame | None = None
+    """``atom, rank, name, score, chance``: each atom's phrases that beat chance, if asked for."""
     portraits: dict[int, np.ndarray] = field(default_factory=dict)
     """For some of them, RGB bytes: a computed picture of no patient, beside its change."""

@@ -12,13 +12,15 @@ from harp_core.dictionary import Dictionary
 from harp_tools.audit import examples, heat, inputs, page, portraits, tokens
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
+from harp_tools.audit.names import name_atoms, read_phrases
 from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
 from harp_tools.audit.result import Audit
 from harp_tools.audit.selection import select_data
+from harp_tools.ingest.encode.text import TextTower
 from harp_tools.io.checkpoints import load_dictionary
 from harp_tools.io.data import Data, load_data
-from harp_tools.io.files import user_path, write_json
+from harp_tools.io.files import blaming, digest, user_path, write_json
 from harp_tools.io.images import image_paths
 from harp_tools.io.messages import check_choice
 from harp_tools.io.outputs import Output
@@ -37,6 +39,7 @@ def audit_folder(
     dictionary: str | Path | None = None,
     codes: str | Path | None = None,
     pool: str = "max",
+    names: str | Path | None = None,
     min_support: int = 50,
     split: str | None = None,
     by: str | None = None,
@@ -55,7 +58,8 @@ def audit_folder(
     trained the dictionary. ``by`` is a column of subgroups to compare. Features from another
     encoder than the dictionary's are refused, unless ``allow_other_encoder``. Its atoms are
     always taken at unit norm; ``unit_atoms`` only refuses codes, for which that is impossible.
-    With tokens, an image's code is their ``max`` or ``mean``, as ``pool`` says.
+    With tokens, an image's code is their ``max`` or ``mean``, as ``pool`` says. ``names`` is a file
+    of phrases, one to a line, for features that are a vision–language model's embedding.
     ``overwrite`` replaces what ``out`` holds, even if it was edited or came from other inputs.
     """
     say = progress or silent
@@ -64,12 +68,17 @@ def audit_folder(
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:
         raise HarpError("--unit-atoms needs the decoder, which codes lack. Give --dictionary.")
-    loaded = load_data(data, seed=seed, features=dictionary is not None)
+    loaded = load_data(data, seed=seed, features=codes is None or names is not None)
+    if names is not None:
+        phrases, tower = read_phrases(names), TextTower(loaded)
+        with blaming(names):
+            words = tower.tokens(phrases)
     path = user_path(dictionary or str(codes))
     model = None if dictionary is None else load_dictionary(dictionary)
     source = model or path
     origin = [inputs.content_digest(loaded), inputs.content_digest(source), *tokens.origin(pool)]
-    reads = [loaded.folder, path, ontology]
+    origin += [] if names is None else [digest(phrases)]
+    reads = [loaded.folder, path, ontology, names]
     output = Output(out, KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed():
         with inputs.unchanged(loaded, source):
@@ -108,6 +117,11 @@ def audit_folder(
                 pool=pool,
             )
             audit = analyse(checked, chosen, background, say)
+            if names is not None:
+                say(f"Naming atoms from {len(phrases):,} phrases.")
+                text, decoder = tower.embed(words, say), background.decoder
+                table = name_atoms(checked, decoder, loaded.features, chosen, phrases, text)
+                audit = replace(audit, names=table)
             where = maps.of_examples(examples.pictured(audit.samples)) if maps else {}
         _write(audit, output, where)
     private = [note for note in loaded.notes if note not in notes]  # they may quote cells
@@ -145,4 +159,6 @@ def _write(audit: Audit, output: Output, where: examples.Heat) -> None:
         for name, table in tables.items():
             if len(table):
                 write_table(table, staged / f"{name}.csv")
+        if audit.names is not None:
+            write_table(audit.names, staged / "names.csv")
         write_json(staged / "summary.json", {**audit.summary, "warnings": audit.warnings})

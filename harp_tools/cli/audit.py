@@ -56,6 +56,7 @@ def shared_options(command: Any) -> Any:
     help="Ours, SAELens's, sparsify's or dictionary_learning's.",
 )
 @single("--codes", type=PATH, metavar="FILE", help="Instead: a .npy, .npz or .safetensors.")
+@single("--names", type=PATH, metavar="FILE", help="Phrases to name atoms by, one to a line.")
 @shared_options
 def audit(**options: Any) -> None:
     """Report how a dictionary, or its codes, holds the concepts of DATA."""

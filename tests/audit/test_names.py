@@ -1,8 +1,10 @@
 """Names of atoms: the file of phrases, the search, the score and its chance."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
+from towers import write_embedded, write_reader
 
 from harp_core import HarpError
 from harp_core.hierarchy import unit_rows
@@ -10,6 +12,10 @@ from harp_tools.audit import names
 from harp_tools.audit.codes import check_codes
 from harp_tools.audit.names import name_atoms, read_phrases
 from harp_tools.audit.selection import Selection
+from harp_tools.cli import harp
+from harp_tools.ingest.encode.text import TextTower
+from harp_tools.io.data import load_data
+from harp_tools.io.progress import silent
 
 CLEAN = ["red car", "café", "=1+1", "NA"]
 N, WIDTH, PLANTED = 1200, 48, 12
@@ -147,3 +153,37 @@ def test_blocks_and_thinned_rows_give_the_same_names(monkeypatch):
     monkeypatch.setattr(names, "MOST_ROWS", 400)
     thinned = named(z, decoder, features, text).query("rank == 1")
     assert thinned["name"].tolist() == PHRASES[:PLANTED]
+
+
+def test_the_command_writes_names_as_text_and_keeps_the_rule_for_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    phrases = ["=1 cat", "<b>dog", "red car", "tree", "a ship", "moon", "cat", "a", "red", "b"]
+    (tmp_path / "p.txt").write_text("\n".join(phrases))
+    encoder = f"{write_reader(tmp_path / 'model', width=128)} (embedding)"
+    tower = TextTower(load_data(write_embedded("data", np.ones((N, 128)), encoder)))
+    text, z = tower.embed(tower.tokens(phrases), silent), planted()[0][:, :2]
+    noise = np.random.default_rng(0).normal(0, 0.1, (N, 128))
+    features = z @ text[:2] + noise
+    write_embedded("data", features, encoder, concepts=np.where(z[:, 0], "x", "y"))
+    np.save("z.npy", z)
+
+    def audit(options):
+        words = f"audit data --codes z.npy --no-probes --out out {options}"
+        harp.main(words.split(), standalone_mode=False)
+
+    audit("--names p.txt")
+    first = pd.read_csv("out/names.csv").query("rank == 1")
+    assert first["name"].tolist() == ["'=1 cat", "<b>dog"]
+    page = (tmp_path / "out/index.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;dog" in page and "<b>dog" not in page and "agreement with itself" in page
+
+    (tmp_path / "p.txt").write_text("\r\n\r\n".join(phrases * 2), encoding="utf-16")
+    audit("--names p.txt")
+    assert (tmp_path / "out/index.html").read_text(encoding="utf-8") == page
+    (tmp_path / "p.txt").write_text("cat")
+    with pytest.raises(HarpError, match="other inputs"):
+        audit("--names p.txt")
+    with pytest.raises(HarpError, match="input"):
+        audit("--names out/names.csv")
+    audit("--overwrite")
+    assert not (tmp_path / "out/names.csv").exists()

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from clinic import FINDINGS, MARKERS, held, write_clinic
 from models import write_tiny_model
+from towers import WORDS, write_reader
 
 from harp_tools.cli import harp
 
@@ -32,6 +33,11 @@ COMMANDS = [
     "encode {out}/data-tokens --encoder {home}/model --pooling none",
     f"train {{out}}/data-tokens --method plain --out {{out}}/c/sae {SMALL}",
     "audit {out}/data-tokens --dictionary {out}/c/sae --min-support 5 --out {out}/audit-tokens",
+    "prepare folder {home}/clinic --out {out}/data-text {mark}",
+    "encode {out}/data-text --encoder {home}/reader --site embedding",
+    f"train {{out}}/data-text --method plain --out {{out}}/d/sae {SMALL}",
+    "audit {out}/data-text --dictionary {out}/d/sae --min-support 5 --no-probes "
+    "--names {home}/phrases.txt --out {out}/audit-names",
 ]
 #: Which outputs hold which markers. No other holds any.
 RESTRICTED = {
@@ -69,6 +75,8 @@ def test_exactly_these_outputs_hold_a_marker(tmp_path, mark, allowed):
     home = tmp_path / MARKERS["path"]
     write_clinic(home / "clinic")
     write_tiny_model(home / "model")
+    write_reader(home / "reader")
+    (home / "phrases.txt").write_text("\n".join(WORDS))
     for line in COMMANDS:
         harp.main(
             line.format(home=home, out=home / "out", mark=mark).split(), standalone_mode=False
