@@ -183,7 +183,8 @@ def test_the_command_writes_names_as_text_and_keeps_the_rule_for_out(tmp_path, m
     (tmp_path / "p.txt").write_text("cat")
     with pytest.raises(HarpError, match="other inputs"):
         audit("--names p.txt")
-    with pytest.raises(HarpError, match="input"):
+    (tmp_path / "out/names.csv").write_text("cat")
+    with pytest.raises(HarpError, match="an input of this command"):
         audit("--names out/names.csv")
     audit("--overwrite")
     assert not (tmp_path / "out/names.csv").exists()
