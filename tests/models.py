@@ -7,7 +7,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-__all__ = ["write_biomedclip", "write_dicom", "write_images", "write_tiny_clip", "write_tiny_model"]
+__all__ = [
+    "write_biomedclip",
+    "write_classes",
+    "write_dicom",
+    "write_images",
+    "write_tiny_clip",
+    "write_tiny_model",
+]
 
 _SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 _VISION = _SHAPE | {"image_size": 32, "patch_size": 8}
@@ -68,6 +75,18 @@ def write_images(folder, count) -> Path:
         Image.fromarray(pixels).resize((48, 40)).save(folder / f"{number}.png")
     lines = [f"r{number},{number}.png,a\n" for number in range(count)]
     (folder / "rows.csv").write_text("id,image,concepts\n" + "".join(lines))
+    return folder
+
+
+def write_classes(folder, colours, each=12) -> Path:
+    """A subfolder of noisy pictures for each colour."""
+    rng = np.random.default_rng(0)
+    for number, colour in enumerate(colours):
+        (folder / f"class{number}").mkdir(parents=True)
+        for name in range(each):
+            noise = Image.fromarray(rng.integers(0, 256, (30, 50, 3), np.uint8))
+            picture = Image.blend(Image.new("RGB", noise.size, colour), noise, 0.2)
+            picture.save(folder / f"class{number}" / f"{number * each + name}.png")
     return folder
 
 

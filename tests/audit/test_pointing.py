@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from models import write_tiny_model
+from models import write_classes, write_tiny_model
 from PIL import Image
 
 from harp_core import HarpError
@@ -13,17 +13,6 @@ from harp_tools.audit.heat import HeatMap, HeatMaps
 
 COLOURS = ["red", "lime", "blue", "yellow"]
 SMALL = {"per_class": 4, "atoms": 16, "k": 2, "epochs": 20, "device": "cpu"}
-
-
-def write_classes(folder, colours, each=12):
-    rng = np.random.default_rng(0)
-    for number, colour in enumerate(colours):
-        (folder / f"class{number}").mkdir(parents=True)
-        for name in range(each):
-            noise = Image.fromarray(rng.integers(0, 256, (30, 50, 3), np.uint8))
-            picture = Image.blend(Image.new("RGB", noise.size, colour), noise, 0.2)
-            picture.save(folder / f"class{number}" / f"{number * each + name}.png")
-    return folder
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 from book.sources import map_rows, numbers
-from models import write_tiny_model
+from models import write_classes, write_tiny_model
 from scipy import sparse
 from synthetic import write_photographs
 
@@ -53,6 +53,8 @@ def shortened(words):
     """The command with little training, one chapter in place of all, and no model to download."""
     if "--published" in words:
         return words
+    if words[1] == "mosaics":
+        return [*words, "--encoder", "tiny-model", "--epochs", "1"]
     if words[1] == "encode":
         return [*words, "--encoder", "tiny-model"]
     if words[1] == "reproduce" and (len(words) == 2 or words[2].startswith("-")):
@@ -73,6 +75,7 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     # What the examples take the reader to have.
     (tmp_path / "book").symlink_to(BOOK)
     write_tiny_model(tmp_path / "tiny-model")
+    write_classes(tmp_path / "photographs", ["red", "blue"], 40)
     (write_photographs(tmp_path / "my-photos") / "hierarchy.csv").rename("my-tree.csv")
     sparse.save_npz("codes.npz", sparse.random_array((1500, 40), density=0.1, format="csr", rng=0))
     (tmp_path / "reports.csv").write_text("id,text\n1,FINDINGS: Cardiomegaly. No effusion.\n")
@@ -102,6 +105,7 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
     digits = pd.read_csv("digit-audit/concepts.csv")
     assert len(digits) == 10 and (digits["cfs"] < digits["cfs_null"]).mean() > 0.5
     assert "A computed picture" in text(tmp_path / "digit-audit" / "index.html")
+    assert '"heat": {' in text(tmp_path / "patch-audit" / "examples" / "examples.js")
     assert len(pd.read_csv("digit-comparison/comparison.csv")) == 2
 
 
