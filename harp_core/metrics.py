@@ -167,13 +167,15 @@ def squared_errors(
     figure is the mean over its tokens, each rebuilt by itself.
     """
     rows = row_numbers(features, rows)
-    mean, errors, spreads = mean_vector(features, rows).numpy(), [], []
+    mean, done = mean_vector(features, rows).numpy(), 0
+    errors, spreads = np.empty((2, len(rows)))
     for block in chunks(features, rows):
+        own, done = slice(done, done + len(block)), done + len(block)
         x = block.flatten(0, -2).numpy()
         missed = x - dictionary.decode(dictionary.encode(x))
-        errors.append(np.square(missed).reshape(len(block), -1).mean(1, dtype=float))
-        spreads.append(np.square(x - mean).reshape(len(block), -1).mean(1))
-    return np.concatenate(errors), np.concatenate(spreads)
+        errors[own] = np.square(missed).reshape(len(block), -1).mean(1, dtype=float)
+        spreads[own] = np.square(x - mean).reshape(len(block), -1).mean(1)
+    return errors, spreads
 
 
 def target_errors(points: Tensor, held_out: Targets, training: Targets) -> np.ndarray:

@@ -45,15 +45,17 @@ def take(data: Data, progress: Progress) -> Roster:
     rows, width = data.select("all"), data.features.shape[-1]
     seeds = (f"{feature} {j}".encode() for feature in range(width) for j in range(DIRECTIONS))
     signs = np.where(_hashes(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)
-    exact, sketches, meter = [], [], Meter(progress, "Rows hashed", len(rows))
+    exact, sketches = np.empty(len(rows), np.int64), np.empty((len(rows), DIRECTIONS), np.float32)
+    meter, done = Meter(progress, "Rows hashed", len(rows)), 0
     for block in chunks(data.features, rows):
-        exact.append(_hashes(row.tobytes() for row in np.asarray(block.numpy(), "<f4")))
+        own, done = slice(done, done + len(block)), done + len(block)
+        exact[own] = _hashes(row.tobytes() for row in np.asarray(block.numpy(), "<f4"))
         pooled = block.double().mean(1) if data.tokens else block.double()
-        sketches.append((pooled @ torch.from_numpy(signs)).float().numpy())
+        sketches[own] = (pooled @ torch.from_numpy(signs)).float().numpy()
         meter.advance(len(block))
     return Roster(
-        features=np.concatenate(exact),
-        sketches=np.concatenate(sketches),
+        features=exact,
+        sketches=sketches,
         parts=pd.Index(PARTS).get_indexer(pd.Index(data.split[rows])).astype(np.int8),
     )
 
