@@ -50,6 +50,7 @@ parts:
       - file: book/encoding
       - file: book/auditing
       - file: book/chapters/audit
+      - file: book/naming
       - file: book/explaining
       - file: book/cluster
       - file: book/commands
