@@ -293,14 +293,14 @@ class Study:
         return " to ".join(tables.number(limit, metric) for limit in limits)
 
     def say(self, markdown: str, *, summary: bool = False) -> None:
-        """Show prose with computed numbers. A `summary` also goes on the front page."""
+        """Show prose with computed numbers. A `summary` is also saved, as summary.md."""
         markdown = "\n".join(line.strip() for line in markdown.strip().splitlines()) + "\n"
         self._page.say(markdown)
         if summary:
             self.summarise(markdown)
 
     def summarise(self, markdown: str) -> None:
-        """Give the front page this chapter's finding.
+        """Save this chapter's answer as summary.md, which its page includes at the top.
 
         :meta private:
         """
@@ -335,6 +335,7 @@ class Study:
         metrics: Sequence[str],
         caption: str,
         *,
+        more: Sequence[str] = (),
         rows: Mapping[str, str] | None = None,
         across: str | None = None,
         name: str | None = None,
@@ -345,23 +346,26 @@ class Study:
     ) -> None:
         """Show these metrics of a table's records, beside the paper's where it has the table.
 
-        `rows` gives the fields that label a row, with their headings, and `across` a field that
-        groups the columns. `name` tells apart two views of one table. `harp reproduce` ends by
-        printing the `main` table, or else the first.
+        `more` metrics go in the CSV download only. `rows` gives the fields that label a row, with
+        their headings, and `across` a field that groups the columns. `name` tells apart two views
+        of one table. `harp reproduce` ends by printing the `main` table, or else the first.
         """
         name, rows = name or str(table), dict(rows or {"method": "Method"})
         metrics = [metrics] if isinstance(metrics, str) else metrics
+        every = [*dict.fromkeys([*metrics, *([more] if isinstance(more, str) else more)])]
         records = self.records(table, by_seed=False, **where)
-        for metric in metrics:
+        for metric in every:
             column(metric)
         if not records["metric"].isin(metrics).any():
             raise HarpError(f"{table} has no record of {', '.join(metrics)}. Score it first.")
-        paper = self.paper(name)
-        shown = tables.Table(records, paper, metrics, rows, across, self.preset.retrieved)
+        paper, retrieved = self.paper(name), self.preset.retrieved
+        shown = tables.Table(records, paper, metrics, rows, across, retrieved)
+        whole = tables.Table(records, paper, every, rows, across, retrieved)
         stored = {self._stored[one][0] for one in records["table"].unique() if one in self._stored}
         note = " ".join([self.provenance if note is None else note, *stored])
         rerun = self._rerun(long=self._long or bool(stored))
         self._page.table(shown, name, caption, note, sampled, rerun, main)
+        self.attach(f"{name}.csv", whole.wide())
 
     def paper(self, table: str) -> pd.DataFrame:
         """What the paper prints in one of its tables.

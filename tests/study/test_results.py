@@ -255,6 +255,16 @@ def test_the_papers_values_stand_only_in_its_own_columns(shown):
     assert 22.3 not in read_manifest(saved("manifest.csv"))["value"].tolist()
 
 
+def test_further_metrics_are_in_the_download_alone(shown):
+    study = Study("trial", {})
+    study.record("t", "cfs", 12.5, method="Plain")
+    study.record("t", "fvu", 0.25, method="Plain")
+    study.table("t", ["cfs"], "", more=["fvu"], note="")
+    study.save()
+    assert pd.read_csv(saved("t.csv")).iloc[0].tolist() == ["Plain", 12.5, 0.25]
+    assert shown[0].count("<td") == 1 and "0.25" not in saved("t.tex").read_text("utf-8")
+
+
 def test_a_share_of_concepts_with_no_effect_behind_it_may_land_anywhere():
     published, fresh = (figures("cfs_lower", Plain=[share] * 3) for share in (0.72, 0.15))
     assert departures(fresh, published) == (1, [])

@@ -54,7 +54,6 @@ class Page:
             print(text)
         if main or "main.txt" not in self.files:
             self.files["main.txt"] = text
-        self.files[f"{name}.csv"] = table.wide()
         self.files[f"{name}.tex"] = table.latex(f"{caption} {note}")
 
     def figure(self, figure: Figure, name: str | None, caption: str, alt: str) -> None:
