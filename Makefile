@@ -1,9 +1,8 @@
-PYTHON ?= python3
-PYTHONS := 3.11 3.12 3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTHON ?= $(or $(wildcard $(BIN)/python),python3)
+PYTHONS := 3.11 3.12 3.13
 READY := $(VENV)/.installed
-TORCH := $(shell grep '^torch==' constraints.txt)
 # The published figures, and the tests that compare with them, are the CPU's.
 NO_GPU := CUDA_VISIBLE_DEVICES=
 # One thread for each worker. A file stays on one worker: a notebook's cells share a kernel.
@@ -123,12 +122,36 @@ nbval: $(READY)
 	HARP_RESULTS="$$results" $(PYTEST) --nbval --nbval-current-env \
 		--nbval-sanitize-with tests/nbval.cfg book/chapters/*.ipynb
 
+# GPU=yes takes torch's CUDA build on a machine without a card, such as a cluster's login node.
+GPU ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+TORCH := $(shell grep '^torch==' constraints.txt)
+CPU_INDEX := https://download.pytorch.org/whl/cpu
+PIP := $(BIN)/python -m pip
+HAS_PIP := $(PIP) --version >/dev/null 2>&1
+# This succeeds if the pinned torch is installed, or lies in a folder that pip is set to search.
+HAS_TORCH := $(PIP) install --no-deps --no-index $(TORCH) >/dev/null 2>&1
+
 # torch goes first and by its exact pin, so that no other package's range chooses the build.
+# The CPU build comes from pip's own index or else, unless that is a mirror, from PyTorch's.
 $(READY): pyproject.toml constraints.txt
-	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.exit(sys.version[:4] not in "$(PYTHONS)".split())' || \
+	@$(HAS_PIP) || $(PYTHON) -c 'import sys; sys.exit(sys.version[:4] not in "$(PYTHONS)".split())' || \
 		{ echo "harp-core needs one of Python $(PYTHONS), but $(PYTHON) is $$($(PYTHON) -V 2>&1)." \
 			"Name another, as in: make book PYTHON=python3.12" >&2; exit 1; }
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	@$(HAS_PIP) || $(PYTHON) -c 'import ensurepip' 2>/dev/null || \
+		{ echo "$(PYTHON) cannot put pip in $(VENV), as it lacks ensurepip. On Debian or Ubuntu," \
+			"install the package python3-venv. Then run make again." >&2; exit 1; }
+	@$(HAS_PIP) || $(PYTHON) -m venv $(VENV)
+ifeq ($(shell uname -s),Linux)
+ifneq ($(GPU),yes)
+	@$(HAS_TORCH) || { echo "Fetching torch's CPU build, about 200 MB. For CUDA, give GPU=yes."; \
+		$(PIP) install --no-deps $(TORCH)+cpu 2>/dev/null; } || \
+		$(PIP) config list | grep -q '\.index-url=' || \
+		$(PIP) install --no-deps $(TORCH)+cpu --index-url $(CPU_INDEX) --retries 0 --timeout 15 || true
+	@$(HAS_TORCH) || echo "The CPU build could not be had. To try again, press Ctrl-C and rerun make."
+endif
+	@$(HAS_TORCH) || echo "Fetching torch's CUDA build: about 3 GB, and 5 GB on disk."
+endif
+	$(PIP) install $(TORCH)
+	@echo "Installing the other packages, which takes a few minutes."
+	$(PIP) install --quiet -c constraints.txt -e '.[dev]'
 	touch $@

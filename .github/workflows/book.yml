@@ -28,12 +28,6 @@ jobs:
       - uses: actions/setup-python@v6.2.0
         with:
           python-version: "3.11"
-      - name: Install CPU-only torch, since the CUDA build would fill the disk
-        # make keeps this build, and adds its dependencies from PyPI.
-        run: |
-          python -m venv .venv
-          .venv/bin/pip install --no-deps "$(grep '^torch==' constraints.txt)" \
-            --index-url https://download.pytorch.org/whl/cpu
       - name: Find the runner's Chromium, without which the browser tests are skipped
         run: |
           chromium --version

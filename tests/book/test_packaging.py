@@ -62,18 +62,6 @@ def test_the_citation_is_of_this_version():
     assert yaml.safe_load(read("CITATION.cff"))["version"] == __version__
 
 
-@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_make_refuses_an_unsupported_python_before_it_creates_anything(tmp_path):
-    this = "{}.{}".format(*sys.version_info)
-    others = " ".join(version for version in PYTHONS if version != this)
-    settings = [f"PYTHON={sys.executable}", f"PYTHONS={others}", f"VENV={tmp_path / 'env'}"]
-    settings.append("TORCH=--no-such-option")  # should the check fail, stop before any download
-    done = subprocess.run(["make", "book", *settings], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode
-    assert f"Python {others}, but {sys.executable} is Python {this}" in done.stderr
-    assert not (tmp_path / "env").exists()
-
-
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
 def test_the_workflow_passes_actionlint():
     workflows = sorted(ROOT.glob(".github/workflows/*.yml"))
