@@ -9,24 +9,11 @@
 # %% [markdown]
 # # Is HCEP the best trade-off?
 #
-# An explanation should name the right concepts and still classify. Each method below gives a sparse
-# code over the synsets, and the same kind of linear classifier reads the class from it.
+# HCEP explains a photograph as a path of concepts, such as *animal, dog, spaniel*. Does it name the
+# right concepts, and still tell the class, better than its rivals?
 #
-# | Method | Its code |
-# |---|---|
-# | OMP | The atoms that pursuit chooses, anywhere in the tree |
-# | Concept bottleneck | The synsets that a logistic probe for each finds likeliest, after {cite:t}`koh2020` |
-# | Hierarchical neighbour | The path that always steps to the nearest child |
-# | Nearest class mean | The path to the nearest leaf: a classical classifier |
-# | HB-OMP | The poster's [beam pursuit](recovery.ipynb) |
-# | HB-OMP, positive steps | The same, with no credit for a step away from a child |
-# | Exact (ours) | The best of all paths, counting only positive steps |
-#
-# **HCEP is judged from its poster**, whose text names no baseline. The full paper may differ, and have
-# more baselines than these.
-#
-# A softmax probe on the dense features, which explains nothing, is the ceiling. Every penalty is
-# chosen by cross-validation on the training rows, and every probe is checked to have converged.
+# ```{include} ../results/tradeoff/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -34,8 +21,9 @@ from typing import Optional
 import numpy as np
 
 from harp_tools.study.display import plots, trees
-from harp_tools.study.display.prose import gap, listed, plain
+from harp_tools.study.display.prose import plain
 from harp_tools.study.experiments.tradeoff import (
+    BASELINES,
     BEAM,
     DENSE,
     EXACT,
@@ -45,13 +33,15 @@ from harp_tools.study.experiments.tradeoff import (
     provenance,
 )
 
+NEAREST = "Nearest class mean"
+
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 photographs: Optional[str] = None  # HCEP's sets, joined by commas.
 beam_width: Optional[int] = None  # B, the hypotheses that HB-OMP keeps.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %%
+# %% tags=["hide-input"]
 from functools import partial
 
 from harp_tools.study import Study
@@ -66,35 +56,35 @@ from harp_tools.study.experiments.tradeoff import (
 
 study = Study("tradeoff", globals())
 tasks = load_tasks(study)
-
-# %% [markdown]
-# Each method is fitted on a set's training rows. To compare one of your own, pass a function like this one.
-#
-# ```{literalinclude} ../../harp_tools/study/experiments/tradeoff.py
-# :pyobject: fit_all
-# ```
-
-# %%
 fit = partial(fit_all, beam_width=study.preset.beam_width)
-
-# %% [markdown]
-# At each sparsity a ridge classifier is fitted on the training rows' codes. The test rows give its
-# accuracy, and the codes' [support precision and recall](recovery.ipynb).
-
-# %%
 for task in tasks:
     trade_off(study, "trade-off", task, fit, sparsities=(1, 2, 4, 8))
     dense_probe(study, "trade-off", task)
 
-# %% [markdown]
-# **How to read it.** A method is better only if it gains on accuracy or precision without losing the
-# other. A high precision beside a low accuracy means that it names little.
-
 # %% tags=["hide-input", "nbval-ignore-output"]
+full = study.records("trade-off", item=FULL)
+sets = full["dataset"].unique()
+full = full.pivot(index="dataset", columns=["metric", "method"], values="value").loc[sets]
+figure, axes = plots.canvas(width=4.4, height=2.4)
+for name, label in {"OMP": "Ordinary search", POSITIVE: "HCEP"}.items():
+    axes.plot(full["precision", name], sets, ls="", ms=8, label=label, **plots.style(name))
+axes.plot(full["precision", NEAREST], sets, "|", c=plots.INK, ms=15, label=NEAREST)
+axes.hlines(sets, full["precision", "OMP"], full["precision", POSITIVE], plots.GREY, zorder=1)
+axes.set(xlabel="Named concepts that are right", ylim=(len(sets) - 0.5, -0.5))
+axes.xaxis.set_major_formatter("{x:.0%}")
+figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0)
+study.figure(
+    figure,
+    "Test images of each set. The ordinary search is OMP, and HCEP is HB-OMP with positive steps: see "
+    "below. SigLIP is an image encoder trained on captions; the book's other sets use DINOv2.",
+    "Dot plot of the share of named concepts that are right, for three methods on each set.",
+    name="finding",
+)
 study.table(
     "trade-off",
     METRICS,
-    "At a sparsity equal to the tree's depth.",
+    "Each method may name as many concepts as the tree is deep. Support precision is the share of "
+    "named concepts that are right, and recall the share of the right ones that are named.",
     rows={"dataset": "Set", "method": "Method"},
     note=provenance(tasks),
     sampled="images",
@@ -102,14 +92,27 @@ study.table(
 )
 
 # %% [markdown]
+# | Method | The concepts that it names |
+# |---|---|
+# | OMP | Ordinary *pursuit*: it keeps adding the concept that best explains the rest of the image's features, anywhere in the tree |
+# | Concept bottleneck | Those that a classifier for each concept finds likeliest, after {cite:t}`koh2020` |
+# | Hierarchical neighbour | The path that always steps to the nearest child |
+# | Nearest class mean | The path to the class whose average image is nearest |
+# | HB-OMP | HCEP's [pursuit](recovery.ipynb), which keeps to paths |
+# | HB-OMP, positive steps | The same, but pointing *away* from a concept is no evidence for it. The poster does not say which it means |
+# | Exact (ours) | The best of all paths, counting only positive steps |
+# | Dense probe | None: it reads the class from all the features, and is the ceiling |
+#
+# Accuracy is that of a ridge classifier which sees only the named concepts and their weights. Penalties
+# are chosen by cross-validation on the training rows, and every probe has converged. OMP cannot stop
+# early, which costs it precision where a path is short, so read its recall too. **The poster's text
+# names no baseline**: the full paper may differ, and have more. To compare your own method, replace
+# {source}`study.experiments.tradeoff.fit_all`.
+#
 # ## The frontier
 #
-# As on the poster, each method traces a line through its sparsities. A point lies on the **frontier** if
-# no other method has one that is at least as good on both scores, and better on one.
-
-# %%
-sets = study.records("trade-off")["dataset"].unique()
-points = {name: frontier(study.records("trade-off", dataset=name)) for name in sets}
+# As on the poster, each method traces a line as it may name more concepts. A point lies on the
+# **frontier** if no other method has one that is at least as good on both scores, and better on one.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.grid(len(sets), height=2.7)
@@ -118,7 +121,7 @@ for axes, name in zip(panels, sets, strict=True):
     for label, part in records[records["method"] != DENSE].groupby("method", sort=False):
         share, accuracy = (part[part["metric"] == m]["value"] for m in ("precision", "accuracy"))
         axes.plot(share, accuracy, label=label, markersize=5, linewidth=1, **plots.style(label))
-    best = points[name].query("lead >= 0")
+    best = frontier(records).query("lead >= 0")
     ring = {"s": 130, "facecolors": "none", "edgecolors": plots.INK, "linewidths": 0.6}
     axes.scatter(best["precision"], best["accuracy"], label="On the frontier", **ring)
     ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
@@ -127,26 +130,11 @@ for axes, name in zip(panels, sets, strict=True):
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "Each line rises through sparsities of 1, 2, 4 and 8 to the tree's depth. The upper right is best.",
+    "Each line rises through 1, 2, 4 and 8 concepts to the tree's depth. The upper right is best.",
     "Line plots of accuracy against support precision, one for each set.",
 )
 
-# %% tags=["remove-input", "nbval-ignore-output"]
-lines = []
-for name in sets:
-    at, best = points[name]["precision"].xs(FULL, level="item"), points[name].query("lead >= 0")
-    lines.append(
-        f"- **{plain(name)}.** On the frontier: {listed(f'“{m}”' for m in best.index.unique('method'))}. "
-        f"At full depth, HB-OMP's precision is {gap(at[BEAM], at['OMP'])} OMP's and "
-        f"{gap(at[BEAM], at['Nearest class mean'])} the nearest class mean's; with positive steps, "
-        f"{gap(at[POSITIVE], at['Nearest class mean'])} it."
-    )
-study.say("\n".join(lines))
-
 # %% [markdown]
-# The nearest class mean needs no pursuit at all, and its path can never break the hierarchy. It is
-# the baseline to beat.
-#
 # ## With few images
 #
 # Everything is refitted on a few training images of each class, drawn once for each seed.
@@ -183,8 +171,10 @@ study.figure(
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "few-shot",
-    METRICS,
-    "The left end of those curves: five images of each class.",
+    METRICS[:2],
+    "The left end of those curves: five images of each class. A bottleneck that has seen so few "
+    "names only the concepts that it is sure of, so read its precision beside its accuracy.",
+    more=METRICS[2:],
     rows={"dataset": "Set", "method": "Method"},
     note=provenance(tasks),
     sampled="images",
@@ -195,23 +185,20 @@ study.table(
 few = study.records("few-shot").pivot(
     index=["dataset", "item"], columns=["metric", "method"], values="value"
 )
-lines = []
-for beam in (BEAM, POSITIVE):
-    for rival in ("OMP", "Concept bottleneck", "Nearest class mean"):
-        ahead = [(few[metric, beam] >= few[metric, rival]).sum() for metric in METRICS]
-        lines.append(f"- “{beam}” against “{rival}”: {listed(ahead)}.")
-study.say(
-    f"Of the {len(few)} pairs of a set and a size, these many are won or tied on accuracy, precision and "
-    "recall. A bottleneck that has seen few images names only the nodes that it is sure of, so read "
-    "its precision beside its accuracy.\n\n" + "\n".join(lines)
-)
+lines = [
+    f"Of the {len(few)} pairs of a set and a size, HB-OMP with positive steps matches or beats:\n"
+]
+for rival in ("OMP", "Concept bottleneck", NEAREST):
+    accuracy, share = ((few[m, POSITIVE] >= few[m, rival]).sum() for m in METRICS[:2])
+    lines.append(f"- “{rival}” on accuracy in {accuracy}, and on precision in {share}.")
+study.say("\n".join(lines))
 
 # %% [markdown]
 # ## Worked examples
 #
 # Two test images of the last set, chosen by rule: the first on which HB-OMP is exactly right, and
-# the first on which it is not. Ticks mark chosen atoms on the true path and crosses those off it,
-# with their coefficients. An outlined node is a true one that was missed.
+# the first on which it is not. Ticks mark named concepts on the true path and crosses those off it,
+# with their weights. An outlined node is a true one that was missed.
 
 # %%
 task = tasks[-1]
@@ -239,6 +226,33 @@ for i in dict.fromkeys((right.argmax(), right.argmin())):
 
 # %% tags=["remove-input"]
 study.check("trade-off", "few-shot")
+
+# %% tags=["remove-cell"]
+share, accuracy = full["precision"], full["accuracy"]
+lead = share[POSITIVE] - share["OMP"]
+best = share.loc[lead.idxmax()]
+accurate = accuracy[POSITIVE] >= accuracy[list(BASELINES[:3])].max(axis=1)
+matched = np.maximum(*(score[POSITIVE] - score[NEAREST] for score in (share, accuracy))) <= 0.01
+classes = max(len(np.unique(task.classes[task.rows("train")])) for task in tasks)
+untried = ", and have not tried the full ImageNet" if classes < 1000 else ""
+opening = (
+    "**HCEP names the right concepts more often than the ordinary search that it refines, on "
+    f"{(lead > 0).sum()} of {len(sets)} sets of photographs.** In its best case, {plain(best.name)}, "
+    f"{best[POSITIVE]:.0%} of the concepts that it names are right, against {best['OMP']:.0%}"
+)
+study.attach(
+    "finding.md",
+    f"{opening}; simply picking the class whose average is nearest "
+    f"{'does as well' if matched[best.name] else 'does less well'} ({best[NEAREST]:.0%}). "
+    f"We judge HCEP from its poster{untried}.\n",
+)
+study.summarise(
+    f"{opening}. It tells the class at least as well as that search and two other baselines on "
+    f"{accurate.sum()} of the sets, but simply picking the class whose average is nearest does as well "
+    f"on both counts, to within a percentage point, on **{matched.sum()}**: the two choose among the "
+    f"same paths, built from the same averages. We judge HCEP from its poster{untried}; read "
+    f"another way, the poster gives {best[BEAM]:.0%} in place of that {best[POSITIVE]:.0%}."
+)
 study.save()
 
 # %% [markdown]
