@@ -9,29 +9,12 @@
 # %% [markdown]
 # # What makes a concept inspectable?
 #
-# **This method is ours, not the papers'.** CFS stays within a few percent of its null, so we ask
-# something harder: does any one atom tell a finding apart? An atom is *selective* if it fires on at
-# most a quarter of the rows without the concept. **Atoms to inspect** is the fewest selective atoms
-# that reach 85% of a dense probe's margin over chance. The atoms are chosen on training rows, and
-# their number on validation rows. Rescaling atoms, or adding always-on ones, cannot improve it.
+# A reviewer would like one atom, one part of the dictionary, to tell whether an image shows a finding.
+# Does any dictionary have such atoms, and does *anchoring*, a method of ours that reserves one for each
+# finding, help?
 #
-# The **anchored** dictionary reserves an atom for each supported concept, and one for rows with no
-# concept. Each reserved encoder row is a ridge detector, fixed before training, with a threshold
-# that keeps it selective. Everything else trains as usual. The result is an ordinary TopK dictionary
-# with the same $d$ and $k$, which needs no labels at test time and no ontology.
-#
-# ```{literalinclude} ../../harp_core/anchors.py
-# :pyobject: fit_anchors
+# ```{include} ../results/anchored/summary.md
 # ```
-#
-# Supervised atoms show what the features *allow*. They do not show what a downstream model *uses*.
-#
-# ## Choosing it, without the test rows
-#
-# We used four folds of patients over the training and validation rows. Figures are means over five
-# findings: on OpenI, cardiomegaly, opacity, atelectasis, pleural effusion and hypoinflation.
-# The same folds set how often a rare concept's atom may fire, and the penalty with which five atoms
-# are combined, so these figures are a little optimistic. The test rows were scored afterwards.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -51,7 +34,7 @@ anchor_rate: Optional[float] = None  # The most that an anchored atom fires with
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 
 from harp_core.settings import METHODS
@@ -59,66 +42,29 @@ from harp_tools.study import Study, arm
 from harp_tools.study.experiments import anchored, anchored_folds, anchored_rates
 
 study = Study("anchored", globals())
-
-# %%
-five, penalty = anchored.five(study), study.preset.anchor_penalty
-variants = {f"Penalty {penalty * f:g}": (penalty * f, "") for f in (0.01, 0.1, 1, 10)}
-variants["… shared with siblings"] = (penalty, "siblings")
-variants["… with Poincaré-weighted negatives"] = (penalty, "poincare")
-anchored_folds.detectors(study, "detectors", variants, five)
-anchored_folds.dictionaries(study, "folds", five)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "detectors",
-    ["uncut", "one_atom"],
-    "The detectors alone, in cross-validation. The last two rows make a negative row partly "
-    "positive if it has a sibling concept, or by its nearest concept's Poincaré distance.",
-    rows={"method": "Detector"},
-)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "folds",
-    ["one_atom", "five_atoms", "fvu"],
-    "Whole dictionaries, in cross-validation. The dense probe uses all features.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-OURS = arm("anchored").label
-tried = study.records("detectors", metric="one_atom")["value"].to_numpy()
-cv = study.records("folds").pivot(index="method", columns="metric", values="value")
-dense = cv["one_atom"][DENSE]
-study.say(f"""
-    The ontology changes the selective atom's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
-    method does without it. In cross-validation the best anchored atom is
-    {gap(cv["one_atom"][OURS], dense)} the dense probe, and the best five are
-    {gap(cv["five_atoms"][OURS], dense)}. Unexplained variance is
-    {relative(cv["fvu"][OURS], cv["fvu"]["Plain"])} the plain dictionary's.
-""")
-
-# %% tags=["remove-input"]
-study.check("detectors", "folds")
-
-# %% [markdown]
-# ## On the test rows
-
-# %%
 ours, reserved = arm("anchored"), study.lab.source.findings.names
 shuffled = arm("anchored", f"{ours.label}, shuffled labels", control="shuffled")
 arms = [*map(arm, METHODS), shuffled]
 study.train(arms)
-every = anchored.supported(study)
+every, five = anchored.supported(study), anchored.five(study)
 anchored.selective_atoms(study, "all", arms, every)
 anchored.selective_atoms(study, "five", arms, five)
 study.score("cost", ["plain", "harp", ours, shuffled], "cfs")
 
-# %% [markdown]
-# **How to read it.** A dense probe is the ceiling. The nearer that one atom's AUROC comes to it, the
-# less a reviewer must inspect; the unexplained variance is the price.
-
 # %% tags=["hide-input", "nbval-ignore-output"]
 metrics = ["one_atom", "five_atoms", "within_one", "reached"]
+figure, panels = plots.canvas(2, sharey=True)
+for axes, metric in zip(panels, metrics, strict=False):
+    plots.dots(axes, study.records("all", metric=metric))
+    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+study.figure(
+    figure,
+    "How well one atom, or five, tell a finding on the test rows. An AUROC of 1 is perfect, and the "
+    "dotted line is chance. “Dense features” uses no dictionary, and is the ceiling.",
+    "Two dot plots of test AUROC for each method.",
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "all",
     metrics,
@@ -127,30 +73,34 @@ study.table(
     main=True,
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
-figure, panels = plots.canvas(2, sharey=True)
-for axes, metric in zip(panels, metrics, strict=False):
-    plots.dots(axes, study.records("all", metric=metric))
-    axes.axvline(0.5, color=plots.GREY, linestyle=":")
-study.figure(
-    figure,
-    "What one and five selective atoms tell. The dotted line is chance.",
-    "Two dot plots of test AUROC for each method.",
-)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table("five", metrics, "The five findings on which the method was chosen. They flatter it.")
+# %% [markdown]
+# An atom is *selective* if it fires on at most a quarter of the rows without the concept. **Atoms to
+# inspect** is the fewest selective atoms that reach 85% of a dense probe's margin over chance. The atoms
+# are chosen on training rows, and their number on validation rows. Rescaling atoms, or adding always-on
+# ones, cannot improve it.
+#
+# ## The method, and its cost
+#
+# The **anchored** dictionary reserves an atom for each supported concept, and one for rows with no
+# concept. Each reserved encoder row is a ridge detector, fixed before training, with a threshold
+# that keeps it selective. Everything else trains as usual. The result is an ordinary TopK dictionary
+# with the same $d$ and $k$, which needs no labels at test time and no ontology.
+#
+# ```{literalinclude} ../../harp_core/anchors.py
+# :pyobject: fit_anchors
+# ```
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "cost",
-    [*CFS, "cfs_unit"],
-    "CFS and reconstruction. Reserved atoms have large activations and short decoders, which "
-    "lowers CFS by itself, as the shuffled row and the unit-atom column show.",
+    ["cfs", "cfs_null", "cfs_unit", "fvu"],
+    "Atoms per finding (CFS) and reconstruction error. Reserved atoms have large activations and "
+    "short decoders, which lowers CFS by itself, as the shuffled row and the unit-atom column show.",
+    more=CFS,
 )
 
 # %% tags=["remove-input"]
-study.check("five", "all", "cost")
+study.check("all", "cost")
 
 # %% [markdown]
 # ## What the atoms look like
@@ -193,9 +143,9 @@ for item, concepts in {"All concepts": every, "The five": five}.items():
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "rates",
-    ["one_atom", "one_atom_change", "one_atom_p", "firing", "correlation"],
-    f"One atom for each of the {len(every)} concepts. The change and the test are against the first "
-    "row. The correlation is between the atoms of two concepts.",
+    ["one_atom", "one_atom_change", "firing"],
+    f"One atom for each of the {len(every)} concepts. The change is against the first row.",
+    more=["one_atom_p", "correlation"],
 )
 study.table(
     "correlations",
@@ -207,24 +157,21 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 best = {
     m: study.text("rates", "one_atom", method=m)
-    for m in ("Plain", "HARP", OURS, shuffled.label, AS_OFTEN, ANY_FINDING)
+    for m in ("Plain", "HARP", ours.label, shuffled.label, AS_OFTEN, ANY_FINDING)
 }
-study.say(
-    f"""
-    Over all {len(every)} supported concepts, the best selective atom has a test AUROC of {best["Plain"]} in a
-    plain dictionary and {best["HARP"]} in HARP's at λ<sub>s</sub> = {study.preset.lambda_s:g}.
-    Our anchored dictionary reaches **{best[OURS]}**, but its
-    atoms fire more often: plain ones that fire as often reach {best[AS_OFTEN]}, and one detector of any
-    finding {best[ANY_FINDING]}. A probe on all the features has {study.text("all", "one_atom", method=DENSE)}.
-    """,
-    summary=True,
+study.summarise(
+    f"Averaged over {len(every)} findings, the best single atom scores {best['Plain']} in a plain "
+    f"dictionary and {best['HARP']} in HARP's (alignment weight {study.preset.lambda_s:g}), on a "
+    "scale, AUROC, where 0.5 is guessing and 1 is perfect. An anchored atom, which is fitted to its "
+    f"finding's labels, scores **{best[ours.label]}**, or {best[shuffled.label]} if they are shuffled. "
+    f"Plain atoms made to fire as often score {best[AS_OFTEN]}, one detector of “any finding” "
+    f"{best[ANY_FINDING]}, and a classifier on all the features "
+    f"{study.text('all', 'one_atom', method=DENSE)}. Anchoring's reconstruction error is "
+    f"{relative(*(study.by_seed('cost', 'fvu', method=m) for m in (ours.label, 'Plain')))} the plain "
+    "dictionary's."
 )
 study.say(f"""
-    The chosen atoms fire on {study.text("rates", "firing", method=OURS)} of the rows in our dictionary,
-    and on {study.text("rates", "firing", method="Plain")} in the plain one. At equal rates our gain is
-    {study.text("rates", "one_atom_change", method=OURS)}
-    ({study.interval("rates", "one_atom_change", method=OURS)}). With shuffled labels our atoms score
-    {best[shuffled.label]}. The five findings' detectors correlate at
+    The five common findings' detectors correlate at
     {study.text("correlations", "correlation_least", method="Detectors", item="The five")} to
     {study.text("correlations", "correlation_most", method="Detectors", item="The five")}, so an atom's
     name says what it was fitted to, and not that it responds to nothing else.
@@ -232,6 +179,61 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("rates", "correlations")
+
+# %% [markdown]
+# ## Choosing it, without the test rows
+#
+# We used four folds of patients over the training and validation rows. Figures are means over five
+# findings: on OpenI, cardiomegaly, opacity, atelectasis, pleural effusion and hypoinflation.
+# The same folds set how often a rare concept's atom may fire, and the penalty with which five atoms
+# are combined, so these figures are a little optimistic. The test rows were scored afterwards.
+
+# %%
+penalty = study.preset.anchor_penalty
+variants = {f"Penalty {penalty * f:g}": (penalty * f, "") for f in (0.01, 0.1, 1, 10)}
+variants["… shared with siblings"] = (penalty, "siblings")
+variants["… with Poincaré-weighted negatives"] = (penalty, "poincare")
+anchored_folds.detectors(study, "detectors", variants, five)
+anchored_folds.dictionaries(study, "folds", five)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "detectors",
+    ["uncut", "one_atom"],
+    "The detectors alone, in cross-validation. The last two rows make a negative row partly "
+    "positive if it has a sibling concept, or by its nearest concept's Poincaré distance.",
+    rows={"method": "Detector"},
+)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "folds",
+    ["one_atom", "five_atoms", "fvu"],
+    "Whole dictionaries, in cross-validation. The dense probe uses all features.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+tried = study.records("detectors", metric="one_atom")["value"].to_numpy()
+cv = study.records("folds").pivot(index="method", columns="metric", values="value")
+dense = cv["one_atom"][DENSE]
+study.say(f"""
+    The ontology changes the selective atom's AUROC by at most {abs(tried[4:] - tried[2]).max():.3f}, so the
+    method does without it. In cross-validation the best anchored atom is
+    {gap(cv["one_atom"][ours.label], dense)} the dense probe, and the best five are
+    {gap(cv["five_atoms"][ours.label], dense)}. Unexplained variance is
+    {relative(cv["fvu"][ours.label], cv["fvu"]["Plain"])} the plain dictionary's.
+""")
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "five",
+    metrics[:2],
+    "Those five findings on the test rows. They flatter the method.",
+    more=metrics[2:],
+)
+
+# %% tags=["remove-input"]
+study.check("detectors", "folds", "five")
 
 # %% [markdown]
 # ## Concepts that were not supervised
@@ -280,4 +282,5 @@ study.save()
 # ## What follows
 #
 # Anchoring buys a named atom for each concept that has labels, and it is no better than its
-# detectors. Our claims face [the papers' rules](claims.ipynb), with the same shuffled control.
+# detectors. Such atoms show what the features *allow*, and not what a downstream model *uses*.
+# Our claims face [the papers' rules](claims.ipynb), with the same shuffled control.

@@ -9,16 +9,20 @@
 # %% [markdown]
 # # Can a path be accurate, and know when to stop?
 #
-# A user wants a path as accurate as a black box, and one that says "some dog" when it cannot tell the
-# breed. HCEP's poster has neither, though its full paper may differ. **Both additions are ours, from
-# standard tools**, and each baseline gets the same treatment. [`harp explain`](../explaining.md) whitens
-# by default, and stops paths with `--risk`.
+# A user wants a path of concepts that is as accurate as a black box, and that stops at "some dog" when
+# it cannot tell the breed. We add both to HCEP, from standard tools, and give its baselines the same.
+#
+# ```{include} ../results/classifier/summary.md
+# ```
 
 # %% tags=["remove-cell"]
+from itertools import cycle
 from typing import Optional
 
+from matplotlib.ticker import PercentFormatter
+
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import listed, plain
+from harp_tools.study.display.prose import plain, signed
 from harp_tools.study.experiments.classifier import NEAREST
 from harp_tools.study.experiments.tradeoff import DENSE, FULL, provenance
 
@@ -28,7 +32,7 @@ photographs: Optional[str] = None  # HCEP's sets, joined by commas.
 beam_width: Optional[int] = None  # B, the hypotheses that HB-OMP keeps.
 seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
-# %%
+# %% tags=["hide-input"]
 from dataclasses import replace
 from functools import partial
 
@@ -47,9 +51,66 @@ from harp_tools.study.experiments.tradeoff import (
 
 study = Study("classifier", globals())
 tasks = load_tasks(study)
+fit = partial(fit_all, beam_width=study.preset.beam_width)
+for task in tasks:
+    trade_off(study, "unwhitened", task, fit, sparsities=(1, 2, 4, 8))
+    dense_probe(study, "unwhitened", task)
+    whitened = task.whitened()
+    trade_off(study, "whitened", whitened, fit)
+    dense_probe(study, "whitened", whitened)
+
+promised = (0.01, 0.02, 0.05, 0.1, 0.2)
+for task in tasks:
+    for name in MODELS:  # the nearest class mean, HB-OMP and the exact solver
+        risks(study, "risk", task, name, promised)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+sets = study.records("whitened")["dataset"].unique()
+right = study.records(["unwhitened", "whitened"], item=FULL)
+right = right.pivot(index="dataset", columns=["table", "metric", "method"], values="value")
+right = right.sort_index(axis=1).loc[sets]
+before, after = (right[table, "path_accuracy"] for table in ("unwhitened", "whitened"))
+black_box = right["unwhitened", "accuracy", DENSE]
+
+figure, (left, curves) = plots.canvas(2, height=3)
+for shares, label, face in ((before, "As it is", "white"), (after, "Whitened", plots.PALETTE[0])):
+    left.plot(shares[EXACT], sets, "o", c=plots.PALETTE[0], mfc=face, ms=8, label=label)
+left.plot(black_box, sets, "|", c=plots.INK, ms=15, label="Black box")
+left.set(xlabel="Whole path right", ylim=(len(sets) - 0.5, -0.5))
+left.legend(frameon=True)
+for name, marker in zip(sets, cycle("osD^v")):
+    records = study.records("risk", dataset=name, metric="risk", method=WHITE)
+    curves.plot(promised, records["value"], marker=marker, ms=4, label=name)
+curves.axline((0, 0), slope=1, color=plots.GREY, linestyle=":")
+curves.set(xlabel="Promised share of wrong paths", ylabel="Their share in test images")
+curves.legend(fontsize="small")
+for axis in (left.xaxis, curves.xaxis, curves.yaxis):
+    axis.set_major_formatter(PercentFormatter(1, decimals=0))
+study.figure(
+    figure,
+    "Left: the best path before and after whitening, beside logistic regression. Right: the promise is "
+    "kept on or below the dotted line, and a curve flattens once no path needs cutting. SigLIP is an "
+    "image encoder trained on captions; the book's other sets use DINOv2.",
+    "A dot plot of accuracy on each set, and a line plot of held-out against promised risk.",
+)
+study.table(
+    ["unwhitened", "whitened"],
+    ["path_accuracy"],
+    "HCEP's searches and their baselines. A path is right if it has every true node and no other.",
+    more=["accuracy"],
+    rows={"dataset": "Set", "method": "Method"},
+    across="table",
+    name="whitening",
+    note=provenance(tasks),
+    sampled="images",
+    item=FULL,
+)
+
+# %% tags=["remove-input"]
+study.check("unwhitened", "whitened")
 
 # %% [markdown]
-# ## Whitening
+# ## How whitening works
 #
 # Images of one class vary much more in some directions than in others, and a distance that ignores
 # this is misled by pose and background. So we centre the unit rows, multiply them by
@@ -59,53 +120,6 @@ tasks = load_tasks(study)
 # ```{literalinclude} ../../harp_core/whitening.py
 # :pyobject: fit_whitening
 # ```
-
-# %%
-fit = partial(fit_all, beam_width=study.preset.beam_width)
-for task in tasks:
-    trade_off(study, "unwhitened", task, fit, sparsities=(1, 2, 4, 8))
-    dense_probe(study, "unwhitened", task)
-    whitened = task.whitened()
-    trade_off(study, "whitened", whitened, fit)
-    dense_probe(study, "whitened", whitened)
-
-# %% [markdown]
-# **How to read it.** Compare each method with itself before and after whitening, and then with
-# logistic regression, which explains nothing.
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    ["unwhitened", "whitened"],
-    ["accuracy", "path_accuracy"],
-    "Every method on the features as they are, and whitened. Accuracy is that of a classifier "
-    "on the code; the whole path is right when the code has every true node and no other.",
-    rows={"dataset": "Set", "method": "Method"},
-    across="table",
-    name="whitening",
-    note=provenance(tasks),
-    sampled="images",
-    item=FULL,
-)
-
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-def full(table, metric="path_accuracy"):
-    records = study.records(table, metric=metric, item=FULL)
-    return records.pivot(index="dataset", columns="method", values="value")
-
-
-gain = full("whitened") - full("unwhitened")
-short = full("unwhitened", "accuracy")[DENSE] - full("whitened")[EXACT]
-behind = (f"{name} ({gap:.3f})" for name, gap in short[short > 0.01].items())
-study.say(f"""
-    Whitened, the exact path comes within 0.01 of logistic regression, or passes it, on
-    **{(short <= 0.01).sum()} of {len(short)}** sets. It is further behind on {listed(behind)}. Whitening
-    changes its accuracy by {gain[EXACT].mean():+.3f} on average, and the nearest class mean's by
-    {gain["Nearest class mean"].mean():+.3f}. So the gain belongs to the whitening, and not to pursuit.
-""")
-
-# %% tags=["remove-input"]
-study.check("unwhitened", "whitened")
 
 # %% [markdown]
 # ## Stopping where the model is sure
@@ -123,38 +137,10 @@ study.check("unwhitened", "whitened")
 #
 # **The promise holds only for images like the training ones**, and on average over them, not for each
 # class. It is approximate too: the folds' models have seen four fifths of the rows, and share one
-# temperature. So we test it. An empty path is never wrong, which is why recall stands beside the risk.
-
-# %%
-promised = (0.01, 0.02, 0.05, 0.1, 0.2)
-for task in tasks:
-    for name in MODELS:  # the nearest class mean, HB-OMP and the exact solver
-        risks(study, "risk", task, name, promised)
+# temperature. So we test it. An empty path is never wrong, so the risk stands beside *recall*, the
+# share of the true path that is kept.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-sets = study.records("risk")["dataset"].unique()
-figure, panels = plots.canvas(
-    len(sets), height=4.4, rows=2, squeeze=False, sharex=True, sharey="row"
-)
-for row, metric in zip(panels, ("risk", "support_recall"), strict=True):
-    for axes, name in zip(row, sets, strict=True):
-        records = study.records("risk", dataset=name, metric=metric)
-        plots.lines(axes, records[records["method"] != EXACT], "", markersize=4)
-        plots.lines(axes, records[records["method"] == EXACT], "", marker="", linestyle="--")
-        axes.set(ylabel=axes.get_ylabel() if name == sets[0] else "", xticks=(0, 0.1, 0.2))
-        axes.xaxis.set_major_formatter("{x:.0%}")
-        if metric == "risk":
-            axes.axline((0, 0), slope=1, color=plots.GREY, linestyle=":")
-            axes.set_title(name.replace(", ", ",\n"))
-            axes.yaxis.set_major_formatter("{x:.0%}")
-panels[1, len(sets) // 2].set(xlabel="Promised risk")
-plots.shared_legend(figure, columns=2)
-study.figure(
-    figure,
-    "The promised risk against the held-out one, and the recall that is left. The promise is kept "
-    "below the dotted line. A curve flattens once no path needs cutting.",
-    "Line plots of held-out risk and of recall against the promised risk, for each set.",
-)
 study.table(
     "risk",
     ["risk", "risk_p", "support_recall"],
@@ -172,11 +158,9 @@ five = study.records("risk", item=0.05).pivot(
 ours = five[WHITE]
 broken = study.records("risk", metric="risk_p", method=WHITE).query("value < 0.05")
 study.say(f"""
-    At a promised 5%, between {ours["risk"].min():.1%} and **{ours["risk"].max():.1%}** of the whitened exact
-    paths hold a wrong node, and recall is at least **{ours["support_recall"].min():.2f}**. Over all
-    {len(promised) * len(sets)} promises, the held-out risk is significantly higher in {len(broken)}. The
-    nearest class mean, treated alike, has a mean recall of {five[NEAREST, "support_recall"].mean():.3f},
-    against our {ours["support_recall"].mean():.3f}.
+    Of the whitened exact paths' {len(promised) * len(sets)} promises, the held-out risk is significantly
+    higher in {len(broken)}. At 5%, their mean recall is {ours["support_recall"].mean():.3f}, and the nearest
+    class mean's, treated alike, {five[NEAREST, "support_recall"].mean():.3f}.
 """)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -275,10 +259,25 @@ if len(siblings := study.records("siblings", metric="far")):
 
 # %% tags=["remove-input"]
 study.check("risk", "far", "siblings")
+
+# %% tags=["remove-cell"]
+gain, close = 100 * (after - before).mean(), (black_box - after[EXACT] <= 0.01).sum()
+study.summarise(
+    "After *whitening*, which discounts the directions in which one class's images vary most, the "
+    "best path is within a percentage point of a black-box classifier's accuracy, or above it, on "
+    f"**{close} of {len(sets)}** sets. Whitening moves its accuracy by {signed(gain[EXACT], '.1f')} "
+    "points on average, and that of simply taking the nearest class mean by "
+    f"{signed(gain['Nearest class mean'], '.1f')}. Asked to stop early enough that at most 5% of paths "
+    f"hold a wrong concept, it errs on {ours['risk'].min():.1%} to **{ours['risk'].max():.1%}** of test "
+    f"images, and keeps {ours['support_recall'].min():.0%} of the true path or more. It misses that "
+    f"promise by more than chance on {(ours['risk_p'] < 0.05).sum()} of the sets, and makes none "
+    "for images unlike the training ones."
+)
 study.save()
 
 # %% [markdown]
 # ## What follows
 #
 # Both additions serve the baselines too, so they are a case for the treatment more than for pursuit.
-# [`harp explain`](../explaining.md) applies them to your own folders of pictures.
+# HCEP's poster has neither, though its full paper may differ. On your own pictures,
+# [`harp explain`](../explaining.md) whitens by default, and stops paths with `--risk`.

@@ -9,12 +9,11 @@
 # %% [markdown]
 # # Is a less fragmented concept easier to steer?
 #
+# To *steer* is to push an image's features along one direction, so that a model sees more of a
+# concept, or less. The question is ours: the HARP paper leaves it to later work, and no verdict follows.
+#
 # ```{include} ../results/steering/summary.md
 # ```
-#
-# To *steer* is to push an image's features along one direction, so that a model sees more of a
-# concept, or less. The HARP paper does not claim that a lower CFS helps with this, and leaves
-# interventions to later work. The question is ours, and no verdict follows from it.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -112,7 +111,7 @@ plots.shared_legend(figure)
 study.figure(
     figure,
     "What an edit moves (above) and harms (below), on test images. Higher is better in each panel. "
-    "Length 1 is an image's typical distance from the mean image. Bars are 95% intervals.",
+    "Length 1 is a push as long as an image's typical distance from the mean. Bars are 95% intervals.",
     "Four line plots against the edit's length, for three dictionaries, the difference of class "
     "means and a random direction.",
     name="edits",
@@ -194,18 +193,19 @@ def share(metric, method):
 def verdict(metric):
     side = sides(metric)
     words = {1: "easier", -1: "harder", 0: "not clearly easier or harder"}[side[middle]]
-    return words, f"at {(side == side[middle]).sum()} of {len(side)} lengths of edit"
+    return words, f"at {(side == side[middle]).sum()} of {len(side)} strengths of push"
 
 
 cfs, error = (study.text("against-plain", name, method="HARP") for name in changes[:2])
 (adding, often), (removing, also) = verdict("became"), verdict("ceased")
 study.summarise(
-    f"On {plain(photos.data.title)}, where HARP changes CFS by {cfs} from plain and the error by "
-    f"{error}, a class is **{adding} to add** {often}, and **{removing} to remove** {also}. "
-    f"At length {middle}, adding HARP's atom turns {share('became', 'HARP')} of other images into "
-    f"its class (plain's: {share('became', 'Plain')}), and removing it takes out "
-    f"{share('ceased', 'HARP')} of the class's own (plain's: {share('ceased', 'Plain')}). "
-    "The difference of class means, which needs no dictionary, moves "
-    f"**{share('became', 'Class means')} and {share('ceased', 'Class means')}**."
+    f"On {plain(photos.data.title)}, a class is **{adding} to add** with HARP than with a plain "
+    f"dictionary {often}, and **{removing} to remove** {also}. At the middle strength, adding "
+    f"HARP's atom turns {share('became', 'HARP')} of other images into its class (plain's: "
+    f"{share('became', 'Plain')}), and removing it takes out {share('ceased', 'HARP')} of the class's "
+    f"own (plain's: {share('ceased', 'Plain')}). Pushing towards the class's average image, which needs "
+    f"no dictionary, moves **{share('became', 'Class means')} and {share('ceased', 'Class means')}**. "
+    f"Against plain, HARP changes the atoms per class by {cfs} and the reconstruction error by "
+    f"{error}, and it sees labels, so we cannot say which of these makes any difference."
 )
 study.save()
