@@ -9,10 +9,12 @@
 # %% [markdown]
 # # What does an audit find?
 #
-# The paper's purpose is an audit: find a concept's dominant atoms, look at what activates them, and
-# test whether they matter. It describes this in its section 5.6, and [`harp audit`](../auditing.md)
-# does it for anyone's dictionary. Here we audit HARP's dictionary at the first seed, from Python,
-# for five common findings.
+# The paper's purpose is an audit (its section 5.6): find the atoms that a concept uses most, look at what
+# activates them, and test whether they matter. [`harp audit`](../auditing.md) does that for anyone's
+# dictionary; here we do it for HARP's, at the first seed.
+#
+# ```{include} ../results/audit/summary.md
+# ```
 #
 # To see what the commands write, open <a href="../results/audit/audit.html">a whole audit</a> of the
 # anchored dictionary, or <a href="../results/audit/comparison.html">a comparison</a> of three methods.
@@ -150,10 +152,6 @@ if drawn := stored(corpus):
         f"column that they follow most. {portraits.CAPTION}",
         "Four blurred average radiographs, each beside a map of what one atom changes.",
     )
-study.say(f"""
-    For {(result.concepts["follows"] != "").sum()} of the {len(result.concepts)} findings, an atom that
-    seems to tell the finding follows another column, such as the view, more closely.
-""")
 
 # %% [markdown]
 # ## Do they matter?
@@ -170,14 +168,17 @@ study.table(
     name="ablation",
 )
 
-# %% tags=["remove-input", "nbval-ignore-output"]
+# %% tags=["remove-cell"]
 mean = study.records("audit").groupby("metric")["value"].mean()
 counted = study.records("audit", metric="to_inspect")["value"].notna()
-study.say(f"""
-    Zeroing the dominant atoms takes the probes from a mean AUROC of {mean["probe_auroc"]:.3f} to
-    {mean["ablated_auroc"]:.3f}; zeroing random ones, to {mean["random_ablated_auroc"]:.3f}. For
-    {counted.sum()} of the {len(counted)} findings, sixteen selective atoms or fewer are enough.
-""")
+study.summarise(
+    f"Sixteen atoms or fewer tell a finding nearly as well as all the image's features for "
+    f"**{counted.sum()} of {len(counted)}** common findings. For {(result.concepts['follows'] != '').sum()} "
+    "of them, an atom that seems to tell the finding follows something else, such as the view, more "
+    "closely. Switching off a finding's most used atoms takes a classifier's mean score (AUROC, where "
+    f"0.5 is guessing) from {mean['probe_auroc']:.3f} to {mean['ablated_auroc']:.3f}; switching off "
+    f"random ones, to {mean['random_ablated_auroc']:.3f}."
+)
 
 # %% [markdown]
 # ## The pages
@@ -208,5 +209,4 @@ study.save()
 # ## What follows
 #
 # The atoms that carry most of a finding's activation need not be about the finding. Check an atom's
-# selectivity, and what else it follows, before trusting its top images. [`harp
-# audit`](../auditing.md) does both for your dictionary.
+# selectivity, and what else it follows, before trusting its top images.

@@ -9,18 +9,12 @@
 # %% [markdown]
 # # What is measured, and on which data?
 #
-# The paper trains on MIMIC-CXR {cite:p}`johnson2019` with UMLS {cite:p}`bodenreider2004`, and both need
-# a licence. The `open` preset runs the same
-# study on data that anyone may download, so it is an *analogue* of the paper's study, not a
-# replication. The [data card](../data-card.md) gives the recipe, the credits and the terms.
+# The paper's radiographs, MIMIC-CXR {cite:p}`johnson2019`, and its concepts, UMLS
+# {cite:p}`bodenreider2004`, both need a licence. The `open` preset uses data that anyone may download, so
+# it is an *analogue* of the paper's study, not a replication.
 #
-# Its corpora are OpenI {cite:p}`demner2016`, NIH's ChestX-ray14 {cite:p}`wang2017` and Kermany's
-# {cite:p}`kermany2018`, encoded by DINOv2 {cite:p}`oquab2023`. The paper also tests on CheXpert
-# {cite:p}`irvin2019`.
-#
-# Dictionaries are trained on the training split of the first corpus, and scored on its test split.
-# The other corpora never reach training, so all their rows are scored. Rows whose concepts are
-# unknown are left out of every score.
+# ```{include} ../results/data/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from itertools import compress
@@ -38,13 +32,11 @@ external: Optional[str] = None  # Other corpora to score on, joined by commas.
 ontology: Optional[str] = None  # An OBO file, the bundled `chest`, or `auto` to suit the data.
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 
-# %%
+# %% tags=["hide-input"]
 from harp_core.sampling import supported
 from harp_tools.study import Study
 
 study = Study("data", globals())
-
-# %%
 corpora = [study.data, *map(study.corpus, study.preset.external)]
 for corpus in corpora:
     matrix, known, *_ = corpus.labels(study.ontology)
@@ -59,21 +51,21 @@ for corpus in corpora:
     for metric, value in figures.items():
         study.record("table-10", metric, value, dataset=corpus.title, split=split, count=len(rows))
 
-# %% [markdown]
-# **How to read it.** Look at the rows and the supported concepts: they set how small an effect can be
-# seen. Shaded columns, here and in every table, hold the paper's own figures.
-
 # %% tags=["hide-input"]
 study.table(
     "table-10",
     ["rows", "patients", "concepts", "source"],
     "Table 10. The rows that are scored. A supported concept has at least "
-    f"{study.preset.min_support} of them.",
+    f"{study.preset.min_support} of them. Shaded columns hold the paper's own figures.",
     rows={"dataset": "Corpus"},
 )
 
 # %% [markdown]
-# ## Splits
+# The open corpora are OpenI {cite:p}`demner2016`, NIH's ChestX-ray14 {cite:p}`wang2017` and Kermany's
+# {cite:p}`kermany2018`, encoded by DINOv2 {cite:p}`oquab2023`; see the [data card](../data-card.md). The
+# paper also tests on CheXpert {cite:p}`irvin2019`. Rows whose concepts are unknown are never scored.
+#
+# ## How the rows are split
 #
 # No patient is in two splits: such a table is refused when it is read. A row with no concept is a
 # normal study. It trains the dictionary, and is masked from the alignment loss.
@@ -152,6 +144,15 @@ study.figure(
     figure,
     "The most frequent concepts among the test rows, counted in rows and in patients.",
     "Bar chart of rows and patients for each concept.",
+)
+images, people, frequent = (
+    study.text("table-10", m, dataset=study.data.title, split="test")
+    for m in ("rows", "patients", "concepts")
+)
+study.summarise(
+    f"Dictionaries train on part of {plain(study.data.title)}, and are scored on another: **{images} "
+    f"images of {people} patients**, in which {frequent} concepts are frequent enough to measure. "
+    f"Sets that are scored whole, and never trained on: {listed(c.title for c in corpora[1:])}."
 )
 study.save()
 

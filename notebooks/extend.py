@@ -9,8 +9,9 @@
 # %% [markdown]
 # # Add your own method
 #
-# This chapter adds a method, a metric and a parameter, and edits no file of the library. Copy it to
-# start your own; [Building on it](../extending.md) is the reference.
+# What does it take to try an idea against the papers' methods? One function and one call, with no
+# edit to the library: the seeds, cache, random sets and intervals come with it. Copy this chapter to
+# start your own; [Building on it](../extending.md) also covers targets, heads and your own training loop.
 #
 # The method is the **Matryoshka dictionary** of {cite:t}`bussmann2025`.
 # Each of some nested prefixes of the atoms must rebuild the input alone, so the
@@ -98,9 +99,10 @@ study.compare("own-tests", ["harp", "matryoshka"], "cfs", "best_atom", against="
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "own",
-    [*CFS, "cfs_unit", "best_atom", "first"],
+    ["cfs", "cfs_null", "fvu", "best_atom", "first"],
     "Table 1's dictionaries, and the new one. Each supported concept's best atom is chosen on the "
     "training rows.",
+    more=[*CFS, "cfs_unit"],
 )
 study.table(
     "own-tests", ["cfs_change", "cfs_p", "best_atom_change"], "Each against the plain dictionary."
@@ -136,9 +138,3 @@ dictionary, codes, targets = run.dictionary, run.codes, run.targets
 # %% tags=["remove-input"]
 study.check("own", "own-tests")
 study.save()
-
-# %% [markdown]
-# ## What follows
-#
-# A method of your own costs one function, and gets the controls that the papers' methods get.
-# [Building on it](../extending.md) also covers targets, heads and your own training loop.

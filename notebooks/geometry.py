@@ -9,25 +9,10 @@
 # %% [markdown]
 # # How much of the ontology does the ball keep?
 #
-# HARP places an ontology's concepts in a Poincaré ball, and pulls each image's code towards the mean
-# of its report's concepts. So the dictionary can learn only as much of the hierarchy as survives three
-# steps: the embedding, the mean and the gradient. This chapter follows them in turn.
+# HARP places a hierarchy of concepts, the *ontology*, in a curved space, the *Poincaré ball*, and pulls
+# each image's code towards the mean of its report's concepts. It can learn only what survives that.
 #
-# ## The distance
-#
-# A tree has exponentially many nodes at each depth, and flat space has no room for them. The
-# Poincaré ball has {cite:p}`nickel2017`: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
-# $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length.
-#
-# The distance of the paper's equation 4 is
-#
-# $$d_c(u, v) = \frac{2}{\sqrt c}\operatorname{arsinh}
-# \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
-#
-# The paper writes it with artanh. The two are equal, but this form stays exact near the boundary.
-#
-# ```{literalinclude} ../../harp_core/poincare.py
-# :pyobject: distance
+# ```{include} ../results/geometry/summary.md
 # ```
 
 # %% tags=["remove-cell"]
@@ -46,7 +31,7 @@ embedding_epochs: Optional[int] = None  # Passes over the embedding's positive p
 embedding_lr: Optional[float] = None  # RSGD's first learning rate.
 sharpness: Optional[float] = None  # Factor on the distances in the embedding's softmax.
 
-# %%
+# %% tags=["hide-input"]
 from math import cos, radians, sin
 
 import torch
@@ -86,6 +71,24 @@ study.figure(
     "constructed.",
     "Three Poincaré discs, showing geodesics, circles of equal radius, and two means of three points.",
 )
+
+# %% [markdown]
+# ## The distance
+#
+# A tree has exponentially many nodes at each depth, and flat space has no room for them. The
+# Poincaré ball has {cite:p}`nickel2017`: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
+# $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length.
+#
+# The distance of the paper's equation 4 is
+#
+# $$d_c(u, v) = \frac{2}{\sqrt c}\operatorname{arsinh}
+# \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
+#
+# The paper writes it with artanh. The two are equal, but this form stays exact near the boundary.
+#
+# ```{literalinclude} ../../harp_core/poincare.py
+# :pyobject: distance
+# ```
 
 # %% [markdown]
 # ## The ontology
@@ -184,18 +187,10 @@ axes.set(ylabel="Norm in the unit ball")
 axes.legend()
 study.figure(
     figure,
-    "How far out each concept lies, against its depth in the ontology.",
+    "How far out each concept lies, against its depth in the ontology. The loss only ranks "
+    "distances, so nothing makes a deep leaf lie further out than a shallow one.",
     "Scatter plot of each concept's norm against its depth.",
 )
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-levels = study.records("embedding", metric="norm").set_index("item")["value"]
-study.say(f"""
-    Ancestors are ranked with a MAP of {study.text("embedding", "map")}. The mean norm is
-    {levels.iloc[0]:.2f} at the root and peaks at {levels.max():.2f}, at depth {levels.idxmax()}.
-    Norm and depth have a rank correlation of {study.text("embedding", "depth_correlation")}: the
-    loss only ranks distances, so nothing makes a deep leaf lie further out than a shallow one.
-""")
 
 # %% tags=["remove-input"]
 study.check("embedding")
@@ -284,24 +279,26 @@ study.table(
     rows={"item": "Norm of q, as a share of the radius"},
     note="Constructed points.",
 )
-worst = study.records("proposition", metric="digits")["value"].min()
-study.say(f"""
-    The identity holds to at least {worst:.0f} digits. At the last point the Euclidean gradient is
-    {study.text("proposition", "angle", item=0.999)}° off the geodesic, and all but vanishes.
-""")
 
 # %% [markdown]
 # The proposition is about Riemannian gradients. The dictionary is trained by AdamW, through the
 # exponential map at the origin, so the identity does not by itself predict which loss trains better.
 
 # %% tags=["remove-cell"]
+worst = study.records("proposition", metric="digits")["value"].min()
+alone, mixed = (study.value("means", "distance", item=size) for size in (1, 3))
+study.summarise(
+    f"The ball scores **{study.text('embedding', 'map')}** for keeping the hierarchy, where 1 means "
+    "that every concept's ancestors are its nearest neighbours. Averaging loses detail: the mean of "
+    f"three unrelated concepts lies only {mixed / alone:.0%} as far from the centre as each does, so "
+    "reports with several findings get alike targets. The paper's formula for the pull towards a "
+    f"target holds to at least {worst:.0f} digits."
+)
 study.save()
 
 # %% [markdown]
 # ## What follows
 #
-# With a high MAP, a weak effect of HARP cannot be blamed on a broken embedding, and the gradient is
-# as the paper states. But a target is one point for a whole report, so reports with several findings
-# look alike to the loss. [The two-by-two](collapse.ipynb) asks whether the ball does better
-# than flat space in training, and [the readings](readings.ipynb) try the paper's embedding, which
-# trains on edges alone.
+# With a high MAP, a weak effect of HARP cannot be blamed on a broken embedding.
+# [The two-by-two](collapse.ipynb) asks whether the ball does better than flat space in training, and
+# [the readings](readings.ipynb) try the paper's embedding, which trains on edges alone.

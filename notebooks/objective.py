@@ -9,8 +9,9 @@
 # %% [markdown]
 # # What does training minimise?
 #
-# This page sets each equation of HARP's objective beside the code that computes it, and then checks
-# that code to the last digit.
+# Three terms: the error of rebuilding an image's features from a few atoms, the size of that code, and
+# HARP's addition, the code's distance from the concepts in the image's report. Each equation stands
+# here beside its code, which we then check to the last digit.
 #
 # ## The dictionary
 #
@@ -101,7 +102,6 @@
 #
 # ## The exact check
 #
-# Every trained figure in the book rests on this loss, so a slip here would spoil them all.
 # TopK training amplifies rounding, so trained figures differ a little between processors, and the
 # book compares them with the published ones [within a tolerance](../checks.md). That could hide a
 # wrong alignment term. This page cannot: it runs the training code in float64 on one batch of real

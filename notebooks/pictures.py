@@ -9,11 +9,12 @@
 # %% [markdown]
 # # What do the methods look like?
 #
-# The next chapters are mostly tables, and a table means little until one has seen what it counts. This
-# page follows one finding through HARP, and one photograph through HCEP. It always uses the bundled data.
+# A dictionary rewrites an image as a few reusable parts, its *atoms*. **HARP** pulls images with like
+# reports together, so that each finding should use fewer atoms. **HCEP** makes each atom one step down a
+# class hierarchy, and explains a photograph by a path of them.
 #
-# **How to read it.** Each caption says whether its picture is measured or constructed. The book holds no
-# image of a patient: every radiograph here is computed, from an average over thousands.
+# Each caption says whether its picture is constructed, or measured on the bundled data. Every radiograph
+# is computed from an average over thousands, and shows no patient.
 
 # %% tags=["remove-cell"]
 from typing import Optional
@@ -27,7 +28,7 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 k: Optional[int] = None  # Atoms kept for each row.
 seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 
 from harp_core import pursuit
@@ -46,7 +47,7 @@ openi = study.variant(data="openi", ontology="chest", min_support=50, seeds=1, a
 # own, a reviewer must inspect nearly all twenty. If they pick from the same few, those few *are* the
 # finding. CFS counts the atoms in effective use.
 
-# %%
+# %% tags=["hide-input"]
 rng = np.random.default_rng(0)
 codes = {"Fragmented": np.zeros((10, 20)), "Concentrated": np.zeros((10, 20))}
 for z, pool in zip(codes.values(), (range(20), [3, 4, 11, 16]), strict=True):
@@ -153,9 +154,8 @@ study.figure(
 # %% [markdown]
 # ## HCEP's path
 #
-# HCEP builds an atom for each step down a hierarchy. Pursuit looks for the path whose atoms leave the
-# least of an image's features unexplained. Here is Imagenette's first test photograph
-# of a class at the tree's full depth.
+# HCEP's search, a *pursuit*, adds one step at a time, so as to leave the least of an image's features
+# unexplained. Here is Imagenette's first test photograph of a class at the tree's full depth.
 
 # %%
 task = Labelled.load("imagenette-siglip")
@@ -170,7 +170,7 @@ left = 1 - np.cumsum([0, *(photo[0] @ steps) ** 2])  # of ‖x‖², which is 1
 # %% tags=["hide-input"]
 study.figure(
     diagrams.descent(tree, task.hierarchy.names, leaves[first], code, left),
-    "Measured: the path that HB-OMP chose, with each atom's weight, and the share of the squared "
+    "Measured: the path that HCEP chose, with each atom's weight, and the share of the squared "
     "features that is left after each step. Ticks mark the true path.",
     "A tree of ten classes with one path marked, and bars that shorten at each step of the path.",
     name="path",

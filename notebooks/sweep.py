@@ -9,12 +9,14 @@
 # %% [markdown]
 # # Sweep a parameter
 #
-# How far do fragmentation and reconstruction move when one parameter changes?
+# How far do the atoms per finding (CFS) and the reconstruction error move when one parameter
+# changes? One call trains each method and its controls at every value and seed.
+#
+# ```{include} ../results/sweep/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
-
-from IPython.utils.capture import capture_output
 
 from harp_core import HarpError
 from harp_tools.study import Study
@@ -30,27 +32,10 @@ methods: list[str] = ["plain", "harp"]  # The methods, joined by commas. Each br
 data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %% tags=["remove-input", "nbval-ignore-output"]
+# %% tags=["remove-input"]
 study = Study("sweep", globals())
 if over in ("table", "methods", "split"):  # the arguments of `sweep` itself
     raise HarpError(f"{over} cannot be swept. Name a parameter, such as lambda_s or k.")
-with capture_output():  # the answer comes first; the call below then reads the cache
-    found = study.sweep("sweep", methods, **{over: values})
-
-tried = listed(map(spelt, found[over].unique().tolist()))
-lines = [f"With {plain(over)} at {tried}, the figures lie in these ranges:", ""]
-for label, rows in found.groupby("method", sort=False):
-    cfs, fvu = (
-        " to ".join(dict.fromkeys(number(end, metric) for end in rows[metric].agg(["min", "max"])))
-        for metric in ("cfs", "fvu")
-    )
-    lines.append(f"- **{plain(label)}**: CFS {cfs}, unexplained variance {fvu}.")
-study.say("\n".join(lines))
-
-# %% [markdown]
-# ## The sweep
-#
-# One call trains each method and its controls at every value and seed.
 
 # %% tags=["nbval-ignore-output"]
 found = study.sweep("sweep", methods, **{over: values})
@@ -73,4 +58,15 @@ found = study.sweep("sweep", methods, **{over: values})
 
 # %% tags=["remove-input"]
 study.check("sweep")
+
+# %% tags=["remove-cell"]
+tried = listed(map(spelt, found[over].unique().tolist()))
+lines = [f"With {plain(over)} at {tried}, the figures lie in these ranges:", ""]
+for label, rows in found.groupby("method", sort=False):
+    cfs, fvu = (
+        " to ".join(dict.fromkeys(number(end, metric) for end in rows[metric].agg(["min", "max"])))
+        for metric in ("cfs", "fvu")
+    )
+    lines.append(f"- **{plain(label)}**: {cfs} atoms per finding, at an error of {fvu}.")
+study.summarise("\n".join([*lines, "", "The error is the share of variance left unexplained."]))
 study.save()
