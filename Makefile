@@ -143,7 +143,7 @@ $(READY): pyproject.toml constraints.txt
 	@$(HAS_PIP) || $(PYTHON) -m venv $(VENV)
 ifeq ($(shell uname -s),Linux)
 ifneq ($(GPU),yes)
-	@$(HAS_TORCH) || { echo "Fetching torch's CPU build, about 200 MB. For CUDA, give GPU=yes."; \
+	@$(HAS_TORCH) || { echo "Fetching torch's CPU build, about 200 MB, for a machine without a GPU."; \
 		$(PIP) install --no-deps $(TORCH)+cpu 2>/dev/null; } || \
 		$(PIP) config list | grep -q '\.index-url=' || \
 		$(PIP) install --no-deps $(TORCH)+cpu --index-url $(CPU_INDEX) --retries 0 --timeout 15 || true

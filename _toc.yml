@@ -30,6 +30,7 @@ parts:
   - caption: Verdicts
     chapters:
       - file: book/chapters/claims
+      - file: book/checklist
   - caption: Our additions
     chapters:
       - file: book/chapters/anchored
@@ -50,6 +51,7 @@ parts:
       - file: book/encoding
       - file: book/auditing
       - file: book/chapters/audit
+      - file: book/patches
       - file: book/naming
       - file: book/explaining
       - file: book/cluster

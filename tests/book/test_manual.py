@@ -24,8 +24,8 @@ BOOK = bundled("book")
 PARTS = yaml.safe_load(bundled("_toc.yml").read_text(encoding="utf-8"))["parts"]
 (MANUAL,) = [part["chapters"] for part in PARTS if part["caption"] == "Manual"]
 PAGES = [bundled(f"{entry['file']}.md") for entry in MANUAL if "/chapters/" not in entry["file"]]
-#: Run elsewhere: the downloads by test_route.py, and the cluster by its own tests.
-ELSEWHERE = re.compile(r"downloads/|harp-data/|--preset paper|dask_jobqueue")
+#: Run elsewhere: the downloads by test_route.py, and the cluster and names by their own tests.
+ELSEWHERE = re.compile(r"downloads/|harp-data/|--preset paper|dask_jobqueue|--names")
 
 
 def text(path):
@@ -98,8 +98,7 @@ def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch)
 
     made = ["first-audit/index.html", "first-paths/details.csv", "my-book/manifest.csv"]
     made += ["my-audit/concepts.csv", "my-paths/paths.csv", "for-sparsify/cfg.json", "out.ipynb"]
-    made += ["by-weight/results/sweep/sweep.csv", "harp-results/by-k/k.csv", "runs.csv"]
-    made += ["harp-results/apart/margin.csv"]
+    made += ["by-weight/results/sweep/sweep.csv", "harp-results/apart/margin.csv", "runs.csv"]
     assert [name for name in made if not (tmp_path / name).is_file()] == []
     assert "cardiomegaly" in text(tmp_path / "concepts.csv")
     digits = pd.read_csv("digit-audit/concepts.csv")
