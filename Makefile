@@ -123,7 +123,7 @@ nbval: $(READY)
 		--nbval-sanitize-with tests/nbval.cfg book/chapters/*.ipynb
 
 # GPU=yes takes torch's CUDA build on a machine without a card, such as a cluster's login node.
-GPU ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 TORCH := $(shell grep '^torch==' constraints.txt)
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 PIP := $(BIN)/python -m pip

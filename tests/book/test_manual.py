@@ -49,6 +49,13 @@ def test_every_command_shown_is_accepted(page):
                 harp.commands[name].make_context(name, words)
 
 
+def test_the_checklists_commands_are_accepted():
+    lines = re.findall(r"`harp (.+?)`", text(BOOK / "checklist.md"))
+    assert lines
+    for name, *words in map(shlex.split, lines):
+        harp.commands[name].make_context(name, words)
+
+
 def shortened(words):
     """The command with little training, one chapter in place of all, and no model to download."""
     if "--published" in words:
