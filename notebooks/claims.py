@@ -9,29 +9,39 @@
 # %% [markdown]
 # # Which claims hold on this data?
 #
-# One word cannot say that an effect is real, a tenth of the paper's size, and also produced by
-# shuffled labels. So each claim gets three answers.
+# ```{include} ../results/claims/summary.md
+# ```
 #
-# | Part | Question | Answer |
-# |---|---|---|
-# | Direction | Does it pass the paper's own test? | *holds* or *fails* at every seed, and on every set of photographs; otherwise *mixed* |
-# | Size | How large is it here, and in the paper? | Both figures, and no threshold |
-# | Cause | Does it vanish with shuffled targets, and with a rewired ontology? | *holds*, *fails* or *mixed*; blank with no such control |
+# Each claim is worded as it was tested, and links to its table. It gets three answers.
 #
-# A part is *untestable* where the paper does not define its measure, or where no method could pass.
-# So is HARP's cause where target explained is 0 or below, since [these features could not show
-# it](positive.ipynb); the shuffled figure still stands under Size. Our methods have no such excuse.
+# - **Direction**: does it pass [its test](#the-rules)? It *holds* or *fails* at every seed, and on every
+#   set of photographs; otherwise it is *mixed*.
+# - **Size**: how large is the effect here, and in the paper?
+# - **Cause**: does the effect vanish when the labels are shuffled, as it should if it is owed to them?
+#   This is blank where there is no such control.
+#
+# *OpenI* is a public set of chest X-rays with their reports. *SigLIP* is an image encoder that was trained
+# with text, as the papers' were, and the last column repeats a test on other features. HCEP's solver,
+# HB-OMP, walks down a tree of classes. The poster leaves open whether a step may point away from a class,
+# so we judge it both ways: with *positive steps*, it may not. Its *three rivals* are OMP, a concept
+# bottleneck, and a descent to the nearest child.
+#
+# :::{container} harp-verdicts
+# ```{include} ../results/claims/verdicts.md
+# ```
+# :::
 #
 # **The rules are ours, and we wrote them with results on this data already known.** The answers are
 # computed at the preset's own settings; [other readings](readings.ipynb) have no say in them. They
 # are about this data, this encoder and one alignment weight, λ<sub>s</sub>: [other weights give other
-# sizes](number.ipynb).
+# sizes](number.ipynb). A claim that fails here may hold on the papers' own data.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
 from harp_tools.io.provenance import parse_encoder
 from harp_tools.study.display import plots
+from harp_tools.study.display.prose import listed, plain, relative
 from harp_tools.study.experiments import claims, claims_hcep, verdicts
 from harp_tools.study.experiments.claims_hcep import COMPETITIVE, ORTHOGONAL, RECALL, RISK
 from harp_tools.study.experiments.verdicts import ALPHA, KEPT
@@ -89,10 +99,10 @@ study.compare("against-harp", curved, against=flat)
 # %% [markdown]
 # ## HARP
 #
-# **How to read it.** Read the three answers together. A direction that holds beside a cause that
-# fails is a real effect with another explanation; beside one that is untestable, its explanation is
-# open. *The baseline* is the atom-Euclidean dictionary, and *plain* has no alignment. The last column
-# gives the figures behind the answers.
+# Here is the evidence behind the answers. *The baseline* pulls each atom towards its nearest concept,
+# and *plain* has no such pull. A part is *untestable* where the paper does not define its measure, or
+# where no method could pass. So is HARP's cause where [these features could not show
+# it](positive.ipynb). Our methods have no such excuse.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 here = claims.Evidence(study, "evidence", study.data.title)
@@ -103,9 +113,9 @@ beside = claims.harp_claims(claims.Evidence(study, "siglip-evidence", wide.data.
 verdicts.show(
     study, "table-7", main, "Table 7. HARP's claims, all of which the paper finds supported."
 )
-verdicts.show(wide, "siglip-verdicts", beside[:-1], "The same claims at the paper's width.")
 
-# %% tags=["hide-input", "nbval-ignore-output"]
+# %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show the same on SigLIP, and on other corpora", "code_prompt_hide": "Hide them"}
+verdicts.show(wide, "siglip-verdicts", beside[:-1], "The same claims at the paper's width.")
 if others := [title for name, title in titles.items() if name in apart]:
     aside = [claims.transfer(here, others), claims.signal(here, others)]
     caption = "Corpora of a kind that the paper makes no claim for. They have no say above."
@@ -157,8 +167,8 @@ study.check(
 # ## HCEP
 #
 # **HCEP is judged from its poster.** The full paper may differ, and have more baselines. The poster
-# prints no figures and no tests: the rules are our reading of its words. It also leaves the sign of a
-# step open, so its solver is judged [under both rules](recovery.ipynb).
+# prints no figures and no tests: the rules are our reading of its words. Nor does it name its rivals.
+# The nearest class mean has no sparse code, so it stands in the evidence and has no say in the answers.
 #
 # Its claims are about a vision–language encoder, so only sets from CLIP, SigLIP or their kin decide
 # them. Those of other encoders, such as DINOv2 or one whose name we do not know, stand beside.
@@ -199,7 +209,11 @@ def judge(table, sets):
 
 deciding = [task.data.title for task in tasks if parse_encoder(task.data.encoder).vision_language]
 poster = judge("poster", deciding)
+
+# %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show the same on other encoders", "code_prompt_hide": "Hide it"}
 rest = judge("poster-others", [t.data.title for t in tasks if t.data.title not in deciding])
+
+# %% tags=["remove-input", "nbval-ignore-output"]
 if not poster:
     reason = "No set is known to come from a vision–language encoder."
     study.say(f"{reason} So the poster's claims are untestable.")
@@ -212,6 +226,53 @@ verdicts.publish(
     verdicts.Group("The poster's claim, on photographs", theirs[0], "other encoders", theirs[1]),
     verdicts.Group("What we add", [*ours, *added[0]], "other encoders", added[1]),
 )
+
+
+# %% tags=["remove-cell"]
+def tally(answers):
+    words = [v.direction.word for v in answers]
+    plural = {
+        "holds": "hold",
+        "mixed": "are mixed",
+        "fails": "fail",
+        "untestable": "are untestable",
+    }
+    single = {"mixed": "is mixed", "untestable": "is untestable"}
+    return listed(
+        f"{count} {plural[word] if count > 1 else single.get(word, word)}"
+        for word in plural
+        if (count := words.count(word))
+    )
+
+
+printed = here.paper("table-1")["cfs", "MIMIC-CXR"]
+reports = {
+    "holds": "so the reports are the cause",
+    "fails": "so the reports are not shown to be the cause",
+    "untestable": "and the cause stays open, because HARP does not learn to predict these reports",
+}.get(main[0].cause.word, "and the cause stays open")
+answer = [
+    f"On {plain(study.data.title)}, of HARP's {len(main)} claims, {tally(main)}. Its count of atoms per "
+    f"finding is **{here.told()}** its baseline's, where the paper has "
+    f"{relative(printed['HARP'], printed[claims.BASELINE])}; with shuffled reports it is "
+    f"{here.told(claims.SHUFFLED)}, {reports}."
+]
+unsigned = [v for v in theirs[0] if "positive" not in v.claim]
+signed = {
+    v.claim.partition(", ")[0]: v for v in theirs[0]
+}.values()  # the positive row is the later
+if deciding:
+    beaten = claims_hcep.Sets(study, deciding).leads(tradeoff.POSITIVE, [claims_hcep.MEAN]) <= 0
+    answer += [
+        f"Of HCEP's {len(unsigned)} claims, {tally(unsigned)}; if its solver may only step towards a "
+        f"class, {tally(signed)}. A simpler method, choosing the nearest class mean, matches or beats that "
+        f"solver on both accuracy and precision on {beaten.sum()} of {len(beaten)} sets of photographs."
+    ]
+else:
+    answer += [
+        "HCEP's claims are untestable, because no set comes from an encoder trained with text."
+    ]
+study.summarise("\n\n".join(answer))
 
 # %% tags=["remove-input"]
 study.check(*claims_hcep.TABLES, "poster", "poster-others")
@@ -259,9 +320,9 @@ rules = {
     "controls or seeds disagree. HARP's is untestable if target explained, averaged over the seeds "
     "and the claim's corpora, is 0 or below.",
     "Clustering": "Most synsets lie at a smaller angle to their own ancestor than to any of its "
-    "siblings. The cause holds if dealing the classes at random removes half of that majority.",
+    "siblings. The cause holds if shuffling the classes removes half of that majority.",
     "Orthogonality": f"The mean |cos| of an atom and its parent is below {ORTHOGONAL}. The cause "
-    "holds if dealing the classes at random doubles it.",
+    "holds if shuffling the classes doubles it.",
     "Proposition": "After a correct prefix, HB-OMP picks an atom off the true path less often than "
     "OMP under the same rule for signs. A set on which OMP never errs is left out.",
     "Trade-off": "HB-OMP lies on the frontier of accuracy and support precision over all "

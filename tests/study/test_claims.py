@@ -80,8 +80,8 @@ def test_a_small_effect_holds_and_its_size_stands_beside_the_papers():
     )
     assert "CFS is 16.7% below plain's, and in the paper 76.5% below" in found["H1"].evidence
     assert found["Curvature"].size == (
-        "at λ_s = 0.01, c = 2 has CFS 1.0% below and DW@K 0.010 below those of c = 0.5; "
-        "paper: CFS 72.1% below and DW@K 0.078 below"
+        "at λ_s = 0.01, both fall at 3 of 3 seeds: c = 2 has CFS 1.0% below and DW@K 0.010 below "
+        "those of c = 0.5; paper: CFS 72.1% below and DW@K 0.078 below"
     )
     assert [claim for claim, v in found.items() if v.cause.word] == ["H1", "H2", "A1", "A2"]
 
@@ -133,8 +133,23 @@ def test_harps_cause_is_untestable_where_its_head_has_learnt_nothing(corpus, cla
     assert others(kept) == {f"{claim} cause": "untestable"}
     verdict = judged(kept)[claim]
     assert "target explained is 0 or below" in verdicts.frame([verdict])["evidence"][0]
-    front = verdicts.markdown(verdicts.Group("Here", [verdict], "there", [verdict]))
-    assert front.count("with shuffled targets, 3.5% below the baseline's") == 2
+    assert "with shuffled targets, 3.5% below the baseline's" in verdict.size
+
+
+@pytest.mark.parametrize(("anchored", "shuffled", "told"), [(50, 74, 2), (50, 76, 0), (101, 74, 0)])
+def test_a_real_effect_whose_cause_fails_says_why(anchored, shuffled, told):
+    verdict = judged({("cfs", OURS, "home"): anchored, ("cfs", OURS_SHUFFLED, "home"): shuffled})[
+        "A1"
+    ]
+    table = verdicts.markdown(verdicts.Group("Here", [verdict], "there", [verdict]))
+    assert table.count("**fails**: most of it survives shuffling") == told
+
+
+def test_curvatures_size_counts_the_seeds_that_decide_it():
+    """The means fall as the claim says, but never both at one seed."""
+    apart = {("cfs", CURVED, "home"): [90, 101, 101], ("dw", CURVED, "home"): [0.51, 0.4, 0.4]}
+    verdict = judged(apart)["Curvature"]
+    assert verdict.direction.word == "fails" and "both fall at 0 of 3 seeds" in verdict.size
 
 
 def test_target_explained_near_zero_marks_the_cause():
@@ -202,19 +217,21 @@ def test_the_file_has_single_words_and_the_mark_in_its_evidence():
     assert line["evidence"].endswith("† Rounding could change the direction.")
 
 
-def test_the_front_page_gives_the_published_verdicts():
+def test_the_chapter_opens_with_the_published_verdicts():
     folder = bundled("book", "results", "claims")
-    table = (folder / "summary.md").read_text("utf-8")
-    for chapter, name in re.findall(r"\]\(chapters/(\w+)\.ipynb#(.*?)\)", table):
+    table = (folder / "verdicts.md").read_text("utf-8")
+    links = re.findall(r"\]\((\w+)\.ipynb#(.*?)\)", table)
+    for chapter, name in links:
         assert bundled("book", "results", chapter, f"{name}.csv").is_file()
     rows = [row.split(" | ") for row in table.splitlines() if re.match(r"\| \w+: ", row)]
     shown = [(row[0].split()[1], row[1].strip("*† "), row[2].replace("\\", "")) for row in rows]
     lines = pd.read_csv(folder / "verdicts.csv").itertuples()
+    assert len(links) == len(rows)
     assert sorted(shown) == sorted((f"{v.paper}:", v.direction, v.size) for v in lines)
 
 
 def test_the_readmes_headlines_are_published_figures():
     top = bundled("README.md").read_text("utf-8").partition("\n## ")[0]
     figures = set(re.findall(r"\d+\.\d+%?", top[top.index("\n- **") :]))
-    summaries = (path.read_text("utf-8") for path in bundled("book/results").glob("*/summary.md"))
+    summaries = (path.read_text("utf-8") for path in bundled("book/results").glob("*/*.md"))
     assert figures and figures <= set(re.findall(r"\d+\.\d+%?", " ".join(summaries)))

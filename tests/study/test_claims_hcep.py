@@ -51,8 +51,8 @@ FIGURES = {
 }
 
 
-def others(changes, sets="ab"):
-    """Every answer but `holds`, with the changes made on these sets."""
+def judged(changes, sets):
+    """The verdicts, with the changes made on these sets."""
     study = Study("claims", {})
     for dataset in "ab":
         for (table, metric, method), value in (
@@ -60,7 +60,12 @@ def others(changes, sets="ab"):
         ).items():
             item = 0.05 if table == "risk" else FULL
             study.record(table, metric, value, method=method, dataset=dataset, item=item)
-    found = claims_hcep.hcep_claims(study, "ab") + claims_hcep.our_claims(study, "ab")
+    return claims_hcep.hcep_claims(study, "ab") + claims_hcep.our_claims(study, "ab")
+
+
+def others(changes, sets="ab"):
+    """Every answer but `holds`."""
+    found = judged(changes, sets)
     words = {f"{v.claim} {p}": getattr(v, p).word for v in found for p in ("direction", "cause")}
     return {name: word for name, word in words.items() if word not in ("holds", "")}
 
@@ -98,6 +103,20 @@ def others(changes, sets="ab"):
 def test_one_figure_overturns_only_its_claim(changes, parts):
     assert others(changes) == dict.fromkeys(parts, "fails")
     assert others(changes, "a") == dict.fromkeys(parts, "mixed")
+
+
+@pytest.mark.parametrize(("sets", "lost"), [("", 0), ("a", 1), ("ab", 2)])
+def test_a_size_counts_the_sets_that_decide_its_answer(sets, lost):
+    changes = {("trade-off", m, method): 0.78 for m in METRICS for method in (BEAM, EXACT)}
+    changes |= {("conditions", "nested", SHUFFLED): 0.71, ("conditions", "cosine", REAL): 0.11}
+    changes |= {("proposition", "wrong", BEAM): 0.2, ("few-shot", "precision", BEAM): 0.78}
+    changes |= {("risk", "risk_p", WHITE): 0.04}
+    sizes = {v.claim: v.size for v in judged(changes, sets)}
+    for claim in ("Clustering", "Orthogonality", "Proposition", "Trade-off", "Exact"):
+        assert f"on {2 - lost} of 2 sets" in sizes[claim]
+    assert f"beaten on {lost} of 2 sets" in sizes["Few-shot"]
+    assert f"of 2 cases, on accuracy in 0, on precision in {lost} and" in sizes["Few-shot"]
+    assert f"by more than chance on {lost} of 2 sets" in sizes["Risk"]
 
 
 def test_where_omp_never_errs_no_method_could_do_better():

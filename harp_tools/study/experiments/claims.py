@@ -23,7 +23,6 @@ BASELINE, COLLAPSING, OURS = "Atom Euclidean", "Atom Poincaré", "Anchored (ours
 SHUFFLED, REWIRED = "HARP, shuffled targets", "HARP, rewired targets"
 OURS_SHUFFLED = f"{OURS}, shuffled targets"
 CONTROLS = {"shuffled targets": SHUFFLED, "a rewired ontology": REWIRED}
-OUR_CONTROLS = {"shuffled labels": OURS_SHUFFLED}
 #: The two ends of the paper's sweep, and the suffix of a run that embeds the ontology afresh.
 FLAT, CURVED, AFRESH = "HARP, c = 0.5", "HARP, c = 2", ", re-embedded"
 #: What the paper prints as 0.00.
@@ -109,7 +108,7 @@ def _fragmentation(e: Evidence, claim: Verdict, method: str, controls: Mapping) 
 
 
 def fragmentation(e: Evidence) -> Verdict:
-    claim = Verdict("HARP", "H1", "It reduces fragmentation")
+    claim = Verdict("HARP", "H1", "Findings use fewer atoms than with the baseline")
     claim = _fragmentation(e, claim, "HARP", CONTROLS)
     paper = e.paper("table-1")["cfs", "MIMIC-CXR"]
     return claim._replace(
@@ -122,7 +121,7 @@ def fragmentation(e: Evidence) -> Verdict:
 
 
 def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
-    claim = Verdict("HARP", "H2", "The reduction transfers")
+    claim = Verdict("HARP", "H2", "Findings use fewer atoms on other corpora too")
     if not (away := [e.on(title) for title in external]):
         return claim._replace(evidence="There is no external corpus with these features.")
     drops = [corpus.drop() for corpus in away]
@@ -149,7 +148,7 @@ def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
 
 
 def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
-    claim = Verdict("HARP", "H3", "The codes keep their label signal")
+    claim = Verdict("HARP", "H3", "Codes predict labels about as well as the baseline's")
     probed = [e.on(title) for title in corpora]
     aurocs = np.array([[c.seeds("auroc", m) for c in probed] for m in ("HARP", BASELINE)])
     paper = e.paper("table-3")["auroc"].unstack()
@@ -174,7 +173,7 @@ def collapse(e: Evidence) -> Verdict:
     return Verdict(
         "HARP",
         "H4",
-        "Poincaré prototypes collapse, and fragment more",
+        "Atoms aligned in the ball collapse onto one concept, with a CFS above HARP's",
         answer([COLLAPSED - e.seeds("entropy", COLLAPSING), -e.drop(COLLAPSING, "HARP")]),
         f"{e.weight}, H(φ) {e.text('entropy', COLLAPSING)}, CFS {e.told(COLLAPSING, 'HARP')} "
         f"HARP's; paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])} HARP's",
@@ -192,13 +191,15 @@ def curvature(e: Evidence) -> Verdict:
         return f"CFS {relative(*cfs)} and DW@K {gap(*dw)}"
 
     paper = {"cfs": e.paper("table-5"), "dw": e.paper("table-5-retrieval")}
+    falls = [e.drop(CURVED, FLAT), e.seeds("dw", FLAT) - e.seeds("dw", CURVED)]
+    both = np.min(falls, axis=0) > 0
     return Verdict(
         "HARP",
         "Curvature",
-        "More curvature trades retrieval for compactness",
-        answer([e.drop(CURVED, FLAT), e.seeds("dw", FLAT) - e.seeds("dw", CURVED)]),
-        f"{e.weight}, c = 2 has {told(e.seeds)} those of c = 0.5; "
-        f"paper: {told(lambda metric, end: paper[metric][metric, 'MIMIC-CXR', end])}",
+        "More curvature lowers both CFS and retrieval (DW@K)",
+        answer(falls),
+        f"{e.weight}, both fall at {both.sum()} of {len(both)} seeds: c = 2 has {told(e.seeds)} "
+        f"those of c = 0.5; paper: {told(lambda m, end: paper[m][m, 'MIMIC-CXR', end])}",
         evidence="The paper does not say how frozen points change curvature. We rescale them, so a "
         "higher c aligns less. Embedded afresh, at one seed, c = 2 has "
         f"{told(e.seeds, AFRESH)} those of c = 0.5.",
@@ -207,11 +208,9 @@ def curvature(e: Evidence) -> Verdict:
 
 def harp_claims(e: Evidence, external: Sequence[str] = ()) -> list[Verdict]:
     """HARP's five claims. `external` holds the titles of the other corpora that count."""
-    afterwards = Verdict("HARP", "Post-hoc", "Labelling atoms afterwards is not enough")
-    afterwards = afterwards._replace(
+    afterwards = Verdict("HARP", "Post-hoc", "Labelling atoms afterwards is not enough")._replace(
         size="The paper does not define its measures",
-        evidence="Table 6 gives neither its three scores nor its five controls. The post-hoc "
-        "chapter has one reading of them.",
+        evidence="Its Table 6 defines neither its three scores nor its five controls.",
     )
     corpora = [e.dataset, *external]
     return [fragmentation(e), transfer(e, external), signal(e, corpora), collapse(e), afterwards]
@@ -219,22 +218,22 @@ def harp_claims(e: Evidence, external: Sequence[str] = ()) -> list[Verdict]:
 
 def our_claims(e: Evidence) -> list[Verdict]:
     """The anchored dictionary's two claims, by the same rules."""
-    compact = Verdict("Ours", "A1", "Anchoring reduces fragmentation")
-    telling = Verdict("Ours", "A2", "One anchored atom tells a concept", evidence=FEW)
+    compact = Verdict("Ours", "A1", "Anchoring gives a lower CFS than the baseline")
+    telling = Verdict("Ours", "A2", "One anchored atom beats one plain atom", evidence=FEW)
     gain, kept = (e.seeds("one_atom_change", method) for method in (OURS, OURS_SHUFFLED))
     telling = telling._replace(
         direction=answer([gain, significant(e.seeds("one_atom_p", OURS))]),
         size=f"AUROC {e.text('one_atom', OURS)} over all concepts, against "
-        f"{e.text('one_atom', AS_OFTEN)} for plain atoms that fire as often",
+        f"{e.text('one_atom', AS_OFTEN)} for plain atoms that fire as often; with shuffled "
+        f"labels, {e.text('one_atom', OURS_SHUFFLED)}",
     )
     if telling.direction != UNTESTABLE:
         telling = telling._replace(
             cause=answer(vanishes(gain, kept)),
             evidence=f"The gain has the interval {e.interval('one_atom_change', OURS)}, and Holm p "
-            f"is at most {e.text('one_atom_p', OURS)}. With shuffled labels the AUROC is "
-            f"{e.text('one_atom', OURS_SHUFFLED)}.",
+            f"is at most {e.text('one_atom_p', OURS)}.",
         )
-    compact = _fragmentation(e, compact, OURS, OUR_CONTROLS)
+    compact = _fragmentation(e, compact, OURS, {"shuffled labels": OURS_SHUFFLED})
     unit = relative(*(e.seeds("cfs_unit", method) for method in (OURS, BASELINE)))
     size = f"{compact.size}; with atoms of unit norm, {unit} the baseline's"
     return [compact._replace(size=size), telling]

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from harp_tools.study.chapter import Study
-from harp_tools.study.display.prose import listed
 from harp_tools.study.experiments.classifier import NEAREST, WHITE
 from harp_tools.study.experiments.synsets import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import (
@@ -39,6 +38,10 @@ def _span(values: Any, spec: str = ".3f") -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def _count(met: Any) -> str:
+    return f"{np.sum(met)} of {len(met)} sets"
+
+
 def _on_each(*margins: Any) -> Answer:
     """Each of the margins has a value for every set, and all must be above 0."""
     sets = np.column_stack(margins)
@@ -52,44 +55,44 @@ class Sets:
     study: Study
     titles: Sequence[str]
 
-    def records(self, table: str, **where: Any) -> pd.DataFrame:
-        return self.study.records(table, dataset=list(self.titles), **where)
-
     def wide(self, table: str, metric: str, **where: Any) -> Any:
-        records = self.records(table, metric=metric, **where)
+        records = self.study.records(table, dataset=list(self.titles), metric=metric, **where)
         return records.pivot(index=["dataset", "item"], columns="method", values="value")
 
     def leads(self, method: str, rivals: Sequence[str]) -> np.ndarray:
         """On each set, the lead of the method's best point."""
-        records = self.records("trade-off", method=[method, *rivals])
+        records = self.study.records("trade-off", dataset=[*self.titles], method=[method, *rivals])
         each = (frontier(part)["lead"][method].max() for _, part in records.groupby("dataset"))
         return np.fromiter(each, float) + TIE
 
 
 def clustering(sets: Sets) -> Verdict:
     near, apart = (sets.wide("conditions", metric) for metric in ("nested", "disjoint"))
-    claim = Verdict("HCEP", "Clustering", "Synsets are well clustered")
+    claim = Verdict("HCEP", "Clustering", "Most groups of classes are nearest their own ancestor")
     if (near := near.dropna()).empty:
         return claim._replace(evidence="No tree has a synset below one with siblings.")
+    halved = (near[REAL] - 0.5) / 2 - (near[SHUFFLED] - 0.5)
     return claim._replace(
         direction=_on_each(near[REAL] - 0.5),
-        size=f"{_span(near[REAL], '.0%')} of synsets are nearest to their own ancestor",
-        cause=_on_each(near[REAL] - 0.5, (near[REAL] - 0.5) / 2 - (near[SHUFFLED] - 0.5)),
-        evidence=f"With the classes dealt at random, {_span(near[SHUFFLED], '.0%')} are. Of pairs "
-        f"of siblings, {_span(apart[REAL], '.0%')} have disjoint cones, and at random "
-        f"{_span(apart[SHUFFLED], '.0%')}.",
+        size=f"{_span(near[REAL], '.0%')} are; with the classes shuffled, "
+        f"{_span(near[SHUFFLED], '.0%')}, which halves the majority on {_count(halved > 0)}",
+        cause=_on_each(near[REAL] - 0.5, halved),
+        evidence=f"Of pairs of siblings, {_span(apart[REAL], '.0%')} have disjoint cones, and with "
+        f"the classes shuffled {_span(apart[SHUFFLED], '.0%')}.",
     )
 
 
 def orthogonality(sets: Sets) -> Verdict:
-    claim = Verdict("HCEP", "Orthogonality", "Steps are orthogonal to their parents")
+    claim = Verdict("HCEP", "Orthogonality", "Steps are nearly orthogonal to their parents")
     if (cosine := sets.wide("conditions", "cosine").dropna()).empty:
         return claim._replace(evidence="No tree has a second level.")
+    real, dealt = cosine[REAL], cosine[SHUFFLED]
     return claim._replace(
-        direction=_on_each(ORTHOGONAL - cosine[REAL]),
-        size=f"mean |cos| {_span(cosine[REAL])}",
-        cause=_on_each(cosine[SHUFFLED] - 2 * cosine[REAL]),
-        evidence=f"With the classes dealt at random it is {_span(cosine[SHUFFLED])}.",
+        direction=_on_each(ORTHOGONAL - real),
+        size=f"mean |cos| {_span(real)}, below {ORTHOGONAL} on {_count(real < ORTHOGONAL)}; with "
+        f"the classes shuffled, {_span(dealt)}",
+        cause=_on_each(dealt - 2 * real),
+        evidence=f"Shuffling the classes doubles the mean |cos| on {_count(dealt > 2 * real)}.",
     )
 
 
@@ -99,15 +102,15 @@ def proposition(sets: Sets, sign: str) -> Verdict:
     return Verdict(
         "HCEP",
         f"Proposition{sign}",
-        "HB-OMP adds fewer wrong atoms",
+        "HB-OMP picks a wrong atom less often than OMP",
         _on_each(errs[flat] - errs[beam]),
-        f"wrong in {_span(wrong[beam], '.1%')} of steps, against OMP's {_span(wrong[flat], '.1%')}",
-        evidence=f"OMP errs on {len(errs)} of {len(wrong)} sets, and more than HB-OMP on "
-        f"{(errs[flat] > errs[beam]).sum()}.",
+        f"it does on {_count(errs[flat] > errs[beam])}: wrong in {_span(wrong[beam], '.1%')} of "
+        f"steps, against OMP's {_span(wrong[flat], '.1%')}",
+        evidence=f"OMP errs on {_count(wrong[flat] > 0)}.",
     )
 
 
-def trade_off(sets: Sets, claim: Verdict, method: str) -> Verdict:
+def trade_off(sets: Sets, paper: str, claim: str, method: str) -> Verdict:
     theirs, every = (sets.leads(method, rivals) for rivals in (THEIRS, BASELINES))
     accuracy, precision = (sets.wide("trade-off", metric, item=FULL) for metric in METRICS[:2])
 
@@ -115,11 +118,12 @@ def trade_off(sets: Sets, claim: Verdict, method: str) -> Verdict:
         gaps = (_span(f[method] - f[rival], "+.3f") for f in (accuracy, precision))
         return "accuracy {}, precision {}".format(*gaps)
 
-    return claim._replace(
-        direction=_on_each(theirs),
-        size=f"against OMP: {against('OMP')}; on the frontier of {(every > 0).sum()} of "
-        f"{len(every)} sets once the nearest class mean is added",
-        evidence=f"Against the nearest class mean, at full depth: {against(MEAN)}.",
+    solver = "our solver" if method == EXACT else BEAM
+    statement = f"None of three rivals beats {solver}, at its best, on both accuracy and precision"
+    return Verdict(paper, claim, statement, _on_each(theirs))._replace(
+        size=f"unbeaten on {_count(theirs > 0)}; against OMP at full depth, {against('OMP')}",
+        evidence=f"With the nearest class mean as a fourth rival, it is unbeaten on "
+        f"{_count(every > 0)}. Against that one, at full depth: {against(MEAN)}.",
     )
 
 
@@ -131,30 +135,31 @@ def few_shot(sets: Sets, sign: str) -> Verdict:
         ahead[1] = ahead[1].where(ahead[0] <= COMPETITIVE, 1)
         return pd.concat([gaps.min(axis=1) for gaps in ahead], axis=1) + TIE
 
-    def counts(ahead: pd.DataFrame) -> str:
-        return f"{listed((ahead > 0).sum().tolist())} of {len(ahead)}"
+    def losses(rivals: Sequence[str]) -> str:
+        lost = (leads(list(rivals)) <= 0).sum()
+        return "on accuracy in {}, on precision in {} and on recall in {}".format(*lost)
 
-    theirs = leads(THEIRS)
+    cases = leads(THEIRS).min(axis=1)
+    worst = cases.groupby("dataset").min()
     return Verdict(
         "HCEP",
         f"Few-shot{sign}",
-        "It leads with few images",
-        _on_each(theirs.min(axis=1).groupby("dataset").min()),
-        f"leads on accuracy, precision and recall in {counts(theirs)} cases",
-        evidence=f"Against OMP alone it leads in {counts(leads(['OMP']))}. With the nearest class "
-        f"mean among the rivals, in {counts(leads(list(BASELINES)))}.",
+        "With few images, none of three rivals ever beats HB-OMP on accuracy, precision or recall",
+        _on_each(worst),
+        f"beaten on {_count(worst <= 0)}: of {len(cases)} cases, {losses(THEIRS)}",
+        evidence=f"A case is one set at one number of images. OMP alone wins {losses(['OMP'])}. "
+        f"With the nearest class mean as a fourth, a rival wins {losses(BASELINES)}.",
     )
 
 
 def hcep_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
     """The poster's claims. It has plots and no figures, so there is no size of its own to give."""
-    sets, best = Sets(study, titles), "It has the best trade-off"
+    sets = Sets(study, titles)
     return [
         clustering(sets),
         orthogonality(sets),
         *(proposition(sets, sign) for sign in SIGNS),
-        trade_off(sets, Verdict("HCEP", "Trade-off", best), BEAM),
-        trade_off(sets, Verdict("HCEP", "Trade-off, positive steps", best), POSITIVE),
+        *(trade_off(sets, "HCEP", f"Trade-off{sign}", SIGNS[sign][1]) for sign in SIGNS),
         *(few_shot(sets, sign) for sign in SIGNS),
     ]
 
@@ -164,23 +169,20 @@ def our_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
     raw, white = (sets.wide(t, "path_accuracy", item=FULL) for t in ("trade-off", "whitened"))
     gain, dense = white - raw, sets.wide("trade-off", "accuracy", item=FULL)[DENSE]
     risk, p, recall = (sets.wide("risk", m, item=RISK) for m in ("risk", "risk_p", METRICS[2]))
-    best = "Our solver has the best trade-off among the poster's baselines"
-    whitening = Verdict(
-        "Ours",
-        "Whitening",
-        "Whitening makes the path more often right",
-        _on_each(gain[EXACT]),
-        f"accuracy {_span(gain[EXACT], '+.3f')}; the nearest class mean's "
-        f"{_span(gain[MEAN], '+.3f')}",
-        evidence=f"Against logistic regression: {_span(white[EXACT] - dense, '+.3f')}.",
+    whitening = Verdict("Ours", "Whitening", "Whitening makes the path more often right")._replace(
+        direction=_on_each(gain[EXACT]),
+        size=f"accuracy {_span(gain[EXACT], '+.3f')}, a gain on {_count(gain[EXACT] > 0)}",
+        evidence=f"The nearest class mean gains {_span(gain[MEAN], '+.3f')}. Against logistic "
+        f"regression: {_span(white[EXACT] - dense, '+.3f')}.",
     )
     promise = Verdict(
         "Ours",
         "Risk",
-        f"At most {RISK:.0%} of cut paths hold a wrong node, by a binomial test",
+        f"Paths that stop where unsure keep a promise of {RISK:.0%} wrong, up to chance",
         _on_each(p[WHITE] - ALPHA, recall[WHITE] - RECALL + TIE),
-        f"{_span(risk[WHITE], '.1%')} do, at a recall of {_span(recall[WHITE], '.2f')}",
+        f"{_span(risk[WHITE], '.1%')} are wrong, which exceeds {RISK:.0%} by more than chance on "
+        f"{_count(p[WHITE] <= ALPHA)}; recall {_span(recall[WHITE], '.2f')} (it needs {RECALL})",
         evidence=f"The nearest class mean, treated alike: {_span(risk[NEAREST], '.1%')}, at a "
         f"recall of {_span(recall[NEAREST], '.2f')}.",
     )
-    return [trade_off(sets, Verdict("Ours", "Exact", best), EXACT), whitening, promise]
+    return [trade_off(sets, "Ours", "Exact", EXACT), whitening, promise]

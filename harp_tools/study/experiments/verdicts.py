@@ -22,15 +22,17 @@ UNLEARNT = (
     "HARP's cause is untestable where target explained is 0 or below: its head predicts held-out "
     "reports no better than a constant, so these features could not have shown it."
 )
-#: The table that shows each claim's effect, and its cause where that is in another.
+#: The chapter opens with these tables' sizes, so it does not show them again.
+DECIDING = ("table-7", "ours", "poster")
+#: The table that shows each claim's effect.
 TABLES = {
-    "H1": "fragmentation/table-1 controls/targets",
-    "H2": "transfer/table-2-reduction claims/table-7",
+    "H1": "fragmentation/table-1",
+    "H2": "transfer/table-2-reduction",
     "H3": "probes/table-3",
     "H4": "collapse/table-5-atoms",
     "Curvature": "curvature/table-5",
     "Post-hoc": "posthoc/table-6",
-    "A1": "anchored/cost claims/ours",
+    "A1": "anchored/cost",
     "A2": "anchored/rates",
     "Clustering": "recovery/conditions",
     "Orthogonality": "recovery/conditions",
@@ -100,13 +102,15 @@ def vanishes(effect: np.ndarray, control: np.ndarray) -> Test:
 def show(
     study: Study, table: str, verdicts: Sequence[Verdict], caption: str, note: str = ""
 ) -> None:
-    """Record the answers, and show them as a table."""
+    """Record the answers, and show them with their evidence."""
     parts = ("direction", "size", "cause", "evidence")
     for v, part in product(verdicts, parts):
         if text := str(getattr(v, part)):
             study.record(table, part, text, method=v.claim, item=v.statement)
     note = " ".join([note or study.provenance, *_notes(verdicts)])
-    study.table(table, parts, caption, rows={"method": "Claim", "item": "Statement"}, note=note)
+    shown = [part for part in parts if part != "size" or table not in DECIDING]
+    rows = {"method": "Claim", "item": "Statement"}
+    study.table(table, shown, caption, rows=rows, note=note, more=parts)
 
 
 class Group(NamedTuple):
@@ -119,13 +123,13 @@ class Group(NamedTuple):
 
 
 def publish(study: Study, *groups: Group) -> None:
-    """Save the verdicts' files, and the front page's tables."""
+    """Save the verdicts' files, and the tables that open the chapter."""
     deciding = [v for group in groups for v in group.verdicts]
     beside = [v for group in groups for v in group.beside]
     study.attach("verdicts.csv", frame(deciding))
     study.attach("verdicts-beside.csv", frame(beside))
     blocks = [markdown(group) for group in groups if group.verdicts]
-    study.summarise("\n".join([*blocks, "\n\n".join(_notes(deciding + beside))]))
+    study.attach("verdicts.md", "\n".join([*blocks, "\n\n".join(_notes(deciding + beside))]))
 
 
 def _notes(verdicts: Sequence[Verdict]) -> list[str]:
@@ -147,29 +151,21 @@ def frame(verdicts: Sequence[Verdict]) -> pd.DataFrame:
 
 
 def markdown(group: Group) -> str:
-    """A group's table for the front page, with links to the chapters' tables."""
-    others = {v.claim: _brief(v) for v in group.beside}
+    """A group's table, with links to the other chapters' tables."""
+    others = {v.claim: f"**{v.direction}**{_cause(v, '; cause ')}" for v in group.beside}
     heads = [plain(group.title), "Direction", "Size", "Cause"]
-    if others:
-        heads.append(f"On {plain(group.other)}")
+    heads += [f"On {plain(group.other)}"] if others else []
     rows = [heads, ["---"] * len(heads)]
     for v in group.verdicts:
-        claim, _, rule = v.claim.partition(", ")
-        links = [f"chapters/{table.replace('/', '.ipynb#')}" for table in TABLES[claim].split()]
-        name = f"{v.paper}: [{v.statement}]({links[0]})" + (f", with {rule}" if rule else "")
-        cause = f"[**{v.cause}**]({links[-1]})" if v.cause.word else ""
-        row = [name, f"**{v.direction}**", plain(v.size), cause, others.get(v.claim, "")]
+        link = TABLES[v.claim.partition(", ")[0]].replace("/", ".ipynb#")
+        name = f"{v.paper}: {v.claim}. [{v.statement}]({link})"
+        row = [name, f"**{v.direction}**", plain(v.size), _cause(v), others.get(v.claim, "")]
         rows.append(row[: len(heads)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def _brief(v: Verdict) -> str:
-    """A verdict's answers in one cell."""
-    if v.direction == UNTESTABLE:
-        return str(v.direction)
-    parts = [f"**{v.direction}**"]
-    if v.paper == "HARP":
-        parts.append(plain(v.size.partition("; paper")[0]))
-    if v.cause.word:
-        parts.append(f"cause **{v.cause}**")
-    return "; ".join(parts)
+def _cause(v: Verdict, lead: str = "") -> str:
+    """Beside a direction that holds, a bare `fails` would read as a contradiction."""
+    survives = (v.direction.word, v.cause.word) == ("holds", "fails")
+    why = ": most of it survives shuffling" if survives else ""
+    return f"{lead}**{v.cause}**{why}" if v.cause.word else ""
