@@ -39,7 +39,9 @@ function element(tag, properties, ...children) {
 }
 
 const large = document.getElementById("large");
-addEventListener("hashchange", () => large.close());
+// An open image is a step in the history, so that Back closes it and leaves the reader in place.
+addEventListener("popstate", () => large.close());
+large.addEventListener("close", () => history.state?.enlarged && history.back());
 
 // Red, green, blue and opacity. A weak patch is faint as well as purple.
 const colour = (share) => [190 + 65 * share, 230 * share, 200 * (1 - share), share && 70 + 150 * share];
@@ -84,6 +86,7 @@ function example(study, top) {
     const keys = study.heat ? [legend(top, item.closest(".atom").querySelector("input").checked)] : [];
     large.querySelector("div").replaceChildren(...keys, picture(study, top));
     large.querySelector("span").textContent = item.textContent;
+    history.pushState({ enlarged: true }, "");
     large.showModal();
   }
   const ariaLabel = `Enlarge study ${study.id}`;

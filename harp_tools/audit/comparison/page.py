@@ -24,11 +24,12 @@ def _cell(value: float, low: float, high: float, form: str) -> tuple[str, str]:
     return pages.number(value, form, "–"), span
 
 
-def _rows(table: pd.DataFrame) -> list[tuple[dict[Any, Any], list[tuple[str, str]]]]:
-    def cell(row: dict[Any, Any], metric: str) -> tuple[str, str]:
+def _rows(table: pd.DataFrame) -> list[tuple[dict[Any, Any], list[tuple[str, ...]]]]:
+    def cell(row: dict[Any, Any], metric: str) -> tuple[str, ...]:
         value, low, high = (row.get(metric + end, np.nan) for end in ("", "_low", "_high"))
         text, span = _cell(value, low, high, COLUMNS[metric].format)
-        return text, "not ranked" if metric in SCALED and not row["unit_atoms"] else span
+        unranked = metric in SCALED and not row["unit_atoms"]
+        return COLUMNS[metric].heading, text, "not ranked" if unranked else span
 
     return [(row, [cell(row, m) for m in METRICS]) for row in table.to_dict("records")]
 
@@ -116,7 +117,7 @@ def render(result: Comparison) -> str:
 def write(result: Comparison, folder: Path) -> None:
     head = ["Name", "Seeds", *(COLUMNS[metric].heading for metric in METRICS)]
     body = [
-        [row["name"], str(row["seeds"]), *("\n".join(filter(None, cell)) for cell in cells)]
+        [row["name"], str(row["seeds"]), *("\n".join(filter(None, cell[1:])) for cell in cells)]
         for row, cells in _rows(result.table)
     ]
     caption = f"{result.title}. {_scope(result)}"
