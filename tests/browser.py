@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-__all__ = ["Visit", "chromium", "visit"]
+__all__ = ["Visit", "chromium", "out_of_sight", "visit"]
 
 LOCAL = ("file:", "data:", "blob:")
 # Without these, Chromium itself calls home.
@@ -38,6 +38,17 @@ def chromium() -> Iterator[Any]:
         playwright.chromium.launch(executable_path=path, args=FLAGS) as browser,
     ):
         yield browser
+
+
+def out_of_sight(tab: Any) -> list[str]:
+    """The cells with text that are not drawn, or reach past their own width or the window's."""
+    return tab.locator("tbody :is(th, td)").evaluate_all(
+        """cells => cells.filter(cell => {
+            const box = cell.getBoundingClientRect();
+            const cut = cell.scrollWidth > cell.clientWidth + 1;
+            return cut || !box.width || box.left < 0 || box.right > innerWidth;
+        }).map(cell => cell.textContent.trim()).filter(Boolean)"""
+    )
 
 
 @contextmanager

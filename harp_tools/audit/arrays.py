@@ -85,12 +85,7 @@ def audit(
     if features is not None and (features.ndim not in (2, 3) or len(features) != count):
         raise HarpError(f"The features have shape {features.shape}. Give {count:,} rows of them.")
     codes = codes if sparse.issparse(codes) else np.asarray(codes)
-    each = tokens.count(codes, count)
-    if each and features is not None and features.shape[1:-1] not in ((), (each,)):
-        raise HarpError(
-            f"The codes have {each:,} tokens for each row, but the features have "
-            f"{features.shape[1]:,}. Give both the same tokens."
-        )
+    tokens.check_count(codes, count, () if features is None else features.shape)
     if decoder is not None:
         if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != codes.shape[-1:]:
             raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")

@@ -93,7 +93,7 @@ def check_codes(
     if matrix.ndim not in dimensions or matrix.dtype.kind not in "fiub" or 0 in matrix.shape[1:]:
         raise HarpError(
             f"The codes hold {matrix.dtype} values in the shape {matrix.shape}. "
-            "Give numbers in two dimensions, rows × atoms, or as rows × tokens × atoms."
+            "Give numbers in two dimensions, rows × atoms, or if dense as rows × tokens × atoms."
         )
     if count := tokens.count(matrix, len(known)):
         matrix = matrix if isinstance(matrix, np.ndarray) else sparse.csr_array(matrix)

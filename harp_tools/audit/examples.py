@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from harp_tools.audit.heat import HeatMap
+from harp_tools.audit.heat import HeatMaps
 from harp_tools.io.tables import write_table
 from harp_tools.render import pages
 
@@ -16,15 +16,16 @@ FOLDER = "examples"
 SIDE = 768
 #: Decoding images is the slow part, and a radiograph takes about 40 kB.
 MAX_IMAGES = 800
-#: The map of each atom and id that has one.
-Heat = dict[tuple[int, str], HeatMap]
 
 
-def write(samples: pd.DataFrame, out: Path, heat: Heat | None = None) -> None:
+def write(samples: pd.DataFrame, out: Path, maps: HeatMaps | None = None) -> None:
     """Write `samples.csv`, numbered JPEGs, and the script that puts them on the page in `out`."""
     folder = out / FOLDER
     folder.mkdir()
-    paths = _paths(samples)
+    # Each atom's first of a kind comes before any second, so that the limit falls evenly.
+    wanted = samples[samples["image"] != ""]
+    turn = wanted.groupby(["atom", "kind"]).cumcount() + (wanted["kind"] != "strong") / 2
+    paths = wanted["image"].iloc[turn.to_numpy().argsort(kind="stable")].unique().tolist()
     files, sizes, problems, notes = {}, {}, {}, []
     with ThreadPoolExecutor(4) as pool:
         read = pool.map(lambda path: pages.picture(path, SIDE), paths[:MAX_IMAGES])
@@ -32,8 +33,7 @@ def write(samples: pd.DataFrame, out: Path, heat: Heat | None = None) -> None:
             if problem:
                 problems[path] = problem
             else:
-                files[path] = f"{number}.jpg"
-                sizes[files[path]] = size
+                files[path], sizes[path] = f"{number}.jpg", size
                 (folder / files[path]).write_bytes(b64decode(jpeg))
     if problems:
         notes.append(
@@ -48,23 +48,16 @@ def write(samples: pd.DataFrame, out: Path, heat: Heat | None = None) -> None:
     shown = samples.assign(image=[files.get(path, "") for path in samples["image"]])
     write_table(shown, folder / "samples.csv")
     shown["problem"] = [problems.get(path, "") for path in samples["image"]]
+    heat = {
+        name: maps.on_picture(str(name), own["atom"].tolist(), sizes[own["image"].iloc[0]])
+        for name, own in samples[shown["image"] != ""].groupby("id")
+        if maps
+    }
     atoms: dict[int, list[dict]] = {}
     for study in shown.to_dict("records"):
-        if study["image"] and heat and (drawn := heat.get((study["atom"], study["id"]))):
-            study["heat"] = drawn.place(sizes[study["image"]])
+        if drawn := heat.get(study["id"]):
+            study["heat"] = drawn[study["atom"]]
         atoms.setdefault(study.pop("atom"), []).append(study)
     # A page opened from disk may load a script, but not fetch JSON.
     script = f"showExamples({json.dumps(atoms)}, {json.dumps(notes)});\n"
     (folder / "examples.js").write_text(script, encoding="utf-8")
-
-
-def pictured(samples: pd.DataFrame) -> pd.DataFrame:
-    """The examples whose images `write` will read."""
-    return samples[samples["image"].isin(_paths(samples)[:MAX_IMAGES])]
-
-
-def _paths(samples: pd.DataFrame) -> list[str]:
-    """The images, with each atom's first of a kind before any second, so a limit falls evenly."""
-    shown = samples[samples["image"] != ""]
-    turn = shown.groupby(["atom", "kind"]).cumcount() + (shown["kind"] != "strong") / 2
-    return shown["image"].iloc[turn.to_numpy().argsort(kind="stable")].unique().tolist()

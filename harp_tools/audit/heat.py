@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from harp_core._blocks import Matrix
 from harp_core.dictionary import Dictionary
@@ -14,32 +13,6 @@ from harp_tools.audit.inputs import load_codes
 from harp_tools.io.crops import seen_box
 from harp_tools.io.data import Data
 from harp_tools.io.images import image_paths
-
-
-class HeatMap(NamedTuple):
-    """One atom's activations on one picture's patches."""
-
-    values: np.ndarray  #: (rows, columns)
-    about: dict[str, Any]  #: `features.json`
-
-    def place(self, size: tuple[int, int]) -> dict[str, Any] | None:
-        """What the page draws on a picture of that width and height; None if the crop is unknown.
-
-        `box` is the grid's left, top, right and bottom, as shares of the picture.
-        """
-        if (seen := seen_box(self.about, *size)) is None:
-            return None
-        values = [[float(f"{value:.3g}") or 0 for value in line] for line in self.values.tolist()]
-        return {"size": size, "box": np.divide(seen, size * 2).tolist(), "values": values}
-
-    def hottest(self, size: tuple[int, int]) -> tuple[float, float] | None:
-        """The middle of the hottest patch as `place` puts it; None if the atom is silent."""
-        if not (self.values.any() and (placed := self.place(size))):
-            return None
-        left, top, right, bottom = placed["box"]
-        cell = np.unravel_index(self.values.argmax(), self.values.shape)
-        down, across = np.add(cell, 0.5) / self.values.shape
-        return left + across * (right - left), top + down * (bottom - top)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +24,8 @@ class HeatMaps:
     about: dict[str, Any]  #: `features.json`
     grid: tuple[int, int]
 
-    def of_row(self, row: int, atoms: list[int]) -> list[HeatMap]:
-        """A map for each atom. A dictionary's activations are those of unit-norm atoms."""
+    def of_row(self, row: int, atoms: list[int]) -> np.ndarray:
+        """(atoms, rows, columns) activations. A dictionary's are those of unit-norm atoms."""
         if isinstance(self.source, Dictionary):
             self.data.check_unchanged()
             codes = self.source.encode(self.data.features[row])[:, atoms].toarray()
@@ -60,17 +33,25 @@ class HeatMaps:
         else:
             count = self.grid[0] * self.grid[1]
             codes = tokens.of_images(self.source, count, row, row + 1)[:, atoms].toarray()
-        return [HeatMap(values.reshape(self.grid), self.about) for values in codes.T]
+        return codes.T.reshape(len(atoms), *self.grid)
 
-    def of_examples(self, samples: pd.DataFrame) -> dict[tuple[int, str], HeatMap]:
-        """The map of each `atom` and `id`, but for a row of several pictures."""
-        rows, found = pd.Index(self.data.rows["id"]), {}
-        for name, own in samples.groupby("id")["atom"]:
-            row, atoms = int(rows.get_indexer_for([name])[0]), own.tolist()
-            if len(image_paths(self.data.rows["image"].iloc[row], self.data.folder)) == 1:
-                for atom, drawn in zip(atoms, self.of_row(row, atoms), strict=True):
-                    found[atom, str(name)] = drawn
-        return found
+    def on_picture(self, name: str, atoms: list[int], size: tuple[int, int]) -> dict[int, Any]:
+        """Each atom's map as the page draws it on the row `name`, unless that has several pictures.
+
+        `size` is the picture's width and height. `box` is the grid's left, top, right and bottom,
+        as shares of those.
+        """
+        row, seen = int((self.data.rows["id"] == name).argmax()), seen_box(self.about, *size)
+        if (
+            seen is None
+            or len(image_paths(self.data.rows["image"].iloc[row], self.data.folder)) > 1
+        ):
+            return {}
+        box, maps = np.divide(seen, size * 2).tolist(), {}
+        for atom, lines in zip(atoms, self.of_row(row, atoms).tolist(), strict=True):
+            values = [[float(f"{value:.3g}") or 0 for value in line] for line in lines]
+            maps[atom] = {"size": size, "box": box, "values": values}
+        return maps
 
 
 def for_data(

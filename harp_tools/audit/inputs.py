@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from harp_tools.audit.selection import Selection
 from harp_tools.io.checkpoints.tensors import weights_digest
 from harp_tools.io.data import Data
 from harp_tools.io.data.columns import ABOUT, candidates, key
-from harp_tools.io.files import digest, user_path
+from harp_tools.io.files import blaming, digest, user_path
 from harp_tools.io.outputs import file_digest
 from harp_tools.io.progress import Meter, Progress
 
@@ -89,9 +89,11 @@ def read_codes(
 ) -> Codes:
     """The codes in a file, or those of a dictionary's unit-norm atoms on the rows that are used."""
     if isinstance(source, Path):
-        given = load_codes(source, len(data.rows))
-        if count := tokens.count(given, len(data.rows)):
-            tokens.check_count(count, data, source)
+        given, shape = load_codes(source, len(data.rows)), ()
+        with suppress(Exception):  # codes need no features, so those may be absent or damaged
+            shape = np.load(data.folder / "features.npy", mmap_mode="r").shape
+        with blaming(source):
+            tokens.check_count(given, len(data.rows), shape, tokens.described(data)[1])
         return check_codes(given, selection.known, pool=pool)
     rows = np.flatnonzero(selection.known) if selection.probe_rows else selection.rows
     meter, blocks = Meter(progress, "Rows encoded", len(rows)), []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harp_core import HarpError
-from harp_tools.io.checkpoints import ABOUT, roster
+from harp_tools.io.checkpoints import ABOUT, roster, trained_on
 from harp_tools.io.data import Data
 from harp_tools.io.data.rows import drawn_split
 from harp_tools.io.files import read_json, user_path
@@ -27,7 +27,7 @@ class Training(NamedTuple):
     trained: np.ndarray  #: (n,) true if the row, or its patient, is known to have trained it.
     notes: list[str]
     atom_names: dict[int, str]  #: An anchored or supervised dictionary reserves its first atoms.
-    pooled: bool = False  #: It is ours, and was not trained on tokens.
+    pooled: bool = False  #: It is known to have been trained on pooled features.
 
 
 def trace(
@@ -68,13 +68,12 @@ def trace(
             "With no 'split' column, the rows are split as in the dictionary's training, and any "
             "new patients count as test."
         )
-    pooled = bool(about) and not inputs.get("tokens")
-    if about and pooled == bool(data.tokens):
-        then, now = ("pooled features", "tokens") if pooled else ("tokens", "pooled features")
+    then, now = trained_on(folder), "tokens" if data.tokens else "pooled features"
+    if then and then != now:
         notes.append(f"The dictionary was trained on {then}, so its atoms may not suit {now}.")
     reserved = inputs.get("reserved concepts")
     names = dict(enumerate(map(str, reserved))) if isinstance(reserved, list) else {}
-    return Training(given, trained, notes, names, pooled)
+    return Training(given, trained, notes, names, then == "pooled features")
 
 
 def _parts(

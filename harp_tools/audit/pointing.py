@@ -128,7 +128,7 @@ def _mosaic(files: list[str], box: tuple[float, ...]) -> Image.Image:
     width, height = (right - left) // 2, (bottom - top) // 2
     canvas = Image.new("RGB", (SIDE, SIDE), "grey")
     for quarter, file in enumerate(files):
-        corner = SIDE // 2 + (quarter % 2 - 1) * width, SIDE // 2 + (quarter // 2 - 1) * height
+        corner = left + quarter % 2 * width, top + quarter // 2 * height
         canvas.paste(read_image(file).resize((width, height)), corner)
     return canvas
 
@@ -158,7 +158,8 @@ def _cases(maps: HeatMaps, atoms: Mapping[str, int], labels: np.ndarray) -> pd.D
     for row, four in enumerate(labels.tolist()):
         for quarter, drawn in enumerate(maps.of_row(row, [atoms[name] for name in four])):
             if four.count(four[quarter]) == 1:
-                at = drawn.hottest((SIDE, SIDE))
-                hit = at is not None and (at[0] >= 0.5) + 2 * (at[1] >= 0.5) == quarter
-                cases.append((four[quarter], hit, at is None))
+                cell = np.unravel_index(drawn.argmax(), drawn.shape)
+                lower, right = np.add(cell, 0.5) / drawn.shape >= 0.5
+                fires = drawn.any()
+                cases.append((four[quarter], fires and 2 * lower + right == quarter, not fires))
     return pd.DataFrame(cases, columns=["class", "hit", "silent"])

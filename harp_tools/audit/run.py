@@ -122,8 +122,8 @@ def audit_folder(
                 text, decoder = tower.embed(words, say), background.decoder
                 table = name_atoms(checked, decoder, loaded.features, chosen, phrases, text)
                 audit = replace(audit, names=table)
-            where = maps.of_examples(examples.pictured(audit.samples)) if maps else {}
-        _write(audit, output, where)
+        with output.folder() as staged, inputs.unchanged(loaded, source):  # heat maps read them
+            _write(audit, staged, maps)
     private = [note for note in loaded.notes if note not in notes]  # they may quote cells
     return replace(audit, warnings=audit.warnings + private)
 
@@ -148,17 +148,16 @@ def _images(data: Data, rows: np.ndarray) -> np.ndarray:
     return paths
 
 
-def _write(audit: Audit, output: Output, where: examples.Heat) -> None:
+def _write(audit: Audit, folder: Path, maps: heat.HeatMaps | None) -> None:
     pairs = [(name, other) for name, others in audit.neighbours.items() for other in others]
     tables = {name: getattr(audit, name) for name in ("concepts", "subgroups", *TABLES)}
     tables["neighbours"] = pd.DataFrame(pairs, columns=["concept", "neighbour"])
-    with output.folder() as staged:
-        (staged / "index.html").write_text(page.render(audit), encoding="utf-8")
-        if len(audit.samples):
-            examples.write(audit.samples, staged, where)
-        for name, table in tables.items():
-            if len(table):
-                write_table(table, staged / f"{name}.csv")
-        if audit.names is not None:
-            write_table(audit.names, staged / "names.csv")
-        write_json(staged / "summary.json", {**audit.summary, "warnings": audit.warnings})
+    (folder / "index.html").write_text(page.render(audit), encoding="utf-8")
+    if len(audit.samples):
+        examples.write(audit.samples, folder, maps)
+    for name, table in tables.items():
+        if len(table):
+            write_table(table, folder / f"{name}.csv")
+    if audit.names is not None:
+        write_table(audit.names, folder / "names.csv")
+    write_json(folder / "summary.json", {**audit.summary, "warnings": audit.warnings})

@@ -1,6 +1,5 @@
 """From an image's tokens to one row, so that everything after this counts images."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -67,16 +66,22 @@ def described(data: Data) -> tuple[dict[str, Any], tuple[int, int] | None]:
     return about, None
 
 
-def check_count(tokens: int, data: Data, name: object) -> None:
-    """Refuse codes whose tokens are not those of DATA's features, or of its grid."""
-    stated = {}
-    with suppress(Exception):  # codes need no features, so those may be absent or damaged
-        _, stated["features.npy"], _ = np.load(data.folder / "features.npy", mmap_mode="r").shape
-    if grid := described(data)[1]:
-        stated["the grid in features.json"] = grid[0] * grid[1]
-    for source, expected in stated.items():
-        if tokens != expected:
+def check_count(
+    codes: Matrix, rows: int, features: tuple[int, ...], grid: tuple[int, int] | None = None
+) -> None:
+    """Refuse codes whose tokens do not suit the shape of any `features`, or the `grid`."""
+    if not (tokens := count(codes, rows)):
+        return
+    stated = {"features": features[1:-1], "grid in features.json": grid}
+    for source, sides in stated.items():
+        if sides and tokens != np.prod(sides):
             raise HarpError(
-                f"{name} has {tokens:,} tokens for each row, but {source} has {expected:,}. "
-                "Give codes of those same tokens, in the same order."
+                f"The codes have {tokens:,} tokens for each row, against {np.prod(sides):,} in the "
+                f"{source}. Give codes of those same tokens, in the same order."
             )
+    if sparse.issparse(codes) and len(features) == 2 and not grid:  # likelier a wrong file
+        raise HarpError(
+            f"The codes have {rows * tokens:,} rows, but the features are pooled and have "
+            f"{rows:,}. Give codes of the same rows. If these are of tokens, pool them, or state "
+            'their "grid" in features.json.'
+        )

@@ -14,7 +14,8 @@ from harp_tools.cli.common import PATH, choice, overwrite_option
 @overwrite_option
 def export(dictionary: Path, to: str, out: Path, overwrite: bool) -> None:
     """Write the folder DICTIONARY for another library. SAELens loads ours as it is."""
-    from harp_tools.io.checkpoints import export_sparsify, load_dictionary
+    from harp_tools.io.checkpoints import export_sparsify, load_dictionary, trained_on
 
-    export_sparsify(load_dictionary(dictionary), out, overwrite=overwrite, reads=[dictionary])
+    model, kind = load_dictionary(dictionary), trained_on(dictionary)
+    export_sparsify(model, out, trained_on=kind, overwrite=overwrite, reads=[dictionary])
     click.echo(out)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from browser import chromium, visit
+from browser import chromium, out_of_sight, visit
 from click.testing import CliRunner
 from safetensors.numpy import save_file
 from sklearn.metrics import roc_auc_score
@@ -251,4 +251,11 @@ def test_the_page_on_a_phone(trained, scheme):
         assert tab.locator("#seeds tbody th").all_inner_texts() == [f"{NAME}, 1", f"{NAME}, 2"]
         assert "no claim" in tab.get_by_role("row", name="codes − wide").inner_text()
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+        for table in tab.locator(".wide").all():
+            cells = table.locator("tbody tr").first.locator("td")
+            labels = cells.evaluate_all("all => all.map(cell => cell.dataset.heading)")
+            assert labels == table.locator("thead th").all_text_contents()[1:]
+        for width in (320, 700, 1089, 1400):
+            tab.set_viewport_size({"width": width, "height": 740})
+            assert out_of_sight(tab) == [], width
         assert "nan" not in tab.inner_text("main") and seen.errors == seen.outside == []

@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium, visit
+from browser import chromium, out_of_sight, visit
 from PIL import Image
 from scipy import sparse
 
@@ -266,7 +266,7 @@ def test_every_atom_of_a_large_page_has_its_view(browser, large, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_on_a_phone_labels_stay_text_and_names_stay_in_view(browser, file, scheme):
+def test_on_a_phone_labels_stay_text(browser, file, scheme):
     with visit(browser, file, color_scheme=scheme, viewport=PHONE) as seen:
         tab = seen.tab
         assert tab.title() == f"Audit {HTML}"
@@ -276,10 +276,6 @@ def test_on_a_phone_labels_stay_text_and_names_stay_in_view(browser, file, schem
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         paper = tab.evaluate("getComputedStyle(document.body).backgroundColor")
         assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
-        assert (
-            tab.locator(".scroll").evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 100
-        )
-        assert 0 <= tab.locator("#concepts tbody th").first.bounding_box()["x"] < 20
         assert "effusion" in tab.locator("#plot .name").all_text_contents()
         assert seen.outside == seen.errors == []
 
@@ -298,6 +294,51 @@ def test_the_keyboard_goes_from_a_concept_to_an_atom_its_image_and_back(browser,
         tab.keyboard.press("Escape")
         tab.locator(":target").get_by_role("link", name="effusion").first.press("Enter")
         assert tab.locator(":target h2").inner_text() == "effusion" and seen.errors == []
+
+
+@pytest.mark.slow
+def test_at_no_width_is_a_column_out_of_sight_or_without_its_heading(browser, audit, tmp_path):
+    audit.concepts.loc[0, "follows"] = LONG
+    (tmp_path / "audit.html").write_text(page.render(audit), encoding="utf-8")
+    with visit(browser, tmp_path / "audit.html") as seen:
+        for width in (1400, 1089, 1088, 700, 375, 320):
+            seen.tab.set_viewport_size({"width": width, "height": 700})
+            assert out_of_sight(seen.tab) == [], width
+        cells = seen.tab.locator("#concepts tbody tr").first.locator("td")
+        drawn = cells.evaluate_all("all => all.map(e => getComputedStyle(e, ':before').content)")
+        headings = seen.tab.locator("#concepts thead th").all_text_contents()[1:]
+        assert drawn == [f'"{heading}"' for heading in headings]
+
+
+@pytest.mark.slow
+def test_shift_tab_never_puts_the_focus_under_the_heading(browser, large, tmp_path):
+    (tmp_path / "large.html").write_text(large[1], encoding="utf-8")
+    on_top = """() => {
+        const box = document.activeElement.getBoundingClientRect();
+        return document.elementFromPoint(box.x + 2, box.y + 2) === document.activeElement;
+    }"""
+    with visit(browser, tmp_path / "large.html", viewport={"width": 1089, "height": 400}) as seen:
+        seen.tab.locator("#row-concept-40 a").focus()
+        for _ in range(20):
+            seen.tab.keyboard.press("Shift+Tab")
+            assert seen.tab.evaluate(on_top)
+
+
+@pytest.mark.slow
+def test_back_closes_an_image_and_an_atom_leads_back_to_its_row(browser, file):
+    with visit(browser, file, viewport=PHONE) as seen:
+        tab = seen.tab
+        tab.locator("#concepts").get_by_role("link", name="7", exact=True).click()
+        for close in (tab.go_back, tab.get_by_role("button", name="Close").click):
+            tab.locator("#atom-7 button").first.click()
+            close()
+            tab.locator("#large").wait_for(state="hidden")
+            tab.wait_for_function("() => !history.state")
+            assert tab.url.endswith("#atom-7")
+        tab.go_back()
+        assert tab.url.endswith("audit.html"), "a closed image leaves no step behind"
+        tab.locator("#atom-7").get_by_role("link", name="Back to the table").click()
+        assert tab.locator(":target th").inner_text() == "effusion" and seen.errors == []
 
 
 @pytest.mark.slow

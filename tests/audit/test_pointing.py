@@ -9,7 +9,7 @@ from PIL import Image
 
 from harp_core import HarpError
 from harp_tools.audit import mosaics, pointing
-from harp_tools.audit.heat import HeatMap, HeatMaps
+from harp_tools.audit.heat import HeatMaps
 
 COLOURS = ["red", "lime", "blue", "yellow"]
 SMALL = {"per_class": 4, "atoms": 16, "k": 2, "epochs": 20, "device": "cpu"}
@@ -31,9 +31,7 @@ def test_plain_colours_are_found_but_not_by_maps_that_are_turned(tmp_path, model
     assert table.loc["(all)", "trained"] > 0.9 and (table["chance"] == 0.25).all()
 
     right = HeatMaps.of_row
-    monkeypatch.setattr(
-        HeatMaps, "of_row", lambda *given: [HeatMap(v[::-1], about) for v, about in right(*given)]
-    )
+    monkeypatch.setattr(HeatMaps, "of_row", lambda *given: right(*given)[:, ::-1])
     assert mosaics(folder, encoder=model, **SMALL)["trained"].iloc[-1] < 0.1
 
 
@@ -45,8 +43,7 @@ def test_two_classes_that_look_alike_score_near_chance(tmp_path, model):
 def test_a_silent_atom_is_a_miss_even_in_the_first_quarter():
     class Silent:
         def of_row(self, row, atoms):
-            about = {"crop": {"mode": "squash", "scale": [8, 8], "size": [8, 8]}}
-            return [HeatMap(np.zeros((2, 2)), about)] * len(atoms)
+            return np.zeros((len(atoms), 2, 2))
 
     cases = pointing._cases(Silent(), dict.fromkeys("abcd", 0), np.array([list("abcd")]))
     assert cases["silent"].all() and not cases["hit"].any()

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from browser import chromium, visit
+from click.testing import CliRunner
 from PIL import Image
 from safetensors.numpy import save_file
 from scipy import sparse
@@ -20,7 +21,9 @@ from harp_core.settings import Settings
 from harp_core.training import Trained
 from harp_tools.audit import audit, audit_folder, compare
 from harp_tools.audit.codes import check_codes
+from harp_tools.cli import harp
 from harp_tools.io.checkpoints import save_trained
+from harp_tools.train import train_dictionary
 
 N, GRID, ATOMS = 120, (2, 3), 5
 LABELS = np.arange(N) % 2
@@ -122,8 +125,8 @@ def test_a_comparison_pools_and_the_pooling_is_part_of_the_origin():
     ("lines", "gone", "message"),
     [
         (6 * N + 1, "features.json", "721 rows but rows.csv has 120"),
-        (7 * N, "features.json", "7 tokens for each row, but features.npy has 6"),
-        (7 * N, "features.npy", "7 tokens for each row, but the grid in features.json has 6"),
+        (7 * N, "features.json", "7 tokens for each row, against 6 in the features"),
+        (7 * N, "features.npy", "7 tokens for each row, against 6 in the grid"),
     ],
 )
 def test_a_wrong_count_of_tokens_is_refused(tmp_path, lines, gone, message):
@@ -131,6 +134,45 @@ def test_a_wrong_count_of_tokens_is_refused(tmp_path, lines, gone, message):
     sparse.save_npz("wrong.npz", sparse.csr_array(np.ones((lines, 2))))
     with pytest.raises(HarpError, match=message):
         audit_folder("data", "out", codes="wrong.npz", **QUICK)
+
+
+def test_sparse_codes_beside_pooled_features_are_tokens_only_with_a_grid(tmp_path):
+    pooled = activations().mean(axis=1)
+    np.save("data/features.npy", pooled)
+    assert audit_folder("data", "grid", codes="codes.npz", **QUICK).summary["tokens"] == 6
+    (tmp_path / "data/features.json").unlink()
+    assert audit_folder("data", "dense", codes="codes.npy", **QUICK).summary["tokens"] == 6
+    message = "720 rows, but the features are pooled and have 120"
+    with pytest.raises(HarpError, match=f"codes.npz: The codes have {message}"):
+        audit_folder("data", "out", codes="codes.npz", **QUICK)
+    with pytest.raises(HarpError, match=message):
+        compare("data", codes=["codes.npy", "codes.npz"], **QUICK)
+    with pytest.raises(HarpError, match=message):
+        audit(sparse.load_npz("codes.npz"), np.eye(2)[LABELS], "ab", features=pooled)
+
+
+@pytest.mark.parametrize("tokens", [6, None])
+def test_an_export_remembers_whether_it_was_trained_on_tokens(tokens):
+    write_dictionary("ours", tokens=tokens)
+    for source, out in (("ours", "once"), ("once", "twice")):
+        CliRunner().invoke(harp, ["export", source, "--to", "sparsify", "--out", out])
+    found = audit_folder("data", "out", dictionary="twice", **QUICK)
+    assert ("heat" in shown()["0"][0]) == bool(tokens)
+    assert ("trained on pooled features" in " ".join(found.warnings)) == (not tokens)
+
+
+def test_a_comparison_says_that_whole_images_made_fewer_steps():
+    np.save("data/features.npy", np.random.default_rng(0).random((N, 6, ATOMS), np.float32))
+    given = {"atoms": 8, "k": 2, "epochs": 1, "batch_size": 12, "embedding_epochs": 2}
+    runs = {"plain": ("plain", {}), "harp": ("harp", {}), "control": ("harp", {"lambda_s": 0})}
+    steps = {
+        name: len(train_dictionary("data", method, name, parameters=given | more).history)
+        for name, (method, more) in runs.items()
+    }
+    unfair = compare("data", dictionaries=["plain", "harp"], codes="codes.npy", **QUICK)
+    assert f"(steps: plain {steps['plain']}, harp {steps['harp']})" in " ".join(unfair.warnings)
+    fair = compare("data", dictionaries=["control", "harp"], **QUICK)
+    assert "steps" not in " ".join(fair.warnings)
 
 
 @pytest.mark.parametrize(("value", "message"), [(-1, "negative"), (np.nan, "NaN")])

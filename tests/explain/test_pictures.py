@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium, visit
+from browser import chromium, out_of_sight, visit
 from click.testing import CliRunner
 from models import write_tiny_clip, write_tiny_model
 from PIL import Image
@@ -105,6 +105,7 @@ def test_the_page_shows_the_picture_the_path_and_the_runners_up(here, width):
         assert "<b>gold" in tab.get_by_text("Runners-up").inner_text()
         assert tab.evaluate("document.images[0].naturalWidth") == 48
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert out_of_sight(tab) == []
         assert "only for images like the training ones" in tab.inner_text("main")
         assert str(here.parent) not in tab.content() and seen.errors == seen.outside == []
 

@@ -76,6 +76,7 @@ def test_the_page_opens_on_errors_then_strangers_then_each_class(model):
     wrong = details["predicted"] != NAMES[OWN][1::2]
     parts = re.split(r'<h2 id="part-\d">(.*)</h2>', (model / "index.html").read_text())
     assert parts[1::2] == ["Wrong answers", "Strangers", "By class"]
+    assert 'id="parts"' in parts[0] and all('href="#parts"' in part for part in parts[2::2])
     errors, strangers, others = (re.findall(r"MRN\d+", part) for part in parts[2::2])
     assert set(errors) == set(details.index[wrong & ~details["far"]])
     assert parts[2].count("wrong: its label is") == len(errors)

@@ -72,7 +72,8 @@ def compare(
         for entrant in entrants:
             say(f"Scoring {entrant.name}: {entrant.path}")
             with unchanged(loaded, source := entrant.source()):
-                runs[entrant.name].append(score(source, loaded, chosen, probes, pool, say))
+                figures = score(source, loaded, chosen, probes, pool, say)
+            runs[entrant.name].append(figures | {"steps": entrant.steps()})
         notes = [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in noted.items()]
         notes += shareable_notes(loaded)
         result = tabulated(runs, loaded, chosen, ids, chosen.warnings + notes)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
 from harp_tools.audit.inputs import content_digest, load_codes
-from harp_tools.io.checkpoints import load_dictionary
+from harp_tools.io.checkpoints import HEAD, load_dictionary
+from harp_tools.io.checkpoints.tensors import read_tensors
 from harp_tools.io.data import Data
 from harp_tools.io.files import user_path
 
@@ -22,6 +23,11 @@ class Entrant(NamedTuple):
 
     def source(self) -> Dictionary | Path:
         return load_dictionary(self.path) if self.is_dictionary else self.path
+
+    def steps(self) -> int | None:
+        """How many it was trained for, if it is ours."""
+        head = self.path / HEAD
+        return len(read_tensors(head, "history")["history"]) if head.is_file() else None
 
 
 def named_entrants(dictionaries: Given, codes: Given) -> list[Entrant]:

@@ -180,15 +180,21 @@ def _subgroups(runs: Runs) -> tuple[pd.DataFrame, int, list[str]]:
 def _cautions(runs: Runs, silent: int) -> list[str]:
     """Where the entrants are unlike, and how many concepts one of them is `silent` on."""
     notes = []
-    unlike = ("atoms", "size", "atoms", 1), ("active", "sparsity", "active atoms in a row", 1.1)
-    for key, what, unit, tolerated in unlike:
-        values = {name: [run[key] for run in seeds] for name, seeds in runs.items()}
-        flat = np.concatenate(list(values.values()))
-        if flat.max() > tolerated * flat.min():
-            each = ", ".join(f"{name} {round(np.mean(own), 1):,g}" for name, own in values.items())
+    own_null = "compare each CFS with its own random sets"
+    same_steps = "train them for as many steps, and judge HARP against `-p lambda_s 0`"
+    for key, what, unit, tolerated, remedy in (
+        ("atoms", "size", "atoms", 1, own_null),
+        ("active", "sparsity", "active atoms in a row", 1.1, own_null),
+        ("steps", "length of training", "steps", 1.1, same_steps),
+    ):
+        known = pd.Series({name: [run[key] for run in runs[name]] for name in runs}).explode()
+        known = known.dropna().astype(float)
+        if known.max() > tolerated * known.min():
+            means = known.groupby(level=0, sort=False).mean().round(1)
+            each = ", ".join(f"{name} {mean:,.10g}" for name, mean in means.items())
             notes.append(
                 f"The dictionaries differ in {what} ({unit}: {each}). That moves CFS and "
-                "reconstruction by itself, so compare each CFS with its own random sets."
+                f"reconstruction by itself, so {remedy}."
             )
     if silent:
         notes.append(f"Concepts left out, as some dictionary never fires on them: {silent:,}.")

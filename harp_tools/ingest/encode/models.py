@@ -62,7 +62,10 @@ class Tower:
 
 def load_tower(name: str, *, embedding: bool = False) -> Tower:
     """Load a model by its Hugging Face name, its folder, or `timm:NAME`."""
-    try:
+    with failing(
+        f"Cannot load the encoder {name}. Give {', '.join(NAMES)}, a Hugging Face name or "
+        "timm:NAME; offline, give the folder of a downloaded model."
+    ):
         if name.startswith("timm:"):
             if embedding:
                 raise _no_embedding(name)
@@ -75,17 +78,21 @@ def load_tower(name: str, *, embedding: bool = False) -> Tower:
                 if (Path(name) / file).is_file():
                     return _biomedclip(Path(name) / file, embedding)
         library = require("transformers", "encode")
-        with _quiet():
+        with quiet():
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             return (_embedder if embedding else _hugging_face)(library, name, config)
+
+
+@contextmanager
+def failing(problem: str) -> Iterator[None]:
+    """Libraries, networks and users' modules each have errors of their own. Make them ours."""
+    try:
+        yield
     except (HarpError, MemoryError):
         raise
-    except Exception as error:  # three libraries and a network, each with errors of its own
-        reason = " ".join(str(error).split())[:300]
-        raise HarpError(
-            f"Cannot load the encoder {name}. Give {', '.join(NAMES)}, a Hugging Face name or "
-            f"timm:NAME; offline, give the folder of a downloaded model. The cause: {reason}"
-        ) from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or repr(error)
+        raise HarpError(f"{problem} The cause: {cause}") from error
 
 
 def _hugging_face(library: Any, name: str, config: Any) -> Tower:
@@ -208,7 +215,7 @@ def _timm(name: str) -> Tower:
 
 
 def _pretrained(kind: Any, source: str | None, name: str, **options: Any) -> Any:
-    with _quiet():
+    with quiet():
         model, report = kind.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True, **options
         )
@@ -226,7 +233,7 @@ def _check_whole(name: str, missing: list[str]) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Silence transformers, which would list every weight of a text tower that we leave out."""
     logging = require("transformers", "encode").logging
     level = logging.get_verbosity()

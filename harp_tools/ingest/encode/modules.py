@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from harp_core import HarpError
 from harp_tools.ingest.encode.encoder import MODULE, Encoder, check_reading, digest_weights
-from harp_tools.ingest.encode.models import Tower, count_prefix
+from harp_tools.ingest.encode.models import Tower, count_prefix, failing
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def module_encoder(
     name, precision = MODULE + type(module).__name__, precision or "float32"
     device = check_reading(pooling, precision, device)
     recipe = Function(preprocess)
-    try:
+    with failing(f"Cannot run a copy of {name}, in float32, on what `preprocess` gives."):
         model = deepcopy(module).cpu().float().eval()
         last = getattr(model, "output_fmt", "") == "NHWC"  # timm's word
         tower = Tower(model, recipe, partial(_output, model, pooling), channels_last=last)
@@ -62,12 +62,6 @@ def module_encoder(
         model.to(device)
         encoder = Encoder(name, tower, -1, "output", None, device, precision, weights, None)
         output, again = (encoder.activations(recipe(picture.copy())[None]) for _ in range(2))
-    except (HarpError, MemoryError):
-        raise
-    except Exception as error:  # the user's own code
-        raise HarpError(
-            f"Cannot run a copy of {name}, in float32, on what `preprocess` gives: {error!r}"
-        ) from error
     if (output - again).norm() > 1e-3 * output.norm():
         raise HarpError(f"{name} is random, even in eval mode. Turn off its masking or noise.")
     if output.ndim == 2:
@@ -75,7 +69,17 @@ def module_encoder(
             raise HarpError(f"{name} gives no tokens. Leave out `pooling`, or have it return them.")
         return encoder
     if output.ndim == 3:
-        tower = _with_layout(tower, name, output.shape[1], prefix, grid, pooling == "none")
+        # Only the models of transformers and timm say where their patches are.
+        known = type(model).__module__.startswith(("transformers.", "timm."))
+        prefix = count_prefix(model) if prefix is None and known else prefix
+        if prefix is None or prefix not in range(output.shape[1]):
+            raise HarpError(
+                f"{name} gives {output.shape[1]} tokens. Give `prefix_tokens`, the number of class "
+                "and register tokens before its patches: 0 if there are none."
+            )
+        if pooling == "none" and not (known and grid is None):
+            _check_grid(name, grid, output.shape[1] - prefix)
+        tower = replace(tower, prefix=prefix, grid=grid)
     pooling = pooling or ("cls+mean" if tower.prefix else "mean")
     if "cls" in pooling and not tower.prefix:
         raise HarpError(f"{name} has no class token. Give pooling='mean'.")
@@ -95,25 +99,7 @@ def _output(model: nn.Module, pooling: str | None, pixels: Tensor) -> Tensor:
     return output
 
 
-def _with_layout(
-    tower: Tower,
-    name: str,
-    tokens: int,
-    prefix: int | None,
-    grid: tuple[int, int] | None,
-    needs_grid: bool,
-) -> Tower:
-    """Only the models of transformers and timm say where their patches are."""
-    known = type(tower.model).__module__.startswith(("transformers.", "timm."))
-    if prefix is None and known:
-        prefix = count_prefix(tower.model)
-    if prefix is None or prefix not in range(tokens):
-        raise HarpError(
-            f"{name} gives {tokens} tokens. Give `prefix_tokens`, the number of class and register "
-            "tokens before its patches: 0 if there are none."
-        )
+def _check_grid(name: str, grid: object, patches: int) -> None:
     sides = grid if isinstance(grid, Sequence) else ()
-    fits = len(sides) == 2 and min(sides) > 0 and sides[0] * sides[1] == tokens - prefix
-    if needs_grid and not (fits or (known and grid is None)):
-        raise HarpError(f"{name} gives {tokens - prefix} patches. Give their grid=(rows, columns).")
-    return replace(tower, prefix=prefix, grid=grid)
+    if not (len(sides) == 2 and min(sides) > 0 and sides[0] * sides[1] == patches):
+        raise HarpError(f"{name} gives {patches} patches. Give their grid=(rows, columns).")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_core.hierarchy import unit_rows
 from harp_tools.ingest.encode.encoder import load_encoder
-from harp_tools.ingest.encode.models import NAMES, _quiet
+from harp_tools.ingest.encode.models import NAMES, failing, quiet
 from harp_tools.io.data import Data
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
@@ -38,18 +37,12 @@ class TextTower:
         self.name = name = NAMES.get(stated.model.lower(), stated.model)
         if name == NAMES["biomedclip"] or any(Path(name).glob("open_clip_*")):
             raise HarpError(f"--names cannot read the text tower of an open_clip model. {_REMEDY}")
-        library = require("transformers", "encode")
-        try:
-            with _quiet():
-                self._load(library)
-        except (HarpError, MemoryError):
-            raise
-        except Exception as error:  # a library and a network, each with errors of its own
-            raise HarpError(
-                f"Cannot load the text tower of {name}, the encoder in features.json. It needs the "
-                "whole model, with its tokenizer.json: download it, or correct that path. "
-                f"The cause: {' '.join(str(error).split())[:300]}"
-            ) from error
+        problem = (
+            f"Cannot load the text tower of {name}, the encoder in features.json. It needs the "
+            "whole model, with its tokenizer.json: download it, or correct that path."
+        )
+        with failing(problem), quiet():
+            self._load()
         if self.width != data.features.shape[1]:
             raise HarpError(
                 f"{name} embeds text in {self.width} values, but the features of {data.title} "
@@ -58,7 +51,8 @@ class TextTower:
         if stated.weights and stated.weights != load_encoder(name, site="embedding").weights:
             raise HarpError(f"{name} has changed since it made these features. Encode them again.")
 
-    def _load(self, library: Any) -> None:
+    def _load(self) -> None:
+        library = require("transformers", "encode")
         config = library.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
         if config.model_type not in _TOWERS:
             raise HarpError(f"{self.name} has no text tower like CLIP's or SigLIP's. {_REMEDY}")

@@ -158,6 +158,16 @@ def load_trained(folder: str | Path) -> Trained:
     return Trained(dictionary, settings, scale, head["weight"], head["bias"], head["history"])
 
 
+def trained_on(folder: str | Path) -> str | None:
+    """`tokens` or `pooled features`, if the dictionary is ours or an export of ours."""
+    folder = user_path(folder)
+    if not (folder / ABOUT).is_file():
+        exported = (folder / sparsify.WEIGHTS).is_file()
+        return read_json(folder / CONFIG).get(sparsify.TRAINED_ON) if exported else None
+    inputs = read_json(folder / ABOUT).get("inputs")
+    return "tokens" if isinstance(inputs, dict) and inputs.get("tokens") else "pooled features"
+
+
 def is_publishable(folder: Path) -> bool:
     """False if an earlier release left hashes of ids, or the encoder's path, in the folder."""
     encoder = str(read_json(folder / ABOUT).get("inputs", {}).get("encoder"))

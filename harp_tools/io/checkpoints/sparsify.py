@@ -18,7 +18,7 @@ from harp_tools.io.checkpoints.tensors import (
 from harp_tools.io.files import write_json
 from harp_tools.io.outputs import Output
 
-WEIGHTS = "sae.safetensors"
+WEIGHTS, TRAINED_ON = "sae.safetensors", "harp_trained_on"
 AXES = {"encoder.weight": "dm", "encoder.bias": "d", "W_dec": "dm", "b_dec": "m"}
 
 
@@ -44,12 +44,14 @@ def export_sparsify(
     dictionary: Dictionary,
     folder: str | Path,
     *,
+    trained_on: str | None = None,
     overwrite: bool = False,
     reads: Sequence[str | Path] = (),
 ) -> None:
     """Write a folder from which sparsify's ``Sae.load_from_disk`` gives the same codes.
 
     Without ``overwrite``, it replaces only an export of this dictionary, and no path in ``reads``.
+    ``trained_on``, which is ``tokens`` or ``pooled features``, is recorded for the audit.
     """
     if dictionary.threshold is not None:
         raise HarpError("sparsify has no JumpReLU thresholds. Export a TopK dictionary.")
@@ -62,6 +64,7 @@ def export_sparsify(
         "normalize_decoder": False,
         "skip_connection": False,
         "transcode": False,
+        TRAINED_ON: trained_on,  # sparsify drops the fields that it does not know
     }
     weights = {
         "encoder.weight": dictionary.encoder,
