@@ -60,7 +60,7 @@ def table(head: Sequence[str], body: Sequence[Sequence[str]], caption: str, stub
     is_long = lines > LINES and sum(widths) + 2 * len(widths) <= WIDTH
     return (_LONG if is_long else _FLOAT) % {
         # LaTeX numbers its tables itself.
-        "caption": escape(re.sub(r"^Table (\d+)\b", r"The paper's Table \1", caption)),
+        "caption": escape(re.sub(r"^(?=Table \d)", "Counterpart of the HARP paper's ", caption)),
         "columns": "".join(columns),
         "head": _row(head, columns, widths, "b"),
         "body": "".join(_row(row, columns, widths, "t") for row in body),

@@ -27,7 +27,13 @@ def complaints(folder, tables):
 def test_the_published_tables(tmp_path):
     tables = [path.read_text("utf-8") for path in bundled("book", "results").glob("*/*.tex")]
     assert len(tables) > 60 and not any(r"\caption{Table" in table for table in tables)
+    assert {len(re.findall(r"\\begin{(table|longtable)}", table)) for table in tables} == {1}
     assert complaints(tmp_path, tables) == []
+
+
+def test_a_caption_does_not_pass_our_table_off_as_the_papers():
+    table = latex.table(["Method"], [["HARP"]], "Table 2. Transfer.")
+    assert r"\caption{Counterpart of the HARP paper's Table 2. Transfer.}" in table
 
 
 @pytest.mark.parametrize(("columns", "kind"), [(20, "table"), (3, "longtable")])
