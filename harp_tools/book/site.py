@@ -26,6 +26,7 @@ These are the published results, at the default settings. They do not reflect th
 preset or parameters, and are not in its manifest. `harp reproduce NAME` runs the chapter.
 ```
 """
+_NOT_RERUN = '<small class="harp-check">A published result: not run in this build.</small>\n'
 _MODULE = "# NAME\n\n```{eval-rst}\n.. automodule:: NAME\n```\n"
 
 
@@ -83,10 +84,11 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
             _copy(root / "book" / "results" / name, results)
             notebook = _for_readers(published, name)
             if ran_any:
-                _mark_published(name, notebook, results / "summary.md")
+                _mark_published(name, notebook, results)
             write_notebook(notebook, page)
         else:
             raise HarpError(f"The chapter {name} has no published copy. Name it too, so it runs.")
+        (results / "summary.md").touch()  # a page may include it, though its run wrote none
     (stage / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
 
 
@@ -112,7 +114,7 @@ def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
     return notebook
 
 
-def _mark_published(name: str, notebook: nbformat.NotebookNode, summary: Path) -> None:
+def _mark_published(name: str, notebook: nbformat.NotebookNode, results: Path) -> None:
     banner = _BANNER.replace("NAME", name)
     for cell in notebook.cells:
         if cell.cell_type == "markdown" and (title := re.search(r"(?m)^# .*$", cell.source)):
@@ -120,8 +122,8 @@ def _mark_published(name: str, notebook: nbformat.NotebookNode, summary: Path) -
             break
     else:
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(banner))
-    if summary.is_file():
-        summary.write_text(f"{banner}\n{summary.read_text(encoding='utf-8')}", encoding="utf-8")
+    for finding in results.glob("finding*.md"):  # the front page shows it apart from its chapter
+        finding.write_text(f"{finding.read_text('utf-8')}\n\n{_NOT_RERUN}", encoding="utf-8")
 
 
 def _copy(source: Path, target: Path, leave: Collection[str] = ()) -> None:

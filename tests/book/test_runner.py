@@ -23,7 +23,7 @@ from harp_tools import book
 from harp_tools.book import site
 from harp_tools.book.execute import _state, normalise, read_notebook
 
-BANNER = "Published copy: not run in this build"
+BANNER = "not run in this build"
 
 
 @pytest.fixture(autouse=True)
@@ -172,7 +172,8 @@ def test_a_full_run_gives_the_book_and_one_manifest(published):
     names = {entry.name for entry in out.iterdir()}
     assert names == {".harp.json", "chapters", "html", "manifest.csv", "results"}
     assert (out / "manifest.csv").read_text() == "table,value\none,1.0\ntwo,1.0\n"
-    assert "Summary of two at 1.0" in page(out, "index")
+    assert "Finding of two at 1.0" in page(out, "index")
+    assert "Summary of two" in page(out, "chapters/two")
     assert "The data card" in page(out, "index")
     assert BANNER not in page(out, "index") + page(out, "chapters/one")
     assert "<strong>curvature</strong>" in page(out, "chapters/one")
@@ -210,8 +211,7 @@ def test_a_partial_run_keeps_settings_apart_and_sources_untouched(copy, tmp_path
     assert seen.pop("levels") == 3
     assert seen == {"update": None, "preset": "seeds=1 é.yml", "preset_text": "seeds: 1\n"}
     assert BANNER not in page(out, "chapters/one")
-    assert BANNER in page(out, "chapters/two")
-    assert BANNER in page(out, "index")
+    assert page(out, "chapters/two").count(BANNER) == page(out, "index").count(BANNER) == 1
     assert (out / "html" / "book" / "results" / "two" / "table.csv").is_file()
     assert contents(root) == before
 

@@ -23,7 +23,7 @@ INDEX = """\
 
 See [the second chapter](chapters/two.ipynb).
 
-```{include} results/two/summary.md
+```{include} results/two/finding.md
 ```
 
 ```{include} ../data/README.md
@@ -33,6 +33,9 @@ OWN = "levels: int = 4  # How many levels."
 CHAPTER = """\
 # %% [markdown]
 # # Chapter NAME
+#
+# ```{include} ../results/NAME/summary.md
+# ```
 #
 # ```{literalinclude} ../../harp_core/model.py
 # :pyobject: Model.forward
@@ -60,7 +63,9 @@ if preset != "open":
 (results / "settings.json").write_text(json.dumps(seen))
 (results / "manifest.csv").write_text(f"table,value\\nNAME,{curvature}\\n")
 (results / "table.csv").write_text(f"curvature\\n{curvature}\\n")
-(results / "summary.md").write_text(f"Summary of NAME at {curvature}.\\n")
+(results / "finding.md").write_text(f"Finding of NAME at {curvature}.\\n")
+if "NAME" == "two":  # the other chapter includes a summary that it never wrote
+    (results / "summary.md").write_text("Summary of NAME.\\n")
 display(Markdown(f"The **curvature** is $c = {curvature}$."))
 display(HTML(
     '<figure class="harp-table"><figcaption>A table</figcaption><div class="harp-scroll"><table>'
