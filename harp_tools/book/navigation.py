@@ -4,6 +4,7 @@ Sphinx loads this file by itself, without the package.
 """
 
 import re
+import unicodedata
 from typing import Any
 
 from docutils import nodes
@@ -13,6 +14,8 @@ from sphinx.util.nodes import make_refnode
 
 GLOSSARY = "book/glossary"
 _ANCHOR = re.compile(r'<figure class="harp-\w+[^"]*" id="([^"]+)"')
+#: Terms whose word mostly has its everyday sense, so that a link would mislead.
+_EVERYDAY = {"reading", "scale"}
 #: The nodes that running prose lies in. Headings, code and links are left as they are.
 _PROSE = (nodes.paragraph, nodes.strong, nodes.emphasis)
 
@@ -35,12 +38,26 @@ def _read(app: Sphinx, doctree: nodes.document) -> None:
 
 def _resolved(app: Sphinx, doctree: nodes.document, page: str) -> None:
     homes = app.env.metadata[GLOSSARY].get("homes", {})
-    # Search ranks a main index entry above every other match.
-    own = [("single", term, at, "main", None) for term, (doc, at) in homes.items() if doc == page]
-    doctree += addnodes.index(entries=own)
+    own = {term: at for term, (doc, at) in homes.items() if doc == page}
+    own |= {_unaccented(term): at for term, at in own.items()}
+    own |= {at.replace("-", " "): at for at, doc in _tables(app).items() if doc == page}
+    # Search ranks a main index entry above every other match, and heeds its digits.
+    doctree += addnodes.index(entries=[("single", name, own[name], "main", None) for name in own])
     if page not in (GLOSSARY, "book/references") and not page.startswith("book/api/"):
         for term in sorted(homes, key=len, reverse=True):  # "live atom" before "atom"
-            _link_first_use(app, doctree, page, term)
+            if term not in _EVERYDAY:
+                _link_first_use(app, doctree, page, term)
+
+
+def _unaccented(term: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", term) if not unicodedata.combining(c))
+
+
+def _tables(app: Sphinx) -> dict[str, str]:
+    """For each of the paper's numbered tables, the first page that has it."""
+    pages = reversed(app.env.collect_relations())
+    anchors = ((at, doc) for doc in pages for at in app.env.metadata[doc].get("myst_slugs", ()))
+    return {at: doc for at, doc in anchors if re.fullmatch(r"table-\d+", at)}
 
 
 def _link_first_use(app: Sphinx, doctree: nodes.document, page: str, term: str) -> None:
