@@ -22,6 +22,7 @@ class Spread(NamedTuple):
 
     shares: np.ndarray  #: (V, 2, SHOWN) the largest shares of the mass, in falling order.
     cfs: np.ndarray  #: (V, 2).
+    seed: int
 
 
 def spread(run: Result, concepts: Sequence[int], views: np.ndarray, draws: int) -> Spread:
@@ -31,13 +32,14 @@ def spread(run: Result, concepts: Sequence[int], views: np.ndarray, draws: int) 
     mass = np.stack([metrics.activation_mass(run.codes, one) for one in sets])
     shares = -np.sort(-mass / mass.sum(axis=-1, keepdims=True).clip(min=1e-30))[..., :SHOWN]
     figures = shares, metrics.effective_atoms(mass)
-    return Spread(*(np.stack([f[0], f[1:].mean(axis=0)], axis=1) for f in figures))
+    shares, cfs = (np.stack([f[0], f[1:].mean(axis=0)], axis=1) for f in figures)
+    return Spread(shares, cfs, run.trained.settings.seed)
 
 
 def static(spreads: Mapping[str, Spread]) -> Figure:
     """The first concept under each method."""
     figure, panels = plots.canvas(1, 0.7 + 1.1 * len(spreads), len(spreads), NARROW, sharex=True)
-    for axes, (method, (shares, cfs)) in zip(panels, spreads.items(), strict=True):
+    for axes, (method, (shares, cfs, _)) in zip(panels, spreads.items(), strict=True):
         ranks = np.arange(1, shares.shape[-1] + 1)
         axes.bar(ranks - 0.2, shares[0, 0], 0.4, linewidth=0, label="The finding")
         axes.bar(ranks + 0.2, shares[0, 1], 0.4, linewidth=0, color="#aaa", label="Random sets")
@@ -56,5 +58,6 @@ def explorer(spreads: Mapping[str, Spread], findings: Sequence[str], replaces: s
     }
     source = Path(__file__).with_suffix(".html.j2").read_text(encoding="utf-8")
     template = Environment(autoescape=True).from_string(source)
-    page = template.render(data=data, findings=findings, replaces=replaces)
+    seeds = {method: s.seed for method, s in spreads.items()}
+    page = template.render(data=data, seeds=seeds, findings=findings, replaces=replaces)
     display({"text/html": page}, raw=True)
