@@ -11,7 +11,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
-  local_extensions: {source_links: harp_tools/book, navigation: harp_tools/book}
+  local_extensions: {source_links: harp_tools/book, navigation: harp_tools/book, cards: harp_tools/book}
   config:
     # Jupyter Book's own list, less Thebe (which names an outside script), plus the API's.
     extensions:
@@ -28,6 +28,7 @@ sphinx:
       - sphinxcontrib.bibtex
       - source_links
       - navigation
+      - cards
     project: harp-core
     include_patterns: ["book/**"]
     myst_heading_anchors: 3

@@ -4,7 +4,23 @@ document.addEventListener("DOMContentLoaded", () => {
   const toText = Search.htmlToText;
   Search.htmlToText = (html, anchor) => {
     const page = new DOMParser().parseFromString(html, "text/html");
-    page.querySelectorAll("details.hide, .cell_input, .onlyprint").forEach(part => part.remove());
+    page.querySelectorAll("details.hide, .cell_input, .onlyprint, .harp-label").forEach(part => part.remove());
     return toText(page.documentElement.outerHTML, anchor);
   };
+});
+
+// A table comes as cards, so that nothing is hidden without scripts. One that fits is a table again.
+function fitTables() {
+  for (const table of document.querySelectorAll("article table:has(.harp-label)")) {
+    const box = table.parentElement;
+    table.classList.remove("harp-cards");
+    table.classList.toggle("harp-cards", box.scrollWidth > box.clientWidth + 1);
+  }
+}
+let fittedWidth = innerWidth;
+addEventListener("DOMContentLoaded", fitTables);
+addEventListener("load", () => Promise.resolve(window.MathJax?.startup?.promise).then(fitTables));
+addEventListener("resize", () => {
+  if (innerWidth !== fittedWidth) fitTables(); // a phone's height changes as it scrolls
+  fittedWidth = innerWidth;
 });

@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+from collections import Counter
 from functools import cache
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -20,6 +21,14 @@ from harp_tools.study.manifest import read_manifest
 pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
 LONGEST = ("harp_tools.study", "harp_tools.ingest.ontology")
+#: The text of each table that hides a cell beyond its edge, or shows one without its heading.
+HIDING = """() => [...document.querySelectorAll("article table")].filter(table => {
+  const box = table.parentElement;
+  const headless = table.tHead && !table.tHead.checkVisibility();
+  const cells = [...table.querySelectorAll("tbody td")].filter(cell => cell.textContent.trim());
+  const needed = cells.map(cell => headless ? cell.querySelector(".harp-label") : cell);
+  return box.scrollWidth > box.clientWidth + 1 || !needed.every(part => part?.checkVisibility());
+}).map(table => table.innerText.slice(0, 60))"""
 SURVEY = """async () => {
   await window.MathJax?.startup?.promise;
   const all = selector => [...document.querySelectorAll(selector)];
@@ -34,7 +43,7 @@ SURVEY = """async () => {
     raw: all("table.dataframe, .output.stream, .output.stderr, .output.text_plain").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
     clipped: all(".prev-next-area a").filter(a => a.scrollWidth > a.clientWidth).length,
-    least: Math.min(...all(".harp-figure.wide img").map(image => image.clientWidth), 9999),
+    shrunk: all(".harp-figure.wide img").map(image => image.clientWidth / image.naturalWidth),
     text: document.querySelector("article").innerText,
   };
 }"""
@@ -68,6 +77,8 @@ def pages(browser, html):
         ]:
             seen.tab.goto(path.as_uri())
             found[path] = seen.tab.evaluate(SURVEY) | {"faults": seen.outside + seen.errors}
+            seen.tab.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+            found[path]["hiding"] = seen.tab.evaluate(HIDING)
             seen.outside.clear()
             seen.errors.clear()
     assert len(found) > len(chapter_names(bundled()))
@@ -89,6 +100,28 @@ def test_equations_render(pages):
 
 def test_no_page_is_wider_than_a_phone_or_shows_raw_output(pages):
     assert failing(pages, "overflow") == failing(pages, "raw") == {}
+
+
+def test_no_table_hides_a_cell_from_a_phone(pages):
+    assert failing(pages, "hiding") == {}
+
+
+@pytest.mark.parametrize(
+    ("width", "scripts", "media"),
+    [(375, False, "screen"), (1000, True, "screen"), (1280, False, "screen"), (700, True, "print")],
+)
+def test_nor_without_scripts_on_a_wider_screen_or_in_print(browser, html, width, scripts, media):
+    options = {"viewport": {"width": width, "height": 700}, "java_script_enabled": scripts}
+    with visit(browser, html / "search.html", **options) as seen:
+        seen.tab.emulate_media(media=media)
+        for name in ("claims", "collapse", "extend"):  # the verdicts, and the widest tables
+            seen.tab.goto((html / "book" / "chapters" / f"{name}.html").as_uri())
+            assert seen.tab.evaluate(HIDING) == []
+
+
+def test_no_id_occurs_twice_on_a_page(pages):
+    counts = {path.name: Counter(page["ids"]) for path, page in pages.items()}
+    assert [(name, one) for name, ids in counts.items() for one in ids if ids[one] > 1] == []
 
 
 def test_a_phone_shows_the_whole_titles_of_the_previous_and_next_page(pages):
@@ -185,7 +218,14 @@ def test_a_link_to_source_brings_its_line_into_view(browser, html):
 
 @pytest.mark.parametrize(
     ("term", "page"),
-    [("CFS", "fragmentation"), ("synset", "recovery"), ("target explained", "positive")],
+    [
+        ("CFS", "fragmentation.html"),
+        ("synset", "recovery.html"),
+        ("target explained", "positive.html"),
+        ("poincare", "geometry.html"),
+        ("Table 1", "fragmentation.html#table-1"),
+        ("Table 2", "transfer.html#table-2"),
+    ],
 )
 def test_search_finds_a_terms_own_chapter_first(browser, html, term, page):
     with visit(browser, html / "index.html") as seen:
@@ -195,7 +235,7 @@ def test_search_finds_a_terms_own_chapter_first(browser, html, term, page):
         seen.tab.keyboard.press("Enter")
         seen.tab.wait_for_url("**/search.html?q=*")
         first = seen.tab.locator("ul.search a").first.get_attribute("href")
-        assert f"chapters/{page}.html" in first and seen.outside == []
+        assert f"chapters/{page}" in first and seen.outside == []
 
 
 def test_search_neither_finds_nor_quotes_hidden_code(browser, html):
@@ -207,13 +247,14 @@ def test_search_neither_finds_nor_quotes_hidden_code(browser, html):
 
 
 def test_every_verdict_names_its_paper_and_links_to_a_table(html):
-    rows = parsed(html / "book" / "index.html").select(".harp-verdicts tbody tr")
+    chapters = html / "book" / "chapters"
+    rows = parsed(chapters / "claims.html").select(".harp-verdicts tbody tr")
     assert len(rows) == len(pd.read_csv(bundled("book", "results", "claims", "verdicts.csv")))
     for row in rows:
-        assert re.match("(HARP|HCEP|Ours): ", row.td.text) and row.td.select("a:not(.harp-term)")
+        assert re.match("(HARP|HCEP|Ours): ", row.p.text) and row.td.select("a:not(.harp-term)")
         for link in row.select("a:not(.harp-term)"):
             page, anchor = link["href"].split("#")
-            assert parsed(html / "book" / page).select_one(f"figure.harp-table#{anchor}")
+            assert parsed(chapters / (page or "claims.html")).select_one(f".harp-table#{anchor}")
 
 
 def test_no_line_of_the_map_lands_on_the_top_of_a_page(html):
@@ -240,13 +281,18 @@ def test_a_copied_command_has_no_prompt(browser, html):
     assert [line.split()[0] for line in lines] == ["harp", "harp"]
 
 
-def test_on_a_phone_figures_stay_legible_and_rows_keep_their_names(pages, browser, html):
-    assert 550 < min(page["least"] for page in pages.values()) < 9999
+def test_on_a_phone_figures_stay_legible(pages):
+    assert min(ratio for page in pages.values() for ratio in page["shrunk"]) > 0.59  # 78 of 130 dpi
+
+
+def test_a_card_says_whose_figure_each_is_and_becomes_a_row_where_it_fits(browser, html):
     with visit(browser, html / "book" / "chapters" / "transfer.html", **PHONE) as seen:
-        table = seen.tab.locator("#table-2 .harp-scroll")
-        assert table.evaluate("box => (box.scrollLeft = 9999, box.scrollLeft)") > 100
-        name = table.locator("tbody th.name").first
-        assert name.inner_text().split() == ["Plain", "OpenI"] and name.bounding_box()["x"] >= 0
+        row = seen.tab.locator("#table-2 tbody tr").first
+        assert row.inner_text().split()[:4] == ["Corpus", "OpenI", "Method", "Plain"]
+        assert seen.tab.locator("#table-2 td.paper").first.inner_text().startswith("Paper")
+        seen.tab.set_viewport_size({"width": 1200, "height": 700})
+        seen.tab.locator("#table-2 thead").wait_for()
+        assert row.inner_text().split()[:2] == ["OpenI", "Plain"]
 
 
 def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
@@ -260,9 +306,14 @@ def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
         seen.tab.get_by_label("Finding").first.select_option("opacity")
         seen.tab.get_by_label("Method").select_option("HARP")
         cfs = own.set_index("item")["value"]["opacity"]
-        assert f"CFS is {cfs:.0f}," in seen.tab.locator("#explorer figcaption").inner_text()
+        caption = seen.tab.locator("#explorer figcaption").inner_text()
+        assert f"CFS is {cfs:.0f}," in caption and caption.startswith("HARP, seed 0:")
         assert seen.tab.locator("#explorer svg").inner_html() != before
         assert not seen.tab.locator("#mass").is_visible()
+        seen.tab.locator("#explorer").get_by_role("link", name="Table 1").click()
+        seen.tab.wait_for_url("**/fragmentation.html#table-1")
+        seen.tab.go_back()
+        seen.tab.locator("#explorer figcaption", has_text=caption).wait_for()
     with visit(browser, page, java_script_enabled=False) as seen:
         assert seen.tab.locator("#mass img").is_visible()
         assert not seen.tab.locator("#explorer").is_visible()

@@ -34,14 +34,12 @@ _PAGE = Environment(autoescape=True, trim_blocks=True, finalize=_typeset).from_s
 <th scope="colgroup" colspan="{{ span }}" class="group{{ ' paper' if paper }}">{{ title }}</th>\
 {% endfor %}</tr>
 {% endif %}
-<tr>{% for stub in stubs %}<th scope="col" class="{{ 'name' if loop.last }}">{{ stub }}</th>\
-{% endfor %}\
+<tr>{% for stub in stubs %}<th scope="col">{{ stub }}</th>{% endfor %}\
 {% for column in columns %}<th scope="col" class="{{ column.style }}">{{ column.heading }}</th>\
 {% endfor %}</tr></thead><tbody>
 {% for row in rows %}
 <tr{% if not loop.changed(row[0]) %} class="same"{% endif %}>\
-{% for label in row %}<th scope="row" class="{{ 'name' if loop.last }}">{{ label }}\
-{% if loop.last and not loop.first %}<small>{{ row[0] }}</small>{% endif %}</th>{% endfor %}\
+{% for label in row %}<th scope="row">{{ label }}</th>{% endfor %}\
 {% for column in columns %}{% set cell = column.cell(row) %}\
 <td class="{{ column.style }}">{{ cell.text }}\
 {% if cell.interval %}<small>{{ cell.interval }}</small>{% endif %}</td>{% endfor %}</tr>
