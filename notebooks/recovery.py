@@ -334,7 +334,7 @@ built = study.records("recovery").pivot(index="item", columns="method", values="
 wrong = study.records("proposition").pivot(index="dataset", columns="method", values="value")
 fewer = (wrong[BEAM] < wrong["OMP"])[support.index]
 apart = study.records("conditions", metric="disjoint", method=REAL)["value"]
-roughly = ", which meet them only roughly" if (apart < 1).any() else ""
+roughly = ", whose real hierarchies meet them only roughly" if (apart < 1).any() else ""
 study.summarise(
     "HCEP's poster asks for branches that lie well apart, and steps at right angles. On a synthetic "
     f"tree built to those conditions, {built[widest]['0']:.0%} of HCEP's steps are right; with noise a "

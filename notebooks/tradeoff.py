@@ -33,8 +33,6 @@ from harp_tools.study.experiments.tradeoff import (
     provenance,
 )
 
-NEAREST = "Nearest class mean"
-
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 photographs: Optional[str] = None  # HCEP's sets, joined by commas.
@@ -62,6 +60,7 @@ for task in tasks:
     dense_probe(study, "trade-off", task)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
+NEAREST = "Nearest class mean"
 full = study.records("trade-off", item=FULL)
 sets = full["dataset"].unique()
 full = full.pivot(index="dataset", columns=["metric", "method"], values="value").loc[sets]
