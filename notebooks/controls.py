@@ -9,23 +9,17 @@
 # %% [markdown]
 # # Is the ontology the cause?
 #
-# An extra loss on the codes can lower CFS whatever it asks of them. This chapter keeps HARP's loss
-# and takes the meaning out of its targets. Then it looks for the weight that suits HARP best.
-# [Positive controls](positive.ipynb) and [other readings](readings.ipynb) follow.
+# HARP pulls each image towards a *target*, the place of its report in an ontology of findings, but any
+# extra pull might lower the number of atoms per finding. So we keep the pull, and take the meaning out of the targets.
 #
-# | Control | Keeps | Removes |
-# |---|---|---|
-# | Shuffled targets | The targets themselves | Their link to the image: they are dealt out again, in a random order of patients |
-# | Constant target | The pull on the codes | All information: every study gets the commonest target |
-# | Rewired ontology | Which studies share concepts, and the graph's shape | The relations: concepts are dealt to the nodes at random |
-#
-# The paper's explanation needs the drop to vanish when the meaning does.
+# ```{include} ../results/controls/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain, relative
+from harp_tools.study.display import answers, plots
+from harp_tools.study.display.prose import relative
 from harp_tools.study.experiments.claims import SHUFFLED, Evidence
 from harp_tools.study.measure import CFS
 
@@ -36,15 +30,13 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %%
+# %% tags=["hide-input"]
 from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study, arm, measure
 from harp_tools.study.experiments.controls import validation_support
 
 study = Study("controls", globals())
-
-# %%
 baseline, harp = arm("atom-euclidean"), arm("harp")
 controls = [
     arm("harp", "HARP, shuffled targets", control="shuffled"),
@@ -55,38 +47,6 @@ study.train([baseline, harp, *controls])
 study.score("targets", [baseline, harp, *controls], "cfs")
 study.compare("targets", [harp, *controls], "cfs", against=baseline)
 
-# %% [markdown]
-# **How to read it.** Set each control's change in CFS against HARP's. What a control keeps is not
-# owed to what it removed.
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "targets",
-    [*CFS, "cfs_change"],
-    "HARP with its targets replaced. The change is against the baseline.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-changes = [study.text("targets", "cfs_change", method=one.label) for one in (harp, *controls)]
-study.say(f"""
-    At λ<sub>s</sub> = {study.preset.lambda_s:g}, real targets change the baseline's CFS by {changes[0]}.
-    Shuffled targets change it by {changes[1]}, a constant
-    target by {changes[2]}, and a rewired ontology by {changes[3]}. Only the difference between the
-    first figure and the others can be credited to the ontology. Target explained is
-    {study.text("targets", "target_explained", method="HARP")}; at 0 or below, real and shuffled targets
-    are bound to look much alike, whatever the method is worth, and the cause is untestable.
-""")
-
-# %% tags=["remove-input"]
-study.check("targets")
-
-# %% [markdown]
-# ## A stronger pull
-#
-# The paper's $\lambda_s$ was set for other features, so it may be too weak here. This sweep uses one
-# seed; [a later chapter](number.ipynb) draws the whole curve.
-
-# %%
 weights = (0.01, 0.03, 0.1, 1.0)
 sweep = [
     arm("harp", control=control, lambda_s=weight, seeds=1, item=f"{weight:g}")
@@ -95,14 +55,6 @@ sweep = [
 ]
 study.train(sweep)
 study.score("weights", sweep, "cfs")
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "weights",
-    [*CFS, "cfs_excess"],
-    "A sweep of the alignment weight.",
-    rows={"item": "λ_s", "method": "Method"},
-)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, (left, right) = plots.canvas(2, height=2.9)
@@ -115,13 +67,51 @@ null = study.records("weights", metric="cfs_null", method="HARP")
 plots.lines(
     left, null, "Alignment weight", color=plots.GREY, marker="", linestyle=":", label="Random sets"
 )
-left.set(ylabel="CFS")
+left.set(ylabel="Atoms per finding (CFS)")
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "What a stronger pull buys in CFS (left), and what it costs in reconstruction (right).",
+    "What a stronger pull buys (left) and what it costs in reconstruction (right), at one seed. "
+    "Only the gap between the solid and the dashed line is owed to the reports.",
     "Two line plots against the alignment weight: CFS with its null, and unexplained variance.",
 )
+study.table(
+    "targets",
+    ["cfs", "cfs_null", "cfs_change", "target_explained"],
+    "HARP with its targets replaced. The change is against Atom Euclidean, the baseline.",
+    more=CFS,
+)
+
+# %% [markdown]
+# | Control | Keeps | Removes |
+# |---|---|---|
+# | Shuffled targets | The targets themselves | Their link to the image: they are dealt out again, in a random order of patients |
+# | Constant target | The pull on the codes | All information: every study gets the commonest target |
+# | Rewired ontology | Which studies share concepts, and the graph's shape | The relations: concepts are dealt to the nodes at random |
+#
+# The paper's explanation needs the drop to vanish when the meaning does. A meaningless target can lower
+# CFS because [all images come to share fewer atoms](number.ipynb#the-mechanism), as random sets then show.
+# That counts against HARP only if the features can predict the reports, and [the positive
+# controls](positive.ipynb) try features that can.
+
+# %% tags=["remove-input"]
+study.check("targets")
+
+# %% [markdown]
+# ## A stronger pull
+#
+# The paper's $\lambda_s$ was set for other features, so it may be too weak here. This sweep uses one
+# seed; [a later chapter](number.ipynb) draws the whole curve.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+study.table(
+    "weights",
+    ["cfs", "cfs_null", "cfs_excess", "fvu"],
+    "A sweep of the alignment weight.",
+    more=CFS,
+    rows={"item": "λ_s", "method": "Method"},
+)
+
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 excess = study.records("weights", metric="cfs_excess").pivot(
@@ -162,21 +152,13 @@ study.score("best", [baseline, *chosen], "cfs")
 study.compare("best", chosen, "cfs", against=baseline)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table("best", [*CFS, "cfs_change"], f"HARP at λ_s = {best:g}, against the preset's baseline.")
-
-# %% tags=["remove-input", "nbval-ignore-output"]
+caption = f"HARP at λ_s = {best:g}, against the preset's baseline."
+study.table("best", ["cfs", "cfs_null", "cfs_change", "fvu"], caption, more=CFS)
 e = Evidence(study, "best", study.data.title)
-study.say(
-    f"""
-    On {plain(study.data.title)} at λ<sub>s</sub> = {best:g}, the weight that validation rows choose, HARP's CFS is
-    **{e.told()}** the baseline's at {study.preset.lambda_s:g}, and its reconstruction error changes by {e.text("mse_change")}. With
-    shuffled targets at that weight, CFS is {e.told(SHUFFLED)} the baseline's.
-    """,
-    summary=True,
-)
 study.say(f"""
-    HARP's concepts then lie {relative(1 + e.seeds("cfs_excess"), 1)} random sets, and with shuffled
-    targets {relative(1 + e.seeds("cfs_excess", SHUFFLED), 1)} them.
+    HARP's reconstruction error changes by {e.text("mse_change")}. Its concepts lie
+    {relative(1 + e.seeds("cfs_excess"), 1)} random sets, and with shuffled targets
+    {relative(1 + e.seeds("cfs_excess", SHUFFLED), 1)} them.
 """)
 
 # %% tags=["remove-input"]
@@ -205,8 +187,9 @@ for one, runs in measure.each(study.lab, [baseline, harp]):
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "thresholds",
-    ["concepts", *CFS],
+    ["concepts", "cfs", "cfs_null"],
     "CFS at each support threshold.",
+    more=CFS,
     rows={"item": "τ", "method": "Method"},
 )
 
@@ -235,11 +218,16 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("thresholds", "sizes")
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# Where the controls keep the drop, it is a side effect of pulling on the codes. That counts against
-# HARP only if the features can predict the reports. [The positive controls](positive.ipynb) try
-# features that can.
+# %% tags=["remove-cell"]
+usual = Evidence(study, "targets", study.data.title)
+real, dealt, constant, rewired = (usual.told(one.label) for one in (harp, *controls))
+study.summarise(f"""\
+**{answers.cause(usual.drop().mean(), usual.drop(SHUFFLED).mean())}.** On
+{answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP's count of
+atoms per finding (CFS) is **{real}** that of the paper's baseline method; with the reports dealt to the
+wrong patients it is **{dealt}**, with one target for everyone {constant}, and with a scrambled
+ontology {rewired}. At {best:g}, the weight chosen for a low count at little cost in reconstruction, it is
+{e.told()} with true reports and {e.told(SHUFFLED)} with shuffled ones. {answers.head(usual.seeds("target_explained").mean())}.
+""")
+study.save()

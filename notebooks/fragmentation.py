@@ -9,8 +9,104 @@
 # %% [markdown]
 # # Does HARP reduce fragmentation?
 #
-# A concept is *fragmented* when the images that show it spread their activation over many atoms. A
-# reviewer then has too many to inspect, and that is the problem that HARP {cite:p}`harp` sets out to solve.
+# A sparse dictionary describes each image by a few of its *atoms*, and a finding is *fragmented* when
+# its images use many different ones. HARP {cite:p}`harp` also pulls each image's atoms towards its
+# radiology report, so that a reviewer should have fewer to inspect.
+#
+# ```{include} ../results/fragmentation/summary.md
+# ```
+
+# %% tags=["remove-cell"]
+from typing import Optional
+
+from harp_tools.study.display import answers, plots
+from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET
+from harp_tools.study.measure import CFS
+
+# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
+preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
+data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
+curvature: Optional[float] = None  # Curvature c of the ball.
+lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
+atoms: Optional[int] = None  # Dictionary size d.
+k: Optional[int] = None  # Atoms kept for each row.
+epochs: Optional[int] = None  # Passes over the training rows.
+seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
+min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
+
+# %% tags=["hide-input"]
+import numpy as np
+
+from harp_tools.runs import scores
+from harp_tools.runs.presets import PAPER_EMBEDDING, Preset
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study, arm, measure
+from harp_tools.study.experiments.retrieval_bounds import blind_lists
+
+study = Study("fragmentation", globals())
+unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
+study.train(arms)  # each at every seed
+study.score("table-1", arms, "cfs")
+
+test, tau = ScoredRows.of(study.lab), study.preset.min_support
+support = test.labels.sum(axis=0)
+for one, runs in measure.each(study.lab, arms):
+    by_seed = [scores.fragmentation(study.lab, run, test) for run in runs]
+    for j, v in enumerate(test.supported(tau)):
+        fields = test.where | {"method": one.label, "item": study.names[v], "count": support[v]}
+        own = [{m: figures[m][..., j] for m in ("cfs", "cfs_null")} for figures in by_seed]
+        measure.enter(study.manifest, "concepts", runs, own, **fields)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+figure, axes = plots.canvas()
+records = study.records("concepts")
+wide = records.pivot(index=["method", "item"], columns="metric", values="value")
+for method in records["method"].unique():
+    part = wide.loc[method]
+    axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **plots.style(method))
+low = wide[["cfs", "cfs_null"]].to_numpy().min()
+axes.axline((low, low), slope=1, color=plots.GREY, linestyle=":", label="No better than random")
+axes.set(xlabel="Atoms used by as many random patients", ylabel="Atoms used by a finding (CFS)")
+axes.legend()
+study.figure(
+    figure,
+    "One point for each finding and method. A finding that a dictionary has gathered into few "
+    "atoms would lie far below the dotted line. Atom Euclidean is the paper's baseline.",
+    "Scatter plot of each concept's CFS against that of random sets of the same size.",
+)
+study.table(
+    "table-1",
+    CFS,
+    "Table 1, fragmentation, on held-out patients. Shaded columns are the paper's, on other data: "
+    "compare their ratios with ours, and not their levels.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
+paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
+idle = cfs["Atom Euclidean"].mean() > 0.99 * cfs["Plain"].mean()
+study.say(f"""
+    The baseline {"does nothing for CFS here: it " if idle else ""}scores {cfs["Atom Euclidean"].mean():.0f}
+    against plain's {cfs["Plain"].mean():.0f}, where the paper's scores {paper["Atom Euclidean"]:.0f} against
+    {paper["Plain"]:.0f}.
+""")
+silent = study.records("table-1", metric="undefined").query("value > 0")
+if len(silent):
+    study.say(
+        f"No atom fires on some concepts under {listed(silent['method'])}. Their CFS is "
+        "undefined, and they are left out of the mean."
+    )
+
+# %% [markdown]
+# The *plain* dictionary is the paper's "Transcoder", after {cite:t}`dunefsky2024`. The baseline pulls
+# each atom, and not each image, towards a concept. CFS can fall without any concept being learnt, so it
+# stands beside the CFS of **random sets** of patients, with the same size and mix of views, and beside
+# the **live atoms** and the **unexplained variance**. [**Target explained**](positive.ipynb) scores
+# HARP's head: at 0 or below, it has learnt nothing that carries over to new patients.
+#
+# [The controls](controls.ipynb) ask whether the reports cause the drop. [A later
+# chapter](number.ipynb) varies the input's scale and the length of training, which set its size.
 #
 # ## The score
 #
@@ -34,90 +130,7 @@
 # :pyobject: effective_atoms
 # ```
 #
-# It is averaged over the concepts with at least $\tau$ test rows. The paper's first result compares three
-# dictionaries: a plain one (its "Transcoder", after {cite:t}`dunefsky2024`), one whose atoms are pulled towards concepts by
-# Euclidean distance (its baseline), and HARP.
-#
-# CFS can fall without any concept being learnt, for instance when atoms die. So every CFS in this
-# book stands beside three controls: the CFS of **random sets** of patients, with the same size and
-# mix of views; the number of **live atoms**; and the **unexplained variance**. A method that aligns
-# samples also has its [**target explained**](positive.ipynb): at 0 or below, its head has learnt
-# nothing that carries over to held-out rows.
-
-# %% tags=["remove-cell"]
-from typing import Optional
-
-from harp_tools.study.display import plots
-from harp_tools.study.display.prose import gap, listed, plain, relative
-from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET
-from harp_tools.study.measure import CFS
-
-# %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
-preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
-data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
-curvature: Optional[float] = None  # Curvature c of the ball.
-lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
-atoms: Optional[int] = None  # Dictionary size d.
-k: Optional[int] = None  # Atoms kept for each row.
-epochs: Optional[int] = None  # Passes over the training rows.
-seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
-min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
-
-# %%
-from harp_tools.runs import scores
-from harp_tools.runs.presets import PAPER_EMBEDDING
-from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study import Study, arm, measure
-from harp_tools.study.experiments.retrieval_bounds import blind_lists
-
-study = Study("fragmentation", globals())
-
-# %%
-unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
-study.train(arms)  # each at every seed
-study.score("table-1", arms, "cfs")
-
-# %% [markdown]
-# **How to read it.** Compare the methods down the first column, and then each CFS with the random
-# sets beside it. Shaded columns are the paper's, on other data: compare their ratios with ours, and
-# not their levels.
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
-    "table-1",
-    CFS,
-    "Table 1, fragmentation. Held-out CFS with its controls.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
-explained = study.value("table-1", "target_explained", method="HARP")
-paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
-idle = cfs["Atom Euclidean"].mean() > 0.99 * cfs["Plain"].mean()
-study.say(
-    f"""
-    On {plain(study.data.title)} at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's CFS is
-    {cfs["HARP"].mean():.0f}, which is
-    **{relative(cfs["HARP"], cfs["Atom Euclidean"])}** the atom-Euclidean baseline's and
-    {relative(cfs["HARP"], cfs["Plain"])} the plain dictionary's. On MIMIC-CXR, the paper's is
-    {relative(paper["HARP"], paper["Atom Euclidean"])} its baseline's and
-    {relative(paper["HARP"], paper["Plain"])} its plain dictionary's.
-    The baseline {"does nothing for CFS here: it " if idle else ""}scores {cfs["Atom Euclidean"].mean():.0f}
-    against plain's {cfs["Plain"].mean():.0f}, where the paper's scores {paper["Atom Euclidean"]:.0f} against
-    {paper["Plain"]:.0f}.
-    HARP's target explained is {study.text("table-1", "target_explained", method="HARP")}: its head
-    predicts held-out reports {"better" if explained > 0 else "no better"} than a constant.
-    """,
-    summary=True,
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-silent = study.records("table-1", metric="undefined").query("value > 0")
-if len(silent):
-    study.say(
-        f"No atom fires on some concepts under {listed(silent['method'])}. Their CFS is "
-        "undefined, and they are left out of the mean."
-    )
+# It is averaged over the concepts with at least $\tau$ test rows.
 
 # %% [markdown]
 # ## Within each view
@@ -126,7 +139,6 @@ if len(silent):
 # populations. Where the rows have views, we also score each alone.
 
 # %%
-test, tau = ScoredRows.of(study.lab), study.preset.min_support
 every_view, views = sorted(set(test.views.tolist())), []
 if len(every_view) > 1:
     views = [v for v in every_view if v and test.within(v).labels.sum(axis=0).max() >= tau]
@@ -139,8 +151,9 @@ excess = [f"{study.text('table-1', 'cfs_excess', method='HARP')} on all rows"]
 if views:
     study.table(
         "views",
-        ["concepts", *CFS, "cfs_excess"],
+        ["concepts", "cfs", "cfs_null", "cfs_excess"],
         "CFS within each view, over the concepts that it supports.",
+        more=CFS,
         rows={"item": "View", "method": "Method"},
     )
     excess += [
@@ -177,14 +190,28 @@ blind_lists(study, "table-1")
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-1",
-    ["dw", "dw_own", "mse", "cfs_unit"],
-    "Table 1, the other columns. The CFS here is that of atoms rescaled to unit norm.",
+    ["dw", "dw_own", "mse"],
+    "Table 1, retrieval and reconstruction. The download adds CFS with atoms of unit norm.",
+    more=["cfs_unit"],
     name="table-1-retrieval",
 )
+dw = study.records("table-1", metric="dw").set_index("method")["value"]
+ours, chance = dw[list(cfs)], dw["Random concepts"]
+reading = (
+    "So **DW@K cannot rank the methods here**: none beats a random list. A readout that is unsure "
+    "predicts a point near the origin, whose nearest concepts are general ones that few reports name."
+    if ours.max() <= chance
+    else "DW@K ranks the methods only as far as they beat the lists that ignore the image."
+)
+study.say(f"""
+    The three dictionaries score from {ours.min():.3f} to {ours.max():.3f}. Random concepts score
+    {chance:.3f}, the most central ones {dw["Most central concepts"]:.3f}, the most frequent ones
+    {dw[FREQUENT]:.3f}, and the true target {dw[TARGET]:.3f}. {reading}
+""")
 
 # %% [markdown]
-# DW@K also depends on the embedding: partial credit falls as concepts lie further apart. Here are the
-# same bounds under ours, and under the paper's recipe, which trains on edges alone.
+# Its level cannot be compared with the paper's, because partial credit falls as concepts lie further
+# apart. Here are the bounds under our embedding, and under the paper's recipe, which trains on edges alone.
 
 # %%
 theirs = study.variant(**PAPER_EMBEDDING)
@@ -201,14 +228,6 @@ study.table(
     rows={"method": "List"},
     across="item",
 )
-dw = study.records("table-1", metric="dw").set_index("method")["value"]
-study.say(f"""
-    HARP's DW@K is {dw["HARP"]:.3f}, which is {gap(dw["HARP"], dw["Atom Euclidean"])} the baseline's. The
-    true target scores {dw[TARGET]:.3f}, always naming the most frequent concepts {dw[FREQUENT]:.3f}, and
-    random ones {dw["Random concepts"]:.3f}. A readout that is unsure predicts a point near the origin, whose
-    nearest concepts are general ones that few reports name. So DW@K can rank the methods only where they
-    beat the lists that ignore the image, and its level cannot be compared with the paper's.
-""")
 
 # %% tags=["remove-input"]
 study.check("table-1", "views", "bounds")
@@ -227,47 +246,11 @@ study.compare("table-1-tests", [unaligned, harp], "cfs", "dw", against=baseline)
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-1-tests",
-    ["cfs_change", "cfs_lower", "cfs_p", "dw_change", "dw_p"],
-    "Each method against the atom-Euclidean baseline.",
+    ["cfs_change", "cfs_lower", "cfs_p"],
+    "Each method against the baseline. The download has the same test of DW@K.",
+    more=["dw_change", "dw_p"],
 )
 
-# %%
-support = test.labels.sum(axis=0)
-for one, runs in measure.each(study.lab, arms):
-    by_seed = [scores.fragmentation(study.lab, run, test) for run in runs]
-    for j, v in enumerate(test.supported(tau)):
-        fields = test.where | {"method": one.label, "item": study.names[v], "count": support[v]}
-        own = [{m: figures[m][..., j] for m in ("cfs", "cfs_null")} for figures in by_seed]
-        measure.enter(study.manifest, "concepts", runs, own, **fields)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas()
-records = study.records("concepts")
-wide = records.pivot(index=["method", "item"], columns="metric", values="value")
-for method in records["method"].unique():
-    part = wide.loc[method]
-    axes.scatter(part["cfs_null"], part["cfs"], label=method, alpha=0.8, **plots.style(method))
-low = wide[["cfs", "cfs_null"]].to_numpy().min()
-axes.axline((low, low), slope=1, color=plots.GREY, linestyle=":", label="No better than random")
-axes.set(xlabel="CFS of random sets of the same size", ylabel="CFS of the concept")
-axes.legend()
-study.figure(
-    figure,
-    "One point for each concept and method. A concept that a dictionary has gathered into few "
-    "atoms would lie far below the dotted line.",
-    "Scatter plot of each concept's CFS against that of random sets of the same size.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-concepts = study.records("concepts", method="HARP").pivot(
-    index="item", columns="metric", values="value"
-)
-ratio = concepts["cfs"] / concepts["cfs_null"]
-study.say(f"""
-    Under HARP, the most compact of the {len(ratio)} concepts, against its own null, is
-    {plain(ratio.idxmin())}: {concepts["cfs"][ratio.idxmin()]:.0f} effective atoms, which is
-    {relative(ratio.min(), 1)} random sets.
-""")
 
 # %% tags=["remove-input"]
 study.check("table-1-tests", "concepts")
@@ -321,11 +304,23 @@ study.figure(
 
 # %% tags=["remove-input"]
 study.check("length")
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# This table gives the direction and the size of the paper's first claim. It cannot give the cause,
-# since any extra loss may lower CFS. For that, see [the controls](controls.ipynb); for the paper's
-# width, [SigLIP](siglip.ipynb); and for other weights, [where the paper's number comes from](number.ipynb).
+# %% tags=["remove-cell"]
+null, explained = (
+    study.value("table-1", m, method="HARP") for m in ("cfs_null", "target_explained")
+)
+small = 1 - np.mean(cfs["HARP"] / cfs["Plain"]) < (1 - paper["HARP"] / paper["Plain"]) / 2
+lower = cfs["HARP"] < np.minimum(cfs["Plain"], cfs["Atom Euclidean"])
+why = (
+    "The drop is small in part because, at these settings, the pull is weak and training is short."
+)
+study.summarise(f"""\
+**{answers.whether(lower, "Yes, but far less than in the paper" if small else "Yes")}.**
+On {answers.introduced(study.data.title)}, at an alignment weight of {p.lambda_s:g}, HARP spreads a finding
+over {cfs["HARP"].mean():.0f} atoms (its CFS), and as many random patients over {null:.0f}. That CFS is
+**{relative(cfs["HARP"], cfs["Plain"])}** a plain dictionary's and {relative(cfs["HARP"], cfs["Atom Euclidean"])}
+that of the paper's baseline method, where the paper has {relative(paper["HARP"], paper["Plain"])} and
+{relative(paper["HARP"], paper["Atom Euclidean"])} on its own data. {why if small and p == Preset() else ""}
+{answers.head(explained)}.
+""")
+study.save()

@@ -9,23 +9,16 @@
 # %% [markdown]
 # # Do the codes keep the labels?
 #
-# A dictionary could lower fragmentation by discarding what is hard to encode. The paper checks this
-# with **linear probes**: if a label can still be read from the codes, it has not been discarded.
+# A dictionary could use fewer atoms per finding by discarding what is hard to encode. The paper checks
+# this with *probes*, linear classifiers that try to read each finding from an image's atoms (its *code*).
 #
-# The paper does not name its classifier. Ours is an L2-regularised logistic regression, run to
-# convergence, and blind to the overall scale of the codes. The dictionaries stay frozen. Each
-# corpus gets its own probes, fitted on its training rows and scored on its test rows. Its labels
-# share one penalty, chosen by log-loss on its validation rows.
-#
-# Two more rows give the scale. The same probe on the **dense features** is the ceiling that a code
-# can expect. The floor is a probe of the plain codes that learnt from **shuffled labels**, moved
-# between patients afresh for each seed. Its spread over seeds shows how far chance can stray. An
-# AUROC below 0.5 is never flipped.
+# ```{include} ../results/probes/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
+from harp_tools.study.display import answers, plots
 from harp_tools.study.display.prose import gap, listed, plain
 from harp_tools.study.experiments.probes import DENSE
 
@@ -40,15 +33,13 @@ k: Optional[int] = None  # Atoms kept for each row.
 epochs: Optional[int] = None  # Passes over the training rows.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %%
+# %% tags=["hide-input"]
 from harp_core.probes import mean_auroc
 from harp_tools.runs.probed import Task, probe
 from harp_tools.study import Study, arm, measure
 from harp_tools.study.experiments.probes import by_label, ceiling
 
 study = Study("probes", globals())
-
-# %%
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
 study.train(arms)
 corpora = [study.preset.data, *study.preset.external]
@@ -61,11 +52,20 @@ for corpus in corpora:
     fields = task.test.where | {"method": "Shuffled labels"}
     measure.enter(study.manifest, "table-3", runs, floor, **fields)
 
-# %% [markdown]
-# **How to read it.** Find each method between the floor and the ceiling of its corpus. The paper's
-# claim needs only that HARP is no worse than the baseline.
-
 # %% tags=["hide-input", "nbval-ignore-output"]
+titles = study.records("table-3")["dataset"].unique()
+figure, panels = plots.canvas(len(titles), height=2.6, sharex=True, sharey=True, squeeze=False)
+for axes, title in zip(panels[0], titles, strict=True):
+    plots.dots(axes, study.records("table-3", dataset=title))
+    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+    axes.set_title(title)
+study.figure(
+    figure,
+    "How well a probe reads the findings, with 95% intervals over patients and seeds. The dotted "
+    "line is chance. The paper's claim needs only that HARP is no worse than Atom Euclidean, its baseline.",
+    "Dot plots, one for each corpus, of the three dictionaries' macro-AUROC, with that of the "
+    "dense features above them and that of shuffled labels below.",
+)
 study.table(
     "table-3",
     ["auroc"],
@@ -74,46 +74,16 @@ study.table(
     note=f"{study.provenance} The dense probe has no seed.",
 )
 
-# %% tags=["remove-input", "nbval-ignore-output"]
-auroc = study.records("table-3").pivot(index="dataset", columns="method", values="value")
-titles = study.records("table-3")["dataset"].unique()
-paper = study.paper("table-3").pivot(index="dataset", columns="method", values="value")
-ours, theirs = (
-    listed(f"{gap(row['HARP'], row[baseline.label])} on {name}" for name, row in rows.iterrows())
-    for rows in (auroc.loc[titles], paper)
-)
-study.say(
-    f"""
-    Against the atom-Euclidean baseline's at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's macro-AUROC is
-    **{ours}**. Against its own baseline's, the paper's is {theirs}.
-    """,
-    summary=True,
-)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-figure, panels = plots.canvas(len(titles), height=2.6, sharex=True, sharey=True, squeeze=False)
-for axes, title in zip(panels[0], titles, strict=True):
-    plots.dots(axes, study.records("table-3", dataset=title))
-    axes.axvline(0.5, color=plots.GREY, linestyle=":")
-    axes.set_title(title)
-study.figure(
-    figure,
-    "Macro-AUROC with 95% intervals over patients and seeds. The dotted line is chance.",
-    "Dot plots, one for each corpus, of the three dictionaries' macro-AUROC, with that of the "
-    "dense features above them and that of shuffled labels below.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-below = listed(
-    f"{gap(row['HARP'], row[DENSE])} on {name}" for name, row in auroc.loc[titles].iterrows()
-)
-chance = auroc["Shuffled labels"]
-study.say(f"""
-    Against the dense features, HARP's codes score {below}. Shuffled labels score from
-    {chance.min():.3f} to {chance.max():.3f}. The paper's values run from {paper.min(axis=None):.3f}
-    to {paper.max(axis=None):.3f}; its encoder, rows and probe differ from ours, so compare the
-    differences between methods rather than the levels.
-""")
+# %% [markdown]
+# The same probe on the **dense features**, before any dictionary, is the ceiling that a code can
+# expect. The floor is a probe of the plain codes that learnt from **shuffled labels**, moved between
+# patients afresh for each seed. An AUROC below 0.5 is never flipped.
+#
+# The paper does not name its classifier. Ours is an L2-regularised logistic regression, run to
+# convergence, and blind to the overall scale of the codes. Each corpus gets its own probes, fitted on
+# its training rows and scored on its test rows. Its labels share one penalty, chosen by log-loss on its
+# validation rows. The paper's encoder and rows differ too, so compare differences and not levels. We do
+# not know why [its plain dictionary scores near chance](number.ipynb#how-near-does-any-setting-come-to-table-1).
 
 # %% tags=["remove-input"]
 study.check("table-3")
@@ -176,13 +146,10 @@ study.table(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-paired = study.records("table-3-tests")
-clear = paired.query("low > 0 or high < 0")["dataset"]
 labels = study.records("labels").pivot(index=["dataset", "item"], columns="metric", values="value")
 differing = labels.query("auroc_p < 0.05")
 corpus, label = worst = labels["auroc_label_change"].idxmin()
 study.say(f"""
-    The interval of the change in macro-AUROC excludes zero on {listed(clear, "no corpus")}.
     Of the {len(labels)} labels, DeLong's test finds a difference at every seed (p < 0.05) for
     {listed(f"{item} ({name})" for name, item in differing.index)}. The change least favourable to
     HARP is {study.text("labels", "auroc_label_change", dataset=corpus, item=label)}, for {plain(label)}
@@ -192,10 +159,29 @@ study.say(f"""
 
 # %% tags=["remove-input"]
 study.check("table-3-tests", "labels")
-study.save()
 
 # %% [markdown]
-# ## What follows
-#
 # A probe uses every atom at once. So it shows whether a label survives in the code, and not whether a
 # person could find it there. [The audit](audit.ipynb) asks that.
+
+# %% tags=["remove-cell"]
+auroc = (
+    study.records("table-3").pivot(index="dataset", columns="method", values="value").loc[titles]
+)
+paper = study.paper("table-3").pivot(index="dataset", columns="method", values="value")
+ours, theirs = (
+    listed(f"{gap(row['HARP'], row[baseline.label])} on {name}" for name, row in rows.iterrows())
+    for rows in (auroc, paper)
+)
+paired, home = study.records("table-3-tests"), auroc.iloc[0]
+worse, clear = paired.query("high < 0")["dataset"], paired.query("low > 0 or high < 0")["dataset"]
+lead = (
+    f"On {listed(worse)}, HARP loses more" if len(worse) else "We find no sign that HARP loses more"
+)
+study.summarise(f"""\
+**{lead} of the findings than the paper's baseline method.** On {answers.introduced(titles[0])}, at an alignment weight
+of {study.preset.lambda_s:g}, a probe of HARP's codes has an AUROC of {home["HARP"]:.3f}, where 0.5 is guessing
+and the features themselves give {home[DENSE]:.3f}. Against the baseline's, it is **{ours}**, which
+is beyond chance on {listed(clear, "none of them")}. The paper's is {theirs}.
+""")
+study.save()

@@ -9,21 +9,17 @@
 # %% [markdown]
 # # Does another reading of the paper change the answer?
 #
-# The paper leaves [much open](../choices.md), and the book has to choose. If the authors chose
-# otherwise, our figures might say more about our choices than about HARP. So here are thirteen
-# readings, each with a plain dictionary, HARP, and HARP on shuffled targets, at one seed. A last
-# section reads the reports in another way.
+# The paper leaves [many settings open](../choices.md), and a *reading* is one way to fill them in. If the
+# authors chose otherwise, our figures might say more about our choices than about HARP, so we try thirteen.
 #
-# The list was committed before this chapter first ran, and nothing has been added to it. It is not
-# blind: rough pilots on the same data came first, scored on the test rows, and suggested the last
-# three combinations. No reading becomes a default. Nearly all are as short as the book's runs: [the next
-# chapter](number.ipynb) follows scale, noise and the embedding to the paper's length, at three seeds.
+# ```{include} ../results/readings/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import curve
-from harp_tools.study.display.prose import listed, plain, relative, signed
+from harp_tools.study.display import answers, curve
+from harp_tools.study.display.prose import plain, relative
 from harp_tools.study.experiments.claims import SHUFFLED
 from harp_tools.study.measure import CFS
 
@@ -36,7 +32,7 @@ seed: Optional[int] = None  # Seed of the initial weights and the batch order.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 long: bool = False  # Train the thirteen readings, in place of showing their stored figures.
 
-# %%
+# %% tags=["hide-input"]
 from harp_core import methods
 from harp_core.model import make_targets
 from harp_core.ontology import membership
@@ -46,13 +42,6 @@ from harp_tools.study import Study, arm
 from harp_tools.study.experiments.controls import validation_support
 
 study = Study("readings", globals())
-
-# %% [markdown]
-# Each name below is [a parameter](../running.md#parameters). The paper's MSE of 0.024 suggests an
-# input scale near 0.3, at which alignment weighs eleven times as much against reconstruction. Noise
-# makes every row new at each step, as a larger corpus would.
-
-# %%
 torch_start = {"init": "torch", "head_init": "torch"}
 longer = 2 * study.preset.epochs
 readings = {
@@ -86,74 +75,71 @@ if not study.recall("ranking", "readings", "against-plain"):
     study.manifest.keep("readings", [*CFS, "mse", "always_on"])
     study.manifest.keep("against-plain", ["cfs_change"])
 
-# %% [markdown]
-# ## The specification curve
-#
-# Such a curve shows every analysis at once {cite:p}`simonsohn2020`.
-# The readings are ranked by HARP's CFS over the plain dictionary's on the *validation* rows. All
-# that is shown comes from the test rows.
-
-# %%
 val = study.records("ranking", metric="cfs").pivot(index="item", columns="method", values="value")
 ranked = (val["HARP"] / val["Plain"]).sort_values(kind="stable").index.tolist()
-
-# %% [markdown]
-# **How to read it.** The first figure has a line for each reading. A reading supports the paper's
-# account where the filled marker lies well left of 1 and the hollow one does not. The second shows
-# what that costs.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 paper = study.paper("table-2").pivot(index="dataset", columns="method", values="value")
 theirs = (paper["HARP"] / paper["Plain"]).sort_values()
 study.figure(
     curve.ratios(study.records("readings"), ranked, theirs),
-    "CFS over the plain dictionary's under each reading, with the paper's own ratios on top, and "
-    "how much of its held-out targets the head explains. If the reports were the cause, filled "
+    "HARP's atoms per finding (CFS) over the plain dictionary's, with the paper's own ratios on top, "
+    "and how well its head predicts new patients' reports. If the reports were the cause, filled "
     "markers would lie left of hollow ones, and right of zero in the second panel.",
     "Two dot plots with a line for each reading: the ratio of CFS, and target explained.",
 )
-study.figure(
-    curve.costs(study.records("readings"), ranked),
-    "The same runs' random sets, MSE and atoms. MSE is in units of each reading's scaled input.",
-    "Four dot plots with a line for each reading: the null, MSE, live atoms and always-on atoms.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-wide = study.records("readings").pivot(index="item", columns=["metric", "method"], values="value")
-ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))
-explained, lower = wide["target_explained", "HARP"], ratio.index[ratio < 1]
-own = [name for name in lower if 1 - fooled[name] < (1 - ratio[name]) / 2]
-study.say(
-    f"""
-    Over {len(ratio)} readings of the paper, HARP's CFS runs from **{relative(ratio.min(), 1)}** the
-    plain dictionary's to **{relative(ratio.max(), 1)}** it. In the paper it is
-    {relative(theirs.min(), 1)} on {theirs.idxmin()}. HARP's is lower in {len(lower)} readings, and in
-    {len(lower) - len(own)} of those, shuffled targets give at least half of the drop. The head
-    predicts held-out targets better than a constant in {(explained > 0).sum() or "none"}.
-    """,
-    summary=True,
-)
-study.say(f"""
-    The readings in which shuffled targets give less than half:
-    {listed(f"“{name}” ({signed(ratio[name] - 1, '.1%')} against {signed(fooled[name] - 1, '.1%')})" for name in own)}.
-    These figures come from one seed, so read a small gap beside the spread over seeds in
-    [the controls](controls.ipynb). Target explained is highest under “{explained.idxmax()}”, at {signed(explained.max(), ".2f")}.
-
-    The level of CFS depends on the reading far more than on the method: the plain dictionary's runs
-    from {wide["cfs", "Plain"].min():.0f} to {wide["cfs", "Plain"].max():.0f}. At the lowest,
-    “{(least := wide["cfs", "Plain"].idxmin())}”, {wide["live", "Plain"][least]:.0f} atoms are alive and
-    random sets score {wide["cfs_null", "Plain"][least]:.0f}.
-""")
-
-# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     ["readings", "against-plain"],
-    ["cfs", "cfs_change", "cfs_null", "mse", "live", "always_on", "target_explained"],
-    "Every reading. The change is against the plain dictionary. An always-on atom fires on more "
-    "than half of the rows.",
-    rows={"item": "Reading", "method": "Method"},
+    ["cfs", "cfs_null"],
+    "Every reading. The download adds the changes, MSE, live and always-on atoms, and target explained.",
+    more=["cfs_change", "mse", "live", "always_on", "target_explained"],
+    rows={"item": "Reading"},
+    across="method",
     name="readings",
 )
+
+# %% [markdown]
+# ## The specification curve
+#
+# Each name stands for [parameters](../running.md#parameters). *Scale* is the input's size: the paper's
+# MSE of 0.024 suggests about 0.3, at which alignment weighs eleven times as much. *Uncentred* keeps the
+# features' mean, *summed* adds the error over features, and *Torch* starts the weights as PyTorch does.
+# *Noise*, which the paper does not have, makes every row new at each step, as a larger corpus would.
+#
+# The figure is a specification curve {cite:p}`simonsohn2020`. It is ranked on the *validation* rows, and
+# shows the test rows. Read a small gap beside the spread over seeds in [the controls](controls.ipynb).
+#
+# The list was committed before this chapter first ran, and nothing has been added to it. It is not
+# blind: rough pilots on the same data came first, scored on the test rows, and suggested the last
+# three combinations. No reading becomes a default. Nearly all are as short as the book's runs: [the next
+# chapter](number.ipynb) follows scale, noise and the embedding to the paper's length, at three seeds.
+#
+# ## The score moves without HARP
+#
+# These readings change only what the paper does not state, and the dictionary sees no report.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+unstated = {
+    "The book's": "As in this book",
+    "Scale 0.3": "Input × 0.3",
+    "Torch's dictionary": "Other initial weights",
+    "Torch, scale 0.15": "Other weights, input × 0.15",
+    "Uncentred": "Input uncentred",
+}
+wide = study.records("readings").pivot(index="item", columns=["metric", "method"], values="value")
+alone = wide.xs("Plain", axis=1, level=1).loc[list(unstated)].sort_values("cfs", ascending=False)
+most, least = alone.iloc[0], alone.iloc[-1]
+study.figure(
+    curve.levels(alone.rename(index=unstated)),
+    "A plain dictionary under settings that the paper does not state, at one seed.",
+    "A bar of a plain dictionary's CFS for each setting, with a mark for that of random sets.",
+    name="finding",
+)
+if least["always_on"] >= study.preset.k / 2:
+    study.say(f"""
+        The lowest score, under “{least.name}”, is low because {least["always_on"]:.0f} atoms fire on most
+        images, whatever they show, and an image has only {study.preset.k}.
+    """)
 
 # %% tags=["remove-input"]
 study.check("readings")
@@ -164,7 +150,7 @@ study.check("readings")
 # A radiologist writes down what is absent as well as what is there: "no effusion or pneumothorax".
 # The paper takes its concepts from reports with QuickUMLS {cite:p}`soldaini2016`, which does not
 # detect negation, and names no other step. Read that way, a healthy chest carries the concept
-# *pneumothorax*.
+# *pneumothorax*. Whoever reports CFS should therefore say how denials were read.
 #
 # So here HARP trains on the concepts that [our matcher](../reports.md) finds, once without the denied
 # ones and once with them, at one seed. Uncertain mentions are absent both times. All are scored on the
@@ -198,9 +184,10 @@ if mentions:
 if mentions:
     study.table(
         "negation-trained",
-        [*CFS, "cfs_change"],
+        ["cfs", "cfs_null", "cfs_change", "target_explained"],
         "HARP trained on rows.csv, and on each reading of the mentions. The change is against the "
         "plain dictionary.",
+        more=CFS,
     )
     given, handled, ignored = (
         study.text("negation-trained", "cfs_change", method=one.label) for one in aligned
@@ -218,11 +205,28 @@ else:
 # %% tags=["remove-input"]
 if mentions:
     study.check("negation-trained")
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# A ratio that moves this much with unstated settings cannot be compared between papers without them.
-# Whoever reports CFS should give the input's scale, the null and a shuffled control with it, and say
-# how the reports' denials were read.
+# %% tags=["remove-cell"]
+fold, span = most["cfs"] / least["cfs"], f"{least['cfs']:.0f} to {most['cfs']:.0f}"
+moves = f"moves {fold:.0f}-fold" if fold >= 2 else "moves less than twofold"
+follows = most["cfs_null"] / least["cfs_null"] > fold**0.5 > 1
+study.attach(
+    "finding.md",
+    f"""\
+**The paper's measure, atoms per finding, {moves} with settings that the paper does not state.** On {plain(study.data.title)}, a
+plain dictionary, which sees no report, spreads a finding over {span} atoms, as we change how its input
+is centred and scaled, and how its weights start. This is one seed, and random sets of
+patients {"move with it" if follows else "score"}, from {least["cfs_null"]:.0f} to {most["cfs_null"]:.0f}{", so the low scores do not mean better atoms" if follows else ""}.
+""",
+)
+ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))
+matched = (1 - fooled >= (1 - ratio) / 2)[ratio < 1]
+reached = "some reading matches" if ratio.min() <= theirs.max() else "no reading matches even"
+study.summarise(f"""\
+**At this length of training, {reached} the smallest of the paper's drops.** On {answers.introduced(study.data.title)}, at
+one seed, HARP's count of atoms per finding (CFS) runs from **{relative(ratio.min(), 1)}** a plain
+dictionary's to {relative(ratio.max(), 1)} it, where the paper's is {1 - theirs.max():.0%} to {1 - theirs.min():.0%} below. It is lower in
+{len(matched)} of the {len(ratio)} readings, and in {matched.sum()} of those, shuffled reports give at least half of the drop.
+The plain dictionary's own count {moves}, from {span}, with settings that the paper does not state.
+""")
+study.save()

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from harp_tools.render.columns import COLUMNS
 from harp_tools.study.display import plots
 
 
@@ -47,14 +46,16 @@ def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Fig
     return figure
 
 
-def costs(records: pd.DataFrame, order: Sequence[str]) -> Figure:
-    """The null, MSE, live atoms and always-on atoms under each reading."""
-    figure, panels = plots.canvas(4, height=4.2, sharey=True)
-    for axes, metric in zip(panels, ("cfs_null", "mse", "live", "always_on"), strict=True):
-        _panel(axes, _wide(records, metric, order), COLUMNS[metric].header)
-    panels[1].set_xscale("log")
-    panels[1].xaxis.set_major_formatter("{x:g}")
-    panels[0].set_yticks(range(len(order)), order)
+def levels(scores: pd.DataFrame) -> Figure:
+    """One dictionary's `cfs` and `cfs_null`, with a row for each setting. It fits a phone."""
+    figure, axes = plots.canvas(width=4.4, height=2.4)
+    heights = range(len(scores))
+    bars = axes.barh(scores.index, scores["cfs"], 0.6, color=plots.PALETTE[5], label="A finding")
+    axes.plot(scores["cfs_null"], heights, "|", c=plots.INK, ms=13, label="Random patients")
+    axes.bar_label(bars, fmt="%.0f", padding=6)
+    axes.margins(x=0.18)
+    axes.invert_yaxis()
+    axes.set_xlabel("Atoms used (CFS)")
     plots.shared_legend(figure)
     return figure
 
