@@ -9,16 +9,17 @@
 # %% [markdown]
 # # Does curvature trade retrieval for compactness?
 #
-# The paper finds that raising $c$ lowers both CFS and DW@10. If so, one number would let a user
-# choose between compact codes and good retrieval.
+# HARP places the findings in a curved space. The paper reports that more curvature, $c$, gives fewer
+# atoms per finding but retrieves a report's findings less well, so that a user could choose between them.
 #
-# The paper embeds the ontology once, yet the ball's radius is $1/\sqrt c$, so the frozen points must
-# somehow be moved. We rescale them, and also embed afresh at each $c$.
+# ```{include} ../results/curvature/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
+from harp_tools.study.display import answers, plots
+from harp_tools.study.display.prose import gap, relative
 from harp_tools.study.experiments import claims
 from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
@@ -30,14 +31,12 @@ lambda_s: Optional[float] = None  # Weight of the alignment term, for samples an
 retrieved: Optional[int] = None  # K of DW@K.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
-# %%
+# %% tags=["hide-input"]
 from harp_core import losses, poincare
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.retrieval_bounds import blind_lists
 
 study = Study("curvature", globals())
-
-# %%
 curvatures, weight = (0.5, 1.0, 2.0), study.preset.lambda_s
 sweep = [arm("harp", f"HARP, c = {c:g}", curvature=c, reembed=False) for c in curvatures]
 others = [
@@ -49,14 +48,37 @@ others = [
 ]
 arms = [arm("atom-euclidean"), *sweep, *others]
 study.train(arms)
-study.score("table-5", arms, "cfs")
-
-# %% [markdown]
-# **How to read it.** The paper compares the ends of its sweep. So the claim needs CFS, and then DW@K,
-# to be lower at $c = 2$ than at $c = 0.5$, at every seed.
+study.score("table-5", arms, "cfs", "dw")
+blind_lists(study, "table-5")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
+figure, (left, right) = plots.canvas(2, height=3, sharey=True)
+for axes, metric in ((left, "cfs"), (right, "dw")):
+    plots.dots(axes, study.records("table-5", metric=metric, method=[one.label for one in arms]))
+chance = study.value("table-5", "dw", method="Random concepts")
+right.axvline(chance, color=plots.GREY, linestyle=":")
+left.set_xlabel("Atoms per finding (CFS)")
+right.set_xlabel(f"Retrieval (DW@{study.preset.retrieved})")
+study.figure(
+    figure,
+    "The claim needs both scores to be lower at c = 2 than at c = 0.5. The dotted line is a random "
+    "list of findings, and the bars are 95% intervals. Atom Euclidean is the paper's baseline.",
+    "Two dot plots with a line for each curvature: CFS, and DW@K beside that of a random list.",
+)
+study.table("table-5", CFS[:2], "Table 5, fragmentation at each curvature.", more=CFS)
+
+# %% [markdown]
+# The paper embeds the ontology once, yet the ball's radius is $1/\sqrt c$, so the frozen points must
+# somehow be moved. We rescale them, and also embed afresh at each $c$. A fresh embedding is another set
+# of targets, so its change need not be the curvature's alone.
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+e = claims.Evidence(study, "table-5", study.data.title)
+verdict = claims.curvature(e)
+study.say(f"""
+    [The verdict](claims.ipynb) on the claim's direction: **{verdict.direction}**. {verdict.evidence}
+    {LEGEND if verdict.direction.fragile else ""}
+""")
 
 # %% [markdown]
 # ## Rescaling only changes the weight
@@ -64,7 +86,8 @@ study.table("table-5", CFS, "Table 5, fragmentation at each curvature.")
 # Moving every point by $1/\sqrt c$ divides each squared distance by $c$. So the loss at curvature
 # $c$ is the loss at 1 with $\lambda_s / c$: a *higher* curvature aligns *less*. Below, one trained
 # head is moved to each ball. Training is not quite the same, since AdamW's steps do not shrink with
-# the head, so the last two rows above train at $\lambda_s / c$ for comparison.
+# the head, so the last two rows above train at $\lambda_s / c$ for comparison. [Another
+# chapter](number.ipynb) sweeps that weight directly.
 
 # %%
 run = study.run(arm("harp", curvature=1.0), split="train")
@@ -89,53 +112,29 @@ study.table(
 # DW@K is scored at $c = 1$ throughout, or its $\exp(-d)$ would itself move with $c$. The last four
 # rows are [the score's bounds](fragmentation.ipynb).
 
-# %%
-study.score("table-5", arms, "dw")
-blind_lists(study, "table-5")
-
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "table-5",
-    ["dw", "dw_own", "recall"],
-    "Table 5, retrieval. Recall gives no partial credit.",
+    ["dw", "dw_own"],
+    "Table 5, retrieval. The download adds recall, which gives no partial credit.",
+    more=["recall"],
     name="table-5-retrieval",
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas()
-points = study.records("table-5").pivot(index="method", columns="metric", values="value")
-for one, marker in zip(arms, "s<^>13+x", strict=True):
-    drawn = plots.style(one.label) | {"marker": marker, "linestyle": "", "markersize": 8}
-    axes.plot(*points.loc[one.label, ["cfs", "dw"]], label=one.label, **drawn)
-axes.set(xlabel="CFS (lower is better)", ylabel=f"DW@{study.preset.retrieved} (higher is better)")
-figure.legend(loc="outside right center")
-study.figure(
-    figure,
-    "Fragmentation against retrieval. A trade-off would run from lower left to upper right.",
-    "Scatter plot of CFS against DW@K for each curvature.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-verdict = claims.curvature(claims.Evidence(study, "table-5", study.data.title))
-study.say(f"""
-    [The verdict](claims.ipynb) on its direction: **{verdict.direction}**; {verdict.size}.
-    {LEGEND if verdict.direction.fragile else ""}
-
-    {verdict.evidence}
-""")
-
-# %% [markdown]
-# The verdict uses the rescaled points, since the paper says that its embedding is frozen; yet either
-# way may be the nearer to what it did. An embedding made afresh is a different set of targets, so its
-# change need not be the curvature's alone.
-
 # %% tags=["remove-input"]
 study.check("table-5", "rescaling")
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# Under rescaling, a sweep of the curvature is a sweep of the alignment weight, which [another
-# chapter](number.ipynb) makes directly. A claim about curvature itself needs the embedding to be
-# made afresh, and should say how.
+# %% tags=["remove-cell"]
+ends = sweep[-1].label, sweep[0].label
+cfs, dw = ([e.seeds(metric, end) for end in ends] for metric in ("cfs", "dw"))
+paper = [e.paper("table-5")["cfs", "MIMIC-CXR", end] for end in ends]
+blind = max(score.mean() for score in dw) <= chance
+study.summarise(f"""\
+**{answers.whether((cfs[0] < cfs[1]) & (dw[0] < dw[1]), no="Not here")}.** On
+{answers.introduced(study.data.title)}, at an alignment weight of {weight:g}, the count of atoms per finding
+(CFS) at c = 2 is **{relative(*cfs)}** that at c = 0.5, where the paper's is {relative(*paper)}. We
+expect no fall, because moving a fixed ontology into a more curved space only weakens the pull towards
+it. The retrieval score at c = 2 is {gap(*dw)} that at c = 0.5, and {"neither beats" if blind else "the better one beats"}
+a random list of findings{", so it says nothing of a trade-off" if blind else ""}.
+""")
+study.save()

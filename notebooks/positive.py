@@ -9,34 +9,17 @@
 # %% [markdown]
 # # Would we see the effect if it were there?
 #
-# A small effect could be the fault of the features, or of our instruments. This chapter first runs HARP
-# where the features do predict its targets, and then [tests the instruments](#are-the-instruments-sound)
-# where the answer is known.
+# A small effect could be the fault of the image features, or of our instruments. So we run HARP where
+# the features do predict the labels, and then [test the instruments](#are-the-instruments-sound) where the answer is known.
 #
-# ## Could HARP have worked here?
-#
-# HARP can only gather a concept if the image's features say something about its report. Where they
-# do not, real targets are as good as random, and a control must look like the method.
-# **Target explained** tells the two cases apart. It compares the head's loss on held-out rows with
-# that of the best constant, the Karcher mean $\bar\mu$ of the training targets:
-#
-# $$1 - \frac{\sum_i d_c(q_i, \mu_i)^2}{\sum_i d_c(\bar\mu, \mu_i)^2}.$$
-#
-# At 1 the head is exact. At 0 or below, it has learnt nothing that carries over. A head that trained
-# on shuffled or constant targets is scored on the real ones. The measure is ours.
-#
-# ```{literalinclude} ../../harp_core/metrics.py
-# :pyobject: target_errors
+# ```{include} ../results/positive/summary.md
 # ```
-#
-# Our hypothesis, from pilots: HARP has an effect of its own where target explained is high, and only
-# a side effect where it is not. If real and shuffled targets look alike here too, it is wrong.
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
-from harp_tools.study.display.prose import listed, plain, relative, signed
+from harp_tools.study.display import answers, plots
+from harp_tools.study.display.prose import listed, plain, relative
 from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence, lowers
 from harp_tools.study.experiments.verdicts import LEGEND
 from harp_tools.study.measure import CFS
@@ -50,7 +33,7 @@ classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.
 strengths: list[float] = [0.125, 0.25, 0.5]  # The planted signal's length, as a share of a row's.
 long: bool = False  # Train on the planted signal, in place of showing its stored figures.
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 
 from harp_core._blocks import standardisation
@@ -61,15 +44,6 @@ from harp_tools.study.experiments.derived import derived
 from harp_tools.study.experiments.planted import Trick, World
 
 study = Study("positive", globals())
-
-# %% [markdown]
-# ### Photographs under their own hierarchy
-#
-# These are real features, of real images whose classes they predict well. Each row's target is its
-# class's place in the embedded hierarchy. Nothing else changes, except that τ falls to the size of a
-# class.
-
-# %%
 photos = on_classes(study, classes)
 unaligned, harp, shuffled = arm("plain"), arm("harp"), arm("harp", control="shuffled")
 aligned = [harp, shuffled, arm("harp", control="rewired")]
@@ -77,32 +51,98 @@ photos.score("classes", [unaligned, *aligned])
 photos.compare("classes", aligned, against=unaligned)
 photos.compare("gain", harp, against=shuffled)
 
-# %% [markdown]
-# **How to read it.** Check first that target explained is above zero. Then HARP should lower CFS
-# where shuffled targets do not. If the rewired hierarchy does as well as the real one, the labels
-# matter and their relations do not.
+
+# %% tags=["hide-input"]
+def with_signal(study, strength):
+    """The study on a copy of its data, with directions `strength` times as long as a centred row."""
+    source, labels = study.data, study.data.labels(study.ontology).matrix
+    width = source.features.shape[1]
+    length = standardisation(source.features, source.select("train"), centre=True)[1] * width**0.5
+    drawn = np.random.default_rng(0).normal(size=(labels.shape[1], width))
+    signals = strength * (drawn / np.linalg.norm(drawn, axis=1, keepdims=True) * length)
+
+    def features(rows):
+        return source.features[rows] + labels[rows] @ signals
+
+    folder = derived(source, f"{source.title}, SEMI-SYNTHETIC", features, [strength, study.names])
+    return study.variant(data=folder, external=())
+
+
+# %% tags=["hide-input"]
+if not study.recall("signal", "gain"):
+    for strength in (0, *strengths):
+        corpus, item = with_signal(study, strength) if strength else study, f"{strength:g}"
+        unaligned = arm("plain", item=item)
+        harp, shuffled = (arm("harp", control=c, item=item) for c in ("", "shuffled"))
+        corpus.score("signal", [unaligned, harp, shuffled])
+        corpus.compare("signal", [harp, shuffled], against=unaligned)
+        corpus.compare("gain", harp, against=shuffled)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-title = photos.data.title
+gains = study.records("gain", metric="cfs_change").set_index("item")
+explained = study.records(["signal", "classes"], metric="target_explained", method="HARP")
+gains["explained"] = explained.set_index("item")["value"]
+signal = gains.drop("")
+figure, axes = plots.canvas()
+for part, label, drawn in (
+    (signal, f"{study.data.title}; SEMI-SYNTHETIC above strength 0", plots.style("HARP")),
+    (gains.loc[[""]], photos.data.title, {"color": plots.PALETTE[1], "marker": "s"}),
+):
+    spans = [part["high"] - part["value"], part["value"] - part["low"]]
+    axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
+for item, row in signal.iterrows():
+    axes.annotate(item, (row["explained"], -row["value"]), (6, -11), textcoords="offset points")
+axes.axhline(0, color=plots.GREY, linestyle=":")
+axes.axvline(0, color=plots.GREY, linestyle=":")
+axes.set_xlabel("How well the labels are predicted (target explained)")
+axes.set_ylabel("Fewer atoms than with shuffled labels")
+axes.yaxis.set_major_formatter("{x:.0%}")
+plots.shared_legend(figure)
+study.figure(
+    figure,
+    "What true labels gain over shuffled ones, with 95% intervals over patients and seeds. The "
+    "numbers are the strengths of a SEMI-SYNTHETIC signal that we add to the X-rays' features.",
+    "Line plot of the gain of real over shuffled targets against target explained.",
+)
 study.table(
     "classes",
-    [*CFS, "cfs_change"],
+    ["cfs", "cfs_null", "cfs_change", "target_explained"],
     "HARP on photographs. The change is against the plain dictionary. The last row deals the "
     "classes to the hierarchy's nodes at random.",
-    note=f"{title}, {photos.data.encoder}, τ = {photos.preset.min_support}.",
+    more=CFS,
+    note=f"{photos.data.title}, {photos.data.encoder}, τ = {photos.preset.min_support}.",
 )
 
+# %% [markdown]
+# ## Could HARP have worked here?
+#
+# HARP can only gather a concept if the image's features say something about its report. Where they
+# do not, real targets are as good as random, and a control must look like the method.
+# **Target explained** tells the two cases apart. HARP's *head* is the layer that predicts a row's
+# target from its code, and we compare its loss on held-out rows with that of
+# the best constant, the Karcher mean $\bar\mu$ of the training targets:
+#
+# $$1 - \frac{\sum_i d_c(q_i, \mu_i)^2}{\sum_i d_c(\bar\mu, \mu_i)^2}.$$
+#
+# At 1 the head is exact. At 0 or below, it has learnt nothing that carries over. A head that trained
+# on shuffled or constant targets is scored on the real ones. The measure is ours.
+#
+# ```{literalinclude} ../../harp_core/metrics.py
+# :pyobject: target_errors
+# ```
+#
+# Our hypothesis, from pilots: HARP has an effect of its own where target explained is high, and only
+# a side effect where it is not. If real and shuffled targets look alike here too, it is wrong.
+#
+# ### Photographs under their own hierarchy
+#
+# The table above has real features, of real images. Each row's target is its class's place in the
+# embedded hierarchy. Nothing else changes, except that τ falls to the size of a class. [A later
+# chapter](number.ipynb) makes the pull stronger and the training longer.
+
 # %% tags=["remove-input", "nbval-ignore-output"]
-e = Evidence(study, "classes", title)
+e = Evidence(study, "classes", photos.data.title)
 (direction, labels), (_, hierarchy) = (lowers(e, "HARP", "Plain", [c]) for c in (SHUFFLED, REWIRED))
-study.say(
-    f"""
-    On {plain(title)}, where the head explains {e.text("target_explained")} of its held-out targets,
-    HARP changes CFS by **{e.text("cfs_change")}** ({e.interval("cfs_change")}), and shuffled targets by
-    {e.text("cfs_change", SHUFFLED)}. A rewired hierarchy changes it by {e.text("cfs_change", REWIRED)}.
-    """,
-    summary=True,
-)
 study.say(f"""
     By [the verdicts' rules](claims.ipynb), with the plain dictionary as the baseline, the direction
     **{direction}**. The labels as its cause: **{labels}**. The hierarchy as its cause:
@@ -119,81 +159,20 @@ study.check("classes")
 # features of the rows that have it. The rows, reports and ontology stay real. At strength 0 the
 # features are untouched.
 
-
-# %%
-def with_signal(study, strength):
-    """The study on a copy of its data, with directions `strength` times as long as a centred row."""
-    source, labels = study.data, study.data.labels(study.ontology).matrix
-    width = source.features.shape[1]
-    length = standardisation(source.features, source.select("train"), centre=True)[1] * width**0.5
-    drawn = np.random.default_rng(0).normal(size=(labels.shape[1], width))
-    signals = strength * (drawn / np.linalg.norm(drawn, axis=1, keepdims=True) * length)
-
-    def features(rows):
-        return source.features[rows] + labels[rows] @ signals
-
-    folder = derived(source, f"{source.title}, SEMI-SYNTHETIC", features, [strength, study.names])
-    return study.variant(data=folder, external=())
-
-
-# %%
-if not study.recall("signal", "gain"):
-    for strength in (0, *strengths):
-        corpus, item = with_signal(study, strength) if strength else study, f"{strength:g}"
-        unaligned = arm("plain", item=item)
-        harp, shuffled = (arm("harp", control=c, item=item) for c in ("", "shuffled"))
-        corpus.score("signal", [unaligned, harp, shuffled])
-        corpus.compare("signal", [harp, shuffled], against=unaligned)
-        corpus.compare("gain", harp, against=shuffled)
-
 # %% tags=["hide-input", "nbval-ignore-output"]
 note = f"SEMI-SYNTHETIC above strength 0: {study.data.title} with a planted signal."
 study.table(
     "signal",
-    [*CFS, "cfs_change"],
+    ["cfs", "cfs_null", "cfs_change", "target_explained"],
     "SEMI-SYNTHETIC. HARP as the features come to predict the reports. The change is against the "
     "plain dictionary at the same strength.",
+    more=CFS,
     rows={"item": "Strength", "method": "Method"},
     note=note,
 )
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-gains = study.records("gain", metric="cfs_change").set_index("item")
-explained = study.records(["signal", "classes"], metric="target_explained", method="HARP")
-gains["explained"] = explained.set_index("item")["value"]
-signal = gains.drop("")
-figure, axes = plots.canvas()
-for part, label, drawn in (
-    (signal, f"{study.data.title}; SEMI-SYNTHETIC above strength 0", plots.style("HARP")),
-    (gains.loc[[""]], title, {"color": plots.PALETTE[1], "marker": "s"}),
-):
-    spans = [part["high"] - part["value"], part["value"] - part["low"]]
-    axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
-for item, row in signal.iterrows():
-    axes.annotate(item, (row["explained"], -row["value"]), (6, -11), textcoords="offset points")
-axes.axhline(0, color=plots.GREY, linestyle=":")
-axes.axvline(0, color=plots.GREY, linestyle=":")
-axes.set(xlabel="Target explained", ylabel="CFS below that with shuffled targets")
-axes.yaxis.set_major_formatter("{x:.0%}")
-plots.shared_legend(figure)
-study.figure(
-    figure,
-    "What real targets gain over shuffled ones, against target explained, with 95% intervals over "
-    "patients and seeds. The numbers are the strengths of the SEMI-SYNTHETIC signal.",
-    "Line plot of the gain of real over shuffled targets against target explained.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-lines = [
-    f"- At strength {item}, target explained is {signed(row['explained'], '.2f')}, and real targets change CFS "
-    f"by {study.text('gain', 'cfs_change', item=item)} from shuffled ones "
-    f"({study.interval('gain', 'cfs_change', item=item)})."
-    for item, row in signal.iterrows()
-]
-study.say("\n".join(lines))
 learnt, clear = gains["explained"] > 0, gains["high"] < 0
 study.say(f"""
-    Counting {plain(title)}, real targets clearly beat shuffled ones in **{(clear & learnt).sum()} of the
+    Counting {plain(photos.data.title)}, real targets clearly beat shuffled ones in **{(clear & learnt).sum()} of the
     {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of
     the other {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
     {-gains["value"].min():.1%}, and along the planted strengths it
@@ -234,15 +213,13 @@ study.check("signal", "gain")
 worlds = [World(1), World(2), World(4), World(8)]  # by F
 planted.fragmentation(study, "planted", worlds)  # trains on each, and scores
 
-# %% [markdown]
-# **How to read it.** The measured CFS should follow the true one as $F$ grows.
-
 # %% tags=["hide-input", "nbval-ignore-output"]
 note = "SYNTHETIC: features made from a known dictionary."
 study.table(
     "planted",
-    ["cfs_true", "cfs", "cfs_null", "live", "fvu", "recovered"],
+    ["cfs_true", "cfs", "cfs_null", "recovered"],
     "SYNTHETIC. Held-out CFS of the learnt codes, beside that of the planted codes.",
+    more=CFS[:4],
     rows={"item": "F"},
     note=f"{note} An atom is recovered when a live one has a cosine of {planted.MATCH} or more "
     "with it.",
@@ -272,17 +249,10 @@ study.figure(
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 measured = study.records("planted").pivot(index="item", columns="metric", values="value")
-compact, spread = worlds[0], worlds[-1]
-first, last = measured.loc[str(compact.fragments)], measured.loc[str(spread.fragments)]
-study.say(
-    f"""
-    On SYNTHETIC features, gathering each concept from {spread.fragments} planted atoms into
-    {compact.fragments} lowers the true CFS by {1 - first["cfs_true"] / last["cfs_true"]:.0%}. Our
-    pipeline finds it **{relative(first["cfs"], last["cfs"])}** its former value. In every world its CFS is
-    within {(measured["cfs"] / measured["cfs_true"] - 1).abs().max():.1%} of the truth, and it recovers
-    at least {measured["recovered"].min():.0%} of the planted atoms, as means over seeds.
-    """
-)
+study.say(f"""
+    In every world the measured CFS is within {(measured["cfs"] / measured["cfs_true"] - 1).abs().max():.1%}
+    of the truth, and at least {measured["recovered"].min():.0%} of the planted atoms are recovered, as means over seeds.
+""")
 
 # %% tags=["remove-input"]
 study.check("planted")
@@ -400,10 +370,18 @@ study.table(
     rows={"item": "Setting"},
     note=note,
 )
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# The pipeline can be trusted as far as it recovers these known answers. The score needs its guards:
-# live atoms, always-on atoms and a null stand beside every CFS in this book because of the codes that fool it.
+# %% tags=["remove-cell"]
+first, last = (measured.loc[str(one.fragments)] for one in (worlds[0], worlds[-1]))
+seen = clear[""] and fired == len(halved)
+idle = 0 < e.drop(than="Plain").mean() < 2 * e.drop(REWIRED, "Plain").mean()
+study.summarise(f"""\
+**{"Yes" if seen else "Not in every test"}.** On {answers.introduced(photos.data.title)}, at an alignment weight of
+{study.preset.lambda_s:g}, HARP's count of atoms per class (CFS) is **{e.told(than="Plain")}** a plain dictionary's,
+and with shuffled labels {e.told(SHUFFLED, "Plain")} it. With the classes' family tree scrambled it is
+{e.told(REWIRED, "Plain")}{", so the tree adds little" if idle else ""}. On SYNTHETIC features whose true count we set
+{relative(first["cfs_true"], last["cfs_true"])} its former value, we measure {relative(first["cfs"], last["cfs"])}.
+The count can also be fooled: {lowered} of {len(fooled) - 1} changes to codes that hold no information lower
+it by {planted.MARGIN:.0%} or more.
+""")
+study.save()

@@ -10,44 +10,16 @@
 # # Is labelling atoms afterwards enough?
 #
 # If the atoms of a plain dictionary can be named after training, there is less reason to shape them
-# during it. The paper's Table 6 compares HARP with four ways of doing so, and with a supervised
-# dictionary. It defines neither these controls nor its three scores. **Everything below is our
-# reading, and the values are not comparable with the paper's.** We fixed the definitions before
-# scoring a test row.
+# during it. The paper's Table 6 compares HARP with four ways of doing so, and with a supervised dictionary.
 #
-# ## One protocol
-#
-# Every method lists $K$ concepts for each test row. All choose from the same *candidates*, the
-# concepts with at least $\tau$ training rows. Rows with no concept are left out.
-#
-# | Score | For one row |
-# |---|---|
-# | DW | Equation 13: the mean over true concepts of $e^{-d}$, where $d$ is the Poincaré distance to the nearest listed concept |
-# | SH, hierarchy precision | The share of listed concepts that are true, or an ancestor or descendant of a true one. A root earns nothing as an ancestor |
-# | SR, semantic recall | The share of true concepts that are listed, or one edge from a listed one |
-#
-# Two methods place the whole code in the ball and list the nearest candidates: **Plain** by the
-# ridge readout of [Table 1](fragmentation.ipynb), and **HARP** by its own head. The others give atoms
-# names. A concept then scores the summed activation of its atoms, and ties, as among concepts whose
-# atoms are silent, go to the more frequent in training.
-#
-# | Method | How an atom gets its name |
-# |---|---|
-# | Nearest neighbour | The concept whose centred mean reconstruction is closest to the atom, by cosine |
-# | Linear projection | The concept towards which the atom moves the ridge readout, by cosine |
-# | Spectral matching | One to one among the 256 most active atoms, by the leading eigenvector of pairwise agreement {cite:p}`leordeanu2005` |
-# | Graph matching | One to one among the 384 most active atoms, by quadratic assignment |
-# | AlignSAE-style | One atom is reserved for each candidate, and trained to predict it, after {cite:t}`yang2025` |
-#
-# The first four name the same plain dictionary from its training rows. Both matchings reward an
-# atom's correlation with its concept, and reward giving atoms that fire together to concepts that
-# share ancestors. Validation DW sets the balance.
+# ```{include} ../results/posthoc/summary.md
+# ```
 
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import plots
-from harp_tools.study.display.prose import gap, listed, plain
+from harp_tools.study.display import answers, plots
+from harp_tools.study.display.prose import gap
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -61,14 +33,12 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 min_support: Optional[int] = None  # τ, the rows that a concept needs to be scored.
 retrieved: Optional[int] = None  # K of DW@K.
 
-# %%
+# %% tags=["hide-input"]
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study
 from harp_tools.study.experiments.posthoc import METRICS, candidates, read_concepts
 
 study = Study("posthoc", globals())
-
-# %%
 afterwards = {
     "Nearest neighbour": "nearest_neighbour",
     "Linear projection": "linear_projection",
@@ -85,12 +55,24 @@ arms = {  # each row's dictionary, and the way that it is read
 }
 study.train(["plain", "supervised", "harp"])
 read_concepts(study, "table-6", arms)
-
-# %% [markdown]
-# **How to read it.** Higher is better in every column. Compare our methods with each other, and then
-# with the figure below, which takes away what a list earns without the image.
+read_concepts(study, "above-chance", arms, above_chance=True)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
+dw = study.records("table-6", metric="post_dw").set_index("method")["value"]
+figure, (left, right) = plots.canvas(2, sharey=True)
+plots.dots(left, study.records("table-6", metric="post_dw"))
+plots.dots(right, study.records("above-chance", metric="post_dw"))
+left.axvline(dw[FREQUENT], color=plots.GREY, linestyle=":")
+right.axvline(0, color=plots.GREY, linestyle=":")
+left.set_xlabel("Score of the list (DW)")
+right.set_xlabel("The part owed to the image")
+study.figure(
+    figure,
+    "How well each method lists an image's findings; higher is better. A list can score well by "
+    "naming common findings, so the right panel subtracts what it earns on other patients. Bars are "
+    "95% intervals over patients and seeds.",
+    "Two dot plots with a line for each method: its DW, and its gain over shuffled lists.",
+)
 concepts = candidates(study.lab)
 count = len(concepts)
 study.record("geometry", "concepts", count, method="Candidates")
@@ -101,57 +83,41 @@ study.table(
     f"{count:,.0f} candidates. The last row ignores the image.",
 )
 
-# %% tags=["remove-input", "nbval-ignore-output"]
-table = study.records("table-6").pivot(index="method", columns="metric", values="value")
-dw = table["post_dw"]
-best = dw[list(afterwards)].idxmax()
-study.say(f"""
-    On {plain(study.data.title)} at λ<sub>s</sub> = {study.preset.lambda_s:g}, HARP's head has a DW of
-    {dw["HARP"]:.3f}. Of the rows above, only
-    *Plain* is read in the same way, through the ball, and HARP is **{gap(dw["HARP"], dw["Plain"])}** it.
-    The others list named atoms, so their gaps to HARP mix the dictionary with its readout;
-    the last section separates the two. The best post-hoc labelling, {best.lower()}, has a DW of
-    {dw[best]:.3f}. Listing the most frequent concepts for every image gives {dw[FREQUENT]:.3f}, and the
-    methods above that are: {listed(dw.index[dw > dw[FREQUENT]])}.
-""")
-
 # %% tags=["remove-input"]
 study.check("table-6")
 
 # %% [markdown]
-# ## How much comes from the image?
+# ## One protocol
 #
-# A list can score well by naming common findings, and our rule for ties helps the atom labellings
-# to do so. So we also deal each method's lists to other patients, and subtract that score. What
-# remains is owed to the image.
-
-# %%
-read_concepts(study, "above-chance", arms, above_chance=True)
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-figure, (left, right) = plots.canvas(2, sharey=True)
-plots.dots(left, study.records("table-6", metric="post_dw"))
-plots.dots(right, study.records("above-chance", metric="post_dw"))
-left.axvline(dw[FREQUENT], color=plots.GREY, linestyle=":")
-right.axvline(0, color=plots.GREY, linestyle=":")
-right.set_xlabel("DW, less that of other patients' lists")
-study.figure(
-    figure,
-    "DW (left) and the part of it that is owed to the image (right), with 95% intervals over "
-    "patients and seeds. The dotted lines mark the most frequent concepts.",
-    "Two dot plots with a line for each method: its DW, and its gain over shuffled lists.",
-)
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-gain = study.records("above-chance", metric="post_dw").set_index("method")
-study.say(f"""
-    The image adds {gain["value"]["HARP"]:+.3f} to HARP's DW, {gain["value"]["Plain"]:+.3f} to the
-    plain readout's, and between {gain["value"][list(afterwards)].min():+.3f} and
-    {gain["value"][list(afterwards)].max():+.3f} to the post-hoc labellings'. The methods whose
-    interval lies above zero are: {listed(gain.index[gain["low"] > 0])}.
-""")
-
-# %% [markdown]
+# The paper defines neither these controls nor its three scores, so [the verdict](claims.ipynb) on its
+# claim is *untestable*. We fixed our definitions before scoring a test row.
+#
+# Every method lists $K$ concepts for each test row. All choose from the same *candidates*, the
+# concepts with at least $\tau$ training rows. Rows with no concept are left out.
+#
+# | Score | For one row |
+# |---|---|
+# | DW | Equation 13: the mean over true concepts of $e^{-d}$, where $d$ is the Poincaré distance to the nearest listed concept |
+# | SH, hierarchy precision | The share of listed concepts that are true, or an ancestor or descendant of a true one. A root earns nothing as an ancestor |
+# | SR, semantic recall | The share of true concepts that are listed, or one edge from a listed one |
+#
+# Two methods place the whole code in the ball and list the nearest candidates: **Plain** by the
+# ridge readout of [Table 1](fragmentation.ipynb), and **HARP** by its *head*, the layer that it trains to do so.
+# The others give atoms names. A concept then scores the summed activation of its atoms, and ties, as among concepts whose
+# atoms are silent, go to the more frequent in training, which helps these methods.
+#
+# | Method | How an atom gets its name |
+# |---|---|
+# | Nearest neighbour | The concept whose centred mean reconstruction is closest to the atom, by cosine |
+# | Linear projection | The concept towards which the atom moves the ridge readout, by cosine |
+# | Spectral matching | One to one among the 256 most active atoms, by the leading eigenvector of pairwise agreement {cite:p}`leordeanu2005` |
+# | Graph matching | One to one among the 384 most active atoms, by quadratic assignment |
+# | AlignSAE-style | One atom is reserved for each candidate, and trained to predict it, after {cite:t}`yang2025` |
+#
+# The first four name the same plain dictionary from its training rows. Both matchings reward an
+# atom's correlation with its concept, and reward giving atoms that fire together to concepts that
+# share ancestors. Validation DW sets the balance.
+#
 # ## The dictionary, or the way it is read?
 #
 # Table 6 changes both at once. Here HARP's dictionary is read in each of the plain dictionary's
@@ -177,28 +143,30 @@ study.record("geometry", "norm", norm / radius, method="Candidates")
 
 read = study.records("readers", metric="post_dw").set_index("method")["value"]
 study.say(f"""
-    Read alike, by {best.lower()}, HARP's dictionary has a DW
-    **{gap(read[f"HARP, {best.lower()}"], dw[best])}** the plain one's; by the ridge readout,
-    {gap(read["HARP, ridge readout"], dw["Plain"])}. Those are the dictionary's share of the gaps in
-    Table 6. The rest is the readout's.
-
     A head is trained towards the mean of a row's concepts. When the image leaves them uncertain,
     the best guess averages over branches and falls towards the origin, whose nearest concepts are
     general ones that reports seldom name. HARP's test points lie on average at
     {study.text("geometry", "norm", method="HARP")} of the ball's radius, and the candidates at
     {study.text("geometry", "norm", method="Candidates")}. With the whole ontology to choose from,
     the head's DW is {read["HARP, head, whole ontology"]:.3f}, against {dw["HARP"]:.3f} among the
-    candidates. These are results about this data, this encoder and our protocol; the paper's
-    protocol may reward other things.
+    candidates.
 """)
 
 # %% tags=["remove-input"]
 study.check("above-chance", "readers", "geometry")
-study.save()
 
-# %% [markdown]
-# ## What follows
-#
-# The ranking depends on how a dictionary is read, and on definitions that are ours. So [the
-# verdict](claims.ipynb) on this claim is *untestable*, and this page is one reading that others can
-# improve.
+# %% tags=["remove-cell"]
+best = dw[list(afterwards)].idxmax()
+alike = read[f"HARP, {best.lower()}"]
+gain = study.records("above-chance", metric="post_dw").set_index("method")["value"]
+readout = abs(alike - dw[best]) < abs(dw["HARP"] - dw[best]) / 2
+study.summarise(f"""\
+**{"Yes" if dw[best] >= dw["HARP"] else "No"}, by our own score, which cannot test the paper's claim: it does not define its scores.**
+On {answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP lists an
+image's findings with a score of {dw["HARP"]:.3f} out of 1, and the best of four ways to name a plain
+dictionary's atoms with **{dw[best]:.3f}**. Named in that same way, HARP's atoms score {gap(alike, dw[best])} the
+plain ones{", so the gap comes from how a dictionary is read, and not from its training" if readout else ""}.
+Always listing the commonest findings scores {dw[FREQUENT]:.3f}, and the image itself adds at most
+{gain.max():.3f} to any method's score.
+""")
+study.save()
