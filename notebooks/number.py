@@ -9,11 +9,25 @@
 # %% [markdown]
 # # Where does the paper's number come from?
 #
+# HARP's paper reports that a finding needs far fewer atoms than our other chapters find. Can a setting
+# that it leaves open account for the gap?
+#
 # ```{include} ../results/number/summary.md
+# ```
+#
+# Move the scale and the length of training, and watch whether the labels matter.
+#
+# ```{raw} html
+# :file: ../results/number/explorer.html
 # ```
 #
 # We cannot know what happened in the authors' runs. This chapter shows what suffices to produce such
 # a number, and never what they did. No default and no verdict follows from it.
+#
+# ## The answer in figures
+#
+# ```{include} ../results/number/figures.md
+# ```
 #
 # ## The design
 #
@@ -46,9 +60,10 @@
 from typing import Optional
 
 from harp_tools.study.display import curve, training
+from harp_tools.study.display.figures import saved
 from harp_tools.study.display.prose import listed, plain, relative, signed
 from harp_tools.study.experiments.claims import SHUFFLED
-from harp_tools.study.experiments.course import BASELINE, MARGIN, percent, wide
+from harp_tools.study.experiments.course import BASELINE, MARGIN, fewer, percent, wide
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -755,5 +770,66 @@ lines += [f"- {words}: {larger[name]}" for name, words in caveats.items() if nam
 lines.append(
     f"- Our hypothesis fails {refuted} of its {len(findings)} tests. Unexplained: {unexplained}."
 )
-study.summarise("\n".join(lines))
+study.attach("figures.md", "\n".join(lines) + "\n")
+
+# %% tags=["remove-cell"]
+scales, swept = ["1", "0.3", "0.15"], course.course(study, "grid-course")
+swept = swept[swept["setting"].str.fullmatch(r"Scale [\d.]+(, noise)?")]
+about = f"{note} One seed, on the test rows."
+study.attach("explorer.html", training.explorer(swept, scales, about))
+pictures = {
+    "scales": training.courses(swept[~swept["setting"].str.contains("noise")]),
+    "finding": training.by_scale(figures["cfs_change"], scales),
+    "finding-best": training.one_setting(
+        figures.loc[cheap := (stated[free] if free.any() else stated).idxmin()]
+    ),
+}
+for name, picture in pictures.items():
+    study.attach(f"{name}.svg", saved(picture, "svg").decode())
+
+usual = study.value("curve-reports", "cfs_change", method="HARP", item=f"{weight:g}")
+drops = wide(study, "deciding")["cfs_change"].loc[faithful]
+grows = drops["HARP"].min() <= usual - 2 * MARGIN
+headline = (
+    "The size of HARP's effect depends on a setting that its paper does not state: the scale of the input."
+    if grows
+    else "No input scale that we tried makes HARP's effect much larger."
+)
+on_each = listed(
+    f"{fewer(row['HARP'])} on {title.removesuffix(', reduced')} ({fewer(row[SHUFFLED])} with shuffled labels)"
+    for (title, _), row in drops.iterrows()
+)
+wider_run = ""
+if larger:
+    real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
+    wider_run = f" Our one run at the paper's size gave {fewer(real)}."
+words = (
+    f"**{headline}** At the book's settings, HARP uses {fewer(usual)} atoms per finding than a plain dictionary on "
+    f"{plain(study.data.title)}; the paper reports {fewer(paper_drop['HARP'])}. At the best scale, "
+    f"{'a small model' if reduced else 'the model'} trained for {followed['steps'].max():,} steps uses {on_each}.{wider_run} "
+    f"{'No setting gives' if not all(reached.values()) else 'Only several settings together give'} all of the paper's "
+    "table, and we cannot know what happened in the authors' runs."
+)
+study.attach("finding.md", words + "\n")
+
+row = figures.loc[cheap]
+real, dealt, error = (
+    row["cfs_change", "HARP"],
+    row["cfs_change", SHUFFLED],
+    row["mse_change", "HARP"],
+)
+caused = real <= -MARGIN and dealt > real / 2 and row["target_explained", "HARP"] > 0
+headline = (
+    "Where images predict their labels, HARP can do what it claims, and the labels are the cause."
+    if caused
+    else "Even in its best cheap setting, HARP's gain is small or needs no true labels."
+)
+case = (
+    f"**{headline}** On {plain(cheap[0].removesuffix(', reduced'))}, at its best low-cost setting, it uses {fewer(real)} "
+    f"atoms per concept than a plain dictionary, and reconstruction error changes by {percent(error)}. With shuffled labels it uses "
+    f"{fewer(dealt)}. That is one seed{' of a small model' * reduced}. With noise added in training, shuffled labels give at least half of "
+    f"HARP's drop in {matching.sum()} of {len(matching)} settings."
+)
+study.attach("finding-best.md", case + "\n")
+study.summarise(f"{words}\n\n{case}")
 study.save()

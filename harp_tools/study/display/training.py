@@ -1,16 +1,22 @@
 """Figures of a run as it trains, and of where its activation mass ends up."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jinja2 import Environment
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harp_tools.render.columns import COLUMNS
 from harp_tools.study.display import plots
+from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
+
+#: What the front page calls each method.
+PLAIN_WORDS = {"Plain": "Plain", "HARP": "True labels", "HARP, shuffled targets": "Shuffled labels"}
 
 
 def _lines(axes: Axes, records: pd.DataFrame, metric: str) -> None:
@@ -44,6 +50,51 @@ def companions(records: pd.DataFrame, metrics: Sequence[str]) -> Figure:
         axes.set_title(COLUMNS[metric].header)
     panels[-1, 1].set_xlabel("Steps")
     plots.shared_legend(figure, columns=4)
+    return figure
+
+
+def explorer(records: pd.DataFrame, scales: Sequence[str], note: str) -> str:
+    """HTML in which a reader moves the scale and the length, from a course's records of CFS."""
+    data = []
+    for title, own in records.sort_index().groupby("dataset", sort=False):
+        settings: dict[str, list[dict[str, Any]]] = {}
+        for item, stage in own.groupby("item", sort=False):
+            name, _, label = str(item).partition(": ")
+            cfs = stage.set_index("method")["value"][list(PLAIN_WORDS)].round(1).tolist()
+            settings.setdefault(name, []).append({"label": label, "cfs": cfs})
+        data.append({"title": title, "top": own["value"].max(), "settings": settings})
+    source = Path(__file__).with_suffix(".html.j2").read_text(encoding="utf-8")
+    lengths = records.groupby(["dataset", "setting"])["steps"].nunique().max()
+    template = Environment(autoescape=True).from_string(source)
+    return template.render(data=data, scales=scales, lengths=lengths, note=note)
+
+
+def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
+    """HARP's change in CFS as the scale falls. `changes` is (set, setting) × methods."""
+    titles = changes.index.unique(0)
+    figure, panels = plots.canvas(len(titles), 2.6, width=NARROW, sharey=True, squeeze=False)
+    for axes, title in zip(panels.flat, titles, strict=True):
+        for method, line in zip(list(PLAIN_WORDS)[1:], ("-^", "--^"), strict=True):
+            values = changes[method][title][[f"Scale {scale}" for scale in scales]]
+            drawn: dict[str, Any] = {"fillstyle": "none"} if line == "--^" else {}
+            axes.plot(scales, values, line, c=plots.PALETTE[0], label=PLAIN_WORDS[method], **drawn)
+        axes.axhline(0, color=plots.GREY, linestyle=":")
+        axes.set(title=title, xlabel="Input scale")
+        axes.yaxis.set_major_formatter("{x:+.0%}")
+    panels[0, 0].set_ylabel("Atoms, against plain")
+    plots.shared_legend(figure)
+    return figure
+
+
+def one_setting(figures: pd.Series) -> Figure:
+    """Bars of CFS and unexplained variance, from one setting's figures by (metric, method)."""
+    figure, panels = plots.canvas(2, 1.8, width=NARROW, sharey=True)
+    colours = [plots.GREY, plots.PALETTE[0], plots.PALETTE[5]]
+    measures = {"cfs": ("Atoms per concept", "%.0f"), "fvu": ("Reconstruction error", "%.2f")}
+    for axes, (metric, (label, form)) in zip(panels, measures.items(), strict=True):
+        values = figures[metric][list(PLAIN_WORDS)]
+        axes.bar_label(axes.barh(list(PLAIN_WORDS.values()), values, color=colours), fmt=form)
+        axes.set(xlabel=label, xlim=(0, 1.3 * values.max()), ylim=(2.5, -0.5))
     return figure
 
 

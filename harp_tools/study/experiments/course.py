@@ -56,6 +56,10 @@ def percent(change: float) -> str:
     return signed(change, ".0%")
 
 
+def fewer(change: float) -> str:
+    return f"{abs(change):.0%} {'fewer' if change < 0 else 'more'}"
+
+
 def length(study: Study, best: Sequence[tuple[str, str]]) -> Finding:
     """In each set's best setting, does the drop grow by the margin at every seed?"""
     records = course(study, "deciding-course", by_seed=True)
