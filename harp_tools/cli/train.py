@@ -13,7 +13,7 @@ from harp_tools.cli.common import PATH, Pairs, choice, parameters, progress
 @click.argument("data")
 @click.option("--method", required=True, type=choice(*METHODS))
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="The dictionary's folder.")
-@click.option("--ontology", metavar="FILE", help="Default: the bundled chest ontology.")
+@click.option("--ontology", metavar="FILE", help="Default: one that suits DATA.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
 @common.overwrite_option
 @common.preset_option
