@@ -95,7 +95,7 @@ for item, row in signal.iterrows():
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
 axes.set_xlabel("How well the labels are predicted (target explained)")
-axes.set_ylabel("Fewer atoms than with shuffled labels")
+axes.set_ylabel("Fewer atoms than\nwith shuffled labels")
 axes.yaxis.set_major_formatter("{x:.0%}")
 plots.shared_legend(figure)
 study.figure(
@@ -379,8 +379,8 @@ study.summarise(f"""\
 **{"Yes" if seen else "Not in every test"}.** On {answers.introduced(photos.data.title)}, at an alignment weight of
 {study.preset.lambda_s:g}, HARP's count of atoms per class (CFS) is **{e.told(than="Plain")}** a plain dictionary's,
 and with shuffled labels {e.told(SHUFFLED, "Plain")} it. With the classes' family tree scrambled it is
-{e.told(REWIRED, "Plain")}{", so the tree adds little" if idle else ""}. On SYNTHETIC features whose true count we set
-{relative(first["cfs_true"], last["cfs_true"])} its former value, we measure {relative(first["cfs"], last["cfs"])}.
+{e.told(REWIRED, "Plain")}{", so the tree adds little" if idle else ""}. On SYNTHETIC features, where we
+know that the count falls from {last["cfs_true"]:.0f} to {first["cfs_true"]:.0f}, we measure {last["cfs"]:.0f} and {first["cfs"]:.0f}.
 The count can also be fooled: {lowered} of {len(fooled) - 1} changes to codes that hold no information lower
 it by {planted.MARGIN:.0%} or more.
 """)

@@ -70,7 +70,7 @@ study.figure(
     figure,
     "How well each method lists an image's findings; higher is better. A list can score well by "
     "naming common findings, so the right panel subtracts what it earns on other patients. Bars are "
-    "95% intervals over patients and seeds.",
+    "95% intervals over patients and seeds, and the dotted lines mark the commonest findings.",
     "Two dot plots with a line for each method: its DW, and its gain over shuffled lists.",
 )
 concepts = candidates(study.lab)
@@ -161,7 +161,7 @@ alike = read[f"HARP, {best.lower()}"]
 gain = study.records("above-chance", metric="post_dw").set_index("method")["value"]
 readout = abs(alike - dw[best]) < abs(dw["HARP"] - dw[best]) / 2
 study.summarise(f"""\
-**{"Yes" if dw[best] >= dw["HARP"] else "No"}, by our own score, which cannot test the paper's claim: it does not define its scores.**
+**{"Yes" if dw[best] >= dw["HARP"] else "No"}, by our own score.** The paper does not define its scores, so this does not test its claim.
 On {answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP lists an
 image's findings with a score of {dw["HARP"]:.3f} out of 1, and the best of four ways to name a plain
 dictionary's atoms with **{dw[best]:.3f}**. Named in that same way, HARP's atoms score {gap(alike, dw[best])} the

@@ -118,7 +118,7 @@ study.summarise(f"""\
 alignment weight of {wide.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is
 {table_1.told(than="Plain")} a plain dictionary's and **{e.told()}** that of the paper's baseline method, where
 the paper has {relative(paper["HARP"], paper[baseline.label])} its baseline's.
-{answers.cause(e.drop().mean(), e.drop(SHUFFLED).mean())}: with the reports dealt to the wrong patients,
-it is **{e.told(SHUFFLED)}** the baseline's. {answers.head(e.seeds("target_explained").mean())}.
+{answers.cause(e.drop().mean(), e.drop(SHUFFLED).mean())}. With the reports dealt to the wrong patients,
+the count is **{e.told(SHUFFLED)}** the baseline's. {answers.head(e.seeds("target_explained").mean())}.
 """)
 study.save()
