@@ -805,8 +805,9 @@ if larger:
     wider_run = f" Our one run at the paper's size gave {fewer(real)}."
 words = (
     f"**{headline}** At the book's settings, HARP uses {fewer(usual)} atoms per finding than a plain dictionary on "
-    f"{plain(study.data.title)}; the paper reports {fewer(paper_drop['HARP'])}. At the best scale, "
-    f"{'a small model' if reduced else 'the model'} trained for {followed['steps'].max():,} steps uses {on_each}.{wider_run} "
+    f"{plain(study.data.title)}; the paper reports {fewer(paper_drop['HARP'])}. At the best scale for each set, "
+    f"{'a small model' if reduced else 'the model'} trained for {followed['steps'].max():,} steps uses {on_each}. "
+    f"Its reconstruction error changes by {listed(map(percent, wide(study, 'deciding')['mse_change', 'HARP'][faithful]))}.{wider_run} "
     f"{'No setting gives' if not all(reached.values()) else 'Only several settings together give'} all of the paper's "
     "table, and we cannot know what happened in the authors' runs."
 )

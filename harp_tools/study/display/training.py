@@ -37,7 +37,8 @@ def courses(records: pd.DataFrame) -> Figure:
     figure, panels = plots.grid(len(groups), height=2.4, legend=0.4)
     for axes, ((title, name), part) in zip(panels, groups, strict=True):
         _lines(axes, part, "cfs")
-        axes.set(title=f"{title}: {name}", xlabel="Steps", ylabel="CFS", ylim=(0, None))
+        axes.set(title=f"{title}: {name}", xlabel="Steps", ylabel="CFS")
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     plots.shared_legend(figure, columns=4)
     return figure
 
