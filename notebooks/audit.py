@@ -174,7 +174,7 @@ counted = study.records("audit", metric="to_inspect")["value"].notna()
 study.summarise(
     f"Sixteen atoms or fewer tell a finding nearly as well as all the image's features for "
     f"**{counted.sum()} of {len(counted)}** common findings. For {(result.concepts['follows'] != '').sum()} "
-    "of them, an atom that seems to tell the finding follows something else, such as the view, more "
+    "findings, an atom that seems to tell it follows something else, such as the view, more "
     "closely. Switching off a finding's most used atoms takes a classifier's mean score (AUROC, where "
     f"0.5 is guessing) from {mean['probe_auroc']:.3f} to {mean['ablated_auroc']:.3f}; switching off "
     f"random ones, to {mean['random_ablated_auroc']:.3f}."
