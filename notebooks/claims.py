@@ -101,8 +101,8 @@ study.compare("against-harp", curved, against=flat)
 #
 # Here is the evidence behind the answers. *The baseline* pulls each atom towards its nearest concept,
 # and *plain* has no such pull. A part is *untestable* where the paper does not define its measure, or
-# where no method could pass. So is HARP's cause where [these features could not show
-# it](positive.ipynb). Our methods have no such excuse.
+# where no method could pass. So is HARP's cause where [these features are too weak a test
+# of it](positive.ipynb). Our methods have no such excuse.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 here = claims.Evidence(study, "evidence", study.data.title)
@@ -266,7 +266,8 @@ if deciding:
     answer += [
         f"Of HCEP's {len(unsigned)} claims, {tally(unsigned)}; if its solver may only step towards a "
         f"class, {tally(signed)}. A simpler method, choosing the nearest class mean, matches or beats that "
-        f"solver on both accuracy and precision on {beaten.sum()} of {len(beaten)} sets of photographs."
+        f"solver on both accuracy and precision on {beaten.sum()} of the {len(beaten)} sets of photographs "
+        "that decide these verdicts."
     ]
 else:
     answer += [
@@ -368,6 +369,8 @@ study.table(
     rows={"item": "Metric"},
     note="",
 )
+for table in ("few-shot", "evidence", "siglip-evidence"):  # other chapters publish each seed
+    study.manifest.keep(table, set(study.records(table)["metric"]))
 study.save()
 
 # %% [markdown]

@@ -202,8 +202,8 @@ if study.value("table-5-atoms", "entropy_start", method="Atom Euclidean") < COLL
         "metric matters, and it may be a weaker baseline than the paper's."
     )
 study.say(f"""
-    The starts that show the paper's contrast, in which only the Poincaré variant ends collapsed:
-    {listed(contrast)}. {caveat}
+    The paper's contrast, in which only the Poincaré variant ends collapsed, appears
+    {f"when the head starts at a norm of {listed(contrast)}" if contrast else "from none of these starts"}. {caveat}
 """)
 
 # %% [markdown]
@@ -211,8 +211,10 @@ study.say(f"""
 # without changing the dictionary. So collapse is a minimum of the prototype loss in both. Whether
 # training reaches it depends on the start, and can depend on the metric, as the paper argues.
 #
-# A collapsed head asks nothing of the dictionary, so an atom-level method can be a plain dictionary
-# under another name. That is why the tables show the plain dictionary beside the paper's baseline.
+# A head that already lies close to its one concept asks little of the dictionary, so an atom-level
+# method can be a plain dictionary under another name. That is why the first table shows the plain
+# dictionary beside the paper's baseline. Collapse alone does not ensure this: a head that starts far from
+# its concept still pulls on the atoms, and can move CFS.
 
 # %% tags=["remove-input"]
 study.check("table-5-atoms")
@@ -231,9 +233,9 @@ study.summarise(f"""\
 {study.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is {relative(cfs["HARP"], base)} the baseline's.
 With curved distance alone it is {relative(cfs["Atom Poincaré"], base)}, and with whole images alone
 {relative(cfs["Sample Euclidean"], base)}; but curved distances are larger and so pull harder, and an equally
-strong flat pull on whole images gives **{relative(cfs[extra.label], base)}**. The paper's *collapse*, in which
-every atom points to one finding, comes with curved distance in {(ends[poincare] < COLLAPSED).sum()} of our
-{len(poincare)} ways to start the weights, and with flat distance in {(ends[euclidean] < COLLAPSED).sum()}; in
-{(before < COLLAPSED).sum()} of the curved ones it is there before any training.
+strong flat pull on whole images gives **{relative(cfs[extra.label], base)}**. We also tried {len(poincare)} ways to start the
+weights, looking for the paper's *collapse*, in which every atom points to one finding. With curved distance,
+{(ends[poincare] < COLLAPSED).sum()} of them end collapsed, and {(before < COLLAPSED).sum()} began so, before any training. With flat distance,
+{(ends[euclidean] < COLLAPSED).sum()} end collapsed.
 """)
 study.save()

@@ -32,6 +32,8 @@ retrieved: Optional[int] = None  # K of DW@K.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 
 # %% tags=["hide-input"]
+import numpy as np
+
 from harp_core import losses, poincare
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.retrieval_bounds import blind_lists
@@ -128,13 +130,16 @@ study.check("table-5", "rescaling")
 ends = sweep[-1].label, sweep[0].label
 cfs, dw = ([e.seeds(metric, end) for end in ends] for metric in ("cfs", "dw"))
 paper = [e.paper("table-5")["cfs", "MIMIC-CXR", end] for end in ends]
+afresh = [e.seeds("cfs", end + claims.AFRESH) for end in ends]
+flips = (np.mean(cfs[0] / cfs[1]) < 1) != (np.mean(afresh[0] / afresh[1]) < 1)
 blind = max(score.mean() for score in dw) <= chance
 study.summarise(f"""\
 **{answers.whether((cfs[0] < cfs[1]) & (dw[0] < dw[1]), no="Not here")}.** On
 {answers.introduced(study.data.title)}, at an alignment weight of {weight:g}, the count of atoms per finding
 (CFS) at c = 2 is **{relative(*cfs)}** that at c = 0.5, where the paper's is {relative(*paper)}. We
 expect no fall, because moving a fixed ontology into a more curved space only weakens the pull towards
-it. The retrieval score at c = 2 is {gap(*dw)} that at c = 0.5, and {"neither beats" if blind else "the better one beats"}
+it. Embedding the ontology afresh at each c {"reverses" if flips else "keeps"} the sign: {relative(*afresh)}, in one run each.
+The retrieval score at c = 2 is {gap(*dw)} that at c = 0.5, and {"neither beats" if blind else "the better one beats"}
 a random list of findings{", so it says nothing of a trade-off" if blind else ""}.
 """)
 study.save()

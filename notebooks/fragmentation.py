@@ -106,7 +106,8 @@ if len(silent):
 # HARP's head: at 0 or below, it has learnt nothing that carries over to new patients.
 #
 # [The controls](controls.ipynb) ask whether the reports cause the drop. [A later
-# chapter](number.ipynb) varies the input's scale and the length of training, which set its size.
+# chapter](number.ipynb) varies the input's scale and the length of training, which, among other
+# settings, change its size.
 #
 # ## The score
 #
@@ -316,8 +317,8 @@ why = (
 )
 study.summarise(f"""\
 **{answers.whether(lower, "Yes, but far less than in the paper" if small else "Yes")}.**
-On {answers.introduced(study.data.title)}, at an alignment weight of {p.lambda_s:g}, HARP spreads a finding
-over {cfs["HARP"].mean():.0f} atoms (its CFS), and as many random patients over {null:.0f}. That CFS is
+On {answers.introduced(study.data.title)}, at an alignment weight of {p.lambda_s:g}, the images of one finding
+use {cfs["HARP"].mean():.0f} of HARP's atoms, a count called CFS; a random group of patients of the same size uses {null:.0f}. HARP's CFS is
 **{relative(cfs["HARP"], cfs["Plain"])}** a plain dictionary's and {relative(cfs["HARP"], cfs["Atom Euclidean"])}
 that of the paper's baseline method, where the paper has {relative(paper["HARP"], paper["Plain"])} and
 {relative(paper["HARP"], paper["Atom Euclidean"])} on its own data. {why if small and p == Preset() else ""}

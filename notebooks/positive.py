@@ -100,7 +100,7 @@ axes.yaxis.set_major_formatter("{x:.0%}")
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "What true labels gain over shuffled ones, with 95% intervals over patients and seeds. The "
+    "What true labels gain over shuffled ones, with 95% intervals over patients (or photographs) and seeds. The "
     "numbers are the strengths of a SEMI-SYNTHETIC signal that we add to the X-rays' features.",
     "Line plot of the gain of real over shuffled targets against target explained.",
 )
@@ -111,13 +111,14 @@ study.table(
     "classes to the hierarchy's nodes at random.",
     more=CFS,
     note=f"{photos.data.title}, {photos.data.encoder}, τ = {photos.preset.min_support}.",
+    sampled="images",
 )
 
 # %% [markdown]
 # ## Could HARP have worked here?
 #
 # HARP can only gather a concept if the image's features say something about its report. Where they
-# do not, real targets are as good as random, and a control must look like the method.
+# do not, real targets gain little over random ones.
 # **Target explained** tells the two cases apart. HARP's *head* is the layer that predicts a row's
 # target from its code, and we compare its loss on held-out rows with that of
 # the best constant, the Karcher mean $\bar\mu$ of the training targets:
@@ -172,10 +173,10 @@ study.table(
 )
 learnt, clear = gains["explained"] > 0, gains["high"] < 0
 study.say(f"""
-    Counting {plain(photos.data.title)}, real targets clearly beat shuffled ones in **{(clear & learnt).sum()} of the
-    {learnt.sum()}** cases in which target explained is above 0, and in {(clear & ~learnt).sum()} of
-    the other {(~learnt).sum()}. The hypothesis predicts all of the first and none of the second. The largest gain is
-    {-gains["value"].min():.1%}, and along the planted strengths it
+    The hypothesis predicts that real targets clearly beat shuffled ones where target explained is above 0,
+    and only there. Counting {plain(photos.data.title)}, they do so in **{(clear & learnt).sum()} of {learnt.sum()}** such cases, and in
+    {(clear & ~learnt).sum()} of {(~learnt).sum()} where it is 0 or below. At best, CFS with real targets is
+    {relative(1 + gains["value"].min(), 1)} that with shuffled ones, and along the planted strengths the gain
     {"grows" if signal["value"].is_monotonic_decreasing else "does not grow steadily"} with target
     explained. So that measure tells whether HARP can have an effect of its own, and says little about
     its size.

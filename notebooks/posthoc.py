@@ -160,8 +160,14 @@ best = dw[list(afterwards)].idxmax()
 alike = read[f"HARP, {best.lower()}"]
 gain = study.records("above-chance", metric="post_dw").set_index("method")["value"]
 readout = abs(alike - dw[best]) < abs(dw["HARP"] - dw[best]) / 2
+lead = f"**{'Yes' if dw[best] >= dw['HARP'] else 'No'}, by our own score.**"
+if max(dw[best], dw["HARP"]) <= dw[FREQUENT]:
+    lead = (
+        "**We cannot tell**: by our own score, neither HARP nor any way of naming atoms afterwards "
+        "beats always listing the commonest findings."
+    )
 study.summarise(f"""\
-**{"Yes" if dw[best] >= dw["HARP"] else "No"}, by our own score.** The paper does not define its scores, so this does not test its claim.
+{lead} The paper does not define its scores, so this does not test its claim.
 On {answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP lists an
 image's findings with a score of {dw["HARP"]:.3f} out of 1, and the best of four ways to name a plain
 dictionary's atoms with **{dw[best]:.3f}**. Named in that same way, HARP's atoms score {gap(alike, dw[best])} the

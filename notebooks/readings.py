@@ -131,7 +131,7 @@ alone = wide.xs("Plain", axis=1, level=1).loc[list(unstated)].sort_values("cfs",
 most, least = alone.iloc[0], alone.iloc[-1]
 study.figure(
     curve.levels(alone.rename(index=unstated)),
-    "A plain dictionary under settings that the paper does not state, at one seed.",
+    "A plain dictionary under settings that the paper does not state, in one run each.",
     "A bar of a plain dictionary's CFS for each setting, with a mark for that of random sets.",
     name="finding",
 )
@@ -209,22 +209,23 @@ if mentions:
 # %% tags=["remove-cell"]
 fold, span = most["cfs"] / least["cfs"], f"{least['cfs']:.0f} to {most['cfs']:.0f}"
 moves = f"moves {fold:.0f}-fold" if fold >= 2 else "moves less than twofold"
-follows = most["cfs_null"] / least["cfs_null"] > fold**0.5 > 1
+random = f"{least['cfs_null']:.0f} to {most['cfs_null']:.0f}"
+alike = (alone["cfs"] / alone["cfs_null"]).between(0.9, 1.1).all()
 study.attach(
     "finding.md",
     f"""\
 **The paper's measure, atoms per finding, {moves} with settings that the paper does not state.** On {plain(study.data.title)}, a
-plain dictionary, which sees no report, spreads a finding over {span} atoms, as we change how its input
-is centred and scaled, and how its weights start. This is one seed, and random sets of
-patients {"move with it" if follows else "score"}, from {least["cfs_null"]:.0f} to {most["cfs_null"]:.0f}{", so the low scores do not mean better atoms" if follows else ""}.
+dictionary that sees no report scores {span}, in one run each. A low score alone does not show better atoms: random
+groups of patients score {f"about the same ({random})" if alike else random}. Scores from different settings
+cannot be compared, though methods at equal settings still can be.
 """,
 )
 ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))
 matched = (1 - fooled >= (1 - ratio) / 2)[ratio < 1]
-reached = "some reading matches" if ratio.min() <= theirs.max() else "no reading matches even"
+reached = "Some reading matches" if ratio.min() <= theirs.max() else "No reading matches even"
 study.summarise(f"""\
-**At this length of training, {reached} the smallest of the paper's drops.** On {answers.introduced(study.data.title)}, at
-one seed, HARP's count of atoms per finding (CFS) runs from **{relative(ratio.min(), 1)}** a plain
+**{reached} the smallest of the paper's drops.** On {answers.introduced(study.data.title)}, with
+one run of each reading, most for {study.preset.epochs} passes over the training images, HARP's count of atoms per finding (CFS) runs from **{relative(ratio.min(), 1)}** a plain
 dictionary's to {relative(ratio.max(), 1)} it, where the paper's is {1 - theirs.max():.0%} to {1 - theirs.min():.0%} below. It is lower in
 {len(matched)} of the {len(ratio)} readings, and in {matched.sum()} of those, shuffled reports give at least half of the drop.
 The plain dictionary's own count {moves}, from {span}, with settings that the paper does not state.

@@ -334,16 +334,17 @@ built = study.records("recovery").pivot(index="item", columns="method", values="
 wrong = study.records("proposition").pivot(index="dataset", columns="method", values="value")
 fewer = (wrong[BEAM] < wrong["OMP"])[support.index]
 apart = study.records("conditions", metric="disjoint", method=REAL)["value"]
-roughly = ", whose real hierarchies meet them only roughly" if (apart < 1).any() else ""
+unmet = "Real hierarchies do not meet the conditions: on" if (apart < 1).all() else "On"
 study.summarise(
     "HCEP's poster asks for branches that lie well apart, and steps at right angles. On a synthetic "
     f"tree built to those conditions, {built[widest]['0']:.0%} of HCEP's steps are right; with noise a "
     f"tenth as large as the first step, {built[widest]['0.1']:.0%} are, against {built['OMP']['0.1']:.0%} "
-    f"for ordinary pursuit, which need not keep to a path. On {len(support)} sets of photographs{roughly}, "
-    f"**{span(support[widest])}** are right, or **{span(support[POSITIVE])}** if an image that points "
+    f"for ordinary pursuit, which need not keep to a path. {unmet} our {len(support)} sets of photographs, "
+    f"{span(apart)} of the pairs of sibling branches lie apart. There, "
+    f"**{span(support[widest])}** of HCEP's steps are right, or **{span(support[POSITIVE])}** if an image that points "
     "away from a step gives no evidence for it, which the poster leaves open. The poster also proposes "
-    "that, after a correct start, HCEP's next step is wrong less often than ordinary pursuit's: it is "
-    f"on {fewer.sum()} of those sets."
+    "that, after a correct start, HCEP's next step is wrong less often than ordinary pursuit's. That "
+    f"holds on {fewer.sum()} of the {len(fewer)} sets."
 )
 study.save()
 

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Does it hold at the paper's width, on a vision–language encoder?
 #
-# The other chapters take their image features from DINOv2, which is a quarter as wide as the paper's
+# Most of HARP's chapters take their image features from DINOv2, which is a quarter as wide as the paper's
 # encoder and has seen no text. Here they come from SigLIP {cite:p}`zhai2023`, a model trained on captioned
 # images, which has the architecture of the paper's BiomedCLIP {cite:p}`zhang2023` but **no medical training**.
 #

@@ -65,7 +65,7 @@ full = study.records("trade-off", item=FULL)
 sets = full["dataset"].unique()
 full = full.pivot(index="dataset", columns=["metric", "method"], values="value").loc[sets]
 figure, axes = plots.canvas(width=4.4, height=2.4)
-for name, label in {"OMP": "Ordinary search", POSITIVE: "HCEP"}.items():
+for name, label in {"OMP": "Standard way", POSITIVE: "HCEP"}.items():
     axes.plot(full["precision", name], sets, ls="", ms=8, label=label, **plots.style(name))
 axes.plot(full["precision", NEAREST], sets, "|", c=plots.INK, ms=15, label=NEAREST)
 axes.hlines(sets, full["precision", "OMP"], full["precision", POSITIVE], plots.GREY, zorder=1)
@@ -74,8 +74,8 @@ axes.xaxis.set_major_formatter("{x:.0%}")
 figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0)
 study.figure(
     figure,
-    "Test images of each set. The ordinary search is OMP, and HCEP is HB-OMP with positive steps: see "
-    "below. SigLIP is an image encoder trained on captions; the book's other sets use DINOv2.",
+    "A test is one set of photographs under one image encoder. The standard way is OMP, and HCEP is "
+    "HB-OMP with positive steps: see below. SigLIP is an image encoder trained on captions; the book's other sets use DINOv2.",
     "Dot plot of the share of named concepts that are right, for three methods on each set.",
     name="finding",
 )
@@ -233,25 +233,29 @@ best = share.loc[lead.idxmax()]
 accurate = accuracy[POSITIVE] >= accuracy[list(BASELINES[:3])].max(axis=1)
 matched = np.maximum(*(score[POSITIVE] - score[NEAREST] for score in (share, accuracy))) <= 0.01
 classes = max(len(np.unique(task.classes[task.rows("train")])) for task in tasks)
-untried = ", and have not tried the full ImageNet" if classes < 1000 else ""
+untried = "; the full ImageNet is untried" if classes < 1000 else ""
+reading = "the more favourable" if (share[POSITIVE] >= share[BEAM]).all() else "one"
+sharper = share["Concept bottleneck"] > share[POSITIVE]
+weaker = sharper & (accuracy["Concept bottleneck"] < accuracy[POSITIVE])
 opening = (
-    "**HCEP names the right concepts more often than the ordinary search that it refines, on "
-    f"{(lead > 0).sum()} of {len(sets)} sets of photographs.** In its best case, {plain(best.name)}, "
-    f"{best[POSITIVE]:.0%} of the concepts that it names are right, against {best['OMP']:.0%}"
+    "**HCEP names the right concepts more often than the standard way of picking atoms, which ignores "
+    f"the hierarchy, in {(lead > 0).sum()} of {len(sets)} tests.** Where "
+    f"{'its lead is largest' if lead.max() > 0 else 'it fares best'}, {plain(best.name)}, "
+    f"{best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. Simply choosing the class whose average "
+    f"photograph is nearest does as well in {matched.sum()} of the {len(sets)}"
 )
-study.attach(
-    "finding.md",
-    f"{opening}; simply picking the class whose average is nearest "
-    f"{'does as well' if matched[best.name] else 'does less well'} ({best[NEAREST]:.0%}). "
-    f"We judge HCEP from its poster{untried}.\n",
-)
-study.summarise(
-    f"{opening}. It tells the class at least as well as that search and two other baselines on "
-    f"{accurate.sum()} of the sets, but simply picking the class whose average is nearest does as well "
-    f"on both counts, to within a percentage point, on **{matched.sum()}**: the two choose among the "
-    f"same paths, built from the same averages. We judge HCEP from its poster{untried}; read "
-    f"another way, the poster gives {best[BEAM]:.0%} in place of that {best[POSITIVE]:.0%}."
-)
+source = f"These figures use {reading} of two readings of HCEP's poster{untried}."
+study.attach("finding.md", f"{opening}. {source}\n")
+study.summarise(f"""\
+{opening}, to within a percentage point on both the concepts and the class: the two choose among the
+same paths, built from the same averages.
+
+HCEP tells the class at least as well as the standard way and two other baselines in {accurate.sum()} of the tests.
+One of those, a *concept bottleneck*, which trains a classifier for each concept, is more often right about
+the concepts that it names in **{sharper.sum()}**, and in {weaker.sum()} of these it tells the class less well.
+{source} Under the other reading, that {best[POSITIVE]:.0%} is {best[BEAM]:.0%}, and HCEP tells the class
+worse than the standard way in {(accuracy[BEAM] < accuracy["OMP"]).sum()} of the tests.
+""")
 study.save()
 
 # %% [markdown]

@@ -99,15 +99,17 @@ def ratio(title, metric="cfs"):
 home, *away = (study.corpus(corpus).title for corpus in corpora)
 concepts, random = (listed(f"{relative(ratio(t, m), 1)} on {t}" for t in away) for m in CFS[:2])
 shared = all(0 < 1 - ratio(t).mean() < 2 * (1 - ratio(t, "cfs_null").mean()) for t in away)
-paper = 1 - 1 / study.paper("table-2-reduction").query("dataset != 'MIMIC-CXR'")["value"]
+printed = study.paper("table-2-reduction").query("dataset != 'MIMIC-CXR'")
+paper = 1 - 1 / printed["value"]
 changes = study.records("table-2-reduction", metric="cfs_change", method="HARP", dataset=away)
 unsure = changes.query("low < 0 < high")["dataset"]
 answer = f"""\
 **{answers.whether([met for t in away for met in ratio(t) < 1])}.** Trained on {answers.introduced(home)}
 at an alignment weight of {study.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is
 {relative(ratio(home), 1)} that of the paper's baseline method. On other hospitals' images it is
-**{concepts}**, where the paper has {paper.min():.0%} to {paper.max():.0%} below{f"; on {listed(unsure)} ours could be chance" if len(unsure) else ""}.
-For random sets of patients it is {random}{", so the drop is mostly because all images share fewer atoms" if shared else ""}.
+**{concepts}**.{f" On {listed(unsure)}, that change could be chance." if len(unsure) else ""}
+The paper has {paper.min():.0%} to {paper.max():.0%} below, on its own choice of sets ({listed(printed["dataset"])}).
+For random sets of patients, ours is {random}{", so the drop is mostly because all images share fewer atoms" if shared else ""}.
 """
 study.summarise(answer if away else "This run has no other hospital's images.")
 study.save()

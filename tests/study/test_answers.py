@@ -22,7 +22,7 @@ def test_the_reports_get_credit_only_for_a_drop_that_shuffling_loses(drop, shuff
 
 
 def test_only_a_head_that_has_learnt_nothing_excuses_the_method():
-    assert "cannot show" in answers.head(0) and "cannot show" not in answers.head(0.1)
+    assert "weak test" in answers.head(0) and "weak test" not in answers.head(0.1)
 
 
 def test_a_users_title_stays_text():

@@ -31,8 +31,9 @@ def cause(drop: float, shuffled: float) -> str:
 
 def head(explained: float) -> str:
     """Target explained, in words."""
+    weak = ", so the reports can add little here, and this is a weak test of them"
     return (
         "HARP's head, the layer that predicts a report from an image's atoms, does "
         f"{'better' if explained > 0 else 'no better'} than a constant guess on new patients"
-        f"{'' if explained > 0 else ', so these features cannot show what the reports add'}"
+        f"{'' if explained > 0 else weak}"
     )

@@ -144,7 +144,8 @@ def few_shot(sets: Sets, sign: str) -> Verdict:
     return Verdict(
         "HCEP",
         f"Few-shot{sign}",
-        "With few images, none of three rivals ever beats HB-OMP on accuracy, precision or recall",
+        "With few images, none of three rivals ever beats HB-OMP on accuracy or recall, nor on "
+        f"precision with an accuracy within {COMPETITIVE} of HB-OMP's",
         _on_each(worst),
         f"beaten on {_count(worst <= 0)}: of {len(cases)} cases, {losses(THEIRS)}",
         evidence=f"A case is one set at one number of images. OMP alone wins {losses(['OMP'])}. "
