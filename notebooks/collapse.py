@@ -211,10 +211,9 @@ study.say(f"""
 # without changing the dictionary. So collapse is a minimum of the prototype loss in both. Whether
 # training reaches it depends on the start, and can depend on the metric, as the paper argues.
 #
-# A head that already lies close to its one concept asks little of the dictionary, so an atom-level
-# method can be a plain dictionary under another name. That is why the first table shows the plain
-# dictionary beside the paper's baseline. Collapse alone does not ensure this: a head that starts far from
-# its concept still pulls on the atoms, and can move CFS.
+# A collapsed head need not ask anything of the dictionary, so an atom-level method can be a plain
+# dictionary under another name. That is why the first table shows the plain dictionary beside the
+# paper's baseline. But it can still move CFS, so compare the starts in Table 5 above.
 
 # %% tags=["remove-input"]
 study.check("table-5-atoms")

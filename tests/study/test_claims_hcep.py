@@ -195,7 +195,8 @@ def test_the_claims_rest_on_the_figures_that_the_chapters_show(tmp_path):
         namespace = {}
         for cell in jupytext.read(bundled("notebooks", f"{name}.py")).cells:
             tags = cell.metadata.get("tags", [])
-            if cell.cell_type == "code" and not tags and '"evidence"' not in cell.source:  # HARP's
+            computes = cell.cell_type == "code" and tags in ([], ["hide-input"])
+            if computes and '"evidence"' not in cell.source:  # HARP's
                 exec(cell.source, namespace)
             if "parameters" in tags:
                 namespace |= given
