@@ -36,7 +36,7 @@ sphinx:
     nb_merge_streams: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
-    mathjax_path: mathjax/tex-svg-full.js # shipped, so that equations render offline
+    mathjax_path: mathjax/tex-svg.js # shipped, so that equations render offline
     html_static_path: [book/_static]
     html_css_files: [harp.css]
     html_js_files: [harp.js]

@@ -64,6 +64,7 @@ from harp_tools.study.display.figures import saved
 from harp_tools.study.display.prose import listed, plain, relative, signed
 from harp_tools.study.experiments.claims import SHUFFLED
 from harp_tools.study.experiments.course import BASELINE, MARGIN, fewer, percent, wide
+from harp_tools.study.sweeps import RECORDED
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -223,6 +224,7 @@ study.table(
     "The deciding settings at the last length. Changes are against plain.",
     rows={"dataset": "Set", "item": "Setting", "method": "Method"},
     note=note,
+    sampled="patients or photographs",
     main=True,
 )
 for number, (title, name) in enumerate(best, 1):
@@ -234,7 +236,6 @@ for number, (title, name) in enumerate(best, 1):
         "Nine line plots against training steps: CFS, its change from plain, and its companions.",
         name=f"companions-{number}",
     )
-study.attach("course.csv", followed[["dataset", "item", "method", "metric", "value", "spread"]])
 
 # %% tags=["remove-input"]
 study.check("deciding")
@@ -253,6 +254,7 @@ curves = {
     photos.data.title: photos.sweep("curve-classes", three, lambda_s=weights),
     study.data.title: study.sweep("curve-reports", three, lambda_s=weights),
 }
+study.manifest.keep("curve-reports", RECORDED)  # the chapter `sweep` has each seed's
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 lines = []
@@ -760,7 +762,7 @@ for own, top in zip(faithful, best, strict=True):
 lines.append(
     f"- **HARP's best case** within the paper's settings, at no more than 5% in MSE, is {lowest(stated[free])}, "
     f"at one seed. With added noise, shuffled labels give half of the drop or more in {matching.sum()} of "
-    f"{len(matching)} settings, on either set."
+    f"{len(matching)} settings with a clear drop, counting both sets."
 )
 caveats = {
     "Paper's size, Scale 0.3": "At the paper's size, in one run on OpenI that is long enough to memorise it",
@@ -788,48 +790,58 @@ for name, picture in pictures.items():
     study.attach(f"{name}.svg", saved(picture, "svg").decode())
 
 usual = study.value("curve-reports", "cfs_change", method="HARP", item=f"{weight:g}")
-drops = wide(study, "deciding")["cfs_change"].loc[faithful]
-grows = drops["HARP"].min() <= usual - 2 * MARGIN
+drops = wide(study, "deciding").loc[faithful]
 headline = (
-    "The size of HARP's effect depends on a setting that its paper does not state: the scale of the input."
-    if grows
-    else "No input scale that we tried makes HARP's effect much larger."
+    "The size of HARP's effect depends on how the image's numbers are scaled, which its paper does not state."
+    if drops["cfs_change", "HARP"].min() <= usual - 2 * MARGIN
+    else "No scale of the input that we tried makes HARP's effect much larger."
 )
-on_each = listed(
-    f"{fewer(row['HARP'])} on {title.removesuffix(', reduced')} ({fewer(row[SHUFFLED])} with shuffled labels)"
-    for (title, _), row in drops.iterrows()
-)
-wider_run = ""
+words = [
+    f"**{headline}** The paper reports {fewer(paper_drop['HARP'])} atoms per concept than a plain dictionary, on its "
+    f"own data. With our defaults on {plain(study.data.title)}, we get {fewer(usual)}. At the best scale, "
+    f"{'a small model' if reduced else 'the model'} trained for longer gets:\n",
+    *(
+        f"- **{fewer(row['cfs_change', 'HARP'])}** on {plain(title.removesuffix(', reduced'))}, with "
+        f"{fewer(row['mse_change', 'HARP']).replace('fewer', 'less')} error. Shuffled labels give "
+        f"{fewer(row['cfs_change', SHUFFLED])} atoms."
+        for (title, _), row in drops.iterrows()
+    ),
+    "",
+]
 if larger:
     real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
-    wider_run = f" Our one run at the paper's size gave {fewer(real)}."
-words = (
-    f"**{headline}** At the book's settings, HARP uses {fewer(usual)} atoms per finding than a plain dictionary on "
-    f"{plain(study.data.title)}; the paper reports {fewer(paper_drop['HARP'])}. At the best scale for each set, "
-    f"{'a small model' if reduced else 'the model'} trained for {followed['steps'].max():,} steps uses {on_each}. "
-    f"Its reconstruction error changes by {listed(map(percent, wide(study, 'deciding')['mse_change', 'HARP'][faithful]))}.{wider_run} "
-    f"{'No setting gives' if not all(reached.values()) else 'Only several settings together give'} all of the paper's "
-    "table, and we cannot know what happened in the authors' runs."
+    words.append(
+        f"In our one run of a model as large as the paper's, on OpenI, HARP used {fewer(real)} atoms."
+    )
+words.append("" if all(reached.values()) else "No setting matched all of the paper's figures.")
+words = "\n".join([*words, "We cannot know what happened in the authors' runs."]).replace(
+    "\n\n\n", "\n\n"
 )
 study.attach("finding.md", words + "\n")
 
-row = figures.loc[cheap]
-real, dealt, error = (
-    row["cfs_change", "HARP"],
-    row["cfs_change", SHUFFLED],
-    row["mse_change", "HARP"],
-)
-caused = real <= -MARGIN and dealt > real / 2 and row["target_explained", "HARP"] > 0
+row, place = figures.loc[cheap], plain(cheap[0].removesuffix(", reduced"))
+real, dealt = row["cfs_change", "HARP"], row["cfs_change", SHUFFLED]
 headline = (
-    "Where images predict their labels, HARP can do what it claims, and the labels are the cause."
-    if caused
-    else "Even in its best cheap setting, HARP's gain is small or needs no true labels."
+    f"HARP's best case: on {place}, whose labels the images predict, true labels gather a concept into fewer atoms at little cost."
+    if free.any() and real <= -MARGIN and dealt > real / 2 and row["target_explained", "HARP"] > 0
+    else f"Even in its best case, on {place}, HARP's gain is small, costly, or needs no true labels."
 )
+limits = [f"This is one run{' of a small model' * reduced}."]
+if len(
+    rival := study.records(
+        "matched", metric="cfs_change", method="Plain, as accurate", dataset=cheap[0], item=cheap[1]
+    )
+):
+    limits += ["A smaller plain dictionary, just as accurate, uses fewer still."] * bool(
+        rival["value"].iloc[0] > 0
+    )
+if len(matching) and matching.all():
+    limits.append(
+        "If we add noise in training, which the paper does not, shuffled labels lower the count too."
+    )
 case = (
-    f"**{headline}** On {plain(cheap[0].removesuffix(', reduced'))}, at its best low-cost setting, it uses {fewer(real)} "
-    f"atoms per concept than a plain dictionary, and reconstruction error changes by {percent(error)}. With shuffled labels it uses "
-    f"{fewer(dealt)}. That is one seed{' of a small model' * reduced}. With noise added in training, shuffled labels give at least half of "
-    f"HARP's drop in {matching.sum()} of {len(matching)} settings."
+    f"**{headline}** Within the paper's settings, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
+    f"{fewer(row['mse_change', 'HARP']).replace('fewer', 'less')} error. Shuffled labels give {fewer(dealt)} atoms. {' '.join(limits)}"
 )
 study.attach("finding-best.md", case + "\n")
 study.summarise(f"{words}\n\n{case}")

@@ -317,3 +317,24 @@ def test_the_explorer_shows_what_is_picked_and_has_a_static_twin(browser, html):
     with visit(browser, page, java_script_enabled=False) as seen:
         assert seen.tab.locator("#mass img").is_visible()
         assert not seen.tab.locator("#explorer").is_visible()
+
+
+def test_the_reader_moves_scale_and_length_by_keyboard_and_after_back(browser, html):
+    page = html / "book" / "chapters" / "number.html"
+    table = read_manifest(html / "book" / "results" / "number" / "manifest.csv")
+    own = table.query("table == 'grid-course' and dataset == 'OpenI, reduced'")
+    own = own[own["item"].str.startswith("Scale 0.15: 2,")].set_index("method")["value"]
+    wanted = [f"{round(own[method], 1):.0f}" for method in ("Plain", "HARP")]
+    with visit(browser, page, **PHONE) as seen:
+        values = seen.tab.locator("#course-explorer rect + text")
+        seen.tab.get_by_label("Input scale").first.press("ArrowRight")
+        seen.tab.locator("#course-explorer input").nth(1).press("ArrowLeft")
+        assert values.all_text_contents()[:2] == wanted
+        seen.tab.goto((html / "book" / "limits.html").as_uri())
+        seen.tab.go_back()
+        seen.tab.locator("#course-explorer output", has_text="0.15").wait_for()
+        assert values.all_text_contents()[:2] == wanted
+        assert not seen.tab.locator("#course-still").is_visible()
+        seen.tab.emulate_media(media="print")
+        assert seen.tab.locator("#course-still img").is_visible()
+        assert not seen.tab.locator("#course-explorer").is_visible()

@@ -230,8 +230,12 @@ def test_the_chapter_opens_with_the_published_verdicts():
     assert sorted(shown) == sorted((f"{v.paper}:", v.direction, v.size) for v in lines)
 
 
-def test_the_readmes_headlines_are_published_figures():
-    top = bundled("README.md").read_text("utf-8").partition("\n## ")[0]
-    figures = set(re.findall(r"\d+\.\d+%?", top[top.index("\n- **") :]))
-    summaries = (path.read_text("utf-8") for path in bundled("book/results").glob("*/*.md"))
-    assert figures and figures <= set(re.findall(r"\d+\.\d+%?", " ".join(summaries)))
+def test_the_readmes_findings_are_the_front_pages():
+    section = bundled("README.md").read_text("utf-8").split("\n## ")[1]
+    findings = section.split("\n- ")[1:]
+    assert 3 <= len(findings) <= 5
+    for finding in findings:
+        words, picture = re.fullmatch(r'(.*)<br><img src="(.*?)".*', finding, re.S).groups()
+        published = bundled(picture).with_suffix(".md").read_text("utf-8")
+        ours, theirs = (set(re.findall(r"\d+%?", text)) for text in (words, published))
+        assert len(ours) > 1 and ours <= theirs

@@ -80,7 +80,7 @@ def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
             drawn: dict[str, Any] = {"fillstyle": "none"} if line == "--^" else {}
             axes.plot(scales, values, line, c=plots.PALETTE[0], label=PLAIN_WORDS[method], **drawn)
         axes.axhline(0, color=plots.GREY, linestyle=":")
-        axes.set(title=title, xlabel="Input scale")
+        axes.set(title=title.removesuffix(", reduced"), xlabel="Input scale")
         axes.yaxis.set_major_formatter("{x:+.0%}")
     panels[0, 0].set_ylabel("Atoms, against plain")
     plots.shared_legend(figure)
