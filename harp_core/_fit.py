@@ -121,7 +121,7 @@ def fit(
     default = "plain" if labels is None or ontology is None else "harp"
     options = _options({"method": default, **settings})
     features, device, targets = as_features(features), choose_device(device).type, None
-    methods.check_tokens(options.method, features)
+    methods.check_tokens(options.definition, features)
     if make := options.definition.targets:
         source: Any = Arrays(features, labels, ontology, options)
         with seeded(np.random.default_rng(options.seed)):

@@ -199,14 +199,14 @@ def find(name: str) -> Definition:
     return TABLE[name]
 
 
-def check_tokens(name: str, features: np.ndarray) -> None:
+def check_tokens(method: Definition, features: np.ndarray) -> None:
     """Refuse tokens for a method whose detectors read a row's one vector."""
-    method = find(name)
-    detects = method.term in (None, concept_term) or method.targets is detectors
+    # This names no method's code, which would then enter the cache key of every run.
+    detects = method.term is None or method.expects is Supervision or "findings" in method.uses
     if features.ndim == 3 and method.targets and detects:
         raise HarpError(
-            f"The method {name} needs one vector for each image, not tokens. Train plain or harp "
-            "on these, or use pooled features."
+            f"The method {method.label} needs one vector for each image, not tokens. Train plain "
+            "or harp on these, or use pooled features."
         )
 
 

@@ -102,7 +102,7 @@ class Trainer:
         self.rows = row_numbers(features, rows)
         if features.ndim not in (2, 3) or len(self.rows) < 2:
             raise HarpError("Training needs a matrix of features with at least two rows.")
-        check_tokens(settings.method, features)
+        check_tokens(settings.definition, features)
         self.targets = None
         if settings.definition.targets:
             self._check(targets)

@@ -64,7 +64,7 @@ def train_dictionary(
     output = Output(out, checkpoints.KIND, reads=reads, overwrite=overwrite, continues=continues)
     with output.claimed():
         loaded = lab.data
-        check_tokens(method, loaded.features)
+        check_tokens(find(method), loaded.features)
         try:
             _train(lab, output, device, say)
         except Exception:

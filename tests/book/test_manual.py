@@ -77,6 +77,7 @@ def shortened(words):
 @pytest.mark.slow
 def test_the_examples_run_in_the_order_that_they_are_read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HARP_RESULTS", raising=False)
     # `make book` builds the pages once, which is enough.
     monkeypatch.setattr("harp_tools.book.build_site", lambda *arguments: None)
     # What the examples take the reader to have.

@@ -84,7 +84,7 @@ def test_a_wrong_alignment_loss_fails(tmp_path):
 def test_training_each_row_on_its_neighbours_target_fails(tmp_path):
     copy_package("harp_core", tmp_path)
     file = tmp_path / "harp_core" / "training.py"
-    right, text = "take(self.targets, positions)", file.read_text("utf-8")
+    right, text = "take(self.targets, positions // self._per_row)", file.read_text("utf-8")
     assert text.count(right) == 1
     wrong = "take(self.targets, (positions + 1) % len(self.rows))"
     file.write_text(text.replace(right, wrong), "utf-8")

@@ -144,7 +144,8 @@ def test_an_image_that_a_worker_cannot_see_is_not_called_unreadable(
     data = write_images(tmp_path / "data", 2)
     (data / "1.png").unlink()
     assert encode(data, encoder=model, scheduler=cluster.address).unreadable == 1
-    monkeypatch.setattr(shards, "read_image", lambda path: "readable here")
+    picture = shards.read_image(data / "0.png")
+    monkeypatch.setattr(shards, "read_image", lambda path, **how: picture)  # readable here
     with pytest.raises(HarpError, match=r"this machine reads.*1\.png.*shared folder"):
         encode(data, encoder=model, scheduler=cluster.address, overwrite=True)
 

@@ -10,14 +10,14 @@ from harp_core import training
 from harp_tools.io.files import bundled
 from harp_tools.study import Study
 
-TAKE = "take(self.targets, positions)"
+TAKE = "take(self.targets, positions // self._per_row)"
 ROLLED = "(t := take(self.targets, positions)) and t._replace(mask=t.mask.roll(1))"
 SLIPS = {
     "the neighbour's target": (TAKE, "take(self.targets, (positions + 1) % len(self.rows))"),
     "the first targets": (TAKE, "take(self.targets, torch.arange(len(x)))"),
     "the neighbour's mask": (TAKE, ROLLED),
-    "the neighbour's row": ("self.rows[positions]", "self.rows[positions - 1]"),
-    "positions for rows": ("self.rows[positions]", "positions"),
+    "the neighbour's row": ("self.rows[images]", "self.rows[images - 1]"),
+    "positions for rows": ("self.rows[images]", "images"),
 }
 
 
