@@ -20,6 +20,7 @@ function fitTables() {
 let fittedWidth = innerWidth;
 addEventListener("DOMContentLoaded", fitTables);
 addEventListener("load", () => Promise.resolve(window.MathJax?.startup?.promise).then(fitTables));
+addEventListener("toggle", fitTables, true); // a folded table has no width to measure
 addEventListener("resize", () => {
   if (innerWidth !== fittedWidth) fitTables(); // a phone's height changes as it scrolls
   fittedWidth = innerWidth;

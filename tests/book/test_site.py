@@ -23,6 +23,8 @@ PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
 LONGEST = ("harp_tools.study", "harp_tools.ingest.ontology")
 #: The text of each table that hides a cell beyond its edge, or shows one without its heading.
 HIDING = """() => [...document.querySelectorAll("article table")].filter(table => {
+  const fold = table.closest("details:not([open])");
+  if (fold) (fold.open = true), fold.dispatchEvent(new Event("toggle"));
   const box = table.parentElement;
   const headless = table.tHead && !table.tHead.checkVisibility();
   const cells = [...table.querySelectorAll("tbody td")].filter(cell => cell.textContent.trim());
@@ -43,7 +45,8 @@ SURVEY = """async () => {
     raw: all("table.dataframe, .output.stream, .output.stderr, .output.text_plain").length,
     overflow: document.documentElement.scrollWidth - innerWidth,
     clipped: all(".prev-next-area a").filter(a => a.scrollWidth > a.clientWidth).length,
-    shrunk: all(".harp-figure.wide img").map(image => image.clientWidth / image.naturalWidth),
+    shrunk: all(".harp-figure.wide:not(.harp-replaced) img")
+      .map(image => image.clientWidth / image.naturalWidth),
     text: document.querySelector("article").innerText,
   };
 }"""

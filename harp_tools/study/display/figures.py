@@ -41,7 +41,9 @@ def html(figure: Figure, **about: str) -> str:
     # With a palette, the published plots take a third of the space.
     pixels = Image.open(io.BytesIO(saved(figure, "png"))).convert("RGB")
     figure.set_layout_engine(None)  # the vector files reuse this layout, which is slow to solve
-    pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "png")
+    pixels.quantize(method=Image.Quantize.MAXCOVERAGE).save(
+        file := io.BytesIO(), "png", optimize=True
+    )
     width, png = figure.get_figwidth(), base64.b64encode(file.getvalue()).decode()
     kind, least = ("wide", round(width * LEGIBLE)) if width > NARROW else ("narrow", 0)
     return _PAGE.render(png=png, kind=kind, least=least, **about)
