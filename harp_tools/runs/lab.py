@@ -281,10 +281,8 @@ class Lab:
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            paused, course = (
-                {} if self._paused is None else self._paused,
-                self._course(preset, control),
-            )
+            paused = {} if self._paused is None else self._paused
+            course = self._course(preset, control)
             with excusing_logs():
                 if course not in paused:
                     paused[course] = fit.start(fit.training(self, preset), control, self.device)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.ingest.corpora.classes import HIERARCHY
 from harp_tools.ingest.corpora.cohort import Cohort
+from harp_tools.io.data.ontology import HIERARCHY
 from harp_tools.io.files import read_json, whole_file, write_json
 from harp_tools.io.outputs import Output
 from harp_tools.io.tables import read_table, write_table

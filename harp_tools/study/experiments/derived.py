@@ -13,6 +13,7 @@ from harp_core._blocks import CHUNK, chunks, standardisation
 from harp_core.ontology import Ontology
 from harp_tools.ingest.reports.mentions import read_mentions
 from harp_tools.io.data import Data
+from harp_tools.io.data.ontology import HIERARCHY
 from harp_tools.io.files import cache_folder, write_json
 from harp_tools.io.outputs import Output
 from harp_tools.runs.cache import Entry, digest
@@ -28,7 +29,7 @@ def derived(source: Data, title: str, change: Callable[[slice], np.ndarray], key
     which a cluster's workers share, so numbers stand in for the ids.
     """
     about = {"title": title, "encoder": source.encoder, "restricted": source.restricted}
-    hierarchies = {path: path.read_bytes().hex() for path in source.folder.glob("hierarchy.csv")}
+    hierarchies = {path: path.read_bytes().hex() for path in source.folder.glob(HIERARCHY)}
     name = digest(source.fingerprint, source.views.tolist(), about, [*hierarchies.values()], key)
     folder = cache_folder() / "derived" / name / "-".join(re.findall(r"\w+", title.lower()))
     if folder.exists():  # it was written whole, and another process may be reading it
