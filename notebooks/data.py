@@ -21,7 +21,7 @@ from itertools import compress
 from typing import Optional
 
 from harp_core.ontology import fold
-from harp_tools.audit.patients import LEAST, count
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
 

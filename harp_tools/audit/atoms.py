@@ -15,9 +15,9 @@ from harp_core.ontology import Ontology
 from harp_tools.audit import confounders
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import Ranked, largest, ranges
-from harp_tools.audit.patients import LEAST, count
 from harp_tools.audit.portraits import Portraits
 from harp_tools.audit.selection import Selection
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.progress import Progress, metered
 
 #: Further concepts, and nearest atoms, that are listed for each atom.

@@ -10,9 +10,9 @@ from harp_core import metrics, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import largest
-from harp_tools.audit.patients import LEAST, count
 from harp_tools.audit.result import SUBGROUPS
 from harp_tools.audit.selection import Selection
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.progress import Progress, metered, silent
 
 DRAWS = 20

@@ -16,8 +16,8 @@ from harp_core._blocks import read_rows, require_finite
 from harp_core._largest import largest
 from harp_core.hierarchy import unit_rows
 from harp_tools.audit.codes import BLOCK_VALUES, Codes
-from harp_tools.audit.patients import LEAST, count
 from harp_tools.audit.selection import Selection
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.files import reading, user_path
 from harp_tools.io.tables import legible
 

@@ -2,19 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from harp_core import HarpError
-from harp_core.ontology import membership
 from harp_tools.io.data.restricted import LEAST
 
 MOST_GROUPS = 20
-
-
-def count(marks: sparse.sparray, patients: np.ndarray) -> np.ndarray:
-    """(V,) the patients who have each column of (n, V) marks."""
-    people = membership(np.unique(patients, return_inverse=True)[1][:, None], len(patients))
-    return np.diff(sparse.csr_array(marks.T @ people).indptr)
 
 
 def by_value(values: np.ndarray | pd.Series, patients: np.ndarray) -> pd.Series:

@@ -9,8 +9,9 @@ from scipy import sparse
 from harp_core import HarpError, sampling
 from harp_core.ontology import fold
 from harp_tools.audit.origin import Training
-from harp_tools.audit.patients import LEAST, checked_groups, count
+from harp_tools.audit.patients import checked_groups
 from harp_tools.io.data import Data
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.data.rows import SPLIT_NAMES, SPLITS, drawn_split
 
 

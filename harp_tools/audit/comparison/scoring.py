@@ -9,12 +9,13 @@ from scipy import sparse
 from harp_core import metrics, stats
 from harp_core.dictionary import Dictionary
 from harp_core.probes import auroc, mean_auroc
-from harp_tools.audit import fragmentation, patients, probing
+from harp_tools.audit import fragmentation, probing
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.inputs import read_codes
 from harp_tools.audit.selection import Selection
 from harp_tools.io.data import Data
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.progress import Progress
 
 
@@ -57,9 +58,9 @@ def auroc_concepts(selection: Selection) -> np.ndarray:
     who = selection.patients[selection.probe_rows[2]]
     if len(np.unique(who)) < 2:
         return np.zeros(len(selection.names), bool)
-    fewest = np.minimum(*(patients.count(sparse.csr_array(side), who) for side in (test, ~test)))
+    fewest = np.minimum(*(count(sparse.csr_array(side), who) for side in (test, ~test)))
     mixed = train.any(axis=0) & ~train.all(axis=0) & (fewest > 0)
-    enough = mixed & (fewest >= patients.LEAST)
+    enough = mixed & (fewest >= LEAST)
     return enough if enough.any() else mixed
 
 

@@ -5,7 +5,7 @@ import mmap
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,7 +64,12 @@ class Data:
     #: The columns of `rows` that are neither names nor labels, such as view, sex and age.
     covariates: tuple[str, ...] = ()
     #: The (rows, columns) that an image's tokens fill, row by row, where that is known.
+    #: It also holds for codes, so it is set when the features are pooled or not loaded.
     grid: tuple[int, int] | None = None
+    #: What ``features.json`` says.
+    #:
+    #: :meta private:
+    about: dict[str, Any] = field(default_factory=dict)
     _stamp: tuple[int, ...] = ()  # `features.npy` when it was mapped: see `_file_stamp`
 
     @property
@@ -188,17 +193,17 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
     concepts = row_concepts(listing, notes)
     patients, people, split = patients_and_split(listing, seed, notes)
     about, cohort = _optional(folder / "features.json"), _optional(folder / "cohort.json")
-    about |= {key: cohort[key] for key in ("title", "unit", "concept_source") if cohort.get(key)}
+    said = about | {k: cohort[k] for k in ("title", "unit", "concept_source") if cohort.get(k)}
     if left_out := _unreadable(folder, rows["id"]):
         notes.append(
             f"Left out, as listed in unreadable.csv: {len(left_out):,} of {len(rows):,} rows."
         )
     view = [listing.roles["view"]] if "view" in listing.roles else []
     array, stamp = _features(folder, listing.lines) if features else (np.empty((len(rows), 0)), ())
-    grid = _grid(about.get("grid"), array.shape[1], notes) if array.ndim == 3 else None
+    grid = _grid(about.get("grid"), array.shape[1] if array.ndim == 3 else None, notes)
     return Data(
         name=folder.name,
-        title=str(about.get("title") or folder.name),
+        title=str(said.get("title") or folder.name),
         folder=folder,
         rows=rows,
         features=array,
@@ -209,12 +214,13 @@ def load_data(source: str | Path, *, seed: int = 0, features: bool = True) -> Da
         has_split="split" in rows,
         notes=tuple(notes),
         encoder=portable(str(about.get("encoder") or Data.encoder)),
-        unit=str(about.get("unit") or Data.unit),
-        concept_source=str(about.get("concept_source") or Data.concept_source),
+        unit=str(said.get("unit") or Data.unit),
+        concept_source=str(said.get("concept_source") or Data.concept_source),
         restricted=is_restricted(folder),
         unreadable=left_out,
         covariates=tuple(n for n in view + listing.others if n not in ("codes", "label", "text")),
         grid=grid,
+        about=about,
         _stamp=stamp,
     )
 
@@ -257,11 +263,12 @@ def _optional(path: Path) -> dict[str, Any]:
     return files.read_json(path) if path.exists() else {}
 
 
-def _grid(stated: object, tokens: int, notes: list[str]) -> tuple[int, int] | None:
+def _grid(stated: object, tokens: int | None, notes: list[str]) -> tuple[int, int] | None:
     match stated:
-        case [int(rows), int(columns)] if rows > 0 and rows * columns == tokens:
-            return rows, columns
-    if stated is not None:
+        case [int(rows), int(columns)] if rows > 0 and columns > 0:
+            if tokens in (None, rows * columns):
+                return rows, columns
+    if tokens and stated is not None:
         notes.append(
             f"The grid in features.json, {stated}, does not hold the {tokens} tokens, so their "
             "places are unknown. Give [rows, columns], and save no class or register token."

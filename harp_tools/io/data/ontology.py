@@ -1,11 +1,11 @@
 """The ontology of a DATA folder for which the user names none."""
 
-from collections import defaultdict
+from itertools import compress
 
 from harp_core.ontology import Concept, Edge, Ontology, fold
 from harp_tools.io.data import Data
 from harp_tools.io.data.cells import NO_FINDING
-from harp_tools.io.data.restricted import LEAST
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
 
@@ -33,14 +33,9 @@ def ontology_of(data: Data, progress: Progress = silent) -> tuple[Ontology, str]
 
 def _labels(data: Data) -> list[str]:
     """The labels that can be concepts. Pages name those, so restricted ones need their patients."""
-    names = [name for name in data.labels().names if fold(name) not in NO_FINDING]
-    if not data.restricted:
-        return names
-    people = defaultdict(set)
-    for person, row in zip(data.people, data.concepts, strict=True):
-        for label in row or ():
-            people[fold(label)].add(person)
-    return [name for name in names if len(people[fold(name)]) >= LEAST]
+    labels = data.labels()
+    shown = (count(labels.matrix, data.people) >= LEAST) | (not data.restricted)
+    return [name for name in compress(labels.names, shown) if fold(name) not in NO_FINDING]
 
 
 def _with_leaves(base: Ontology, labels: list[str]) -> Ontology:

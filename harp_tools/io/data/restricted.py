@@ -1,14 +1,24 @@
-"""The mark by which a folder's data are restricted."""
+"""The mark by which a folder's data are restricted, and the patients who share a label."""
 
 import json
 from difflib import get_close_matches
 from pathlib import Path
 
+import numpy as np
+from scipy import sparse
+
 from harp_core import HarpError
+from harp_core.ontology import membership
 from harp_tools.io.files import read_json
 
 #: What fewer patients share could identify them.
 LEAST = 10
+
+
+def count(marks: sparse.sparray, patients: np.ndarray) -> np.ndarray:
+    """(V,) the patients who have each column of (n, V) marks."""
+    people = membership(np.unique(patients, return_inverse=True)[1][:, None], len(patients))
+    return np.diff(sparse.csr_array(marks.T @ people).indptr)
 
 
 def is_restricted(folder: Path) -> bool:
