@@ -55,17 +55,12 @@ def using_cache(folder: Path) -> Iterator[None]:
 def whole_file(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path to write; it becomes `path` if the block succeeds."""
     target = real_path(path)
-    draft = _new_draft(target)
-    with writing(path):
+    with writing(path), drafting(target) as draft:
         if target.exists() and not target.is_file():
             raise HarpError(f"{path} is a folder or a device. Give the name of a file to write.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            flush(draft)
-            draft.replace(target)
-        finally:
-            _remove(draft)
+        yield draft
+        flush(draft)
+        draft.replace(target)
 
 
 @contextmanager
@@ -100,10 +95,10 @@ def _locked(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def draft_folder(target: Path) -> Iterator[Path]:
-    """Yield an empty, hidden folder beside `target`. What is left of it is then deleted."""
+def drafting(target: Path) -> Iterator[Path]:
+    """Yield a new, hidden path beside `target`. What is left there is then deleted."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     draft = _new_draft(target)
-    draft.mkdir(parents=True)
     try:
         yield draft
     finally:

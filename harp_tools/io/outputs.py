@@ -78,7 +78,8 @@ class Output:
         target = self._target
         if target.exists() and not target.is_dir():
             raise HarpError(f"{self.path} is a file. Give a new or empty folder.")
-        with self.claimed(), files.writing(self.path), files.draft_folder(target) as draft:
+        with self.claimed(), files.writing(self.path), files.drafting(target) as draft:
+            draft.mkdir()
             yield draft
             checksums = _checksums(draft)
             for name in checksums:

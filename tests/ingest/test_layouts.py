@@ -13,6 +13,7 @@ from harp_core import HarpError
 from harp_tools.explain.labelled import Labelled
 from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
+from harp_tools.io.files import bundled
 from harp_tools.io.tables import read_table
 
 
@@ -100,9 +101,10 @@ def test_the_classes(photos, patterns, labels, count):
     assert (classes(rows), len(rows)) == (labels, count) and "split: random" in said
 
 
-def test_a_repeated_name_keeps_the_tree(photos):
+def test_a_repeated_name_keeps_the_tree_and_classes_need_no_concept(photos):
     lay_out(photos, "{pear,plum}/{ok,rust}")
-    run(photos)
+    assert "reach no concept" in run(photos, ontology=bundled("data/cifar100/hierarchy.csv"))[1]
+    assert "reach no concept" not in run(photos)[1]
     parents = read_table(photos.parent / "data/hierarchy.csv").set_index("child")["parent"]
     assert parents[["pear/ok", "plum/ok", "pear"]].tolist() == ["pear", "plum", "(root)"]
 

@@ -59,7 +59,6 @@ def test_study_rows_join_their_images(source):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        ("image,patient,split\na,p,train\nb,p,test\n", {}, "'p' is in train and in test"),
         ("image\na\na\n", {}, "line 3"),
         ("name\na\n", {}, "no column 'image'"),
         ("image\n", {}, "list no images"),
@@ -98,14 +97,6 @@ def test_an_edit_is_replaced_only_with_overwrite(source, tmp_path, name):
     assert path.read_text() == edited
     run(source, table, overwrite=True)
     assert path.read_text() != edited
-
-
-def test_another_source_needs_overwrite(source, tmp_path):
-    run(source, "image\na\n")
-    other = source.rename(tmp_path / "other")
-    with pytest.raises(HarpError, match="other inputs"):
-        run(other, "image\nb\n")
-    assert run(other, "image\nb\n", overwrite=True)[1]["id"].tolist() == ["b"]
 
 
 @pytest.mark.parametrize("how", ["option", "out", "ward"])

@@ -19,9 +19,7 @@ d,,test,
 
 
 @pytest.fixture
-def make(tmp_path, monkeypatch):
-    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "cache"))
-
+def make(tmp_path):
     def make(rows=ROWS, features=None, name="set"):
         (folder := tmp_path / name).mkdir(parents=True, exist_ok=True)
         (folder / "rows.csv").write_text(rows)

@@ -16,8 +16,8 @@ def names(folder):
     return sorted(entry.name for entry in folder.iterdir())
 
 
-def fill(path, name="a.txt", kind="audit"):
-    with Output(path, kind).folder() as draft:
+def fill(path, name="a.txt"):
+    with Output(path, "audit").folder() as draft:
         (draft / name).write_text(name)
 
 
@@ -43,20 +43,22 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     assert (path.read_text(), names(tmp_path)) == ("old", ["a.txt"])
 
 
-def test_outputs_have_the_usual_permissions(tmp_path):
+def test_outputs_can_be_read_by_us_and_by_others(tmp_path):
     before = os.umask(0o022)
     try:
-        write_json(tmp_path / "new/a.json", {})
+        write_json(tmp_path / "new/a.json", {"name": "Poincaré"})
         fill(tmp_path / "out")
     finally:
         os.umask(before)
+    assert read_json(tmp_path / "new/a.json") == {"name": "Poincaré", "format_version": 1}
     assert (tmp_path / "new/a.json").stat().st_mode & 0o777 == 0o644
     assert (tmp_path / "out").stat().st_mode & 0o777 == 0o755
 
 
-def test_our_folder_is_replaced_through_a_link(tmp_path):
+def test_our_folder_is_replaced_through_a_link_despite_litter_and_a_killed_runs_lock(tmp_path):
     fill(tmp_path / "out")
     (tmp_path / "out/.DS_Store").touch()
+    (tmp_path / "out/.inner.harp.lock").touch()
     (tmp_path / "link").symlink_to(tmp_path / "out")
     fill(tmp_path / "link", "b.txt")
     assert names(tmp_path / "out") == [".harp.json", "b.txt"]
@@ -75,16 +77,15 @@ def test_folders_that_are_not_ours_are_refused(tmp_path, monkeypatch):
     (out / "notes.txt").touch()
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
-    for path, kind, message in [
-        (tmp_path, "audit", "not empty"),
-        (out, "dictionary", "earlier dictionary"),
-        (out, "audit", "notes.txt"),
-        (out / "a.txt", "audit", "is a file"),
-        (out / "a.txt/below", "audit", "not a folder"),
-        (".", "audit", "working folder"),
+    for path, message in [
+        (tmp_path, "not empty"),
+        (out, "notes.txt"),
+        (out / "a.txt", "is a file"),
+        (out / "a.txt/below", "not a folder"),
+        (".", "working folder"),
     ]:
         with pytest.raises(HarpError, match=message):
-            fill(path, kind=kind)
+            fill(path)
 
 
 def test_a_file_saved_during_the_work_is_kept(tmp_path):
@@ -113,11 +114,6 @@ with Output({str(out)!r}, "audit").folder() as draft:
     Output(out, "audit").check()
     assert names(out) == [".harp.json", survivor]
     assert not list(tmp_path.glob("*previous"))
-
-
-def test_json_round_trip(tmp_path):
-    write_json(tmp_path / "a.json", {"name": "Poincaré"})
-    assert read_json(tmp_path / "a.json") == {"name": "Poincaré", "format_version": 1}
 
 
 @pytest.mark.parametrize(
@@ -154,17 +150,11 @@ def test_a_second_run_is_refused_until_the_first_ends_or_is_killed(tmp_path):
     assert names(out) == [".harp.json", "b.txt"]
 
 
-def test_a_killed_runs_lock_does_not_make_our_folder_foreign(tmp_path):
-    fill(out := tmp_path / "out")
-    (out / ".inner.harp.lock").touch()
-    fill(out, "b.txt")
-    assert names(out) == [".harp.json", "b.txt"]
-
-
 def test_a_claim_removes_the_drafts_of_its_own_path_only(tmp_path):
     with whole_file(tmp_path / "b.csv") as live:
         live.write_text("live")
-        with files.draft_folder(tmp_path / "out") as abandoned:
+        with files.drafting(tmp_path / "out") as abandoned:
+            abandoned.mkdir()
             fill(tmp_path / "out")
             assert not abandoned.exists()
     assert (tmp_path / "b.csv").read_text() == "live"

@@ -3,7 +3,8 @@
 import csv
 import io
 from collections import Counter
-from itertools import count
+from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -15,12 +16,10 @@ from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.files import bundled
 
-NUMBERS = count()
-
 
 def write(place, table, name="rows.csv"):
-    (folder := place / f"set{next(NUMBERS)}").mkdir()
-    (folder / name).write_bytes(table if isinstance(table, bytes) else table.encode())
+    folder = Path(mkdtemp(dir=place))
+    (folder / name).write_bytes(table.encode())
     return folder
 
 
@@ -77,6 +76,7 @@ def groups(data):
             "a,mass,1,R2,30\na,No finding,,R3,\nc,No finding,,R1,\nc,No finding,,R2,\n",
             "6 lines make 3 rows",
         ),
+        ("Image,edema,mass\na,1,1\nImage,edema,mass\nb,0,1\nc,0,0\n", ""),  # two files, joined
         ("image,rad_id,edema,mass\na,1,1,0\na,2,0,1\nb,1,0,1\nb,2,0,1\nc,1,0,0\n", "5 lines"),
         ("patientId,x,edema,mass\na,264.0,1,0\na,562.0,0,1\nb,3,0,1\nc,,0,0\n", "'patientId'"),
     ],
@@ -135,9 +135,9 @@ def test_split_names(read, column):
 @pytest.mark.parametrize("column", ["view", "Projection", "View Position", "ViewPosition"])
 def test_view_names(tmp_path, column):
     table = f"image,{column}\na,PA\nb,AP Supine\nc,AP_horizontal\nd,L\ne,pa\nf,lateral decubitus\n"
-    data, notes = as_folder(tmp_path, table, views="all")
-    assert Counter(data.rows["view"]) == {"frontal": 4, "lateral": 1, "other": 1}
-    assert "'lateral decubitus' (1)" in notes
+    data, notes = as_folder(tmp_path, table + "g,Frnotal\n", views="all")
+    assert Counter(data.rows["view"]) == {"frontal": 4, "lateral": 1, "other": 2}
+    assert "'lateral decubitus' (1)" in notes and "'Frnotal' (1)" in notes
 
 
 @pytest.mark.parametrize(
@@ -146,6 +146,8 @@ def test_view_names(tmp_path, column):
         ("image,patient,label\na,1,edema\na,2,mass\n", r"line 3: .* line 2, but its patient"),
         ("image,split,label\na,train,edema\na,test,mass\n", "but its split"),
         ("image,label\na,\"['edema', 'ma\"\n", "line 2: .* cut short"),
+        ('image,labels\na,"[1, 0, 0]"\nb,"[1, 0, 0]"\n', "line 2: .* names no concept"),
+        ("image,labels\na,[0. 1. 0.]\nb,[0. 1. 0.]\n", "line 2: .* names no concept"),
     ],
 )
 def test_refusals(read, table, message):
@@ -234,14 +236,3 @@ def test_a_long_table_says_which_of_its_names_are_present(read, header, yes, no)
     data, said = read(f"image,{header}\n{lines}")
     assert concepts(data) == ["edema", "mass", ""]
     assert f"where {header.split(',')[1]!r} says 1 or yes" in said
-
-
-@pytest.mark.parametrize("cell", ['"[1, 0, 0]"', "[0. 1. 0.]"])
-def test_a_vector_of_flags_is_not_taken_for_names(read, cell):
-    with pytest.raises(HarpError, match=r"line 2: .* names no concept"):
-        read(f"image,labels\na,{cell}\nb,{cell}\n")
-
-
-def test_the_header_of_a_joined_file_is_no_row(read):
-    data, _ = read("Image,edema,mass\na,1,0\nImage,edema,mass\nb,0,1\n")
-    assert concepts(data) == ["edema", "mass"]

@@ -19,8 +19,9 @@ shapes = pytest.mark.parametrize("shape", ["file", "folder"])
 
 
 @shapes
-def test_our_own_unedited_output_is_replaced(tmp_path, shape):
-    write(shape, tmp_path / "out")
+@pytest.mark.parametrize("origin", ["a", None], ids=["same inputs", "no results"])
+def test_our_own_unedited_output_is_replaced(tmp_path, shape, origin):
+    write(shape, tmp_path / "out", origin=origin)
     assert write(shape, tmp_path / "out", "second").read_text() == "second"
 
 
@@ -51,12 +52,6 @@ def test_an_edit_of_the_same_length_is_kept(tmp_path, shape):
     with pytest.raises(HarpError, match="edited"):
         write(shape, tmp_path / "out", continues=True)
     assert written.read_text() == "First"
-
-
-@shapes
-def test_output_without_results_gives_way(tmp_path, shape):
-    write(shape, tmp_path / "out", origin=None)
-    assert write(shape, tmp_path / "out", "second").read_text() == "second"
 
 
 def test_a_users_file_is_refused_but_an_empty_one_is_not(tmp_path):

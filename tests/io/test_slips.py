@@ -5,7 +5,6 @@ from unicodedata import normalize
 import pytest
 
 from harp_core import HarpError
-from harp_tools.ingest.corpora import prepare
 from harp_tools.ingest.reports import extract_concepts
 from harp_tools.io.data import load_data
 from harp_tools.io.ontologies import load_ontology
@@ -38,13 +37,6 @@ def test_accents_match_however_they_are_typed(write, tmp_path):
     reports = write("r.csv", f"id,text\na,An {DECOMPOSED}.\n")
     found = extract_concepts(reports, tmp_path / "c.csv", ontology=path)
     assert found["concepts"].tolist() == [COMPOSED]
-
-
-def test_a_misspelt_view_is_named(write, tmp_path):
-    for name in "ab":
-        write(f"{name}.png", "image")
-    write("t.csv", "image,view\na.png,PA\nb.png,Frnotal\n")
-    assert "'Frnotal' (1)" in str(prepare("folder", tmp_path, tmp_path / "out"))
 
 
 @pytest.mark.parametrize("load", [load_data, load_ontology])

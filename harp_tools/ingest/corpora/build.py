@@ -1,6 +1,5 @@
 """The steps from a download to ``rows.csv``, the same for every corpus."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pandas as pd
 from harp_core import HarpError
 from harp_core.ontology import Ontology
 from harp_tools.ingest.corpora import chexpert, folder, mimic, nih, openi, output
-from harp_tools.ingest.corpora.cohort import Cohort, Funnel, assign_split, make_rows, whole_patients
+from harp_tools.ingest.corpora.cohort import Cohort, assign_split, make_rows, whole_patients
 from harp_tools.ingest.corpora.download import Download, Request
 from harp_tools.ingest.corpora.labels import Translator, join
 from harp_tools.ingest.reports.matcher import Mentions, report_reader
@@ -107,22 +106,24 @@ def prepare(
         )
     if download.report is not None and labels is not None:
         raise HarpError("The concepts come from reports here, not labels. Leave out --labels.")
-    funnel = Funnel(download.images)
-    views, split = _select(funnel, download, views, split)
+    listed = download.count("Listed in the tables")
+    views, split = _select(download, views, split)
     if download.report is None:
-        funnel.drop("no labels", funnel.images["present"].isna(), "Check the table of labels.")
+        download.drop("no labels", download.images["present"].isna(), "Check the table of labels.")
     else:
-        _match(funnel, download.report, graph, matcher, index, progress)
-    if uncertain == "drop" and "uncertain" in funnel.images:
-        doubtful = funnel.images["uncertain"] != ""
-        funnel.drop("an uncertain finding", doubtful, "Use --uncertain absent or present.")
-    cells = funnel.images["present"]
-    if uncertain == "present" and "uncertain" in funnel.images:
-        cells = (cells + "|" + funnel.images["uncertain"]).map(lambda cell: join(cell.split("|")))
+        _match(download, graph, matcher, None if index is None else _existing(index), progress)
+    if uncertain == "drop" and "uncertain" in download.images:
+        doubtful = download.images["uncertain"] != ""
+        download.drop("an uncertain finding", doubtful, "Use --uncertain absent or present.")
+    cells = download.images["present"]
+    if uncertain == "present" and "uncertain" in download.images:
+        cells = (cells + "|" + download.images["uncertain"]).map(lambda cell: join(cell.split("|")))
     if download.report is None:
         cells = translator.translate(cells, codes=concepts_from == "codes")
+    if download.hierarchy is not None and ontology == "chest" and labels is None:
+        translator.unmapped.clear()  # the folder's own hierarchy will be its ontology
 
-    kept = funnel.images.assign(concepts=cells)
+    kept = download.images.assign(concepts=cells)
     kept["patient"] = whole_patients(kept, split == "official")
     kept["split"] = assign_split(kept, split == "official", rng, download.notes)
     patients = kept["patient"].mask(kept["patient"] == kept["id"], "")
@@ -149,9 +150,9 @@ def prepare(
         concept_source=_FROM_REPORTS if download.report else download.concept_source,
         restricted=restricted or marked,
         choices=choices,
-        listed=funnel.listed,
-        excluded=funnel.excluded,
-        kept=funnel.count("Kept"),
+        listed=listed,
+        excluded=download.excluded,
+        kept=download.count("Kept"),
         splits={name: {"rows": len(p), "patients": p.nunique()} for name, p in parts.items()},
         unmapped=dict(translator.unmapped.most_common()),
         notes=download.notes,
@@ -167,11 +168,9 @@ def _existing(path: str | Path) -> Path:
     return real.resolve() if real.is_dir() else real.parent.resolve() / real.name
 
 
-def _select(
-    funnel: Funnel, download: Download, views: str | None, split: str | None
-) -> tuple[str, str]:
+def _select(download: Download, views: str | None, split: str | None) -> tuple[str, str]:
     """Exclude by file, view and split. Gives the two choices as they were settled."""
-    listed = funnel.images
+    listed = download.images
     official = "split" in listed and (listed["split"] != "").any()
     if split == "official" and not official:
         raise HarpError(
@@ -188,14 +187,14 @@ def _select(
             "images. Rename the file or its folder."
         )
     remedy = "Unpack the images beside the tables, or give their folder with --images."
-    funnel.drop("report lists no image", funnel.images["id"] == "", remedy)
-    funnel.drop("image file absent or empty", funnel.images["image"] == "", remedy)
+    download.drop("report lists no image", download.images["id"] == "", remedy)
+    download.drop("image file absent or empty", download.images["image"] == "", remedy)
     if views != "all":
-        funnel.drop("view not given", funnel.images["view"] == "unknown", "Use --views all.")
-        funnel.drop(f"view not {views}", funnel.images["view"] != views, "Use --views all.")
+        download.drop("view not given", download.images["view"] == "unknown", "Use --views all.")
+        download.drop(f"view not {views}", download.images["view"] != views, "Use --views all.")
     if split == "official":
-        funnel.drop("in no official split", funnel.images["split"] == "", "Use --split random.")
-        patients, splits = funnel.images["patient"], funnel.images["split"]
+        download.drop("in no official split", download.images["split"] == "", "Use --split random.")
+        patients, splits = download.images["patient"], download.images["split"]
         if lines := disagreement(patients, splits):
             raise HarpError(
                 f"The patient {patients[lines[0]]!r} is in {' and in '.join(splits[lines])}. "
@@ -205,25 +204,23 @@ def _select(
 
 
 def _match(
-    funnel: Funnel,
-    report: Callable[[str], str | None],
-    ontology: Ontology,
-    name: str,
-    index: str | Path | None,
-    progress: Progress,
+    download: Download, ontology: Ontology, name: str, index: Path | None, progress: Progress
 ) -> None:
-    read = report_reader(ontology, name, None if index is None else _existing(index))
-    studies = funnel.images["study"].unique().tolist()
+    """Add what the reports mention, and exclude the images whose report cannot be read."""
+    assert download.report
+    read = report_reader(ontology, name, index)
+    studies = download.images["study"].unique().tolist()
     absent, cells = set(), {}
     progress(f"Reading reports: {len(studies):,}")
     for study in metered(studies, progress, "Reading reports"):
-        if (text := report(study)) is None:
+        if (text := download.report(study)) is None:
             absent.add(study)
         elif (mentions := read(text)) is not None:
             cells[study] = [join([ontology.concepts[v].id for v in kind]) for kind in mentions]
     remedy = "Check that the reports belong to these images."
-    funnel.drop("no report", funnel.images["study"].isin(absent), remedy)
-    unread = ~funnel.images["study"].isin(cells)
-    funnel.drop("no usable English section in the report", unread, remedy)
+    download.drop("no report", download.images["study"].isin(absent), remedy)
+    unread = ~download.images["study"].isin(cells)
+    download.drop("no usable English section in the report", unread, remedy)
     table = pd.DataFrame(list(cells.values()), list(cells), _MENTIONS)
-    funnel.images = funnel.images.drop(columns=_MENTIONS, errors="ignore").join(table, on="study")
+    images = download.images.drop(columns=_MENTIONS, errors="ignore")
+    download.images = images.join(table, on="study")

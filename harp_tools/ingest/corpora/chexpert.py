@@ -28,7 +28,9 @@ def read(request: dl.Request) -> dl.Download:
             )
         images, layout, read_from = _plus(plus, labels), "CheXpert Plus", [plus, labels]
     else:
-        train = _train_table(request)
+        train: Path | None = request.source
+        if not (request.source.is_file() and request.source.name.lower().startswith("train")):
+            train = _preferred(root, r"train{}\.csv(\.gz)?", "", "_cheXbert", "_visualCheXbert")
         if train and "chexbert" in train.name.lower():
             source = f"CheXbert's labels for training ({train.name})"
         tables = {"train": train, "test": dl.find(root, r"valid\.csv(\.gz)?")}
@@ -45,16 +47,8 @@ def read(request: dl.Request) -> dl.Download:
             raise HarpError(f"{' and '.join(map(str, parts))} share images. Download them again.")
     notes = ["CheXpert's `valid` images are its official test rows here."]
     notes.append(f"Read from: {', '.join(str(path.relative_to(root)) for path in read_from)}.")
-    images["image"] = dl.locate(images["id"], request, notes, _key)
-    subgroups = [name for name in ("projection", "sex", "age", "race") if name in images]
-    images[subgroups] = images[subgroups].fillna("")
-    return dl.Download("CheXpert", layout, images, source, subgroups, restricted=True, notes=notes)
-
-
-def _train_table(request: dl.Request) -> Path | None:
-    if request.source.is_file() and request.source.name.lower().startswith("train"):
-        return request.source
-    return _preferred(request.root, r"train{}\.csv(\.gz)?", "", "_cheXbert", "_visualCheXbert")
+    download = dl.Download("CheXpert", layout, images, source, restricted=True, notes=notes)
+    return dl.complete(download, request, _key)
 
 
 def _preferred(root: Path, pattern: str, *names: str) -> Path | None:
@@ -80,8 +74,6 @@ def _images(table: pd.DataFrame, column: str, names: dict[str, str], path: Path)
     images["patient"] = parts[0].str.lower()
     images["study"] = images["patient"] + "_" + parts[1].str.lower()  # study1 repeats
     images["view"] = dl.views(images.get("view", parts[2].str.split("_").str[1]))
-    if "age" in images:
-        images["age"] = dl.age_groups(images["age"])
     return images
 
 

@@ -10,13 +10,12 @@ from harp_core import HarpError
 from harp_tools.ingest.corpora import download as dl
 from harp_tools.ingest.corpora.layout import folder_classes
 from harp_tools.io.data.groups import find_groups
-from harp_tools.io.data.ontology import HIERARCHY
+from harp_tools.io.data.ontology import HIERARCHY, ROOT
 from harp_tools.io.images import UnreadableImage, read_image
 from harp_tools.io.progress import Progress, metered
 from harp_tools.io.tables import check_names, some
 
 SUFFIXES = (*dl.SUFFIXES, ".bmp", ".gif", ".tif", ".tiff", ".webp")
-ROOT = "(root)"
 _MASK_ENDING = re.compile(r"[ _-](mask|seg|segmentation|gt)([ _-]?\d+)?$", re.IGNORECASE)
 
 

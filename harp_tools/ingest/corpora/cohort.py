@@ -1,26 +1,17 @@
-"""Exclusions that add up, patient splits, and rows made of images."""
+"""The cohort table, patient splits, and rows made of images."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from numpy.random import RandomState
 
-from harp_core import HarpError
-from harp_tools.ingest.corpora.download import GROUP
+from harp_tools.ingest.corpora.download import GROUP, Step
 from harp_tools.ingest.corpora.labels import join
 from harp_tools.io.data.rows import SPLITS
 
 VAL_SHARE, TEST_SHARE = 0.1, 0.2
 PATHS = ("source", "ontology", "labels", "index", "images", "reports", "table")
-
-
-class Step(NamedTuple):
-    """One line of a cohort table."""
-
-    name: str  #: What is counted, or the reason for an exclusion.
-    images: int  #: How many images.
-    studies: int  #: How many studies. An excluded study goes with the last of its images.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +34,16 @@ class Cohort:
     def record(self) -> dict[str, Any]:
         """The content of ``cohort.json``."""
         content = asdict(self)
-        for name in ("listed", "excluded", "kept", "splits"):
-            del content[name]
+        content["counts"] = {
+            "listed": content.pop("listed")._asdict(),
+            "excluded": [step._asdict() for step in content.pop("excluded")],
+            "kept": content.pop("kept")._asdict(),
+            "rows": sum(split["rows"] for split in self.splits.values()),
+            "splits": content.pop("splits"),
+        }
         if self.restricted:  # a note can quote a cell, and a path can name a person
             content["notes"] = []
             content["choices"] |= dict.fromkeys(PATHS)
-        content["counts"] = {
-            "listed": self.listed._asdict(),
-            "excluded": [step._asdict() for step in self.excluded],
-            "kept": self.kept._asdict(),
-            "rows": sum(split["rows"] for split in self.splits.values()),
-            "splits": self.splits,
-        }
         return content
 
     def __str__(self) -> str:
@@ -72,29 +61,6 @@ class Cohort:
                 f"{names}. Map them with --labels FILE, a table of label, concept."
             )
         return "\n".join(lines)
-
-
-class Funnel:
-    """Drops images one reason at a time, so that each is counted once."""
-
-    def __init__(self, images: pd.DataFrame) -> None:
-        self.images = images.reset_index(drop=True)
-        self.listed = self.count("Listed in the tables")
-        self.excluded: list[Step] = []
-
-    def count(self, name: str) -> Step:
-        return Step(name, int((self.images["id"] != "").sum()), self.images["study"].nunique())
-
-    def drop(self, reason: str, unwanted: pd.Series, remedy: str) -> None:
-        if not unwanted.any():
-            return
-        before = self.count(reason)
-        if unwanted.all():
-            raise HarpError(f"No image is left ({reason}: the last {before.images:,}). {remedy}")
-        self.images = self.images[~unwanted].copy()
-        after = self.count(reason)
-        lost = Step(reason, before.images - after.images, before.studies - after.studies)
-        self.excluded.append(lost)
 
 
 def whole_patients(images: pd.DataFrame, official: bool) -> pd.Series:
@@ -138,14 +104,12 @@ def make_rows(images: pd.DataFrame, unit: str, subgroups: list[str]) -> pd.DataF
     if unit == "image":
         return images[columns]
     # Plain lists: pandas takes minutes to apply a function to 200,000 groups.
-    groups: dict[str, list[int]] = {}
-    for position, study in enumerate(images["study"].tolist()):
-        groups.setdefault(study, []).append(position)
-    rows = {"id": list(groups)}
+    rows = {"id": images["study"].unique().tolist()}
+    lines = images.groupby("study").indices
     for name in columns[1:]:
         values = images[name].tolist()
         merge = {"image": "|".join, "concepts": _union}.get(name, _shared)
-        rows[name] = [merge([values[i] for i in group]) for group in groups.values()]
+        rows[name] = [merge([values[i] for i in lines[study]]) for study in rows["id"]]
     return pd.DataFrame(rows)
 
 

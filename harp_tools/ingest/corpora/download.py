@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -44,9 +46,17 @@ class Request:
         return self.source if self.source.is_dir() else self.source.parent
 
 
+class Step(NamedTuple):
+    """One line of a cohort table."""
+
+    name: str  #: What is counted, or the reason for an exclusion.
+    images: int  #: How many images.
+    studies: int  #: How many studies. An excluded study goes with the last of its images.
+
+
 @dataclass
 class Download:
-    """A corpus as its tables list it, before any exclusion.
+    """A corpus as its tables list it, less the images that were dropped.
 
     `images` has a line for each image: `id, study, patient, view, image` (blank if the file is
     absent), and where known `split`, `present` and `uncertain` (labels joined by `|`; missing
@@ -68,6 +78,22 @@ class Download:
     names_healthy: bool = False
     #: The classes' edges, or a file of them.
     hierarchy: pd.DataFrame | Path | None = None
+    excluded: list[Step] = field(default_factory=list)
+
+    def count(self, name: str) -> Step:
+        return Step(name, int((self.images["id"] != "").sum()), self.images["study"].nunique())
+
+    def drop(self, reason: str, unwanted: pd.Series, remedy: str) -> None:
+        """Exclude images for one reason at a time, so that each is counted once."""
+        if not unwanted.any():
+            return
+        before = self.count(reason)
+        if unwanted.all():
+            raise HarpError(f"No image is left ({reason}: the last {before.images:,}). {remedy}")
+        self.images = self.images[~unwanted].copy()
+        after = self.count(reason)
+        lost = Step(reason, before.images - after.images, before.studies - after.studies)
+        self.excluded.append(lost)
 
 
 def find(root: Path, *patterns: str) -> Path | None:
@@ -116,26 +142,29 @@ def stem(name: str) -> str:
     return _SUFFIX.sub("", name.replace("\\", "/").rpartition("/")[2])
 
 
-def locate(
-    ids: Iterable[str], request: Request, notes: list[str], key: Callable[[str], str] = stem
-) -> list[str]:
-    """The file of each id, or a blank. An empty file is what a broken transfer leaves."""
+def complete(download: Download, request: Request, key: Callable[[str], str] = stem) -> Download:
+    """Add a released corpus's subgroups and files. `key` gives the id of a file's path."""
+    images = download.images
+    download.subgroups = [name for name in ("projection", "sex", "age", "race") if name in images]
+    images[download.subgroups] = images[download.subgroups].fillna("")
+    if "age" in images:
+        images["age"] = images["age"].map(cache(_age_band))
     files = walk(request.images or request.root, request.progress)
     paths = [path for path in files if path.lower().endswith(SUFFIXES)]
     paths.sort(key=lambda path: SUFFIXES.index(path[path.rindex(".") :].lower()))
     index: dict[str, str] = {}
     copies = 0
     for path in metered(paths, request.progress, "Checking images"):
-        if Path(path).stat().st_size:
+        if Path(path).stat().st_size:  # an empty file is what a broken transfer leaves
             copies += index.setdefault(key(path), path) != path
-    ids = list(ids)
     if copies:
-        notes.append(f"{copies:,} images are there twice. Choose a copy with --images.")
-    if unlisted := len(index.keys() - set(ids)):
-        notes.append(f"{unlisted:,} image files are in no table, and were left out.")
-    located = [index.get(name, "") if name else "" for name in ids]
+        download.notes.append(f"{copies:,} images are there twice. Choose a copy with --images.")
+    if unlisted := len(index.keys() - set(images["id"])):
+        download.notes.append(f"{unlisted:,} image files are in no table, and were left out.")
+    located = [index.get(name, "") for name in images["id"]]
     check_names(located)
-    return located
+    images["image"] = located
+    return download
 
 
 def flagged(table: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -158,14 +187,10 @@ def views(column: pd.Series) -> pd.Series:
     return column.map(names)
 
 
-def age_groups(column: pd.Series) -> pd.Series:
+def _age_band(text: str) -> str:
     """Bands of twenty years. Old NIH tables write `058Y` or `011M`, and ages above 400."""
-
-    def band(text: str) -> str:
-        match = re.fullmatch(r"(\d{1,9})(?:\.\d*)?([YMWD]?)", text.upper())
-        years = (int(match[1]) if match[2] in "Y" else 0) if match else None
-        if years is None or years > 120:
-            return ""
-        return "80+" if years >= 80 else f"{years // 20 * 20} to {years // 20 * 20 + 19}"
-
-    return column.map({text: band(text) for text in column.unique()})
+    match = re.fullmatch(r"(\d{1,9})(?:\.\d*)?([YMWD]?)", text.upper())
+    years = (int(match[1]) if match[2] in "Y" else 0) if match else None
+    if years is None or years > 120:
+        return ""
+    return "80+" if years >= 80 else f"{years // 20 * 20} to {years // 20 * 20 + 19}"

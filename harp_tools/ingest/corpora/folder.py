@@ -30,7 +30,7 @@ def read(request: dl.Request) -> dl.Download:
     files = list(dl.walk(root, request.progress))
     path = request.table or metadata.only_table(request.source)
     if path is not None:
-        listing = read_listing(path, "image", reports=True)
+        listing = read_listing(path, "image")
     elif (inner := metadata.inner_tables(root, files)) is not None:
         listing = inner
     else:

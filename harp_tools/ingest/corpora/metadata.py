@@ -37,7 +37,7 @@ def inner_tables(root: Path, files: list[str]) -> Listing | None:
         if _UNREAD.fullmatch(path.name):
             raise HarpError(f"{path} may hold the labels. Save it as CSV, or move it out.")
         if _is_table(path) and _lists_images(path):
-            tables[path] = read_listing(path, "image", reports=True)
+            tables[path] = read_listing(path, "image")
     if not any(one.findings or candidates(one.table, "text") for one in tables.values()):
         return None
     folders = {path.parent for path in tables}
@@ -71,7 +71,7 @@ def inner_tables(root: Path, files: list[str]) -> Listing | None:
     # A table that lacks the labels, as a test set's may, does not say that there are none.
     joined = joined.fillna({name: "?" if name in labels else "" for name in joined.columns})
     path = root / "*" / min(tables).name
-    return read_listing(path, "image", reports=True, table=joined.set_axis(joined.index + 2))
+    return read_listing(path, "image", joined.set_axis(joined.index + 2))
 
 
 def _is_table(path: Path) -> bool:

@@ -33,19 +33,17 @@ def read(request: dl.Request) -> dl.Download:
     names = {"dicom_id": "id", "subject_id": "patient", "study_id": "study"}
     images = listed.reset_index().rename(columns=names | {"ViewPosition": "projection"})
     images["view"] = dl.views(images["projection"])
-    origin, report = request.concepts_from, None
+    origin = request.concepts_from
+    source = f"The released {origin} labels"
+    download = dl.Download("MIMIC-CXR", "MIMIC-CXR-JPG", images, source, restricted=True)
     if origin == "reports":
-        report = _reports(request)
+        download.report = _reports(request)
     else:
         table, path = _table(request.root, str(origin), ["study_id", *dl.CHEXPERT_LABELS])
         check_keys(table["study_id"], path)
-        images = images.join(dl.flagged(table, path).set_index(table["study_id"]), on="study")
-    notes: list[str] = []
-    images["image"] = dl.locate(images["id"], request, notes)
-    return dl.Download(
-        "MIMIC-CXR", "MIMIC-CXR-JPG", images, f"The released {origin} labels", ["projection"],
-        restricted=True, report=report, notes=notes,
-    )  # fmt: skip
+        flags = dl.flagged(table, path).set_index(table["study_id"])
+        download.images = images.join(flags, on="study")
+    return dl.complete(download, request)
 
 
 def _find(root: Path, name: str) -> Path | None:

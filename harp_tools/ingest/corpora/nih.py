@@ -33,21 +33,16 @@ def read(request: dl.Request) -> dl.Download:
     )
     images["id"] = images["study"] = images["id"].map(dl.stem)
     images["view"] = dl.views(images["projection"])
-    if "age" in images:
-        images["age"] = dl.age_groups(images["age"])
-    notes: list[str] = []
+    download = dl.Download(
+        "NIH", f"ChestX-ray14 ({path.name})", images, "The released NIH labels", unit="image"
+    )
     train, test = (dl.find(root, rf"{name}_list\.txt") for name in ("train_val", "test"))
     if train and test:
         split = dict.fromkeys(_names(train), "train") | dict.fromkeys(_names(test), "test")
         images["split"] = images["id"].map(split).fillna("")
     else:
-        notes.append("The official split needs both train_val_list.txt and test_list.txt.")
-    images["image"] = dl.locate(images["id"], request, notes)
-    return dl.Download(
-        "NIH", f"ChestX-ray14 ({path.name})", images, "The released NIH labels",
-        subgroups=[name for name in ("projection", "sex", "age") if name in images],
-        unit="image", notes=notes,
-    )  # fmt: skip
+        download.notes.append("The official split needs both train_val_list.txt and test_list.txt.")
+    return dl.complete(download, request)
 
 
 def _names(path: Path) -> list[str]:

@@ -38,12 +38,11 @@ def read(request: dl.Request) -> dl.Download:
         images["view"] = [known.get(key, "unknown") for key in _keys(images)]
     images["patient"] = images["study"]
     notes = ["OpenI names no patients, so each report counts as one."]
-    images["image"] = dl.locate(images["id"], request, notes)
     download = dl.Download("OpenI", layout, images, "The manual MeSH codes", notes=notes)
     if request.concepts_from == "reports":
         written = images.dropna(subset="text")
         download.report = dict(zip(written["study"], written["text"], strict=True)).get
-    return download
+    return dl.complete(download, request)
 
 
 def _keys(images: pd.DataFrame) -> pd.Series:

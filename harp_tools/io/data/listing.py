@@ -105,12 +105,10 @@ def read_json_lines(path: Path) -> pd.DataFrame:
     return table.fillna({name: "?" if name in labels else "" for name in table.columns})
 
 
-def read_listing(
-    path: Path, by: str, *, reports: bool = False, table: pd.DataFrame | None = None
-) -> Listing:
+def read_listing(path: Path, by: str, table: pd.DataFrame | None = None) -> Listing:
     """Lines that agree in the role `by`, which is `id` or `image`, become one row.
 
-    `table` is the file's lines, if they have been read already.
+    Only a table of images may hold reports. `table` is the lines, if they have been read already.
     """
     table = read_lines(path) if table is None else table
     roles = _roles(table, by, path)
@@ -121,7 +119,7 @@ def read_listing(
     notes: list[str] = []
     keys = table[roles[by]]
     findings = None if keys.is_unique else read_answers(table, path)
-    findings = findings or read_findings(table, set(roles.values()), path, reports=reports)
+    findings = findings or read_findings(table, set(roles.values()), path, reports=by == "image")
     check_keys(keys, path, unique=findings is None)
     varying: list[str] = []
     if findings and not keys.is_unique:
@@ -209,15 +207,13 @@ def _merge(
     filled = table.mask(table == "").groupby(keys.to_numpy(), sort=False)
     differs = filled.nunique().gt(1)
     merged = filled.first().mask(differs).fillna("").set_axis(keys.drop_duplicates().index)
-    groups: dict[str, list[int]] = {}
-    for position, name in enumerate(keys.tolist()):
-        groups.setdefault(name, []).append(position)
-    present = [_union([findings.present[i] for i in group]) for group in groups.values()]
+    groups = [filled.indices[name] for name in differs.index]
+    present = [_union([findings.present[i] for i in group]) for group in groups]
     doubts = findings.uncertain
     if doubts is not None:
         doubts = [
             tuple(n for n in _union([doubts[i] for i in group]) or () if n not in (sure or ()))
-            for group, sure in zip(groups.values(), present, strict=True)
+            for group, sure in zip(groups, present, strict=True)
         ]
     findings = findings._replace(present=present, uncertain=doubts)
     if findings.column:
