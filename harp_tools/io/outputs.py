@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,6 @@ from harp_tools.io.tables import some
 RECORD = ".harp.json"
 # File browsers and Jupyter leave these in any folder that they show.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
-#: The places that this process has checked and holds.
-_CLAIMED: list[Path] = []
 
 
 @dataclass(frozen=True)
@@ -46,17 +44,10 @@ class Output:
             if not self.overwrite and (loss := self.loss()):
                 raise HarpError(f"{self.path} {loss}, so nothing was changed. {self.remedy}")
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self) -> AbstractContextManager[None]:
         """Check, and keep every other run away until the block ends."""
-        if (target := self._target) not in _CLAIMED:  # else the check before the swap is enough
-            self.check()
-        with files.claimed(self.path):
-            _CLAIMED.append(target)
-            try:
-                yield
-            finally:
-                _CLAIMED.remove(target)
+        self.check()
+        return files.claimed(self.path)
 
     @contextmanager
     def file(self) -> Iterator[Path]:

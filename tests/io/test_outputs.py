@@ -89,15 +89,9 @@ def test_a_folders_digest_follows_its_content_and_not_its_place(tmp_path):
     assert a == b != c
 
 
-def test_a_claimed_folder_is_checked_once_for_each_save_and_keeps_an_edit(tmp_path, monkeypatch):
-    output, checks, loss = Output(tmp_path / "out", "trial"), [], Output.loss
-    monkeypatch.setattr(Output, "loss", lambda self: checks.append(self) or loss(self))
-    with output.claimed():
-        for text in "ab":
-            with output.folder() as draft:
-                (draft / "file").write_text(text)
-        assert len(checks) == 1 + 2
-        (tmp_path / "out" / "file").write_text("mine")
-        with pytest.raises(HarpError, match="edited"), output.folder() as draft:
-            (draft / "file").write_text("c")
-    assert (tmp_path / "out" / "file").read_text() == "mine"
+def test_an_edit_between_two_saves_of_one_run_is_kept(tmp_path):
+    with Output(out := tmp_path / "out", "audit").claimed():
+        (written := write("folder", out)).write_text("mine")
+        with pytest.raises(HarpError, match="edited"):
+            write("folder", out)
+    assert written.read_text() == "mine"
