@@ -36,7 +36,7 @@ long: bool = False  # Train the thirteen readings, in place of showing their sto
 from harp_core import methods
 from harp_core.model import make_targets
 from harp_core.ontology import membership
-from harp_tools.ingest.reports.mentions import read_mentions
+from harp_tools.ingest.reports.matcher import read_mentions
 from harp_tools.runs.presets import PAPER_EMBEDDING
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.controls import validation_support

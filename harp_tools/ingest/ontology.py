@@ -105,13 +105,10 @@ def build_ontology(
 def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
     """The acyclic ontology, the counts of what was dropped, and the edges that closed cycles."""
     dropped = graph.dropped.copy()
-    ids = {concept.id for concept in graph.concepts}
     edges: dict[Edge, None] = {}
     for edge in graph.edges:
         if edge.relation not in ("is_a", "part_of"):
             dropped["edges that are neither is_a nor part_of"] += 1
-        elif edge.child not in ids or edge.parent not in ids:
-            dropped["edges to undefined concepts"] += 1
         elif edge.child == edge.parent:
             dropped["self-loops"] += 1
         elif edge in edges:
@@ -127,14 +124,6 @@ def clean(graph: Graph) -> tuple[Ontology, dict[str, int], list[Edge]]:
     cut = sorted(edge for edge in edges if edge[:2] in closing)
     dropped["edges that closed a cycle"] = len(cut)
     return Ontology(graph.concepts, [e for e in edges if e[:2] not in closing]), dict(+dropped), cut
-
-
-def prune(ontology: Ontology, frequent: Iterable[int]) -> Ontology:
-    """These concepts and their immediate parents, with every edge among them."""
-    kept = sorted({u for v in frequent for u in (v, *ontology.parents[v])})
-    concepts = [ontology.concepts[v] for v in kept]
-    ids = {concept.id for concept in concepts}
-    return Ontology(concepts, (e for e in ontology.edges if e.child in ids and e.parent in ids))
 
 
 def _source_digests(source: str | Path) -> list[str]:
@@ -170,7 +159,7 @@ def _read(
 def _supported(
     ontology: Ontology, data: Data, least: int, seed: int
 ) -> tuple[Ontology, str, list[str]]:
-    """The pruned ontology, a remark that says how it was made, and notes for the user."""
+    """The frequent concepts with their parents, a remark that says so, and notes for the user."""
     train = data.select("train")
     labels = data.labels(ontology)
     counts = np.asarray(labels.matrix[train].sum(axis=0))
@@ -189,12 +178,15 @@ def _supported(
             f"the most is {counts.max():,}. {remedy}"
         )
         raise HarpError(" ".join([problem, *notes]))
-    pruned = prune(ontology, frequent.tolist())
+    kept = sorted({u for v in frequent.tolist() for u in (v, *ontology.parents[v])})
+    concepts = [ontology.concepts[v] for v in kept]
+    ids = {concept.id for concept in concepts}
+    edges = [edge for edge in ontology.edges if edge.child in ids and edge.parent in ids]
     remark = (
         f"Pruned to the {len(frequent):,} concepts with at least {least:,} of the {len(train):,} "
-        f"training rows of {data.name}, and {len(pruned) - len(frequent):,} immediate parents."
+        f"training rows of {data.name}, and {len(kept) - len(frequent):,} immediate parents."
     )
-    return pruned, remark, notes
+    return Ontology(concepts, edges), remark, notes
 
 
 def _closing_pairs(edges: Iterable[Edge]) -> set[tuple[str, str]]:

@@ -12,7 +12,7 @@ from string import ascii_lowercase
 
 from harp_core import HarpError
 from harp_core.ontology import Concept, Edge, fold
-from harp_tools.io.files import user_path
+from harp_tools.io.files import reading
 from harp_tools.io.ontologies.obo import Graph
 from harp_tools.io.progress import Progress, silent
 
@@ -40,7 +40,7 @@ _BY_REL = {"CHD": 16, "PAR": 32}  # MeSH leaves RELA blank
 
 
 def read_umls(
-    folder: str | Path,
+    folder: Path,
     sources: Collection[str] | None = None,
     semantic_types: Collection[str] | None = None,
     progress: Progress = silent,
@@ -49,7 +49,7 @@ def read_umls(
 
     None chooses the radiology defaults, and `["all"]` everything.
     """
-    meta = _locate(user_path(folder))
+    meta = _locate(folder)
     for table in ("MRSTY", "MRCONSO", "MRREL"):  # fail now, and not minutes in
         if not _pieces(meta, table):
             raise HarpError(f"{meta} has no {table}.RRF. Unpack the whole release there.")
@@ -236,9 +236,9 @@ def _blocks(pieces: list[Path], table: str, progress: Progress) -> Iterator[list
     progress(f"Reading {table} ({total / 1e6:,.0f} MB)")
     decoder, rest = codecs.getincrementaldecoder("utf-8-sig")(), ""
     for piece in pieces:
-        try:
-            with piece.open("rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if piece.suffix == ".gz" else raw
+        with reading(piece, "Check the file."), piece.open("rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if piece.suffix == ".gz" else raw
+            try:
                 while block := stream.read(_BLOCK):
                     *lines, rest = (rest + decoder.decode(block)).split("\n")
                     yield lines
@@ -247,11 +247,9 @@ def _blocks(pieces: list[Path], table: str, progress: Progress) -> Iterator[list
                     if shown < (tenths := 10 * (done + raw.tell()) // total) < 10:
                         shown = tenths
                         progress(f"  {table} {10 * tenths}%")
-                done += raw.tell()
-        except UnicodeDecodeError:
-            raise HarpError(f"{piece} is not UTF-8. Unpack it again.") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise HarpError(f"{piece} is cut short or damaged. Download it again.") from None
-        except OSError as error:
-            raise HarpError(f"Cannot read {piece}: {error.strerror}. Check the file.") from None
+            except UnicodeDecodeError:
+                raise HarpError(f"{piece} is not UTF-8. Unpack it again.") from None
+            except (gzip.BadGzipFile, EOFError, zlib.error):
+                raise HarpError(f"{piece} is cut short or damaged. Download it again.") from None
+            done += raw.tell()
     yield [rest]

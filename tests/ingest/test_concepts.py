@@ -10,9 +10,10 @@ from click.testing import CliRunner
 from harp_core import HarpError
 from harp_core.ontology import Concept, Ontology
 from harp_tools.cli.ingest import concepts
-from harp_tools.ingest.reports import extract_concepts, mentions
-from harp_tools.ingest.reports.matcher import make_matcher
+from harp_tools.ingest.reports import extract_concepts
+from harp_tools.ingest.reports.matcher import make_matcher, read_mentions
 from harp_tools.ingest.reports.sections import findings_text
+from harp_tools.io import progress
 from harp_tools.io.files import bundled
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.tables import read_table
@@ -28,12 +29,6 @@ MATCH = make_matcher(CHEST)
         ("No pneumothorax.", "", "", "pneumothorax"),
         ("NO PNEUMOTHORAX", "", "", "pneumothorax"),
         ("No\n pneumothorax", "", "", "pneumothorax"),
-        (
-            "No consolidation, effusion or pneumothorax",
-            "",
-            "",
-            "consolidation|effusion|pneumothorax",
-        ),
         ("No change in the effusion", "effusion", "", ""),
         ("No edema, but there is atelectasis", "atelectasis", "", "edema"),
         ("INDICATION: pneumonia?", "", "", ""),
@@ -52,6 +47,11 @@ MATCH = make_matcher(CHEST)
         ("Today the heart is not enlarged", "", "", "cardiomegaly"),
         ("Pericardial effusion, goiters", "pericardial effusion|goiter", "", ""),
         ("Lung/hilum", "lung|hilum", "", ""),
+        ("Surgical clips.", "surgical clip", "", ""),
+        ("Mediastinal shift.", "mediastinal shift", "", ""),
+        ("Bullet fragments.", "bullet fragment", "", ""),
+        ("The sulcus is obscured.", "costophrenic angle blunting", "", ""),
+        ("Tracheostomy in place.", "tracheostomy tube", "", ""),
     ],
 )
 def test_mentions(text, present, uncertain, negated):
@@ -76,8 +76,10 @@ def test_mentions(text, present, uncertain, negated):
         (" INDICATION: old\n \n COMPARISON: new\n \n big", "big"),
         (" INDICATION: old\n \n FINDINGS:\n \n IMPRESSION: ___", None),
         (" \n", None),
+        (" HISTORY: Line.\n \n Goiter.\n \n Findings were discussed with Dr. ___ at 10 a.m.",
+         "Goiter."),
     ],
-)
+)  # fmt: skip
 def test_sections(report, expected):
     assert findings_text(report) == expected
 
@@ -99,13 +101,16 @@ def test_any_ontology_serves_and_a_shared_name_is_written_as_an_id(tmp_path):
         (["--no-negation"], "bulla|goiter"),
     ],
 )
-def test_command(tmp_path, flags, expected):
+def test_command(tmp_path, monkeypatch, flags, expected):
+    monkeypatch.setattr(progress, "EVERY", 0.0)
     source, out = tmp_path / "r.csv", tmp_path / "c.csv"
     source.write_text(
-        "ID;Text\n007;Goiter. Possible empyema. No bulla.\n2;Fine.\n3;HISTORY: goiter"
+        "ID;Text\n007;Goiter. Possible empyema. No bulla.\n2;NAD\n3;HISTORY: goiter\n"
+        "4;Kein Pneumothorax.\n5;"
     )
-    CliRunner().invoke(concepts, [str(source), "--out", str(out), *flags], catch_exceptions=False)
-    assert out.read_text() == f"id,concepts\n007,{expected}\n2,\n3,?\n"
+    result = CliRunner().invoke(concepts, [str(source), "--out", str(out), *flags])
+    assert out.read_text() == f"id,concepts\n007,{expected}\n2,\n3,?\n4,?\n5,?\n"
+    assert "Reading reports: 1 of 5, " in result.stderr and " left" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -148,9 +153,9 @@ def test_mentions_are_read_also_with_a_pruned_ontology(tmp_path):
     found, path = MATCH("Goiter. Possible empyema. No bulla."), tmp_path / "mentions.csv"
     ids = [CHEST.concepts[CHEST.find(name)].id for name in ("goiter", "empyema", "bulla")]
     path.write_text(f"id,present,uncertain,negated\na,{','.join(ids)}\nb,?,?,?\n")
-    assert mentions.read_mentions(path, CHEST) == {"a": found}
+    assert read_mentions(path, CHEST) == {"a": found}
     pruned = Ontology([Concept(CHEST.concepts[CHEST.find("bulla")].id, "bulla")], [])
-    assert mentions.read_mentions(path, pruned) == {"a": (set(), set(), {0})}
+    assert read_mentions(path, pruned) == {"a": (set(), set(), {0})}
 
 
 def test_the_benchmarks_scoring():

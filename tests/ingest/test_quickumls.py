@@ -10,10 +10,8 @@ from harp_core import HarpError
 from harp_core.ontology import Concept, Ontology
 from harp_tools.ingest.reports.matcher import make_matcher
 
-pytestmark = pytest.mark.skipif(
-    not (find_spec("quickumls") and find_spec("en_core_web_sm")),
-    reason="needs the quickumls extra and en_core_web_sm",
-)
+INSTALLED = find_spec("quickumls") and find_spec("en_core_web_sm")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not INSTALLED, reason="needs QuickUMLS")]
 TERMS = {
     "C9000001": "lobar blorpitis",
     "C9000002": "snarfoma",
@@ -46,14 +44,12 @@ def index(tmp_path_factory):
         yield home / "index"
 
 
-@pytest.mark.slow
 def test_our_negation_applies_to_its_spans(index):
     match = make_matcher(ONTOLOGY, "quickumls", index)
     text = "No snarfoma, but lobar blorpitiss. Possible wugosis. A glimmeroma."
     assert match(text) == ({0}, {2}, {1})
 
 
-@pytest.mark.slow
 def test_only_spans_of_the_ontology_compete(index):
     match = make_matcher(ONTOLOGY, "quickumls", index)
     assert match("Mild snarfoma.").present == {1}
@@ -61,13 +57,11 @@ def test_only_spans_of_the_ontology_compete(index):
     assert match("- No wugosis\n- Snarfoma: no\n- Blorpitis") == ({4}, set(), {1, 2})
 
 
-@pytest.mark.slow
 def test_a_term_is_found_across_the_chunks_of_a_long_clause(index):
     match = make_matcher(ONTOLOGY, "quickumls", index)
     assert match("word " * 999 + "lobar blorpitis and snarfoma").present == {0, 1}
 
 
-@pytest.mark.slow
 def test_a_missing_index_or_an_ontology_without_cuis_is_refused(index, tmp_path):
     with pytest.raises(HarpError, match="not a QuickUMLS index"):
         make_matcher(ONTOLOGY, "quickumls", tmp_path)

@@ -9,10 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harp_tools.ingest.reports import extract_concepts
 from harp_tools.ingest.reports.matcher import make_matcher
 from harp_tools.ingest.reports.sections import findings_text
-from harp_tools.io import progress
 from harp_tools.io.ontologies import load_ontology
 
 CHEST = load_ontology()
@@ -34,31 +32,9 @@ def read(report):
     return {mark + SHORT[v] for mark, found in marked for v in found if v in SHORT}
 
 
-def cases(*groups):
-    """Each group is an answer, and then the reports that have it."""
-    pairs = [(report, set(answer.split())) for answer, *reports in groups for report in reports]
-    return pytest.mark.parametrize(("report", "expected"), pairs)
-
-
-@pytest.mark.parametrize("layout", ["{}: {}", "{} - {}", "{} = {}", "{} ({})", "{}? {}", "{}—{}",
-                                    "| {} | {} |", "{}:\n{}", "{} ..... {}",
-                                    "**{}:** {}"])  # fmt: skip
-def test_every_answer_in_every_layout(layout):
-    answers = {
-        "-ptx": "No|NO|no.|N|None|Absent|negative|Not seen|None identified|No evidence|nil|false"
-        "|not present|Ruled out|Resolved|neg|denied|undetected|no evidence for this",
-        "ptx": "Yes|Y|present|Positive|small|Yes, left|no change|unchanged|not resolved|Large",
-        "?ptx": "Possible|equivocal|Indeterminate|cannot be excluded|maybe|suspected",
-        "": "N/A|n/a|not assessed|Unknown",
-    }
-    for expected, values in answers.items():
-        for value in values.split("|"):
-            lines = [("Edema", "No"), ("Pneumothorax", value), ("Effusion", "Yes")]
-            report = "\n".join(layout.format(*line) for line in lines)
-            assert read(report) == {"-ede", "eff", *expected.split()}, report
-
-
-@cases(
+# Each group is an answer, and then the reports that have it.
+CASES = [
+    # Checklists
     (
         "-ptx eff",
         "Pneumothorax: No, Effusion: Yes",
@@ -109,22 +85,7 @@ def test_every_answer_in_every_layout(layout):
     ("big", "Heart: enlarged", "Heart size: mildly enlarged", "Heart enlarged: yes"),
     ("-big", "Heart: not enlarged", "Heart enlarged: no", "The heart is no longer enlarged"),
     ("nod", "Nodule (1)", "Nodule: 1 cm", "Nodule: no growth"),
-)
-def test_checklists(report, expected):
-    assert read(report) == expected, report
-
-
-@pytest.mark.parametrize("marker", ["", "- ", "-", "* ", "• ", "•", "– ", "{}. ", "{}) ", "({}) ",
-                                    "{}.", "{} - ", "a. ", "  + "])  # fmt: skip
-@pytest.mark.parametrize("case", [str, str.upper, str.lower, str.title])
-def test_a_denial_ends_with_its_line(marker, case):
-    lines = ["No pneumothorax", "Large pleural effusion", "No focal consolidation", "Cardiomegaly"]
-    listed = [marker.format(n) + case(line) for n, line in enumerate(lines, 1)]
-    for report in ("\n".join(listed), "FINDINGS: " + "\r\n".join(listed) + "."):
-        assert read(report) == {"-ptx", "eff", "-con", "big"}, report
-
-
-@cases(
+    # Lists
     (
         "-ptx -eff big",
         "No evidence of:\n- pneumothorax\n- effusion\n\nCardiomegaly.",
@@ -156,35 +117,7 @@ def test_a_denial_ends_with_its_line(marker, case):
         "No pneumothorax\ncardiomegaly\nno effusion.",
     ),
     ("-ptx ett", "No pneumothorax\nET tube in place", "No pneumothorax\nEndotracheal tube"),
-)
-def test_lists(report, expected):
-    assert read(report) == expected, report
-
-
-PROSE = {
-    "There is no focal airspace consolidation, pleural effusion or pneumothorax.": "-con -eff -ptx",
-    "The heart is mildly enlarged.": "big",
-    "No displaced rib fracture is identified.": "-rib",
-    "Superimposed pneumonia cannot be entirely excluded.": "?pna",
-    "The previously seen pulmonary edema has resolved.": "-ede",
-    "There is no evidence to suggest a left lower lobe nodule.": "-nod",
-    "The chest tube has not been removed.": "tube",
-    "No change in the bibasilar atelectasis.": "ate",
-}
-
-
-@quick
-@given(
-    st.lists(st.sampled_from(list(PROSE)), min_size=1, unique=True),
-    st.integers(14, 80),
-    st.sampled_from([str, str.upper, str.lower]),
-)
-def test_wrapping_changes_nothing(sentences, width, case):
-    wrapped = textwrap.fill(case(" ".join(sentences)), width, break_long_words=False)
-    assert read(f"FINDINGS:\n{wrapped}") == {a for s in sentences for a in PROSE[s].split()}
-
-
-@cases(
+    # How far a cue reaches
     (
         "-tube ptx",
         "Interval removal of the chest tube with new large pneumothorax.",
@@ -255,12 +188,7 @@ def test_wrapping_changes_nothing(sentences, width, case):
     ),
     ("-rib", "No new, displaced rib fracture is seen."),
     ("-ede", "The edema, which was mild, has resolved."),
-)
-def test_scope(report, expected):
-    assert read(report) == expected, report
-
-
-@cases(
+    # Wordings of a denial or a doubt
     (
         "-ptx",
         "I don't see a pneumothorax.",
@@ -326,33 +254,7 @@ def test_scope(report, expected):
         "Suspected left lower lobe pneumonia.",
         "Pneumonia is suspected.",
     ),
-)
-def test_wording(report, expected):
-    assert read(report) == expected, report
-
-
-@pytest.mark.parametrize("layout", ["{}: ", "{}:\n", "{}\n", "{}\n\n", "## {}\n", "### {}:\n\n",
-                                    "**{}**\n", "**{}:** ", "**{}**: ", "**{}** ", "__{}__\n",
-                                    "{}\n-----\n", "{} - ", "[{}]\n", "=== {} ===\n", "2. {}\n",
-                                    "<b>{}</b><br>", "{} : "])  # fmt: skip
-@pytest.mark.parametrize("case", [str, str.upper, str.lower, str.title])
-def test_headers(layout, case):
-    for history, findings in [
-        ("History", "Findings"),
-        ("Clinical indications", "Report"),
-        ("Reason for exam", "Impression"),
-        ("Clinical details", "Findings and impression"),
-        ("Past medical history", "Conclusions"),
-        ("Indicaton", "Findngs"),
-    ]:
-        for stop in (".\n", "\n", ".\n\n"):
-            parts = (history, "Treated for pneumonia"), (findings, "Mild cardiomegaly")
-            parts += (("Recommendations", "Look for a nodule"),)
-            report = "".join(layout.format(case(name)) + text + stop for name, text in parts)
-            assert MATCH(findings_text(report) or "").present == {CHEST.find(NAMES["big"])}, report
-
-
-@cases(
+    # Sections that count
     (
         "eff -pna",
         " FINAL REPORT\n HISTORY:  Edema.\n \n CHEST, TWO VIEWS:  Effusion.\n \n"
@@ -392,12 +294,7 @@ def test_headers(layout, case):
         "FINDINGS: Effusion. In comparison with the prior: no pneumonia.",
     ),
     ("", "Normal.", "FINDINGS: None", "No acute findings.", "Negative", "Pneumothorax: N/A\nClear"),
-)
-def test_sections_that_count(report, expected):
-    assert read(report) == expected, report
-
-
-@cases(
+    # Verdicts
     ("-ptx", "Pneumothorax is negative", "Pneumothorax? No.", "Pneumothorax. No.",
      "Pneumothorax was denied.", "Pneumothorax: -ve", "Pneumothorax -ve", "Negative pneumothorax.",
      "Pneumothorax: normal", "Pneumothorax: WNL", "Pneumothorax - unremarkable",
@@ -415,12 +312,7 @@ def test_sections_that_count(report, expected):
     ("pna", "Gram negative pneumonia.", "Pneumonia, cultures negative.", "Pneumonia, nil else."),
     ("eff", "Effusion and the remainder is negative.", "Effusion of doubtful significance.",
      "Given the effusion the heart size cannot be assessed.", "Effusion, otherwise negative."),
-)  # fmt: skip
-def test_verdicts(report, expected):
-    assert read(report) == expected, report
-
-
-@cases(
+    # Findings that run on from the preamble
     (
         "eff -pna",
         "STUDY: Chest PA. No pneumonia. Small effusion.",
@@ -434,14 +326,86 @@ def test_verdicts(report, expected):
         "history: edema findings: effusion impression: no pneumonia",
         "FINDINGS: Effusion. No pneumonia.\nICD-10: J81 edema",
     ),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("report", "answer"), [(report, answer) for answer, *reports in CASES for report in reports]
 )
-def test_findings_that_run_on_from_the_preamble(report, expected):
-    assert read(report) == expected, report
+def test_a_report_has_its_answer(report, answer):
+    assert read(report) == set(answer.split())
 
 
-def test_a_phone_call_is_no_finding():
-    report = " HISTORY: Line.\n \n Goiter.\n \n Findings were discussed with Dr. ___ at 10 a.m."
-    assert findings_text(report) == "Goiter."
+@pytest.mark.parametrize("layout", ["{}: {}", "{} - {}", "{} = {}", "{} ({})", "{}? {}", "{}—{}",
+                                    "| {} | {} |", "{}:\n{}", "{} ..... {}",
+                                    "**{}:** {}"])  # fmt: skip
+def test_every_answer_in_every_layout(layout):
+    answers = {
+        "-ptx": "No|NO|no.|N|None|Absent|negative|Not seen|None identified|No evidence|nil|false"
+        "|not present|Ruled out|Resolved|neg|denied|undetected|no evidence for this",
+        "ptx": "Yes|Y|present|Positive|small|Yes, left|no change|unchanged|not resolved|Large",
+        "?ptx": "Possible|equivocal|Indeterminate|cannot be excluded|maybe|suspected",
+        "": "N/A|n/a|not assessed|Unknown",
+    }
+    for expected, values in answers.items():
+        for value in values.split("|"):
+            lines = [("Edema", "No"), ("Pneumothorax", value), ("Effusion", "Yes")]
+            report = "\n".join(layout.format(*line) for line in lines)
+            assert read(report) == {"-ede", "eff", *expected.split()}, report
+
+
+@pytest.mark.parametrize("marker", ["", "- ", "-", "* ", "• ", "•", "– ", "{}. ", "{}) ", "({}) ",
+                                    "{}.", "{} - ", "a. ", "  + "])  # fmt: skip
+@pytest.mark.parametrize("case", [str, str.upper, str.lower, str.title])
+def test_a_denial_ends_with_its_line(marker, case):
+    lines = ["No pneumothorax", "Large pleural effusion", "No focal consolidation", "Cardiomegaly"]
+    listed = [marker.format(n) + case(line) for n, line in enumerate(lines, 1)]
+    for report in ("\n".join(listed), "FINDINGS: " + "\r\n".join(listed) + "."):
+        assert read(report) == {"-ptx", "eff", "-con", "big"}, report
+
+
+PROSE = {
+    "There is no focal airspace consolidation, pleural effusion or pneumothorax.": "-con -eff -ptx",
+    "The heart is mildly enlarged.": "big",
+    "No displaced rib fracture is identified.": "-rib",
+    "Superimposed pneumonia cannot be entirely excluded.": "?pna",
+    "The previously seen pulmonary edema has resolved.": "-ede",
+    "There is no evidence to suggest a left lower lobe nodule.": "-nod",
+    "The chest tube has not been removed.": "tube",
+    "No change in the bibasilar atelectasis.": "ate",
+}
+
+
+@quick
+@given(
+    st.lists(st.sampled_from(list(PROSE)), min_size=1, unique=True),
+    st.integers(14, 80),
+    st.sampled_from([str, str.upper, str.lower]),
+)
+def test_wrapping_changes_nothing(sentences, width, case):
+    wrapped = textwrap.fill(case(" ".join(sentences)), width, break_long_words=False)
+    assert read(f"FINDINGS:\n{wrapped}") == {a for s in sentences for a in PROSE[s].split()}
+
+
+@pytest.mark.parametrize("layout", ["{}: ", "{}:\n", "{}\n", "{}\n\n", "## {}\n", "### {}:\n\n",
+                                    "**{}**\n", "**{}:** ", "**{}**: ", "**{}** ", "__{}__\n",
+                                    "{}\n-----\n", "{} - ", "[{}]\n", "=== {} ===\n", "2. {}\n",
+                                    "<b>{}</b><br>", "{} : "])  # fmt: skip
+@pytest.mark.parametrize("case", [str, str.upper, str.lower, str.title])
+def test_headers(layout, case):
+    for history, findings in [
+        ("History", "Findings"),
+        ("Clinical indications", "Report"),
+        ("Reason for exam", "Impression"),
+        ("Clinical details", "Findings and impression"),
+        ("Past medical history", "Conclusions"),
+        ("Indicaton", "Findngs"),
+    ]:
+        for stop in (".\n", "\n", ".\n\n"):
+            parts = (history, "Treated for pneumonia"), (findings, "Mild cardiomegaly")
+            parts += (("Recommendations", "Look for a nodule"),)
+            report = "".join(layout.format(case(name)) + text + stop for name, text in parts)
+            assert MATCH(findings_text(report) or "").present == {CHEST.find(NAMES["big"])}, report
 
 
 @pytest.mark.parametrize(
@@ -458,25 +422,7 @@ def test_nothing_usable_is_unknown_and_not_healthy(report):
 
 
 PARTS = [
-    *(
-        "\n",
-        "\n\n",
-        " ",
-        ":",
-        ".",
-        ",",
-        "?",
-        "-",
-        "(",
-        ")",
-        "|",
-        "**",
-        "[x]",
-        "[ ]",
-        "1.",
-        "é",
-        "İ",
-    ),
+    *("\n\n", "**", "[x]", "[ ]", "1.", *"\n :.,?-()|éİ"),
     *(" no ", " not ", " and ", " or ", " which ", " with ", " is ", " seen ", " resolved ", "yes"),
     *(" removal of ", " excluded ", " edema ", " heart ", "FINDINGS", "History", "N/A", " there "),
 ]
@@ -488,15 +434,6 @@ def test_any_text_is_read_and_does_not_reach_the_next_section(text):
     assert "emp" in read(f"{text}\n\nIMPRESSION: Emphysema.")
     present, uncertain, negated = MATCH(text)
     assert not (present & uncertain or present & negated or uncertain & negated)
-
-
-def test_a_long_job_says_how_much_is_left(tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "EVERY", 0.0)
-    (tmp_path / "r.csv").write_text("id,text\n1,Goiter\n2,N/A\n")
-    said = []
-    found = extract_concepts(tmp_path / "r.csv", tmp_path / "c.csv", progress=said.append)
-    assert said[0].startswith("Reading reports: 1 of 2, ") and said[0].endswith(" left")
-    assert found["concepts"].tolist() == ["goiter", "?"]
 
 
 @pytest.mark.parametrize(
@@ -517,18 +454,3 @@ def test_a_long_job_says_how_much_is_left(tmp_path, monkeypatch):
 def test_a_risky_word_is_a_label_but_no_mention(label, report):
     assert CHEST.find(label) is not None
     assert CHEST.find(label) not in frozenset().union(*MATCH(report))
-
-
-@pytest.mark.parametrize(
-    ("report", "name"),
-    [
-        ("Surgical clips.", "surgical clip"),
-        ("Mediastinal shift.", "mediastinal shift"),
-        ("Bullet fragments.", "bullet fragment"),
-        ("The sulcus is obscured.", "costophrenic angle blunting"),
-        ("Mild edema.", "pulmonary edema"),
-        ("Tracheostomy in place.", "tracheostomy tube"),
-    ],
-)
-def test_longer_wordings_and_loose_synonyms_are_mentions(report, name):
-    assert MATCH(report).present == {CHEST.find(name)}

@@ -2,7 +2,6 @@
 
 import pytest
 
-from harp_tools.ingest.reports import extract_concepts
 from harp_tools.ingest.reports.matcher import make_matcher
 from harp_tools.ingest.reports.sections import findings_text
 from harp_tools.ingest.reports.wordings import WORDINGS
@@ -192,9 +191,3 @@ def test_every_wording_finds_its_concept():
     for name, wordings in WORDINGS.items():
         for wording in wordings.split("|"):
             assert name in present(wording), wording
-
-
-def test_a_table_marks_other_languages_unknown(tmp_path):
-    (tmp_path / "r.csv").write_text("id,text\n1,Kein Pneumothorax.\n2,NAD\n3,Cardiomegaly.\n4,\n")
-    found = extract_concepts(tmp_path / "r.csv", tmp_path / "c.csv")
-    assert found["concepts"].tolist() == ["?", "", "cardiomegaly", "?"]

@@ -50,36 +50,28 @@ def test_edges_separated_by_spaces(read, header):
     assert pairs(ontology) == [("n910", "n900"), ("n920", "n900"), ("n911", "n910")]
 
 
-def test_edges_without_a_header_are_told_to_add_one(read):
-    with pytest.raises(HarpError, match="add a header above it: `parent child`"):
-        read(EDGES)
-
-
 def test_roots_with_two_word_names_are_no_edges(read):
     ontology, said = read("child,parent\nlung mass,\nlung cyst,\n")
     assert not ontology.edges and "2 roots: lung mass, lung cyst" in said
 
 
 @pytest.mark.parametrize(
-    ("content", "name", "kind"),
+    ("content", "name", "cause"),
     [
-        ('<?xml version="1.0"?>\n<rdf:RDF xmlns:rdf="urn:x">\n</rdf:RDF>', "a.owl", "OWL"),
-        (gzip.compress(b"<Ontology>\n</Ontology>", mtime=0), "a.owl.gz", "OWL"),
-        ("# a comment\n@prefix owl: <urn:x> .", "a.ttl", "Turtle"),
-        ("Prefix(:=<urn:x>)", "a.obo", "functional"),
-        ('\ufeff{\n "graphs": []}', "a.json", "JSON"),
-        ('[{"id": 1}]', "a", "JSON"),
+        ('<?xml version="1.0"?>\n<rdf:RDF xmlns:rdf="urn:x">\n</rdf:RDF>', "a.owl", "OWL.*edition"),
+        (gzip.compress(b"<Ontology>\n</Ontology>", mtime=0), "a.owl.gz", "OWL.*edition"),
+        ("# a comment\n@prefix owl: <urn:x> .", "a.ttl", "Turtle.*edition"),
+        ("Prefix(:=<urn:x>)", "a.obo", "functional.*edition"),
+        ('\ufeff{\n "graphs": []}', "a.json", "JSON.*edition"),
+        ('[{"id": 1}]', "a", "JSON.*edition"),
+        ("\n<!DOCTYPE html>\n<html>", "a.obo", "web page"),
+        (EDGES, "edges.txt", "add a header above it: `parent child`"),
     ],
     ids=lambda value: value if isinstance(value, str) else "packed",
 )
-def test_other_formats_are_named(read, content, name, kind):
-    with pytest.raises(HarpError, match=rf"{name} is .*{kind}.*\.obo edition"):
+def test_what_we_cannot_read_is_named(read, content, name, cause):
+    with pytest.raises(HarpError, match=f"{name}(?: is|, line) .*{cause}"):
         read(content, name)
-
-
-def test_a_web_page_is_named(read):
-    with pytest.raises(HarpError, match="web page"):
-        read("\n<!DOCTYPE html>\n<html>", "a.obo")
 
 
 def test_letter_case_makes_no_second_concept(read):

@@ -53,12 +53,8 @@ def split_answer(text: str) -> tuple[str, Answer, str] | None:
         value = text[mark.end() : mark.end() + 2 * _LONGEST].lstrip(" .>")
         if value[:1] == "-" and value[1:].strip():
             value = value.lstrip("- >")
-        # "Nodule (1)" and "T 1 - 0" count something.
-        if (
-            (kind := answer(value))
-            and mark.start()
-            and (mark[0] in ":=" or not value[:1].isdigit())
-        ):
+        counts = value[:1].isdigit() and mark[0] not in ":="  # "Nodule (1)", "T 1 - 0"
+        if (kind := answer(value)) and mark.start() and not counts:
             aside = _ASIDE.search(text, text.index(value[:1], mark.end()) + 1)
             return text[: mark.start()], kind, text[aside.end() :] if aside else ""
     last = _LAST_WORD.search(text) if len(text) < _LONGEST else None
@@ -77,11 +73,8 @@ def ends_in_answer(line: str) -> bool:
 def lead_in(line: str) -> str | None:
     """The answer that a line such as "No evidence of:" gives to every item of the list below."""
     extra = word_set(": for following any findings finding pertinent these")
-    words = [
-        word
-        for word in tokens(spell_out(line[-_LONGEST:].rpartition(". ")[2]))
-        if word not in extra
-    ]
+    sentence = line[-_LONGEST:].rpartition(". ")[2]
+    words = [word for word in tokens(spell_out(sentence)) if word not in extra]
     if "no" in words and words[-1] in ("no", "of"):  # "The lungs show no evidence of"
         words = words[words.index("no") :]
     elif words[:1] == ["differential"]:

@@ -143,26 +143,19 @@ def _read(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, R
             return at + 2, ("negated", "object")
         if word in _GOING:
             return (at + 1, ("negated", "subject")) if word == "removal" else None
-        status: Status = (
-            "uncertain" if before & {"may", "might", "could", "possibly"} else "negated"
-        )
+        doubted = before & {"may", "might", "could", "possibly"}
+        status: Status = "uncertain" if doubted else "negated"
         return at + 1, (status, "object" if _attributive(words, at, starts) else "behind")
     if word in _VERDICTS and (word != "doubtful" or _word(words, at - 1) != "of"):
         reach: Reach = "ahead" if _attributive(words, at, starts) else "behind"
         return at + 1, (_VERDICTS[word], reach)
-    return _negative(words, at, starts) if word == "negative" else None
-
-
-def _negative(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int, Rule] | None:
-    """The cue of "negative" where it denies a finding, unlike in "gram negative pneumonia"."""
-    after = _word(words, at + 1)
-    if at == 0 and 1 in starts and after != "chest":
-        return 1, ("negated", "object")
-    noun = at - 1 - (_word(words, at - 1) in AUXILIARIES)
-    if after in ("", ",", "and", "with", "bilaterally", "today") and (
-        noun in starts or noun - 1 in starts
-    ):
-        return at + 1, ("negated", "behind")
+    if word == "negative":  # it denies nothing in "gram negative pneumonia"
+        if at == 0 and 1 in starts and after != "chest":
+            return 1, ("negated", "object")
+        noun = at - 1 - (_word(words, at - 1) in AUXILIARIES)
+        last = after in ("", ",", "and", "with", "bilaterally", "today")
+        if last and (noun in starts or noun - 1 in starts):
+            return at + 1, ("negated", "behind")
     return None
 
 
@@ -212,9 +205,7 @@ def _denied(words: Sequence[str], at: int, starts: Container[int]) -> tuple[int,
 def _unseen(words: Sequence[str], at: int, verb: int, starts: Container[int]) -> Rule:
     """The rule of "not seen". "Not well seen" and "not seen on the prior film" deny nothing."""
     after = words[verb + 1 : verb + 5]
-    elsewhere = (
-        after[:1] == ["on"] and not _NOW.intersection(after) and "longer" not in words[at:verb]
-    )
+    elsewhere = after[:1] == ["on"] and _NOW.isdisjoint(after) and "longer" not in words[at:verb]
     earlier = {"previously", "before", "earlier"}.intersection(words[at : verb + 2])
     if "well" in words[at:verb] or elsewhere or earlier:
         return _NOTHING

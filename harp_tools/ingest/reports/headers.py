@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from harp_tools.ingest.reports.words import VERBS, word_set
 from harp_tools.ingest.reports.wraps import CONTINUES
@@ -68,31 +68,21 @@ _RUN_IN = re.compile(rf"((?:CLINICAL |Clinical )?(?:{_TITLES.upper()}|{_TITLES})
 _NUMBER = re.compile(r"(?:[-*•]|\d{1,2}[.)]|[IVX]{1,4}[.)]) ")
 
 
-class Piece(NamedTuple):
-    """Part of a line. `kind` is that of the header before it, if there is one."""
-
-    kind: Kind | None
-    text: str
-
-
-def pieces(line: str, after_break: bool) -> Iterator[Piece]:
-    """Cut a line at its headers. `after_break` is false where the line may only be a wrap."""
+def pieces(line: str, after_break: bool) -> Iterator[tuple[Kind | None, str]]:
+    """Each header's kind with the text after it. Without `after_break`, the line may be a wrap."""
     bare = line[number.end() :] if (number := _NUMBER.match(line)) else line
     may_head = after_break or bare[:1].isupper()
     # A full stop more often ends a wrapped sentence: "NO ACUTE / FINDINGS."
     alone = may_head and len(bare) < 80 and ":" not in bare and (after_break or bare[-1:] != ".")
     if alone and (kind := _kind(bare, True)) and kind != "subheading":
-        yield Piece("title" if kind == "view" else kind, "")
+        yield "title" if kind == "view" else kind, ""
         return
     marks = [(m, _kind(m[1] or m[2], False)) for m in _WITH_COLON.finditer(bare)]
     if bare.islower() and marks and marks[0][1] in ("history", "method"):  # a corpus in lower case
         marks += [(m, _kind(m[1], True)) for m in _LOWERED.finditer(bare)]
     marks += [(m, _kind(m[1], True)) for m in _WITH_NOTHING.finditer(bare)]
-    if (
-        after_break
-        and (first := _WITH_MARK.match(bare))
-        and (bare[0].isupper() or first[0][-2:] != ". ")
-    ):
+    first = _WITH_MARK.match(bare)
+    if after_break and first and (bare[0].isupper() or first[0][-2:] != ". "):
         marks.append((first, _kind(first[1], True)))
     if (first := _RUN_IN.match(bare)) and first[2].lower() not in CONTINUES:
         named = _kind(first[1], True)
@@ -103,9 +93,9 @@ def pieces(line: str, after_break: bool) -> Iterator[Piece]:
         if named is None or match.start() < reached or inside:
             continue
         if kind or match.start():
-            yield Piece(kind, bare[reached : match.start()].strip())
+            yield kind, bare[reached : match.start()].strip()
         kind, reached = named, match.start() if named == "subheading" else match.end()
-    yield Piece(kind, bare[reached:].strip() if kind else line)
+    yield kind, bare[reached:].strip() if kind else line
 
 
 @lru_cache(maxsize=4096)

@@ -74,61 +74,51 @@ def _entries(lines: Iterable[str]) -> Iterator[_Entry]:
         gap = not filled
 
 
-def _under(heading: str, below: list[_Entry]) -> Iterator[str]:
+def _under(heading: str, below: list[_Entry]) -> list[str]:
     """The items under a heading, which may lead a list in, label what follows, or stand blank."""
-    texts, used = [entry.text for entry in below], 0
+    texts = [entry.text for entry in below]
     if not heading:
-        pass
-    elif shared := lead_in(heading):
-        yield f"{heading}."  # it may state something too: "Mild edema with no evidence of"
-        for entry in below:
-            if (used and entry.gap) or entry.marked != below[0].marked or LABEL.match(entry.text):
+        return texts
+    if shared := lead_in(heading):
+        for n, entry in enumerate(below):
+            if (n and entry.gap) or entry.marked != below[0].marked or LABEL.match(entry.text):
                 break
-            yield f"{entry.text.rstrip('.,;')}: {shared}"
-            used += 1
-    elif texts and answer(texts[0]):
-        yield f"{heading}: {texts[0]}"
-        used = 1
-    elif heading.count(" ") > 3 or re.search("[.;:]", heading) or VERBS & {*tokens(heading)}:
-        yield heading
-    elif texts and _SIDE.match(texts[0]):
-        for text in takewhile(_SIDE.match, texts):
-            yield f"{heading} {text}"
-            used += 1
-    elif texts and not below[0].gap and not LABEL.match(texts[0]):
-        yield f"{heading}: {texts[0]}"
-        used = 1
-    yield from texts[used:]
+            texts[n] = f"{entry.text.rstrip('.,;')}: {shared}"
+        return [f"{heading}.", *texts]  # it may state something: "Mild edema with no evidence of"
+    if texts and answer(texts[0]):
+        return [f"{heading}: {texts[0]}", *texts[1:]]
+    if heading.count(" ") > 3 or re.search("[.;:]", heading) or VERBS & {*tokens(heading)}:
+        return [heading, *texts]
+    if sides := [f"{heading} {text}" for text in takewhile(_SIDE.match, texts)]:
+        return sides + texts[len(sides) :]
+    if texts and not below[0].gap and not LABEL.match(texts[0]):
+        texts[0] = f"{heading}: {texts[0]}"
+    return texts
 
 
-def _unwrap(lines: list[str]) -> Iterator[tuple[bool, str]]:
-    """One paragraph's items, and whether each had a marker."""
+def _unwrap(lines: list[str]) -> list[tuple[bool, str]]:
+    """One paragraph's items, each with whether it had a marker."""
     width = max(map(len, lines))
     stops = lines[-1][-1] in ".?!" or any(map(_TWO_SENTENCES.search, lines))
-    parts: list[str] = []
-    marked = capital = False
+
+    def joins(parts: list[str], text: str, marked: bool) -> bool:
+        if (parts[0] if _BOX.match(text) else parts[-1])[-1] in ":?" and _only_answers(text):
+            return True
+        if marked or _BOX.match(text) or (_BOX.search(parts[-1]) and not text[0].islower()):
+            return False
+        labelled = len(parts) > 1 and (parts[-2][-1] in ":?" or CELL.fullmatch(parts[-1]))
+        above = f"{parts[-2][-80:]} {parts[-1]}" if labelled else parts[-1]
+        return is_wrap(above, text, capital=parts[0][0].isupper(), width=width, stops=stops)
+
+    found: list[tuple[bool, list[str]]] = []
     for line in lines:
         marker = _MARKER.match(line)
         text = line[marker.end() :] if marker else line
-        if not text:
-            continue
-        if not parts:
-            joins = False
-        elif (parts[0] if _BOX.match(text) else parts[-1])[-1] in ":?" and _only_answers(text):
-            joins = True
-        elif marker or _BOX.match(text) or (_BOX.search(parts[-1]) and not text[0].islower()):
-            joins = False
-        else:
-            labelled = len(parts) > 1 and (parts[-2][-1] in ":?" or CELL.fullmatch(parts[-1]))
-            above = f"{parts[-2][-80:]} {parts[-1]}" if labelled else parts[-1]
-            joins = is_wrap(above, text, capital=capital, width=width, stops=stops)
-        if not joins:
-            if parts:
-                yield marked, " ".join(parts)
-            parts, marked, capital = [], bool(marker), text[0].isupper()
-        parts.append(text)
-    if parts:
-        yield marked, " ".join(parts)
+        if text and found and joins(found[-1][1], text, bool(marker)):
+            found[-1][1].append(text)
+        elif text:
+            found.append((bool(marker), [text]))
+    return [(marked, " ".join(parts)) for marked, parts in found]
 
 
 def _only_answers(text: str) -> bool:

@@ -18,6 +18,7 @@ from harp_tools.ingest.reports.sections import findings_text
 from harp_tools.ingest.reports.wordings import in_other_sense, stem
 from harp_tools.ingest.reports.words import tokens
 from harp_tools.io.messages import check_choice
+from harp_tools.io.tables import check_keys, read_table
 
 
 class Mentions(NamedTuple):
@@ -34,36 +35,27 @@ class Mentions(NamedTuple):
         )
 
 
-Matcher = Callable[[str], Mentions]
-#: From a clause's tokens to each match's start, end and concept.
-Finder = Callable[[Sequence[str]], list[Span]]
-
-
-def make_matcher(ontology: Ontology, name: str = "patterns", index: Path | None = None) -> Matcher:
+def make_matcher(
+    ontology: Ontology, name: str = "patterns", index: Path | None = None
+) -> Callable[[str], Mentions]:
     """A function from text to its mentions. `quickumls` needs its extra, and an `index` folder."""
     check_choice("--matcher", name, ("patterns", "quickumls"))
-    find: Finder
-    if name == "quickumls":
-        find = quickumls_finder(ontology, index)
-    elif index is not None:
+    if name == "patterns" and index is not None:
         raise HarpError("Only the quickumls matcher reads an index. Choose it, or give no index.")
-    else:
-        find = Patterns(ontology)
+    find = Patterns(ontology) if name == "patterns" else quickumls_finder(ontology, index)
 
     @lru_cache(maxsize=2**17)  # radiologists repeat their sentences
-    def read(clause: str) -> tuple[tuple[int, Status], ...]:
+    def read(clause: str) -> list[tuple[Span, Status]]:
         words = tokens(clause)
         meant = [span for span in find(words) if not in_other_sense(words, *span[:2])]
-        if not (spans := _without_topics(words, meant)):
-            return ()
-        verdicts = statuses(words, [(start, end) for start, end, _ in spans])
-        return tuple(zip((v for _, _, v in spans), verdicts, strict=True))
+        spans = _without_topics(words, meant)
+        return list(zip(spans, statuses(words, spans), strict=True))
 
     def match(text: str) -> Mentions:
         sets: dict[str, set[int]] = {status: set() for status in Mentions._fields}
         for item in items(plain_lines(text)):
             for clause in clauses(item):
-                for v, status in read(clause.text):
+                for (_, _, v), status in read(clause.text):
                     sets[clause.answer or status].add(v)
         present, uncertain, negated = map(frozenset, sets.values())
         return Mentions(present, uncertain - present, negated - uncertain - present)
@@ -77,6 +69,18 @@ def report_reader(
     """A matcher of whole reports, which gives None for one with no usable section in English."""
     match, terms = make_matcher(ontology, name, index), vocabulary(ontology)
     return lambda report: None if (text := findings_text(report, terms)) is None else match(text)
+
+
+def read_mentions(path: Path, ontology: Ontology) -> dict[str, Mentions]:
+    """The rows of `mentions.csv` that are not `?`, without the ids that the ontology lacks."""
+    table = read_table(path, ["id", *Mentions._fields])
+    check_keys(table["id"], path)
+    at = ontology.index
+    return {
+        key: Mentions(*(frozenset(at[i] for i in cell.split("|") if i in at) for cell in cells))
+        for key, *cells in table[["id", *Mentions._fields]].itertuples(index=False, name=None)
+        if "?" not in cells
+    }
 
 
 def _without_topics(words: Sequence[str], spans: list[Span]) -> list[Span]:

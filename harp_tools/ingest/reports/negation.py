@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 
 from harp_tools.ingest.reports.answers import Status
 from harp_tools.ingest.reports.cues import Cue, cues
+from harp_tools.ingest.reports.patterns import Span
 from harp_tools.ingest.reports.words import SEEN, SIDES, SIZES, VERBS, is_modifier, word_set
 
 # Each begins a statement of its own, unless it is what is denied: "no evidence of persistent ...".
@@ -37,9 +38,9 @@ _GOVERNS = word_set("of for or any no that think believe suggest indicate if whe
 _LIKENS = word_set("consistent compatible keeping associated")
 
 
-def statuses(words: Sequence[str], spans: Sequence[tuple[int, int]]) -> list[Status]:
-    """The status of each (start, end) span of a clause's tokens. A denial outweighs a doubt."""
-    if not (spans and (signals := list(cues(words, {start for start, _ in spans})))):
+def statuses(words: Sequence[str], spans: list[Span]) -> list[Status]:
+    """The status of each span of a clause's tokens. A denial outweighs a doubt."""
+    if not (spans and (signals := list(cues(words, {start for start, _, _ in spans})))):
         return ["present"] * len(spans)
     clause = _Clause(words, spans, signals)
     # A count of the scopes that open and close at each token, so that many cues cost little.
@@ -52,18 +53,16 @@ def statuses(words: Sequence[str], spans: Sequence[tuple[int, int]]) -> list[Sta
     denied, doubted = (list(accumulate(counts)) for counts in steps.values())
     return [
         "negated" if denied[end - 1] else "uncertain" if doubted[end - 1] else "present"
-        for _, end in spans
+        for _, end, _ in spans
     ]
 
 
 class _Clause:
     """Where statements, settings and the members of lists begin, as sorted token positions."""
 
-    def __init__(
-        self, words: Sequence[str], spans: Sequence[tuple[int, int]], signals: Sequence[Cue]
-    ) -> None:
-        self.words, self.ends = words, sorted(end for _, end in spans)
-        self.starts = {start for start, _ in spans}
+    def __init__(self, words: Sequence[str], spans: list[Span], signals: list[Cue]) -> None:
+        self.words, self.ends = words, sorted(end for _, end, _ in spans)
+        self.starts = {start for start, _, _ in spans}
         self.commas, self.ors, self.withs = self._at({","}), self._at({"or"}), self._at({"with"})
         self.links, self.verbs = self._at({"and", "or"}), self._at(VERBS)
         self.joints, self.predicates = self._at({",", "and"}), self._at(_PREDICATES)
@@ -119,7 +118,9 @@ class _Clause:
     def _stands_alone(self, joint: int, end: int) -> bool:
         """Whether the words from a comma or "and" to the next make a statement, not a list."""
         words, comma = self.words, self.words[joint] == ","
-        if self._outlasts(joint, end):
+        # What is left after something went. With nothing gone, "no edema, residual mass" may list.
+        stated = words[joint + 1 : min(end, self._next(self.ends, joint))]
+        if joint > self._next(self.gone, -1) and _STILL_THERE.intersection(stated):
             return True
         if joint + 1 == end or self._next(self.ors, joint) < self._next(self.denials, joint):
             return False
@@ -137,11 +138,6 @@ class _Clause:
         if comma and joint == self.commas[0] and not is_modifier(words[joint - 1]):
             shared = shared and "present" not in predicate and joint >= self.ends[0]
         return not shared or words[joint + 1] == "the" or _last(self.predicates, joint) > 0
-
-    def _outlasts(self, joint: int, end: int) -> bool:
-        """Whether it says what is left after something went. "No edema, residual mass" may list."""
-        stated = self.words[joint + 1 : min(end, self._next(self.ends, joint))]
-        return joint > self._next(self.gone, -1) and not _STILL_THERE.isdisjoint(stated)
 
     def _joined(self, end: int) -> bool:
         word = self.words[end] if end < len(self.words) else ""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from harp_core.ontology import Ontology, fold
 from harp_tools.ingest.reports.wordings import WORDINGS, stem
@@ -13,14 +12,12 @@ from harp_tools.io.ontologies.obo import is_label_only
 Span = tuple[int, int, int]
 
 # Skipped inside a match, so that "heart size is mildly enlarged" reads "heart enlarged".
-_FILLERS = {
-    *("the", "is", "are", "was", "were", "be", "been", "has", "have", "appear", "appears"),
-    *("remain", "remains", "again", "still", "now", "also", "not", "may", "size", "stable"),
-    *("mildly", "moderately", "markedly", "severely", "slightly", "minimally", "significantly"),
-    *("partially", "partly", "completely", "partial", "complete"),
-    "xxxx",  # OpenI's mark for a removed word
-    *(":", "does", "do", "seem", "seems", "no", "longer"),
-}
+_FILLERS = word_set(
+    "the is are was were be been has have appear appears remain remains again still now also not"
+    " may size stable mildly moderately markedly severely slightly minimally significantly"
+    " partially partly completely partial complete : does do seem seems no longer"
+    " xxxx"  # OpenI's mark for a removed word
+)
 _MOST_SKIPPED = 8
 _STATES = frozenset(("prominent", "tortuous", "borderline", "irregular", "ectatic", "large"))
 # What picks out one side, lobe or rib.
@@ -38,22 +35,17 @@ class Patterns:
     def __init__(self, ontology: Ontology) -> None:
         self.terms: dict[str, int] = {}
         self.prefixes: set[str] = set()
-        self.firsts: set[str] = set()
         for label, v in _labels(ontology):
             stems = [stem(w) for w in tokens(spell_out(label)) if w not in ("the", ":")]
             key = " ".join(stems)
             if len(key) > 2 and not key.isdigit():  # "as" and "no" abbreviate something in UMLS
                 self.terms.setdefault(key, v)
                 self.prefixes.update(" ".join(stems[:n]) for n in range(1, len(stems)))
-                self.firsts.add(stems[0])
 
     def __call__(self, words: Sequence[str]) -> list[Span]:
         """The longest match at each word, unless it lies inside another, and the split terms."""
         stems = [stem(word) for word in words]
-        longest = [
-            self._longest(words, stems, start) if key in self.firsts else None
-            for start, key in enumerate(stems)
-        ]
+        longest = [self._longest(words, stems, start) for start in range(len(words))]
         spans: set[Span] = set()
         inside: set[int] = set()
         reached = 0
@@ -64,15 +56,14 @@ class Patterns:
                 spans.add((start, end, self._after_shared_adjective(stems, start, end, v)))
                 inside.update(range(start + 1, end))
                 reached = end
-        placed = "of" in words or "in" in words
         for start, key in enumerate(stems):
-            if start not in inside and (placed or _is_state(words[start])):
+            if start not in inside:
                 spans.update(self._reversed(words, stems, start))
             if key not in self.prefixes:
                 continue
             spans.update(self._before_shared_noun(words, stems, start))
             # "Lower lobe consolidation and collapse", where "collapse" alone is no term.
-            if words[start + 2 : start + 3] in (["and"], ["or"], ["/"]) and start + 3 < len(words):
+            if start + 3 < len(words) and words[start + 2] in ("and", "or", "/"):
                 term = f"{key} {stems[start + 3]}"
                 bare = not (longest[start + 3] or _is_state(words[start + 3]))
                 if bare and longest[start + 1] and term in self.terms:
@@ -112,8 +103,10 @@ class Patterns:
             first += 1
         for n in range(first, min(first + _MOST_SKIPPED, len(words))):
             keys = [f"{site} {stems[start]}" for site in (stems[n], words[n].removesuffix("s"))]
+            # An adjective of what follows is no site: "in the pleural fat".
+            adjective = n + 1 < len(words) and words[n].endswith(("al", "ar", "ary", "ic"))
             for key in [*keys, f"{stems[start]} {stems[n]}"] if state else keys:
-                if key in self.terms and _ends_phrase(words, n):
+                if key in self.terms and not adjective:
                     yield start, n + 1, self.terms[key]
             listed = words[n] in _JOINTS and _WHICH.fullmatch(words[n - 1])
             if not (listed or _WHICH.fullmatch(words[n])):
@@ -144,12 +137,6 @@ class Patterns:
                 return
 
 
-def _ends_phrase(words: Sequence[str], at: int) -> bool:
-    """Whether the word is a site, and not an adjective of what follows: "in the pleural fat"."""
-    return at + 1 == len(words) or not words[at].endswith(("al", "ar", "ary", "ic"))
-
-
-@lru_cache(maxsize=2**16)
 def _is_state(word: str) -> bool:
     return word.endswith("ed") or word in _STATES
 

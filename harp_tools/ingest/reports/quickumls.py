@@ -21,7 +21,7 @@ def quickumls_finder(
     semantic type. Where those overlap the most similar wins, then the longest, then the lowest CUI.
     """
     nltk, QuickUMLS = require("nltk", "quickumls"), require("quickumls", "quickumls").QuickUMLS
-    if index is None or not (Path(index) / "umls-simstring.db").is_dir():
+    if index is None or not (index / "umls-simstring.db").is_dir():
         raise HarpError(
             f"{'No index is given' if index is None else f'{index} is not a QuickUMLS index'}. "
             "Build one with `python -m quickumls.install -L META INDEX`, and give its folder."

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 from harp_tools.ingest.reports.clauses import clauses
 from harp_tools.ingest.reports.headers import Kind, pieces
@@ -28,10 +27,7 @@ _METHOD = re.compile(
 )
 _REPORTS = re.compile(r"\b(?:there|shows?|demonstrates?|reveals?|compared|in comparison)\b")
 
-
-class _Section(NamedTuple):
-    kind: Kind
-    lines: list[str]
+_Section = tuple[Kind, list[str]]
 
 
 def findings_text(text: str, terms: Container[str] = ()) -> str | None:
@@ -44,27 +40,25 @@ def findings_text(text: str, terms: Container[str] = ()) -> str | None:
     if text.strip(" .\r\n").lower() in ("none", "nil"):  # under a header it means "no finding"
         return None
     sections = list(_sections(text))
-    final = next((n for n, section in enumerate(sections) if section.kind == "final"), 0)
+    final = next((n for n, (kind, _) in enumerate(sections) if kind == "final"), 0)
     stamped = 0 < final == len(sections) - 1  # FINAL REPORT signs off, and heads nothing
     usable = _read(sections[final:]) or (_read(sections) if stamped else None)
     return usable if usable and is_readable(usable, terms) else None
 
 
 def _sections(text: str) -> Iterator[_Section]:
-    section, after_break = _Section("title", []), True
+    current: Kind = "title"
+    lines: list[str] = []
     for line in plain_lines(text):
-        for kind, words in pieces(line, after_break):
-            # "LUNGS:" begins a section only where it ends the history or the technique.
-            if kind == "subheading" and section.kind not in _PREAMBLE:
-                kind = None
-            if kind == "title" and section.kind in ("findings", "impression"):
+        for kind, words in pieces(line, not lines or _seems_finished(lines[-1])):
+            if kind == "title" and current in ("findings", "impression"):
                 kind = "view"
-            if kind:
-                yield section
-                section = _Section(kind, [])
-            section.lines.append(words)
-        after_break = _seems_finished(section.lines[-1])
-    yield section
+            # "LUNGS:" begins a section only where it ends the history or the technique.
+            if kind and (kind != "subheading" or current in _PREAMBLE):
+                yield current, lines
+                current, lines = kind, []
+            lines.append(words)
+    yield current, lines
 
 
 def _seems_finished(line: str) -> bool:

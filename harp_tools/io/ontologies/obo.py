@@ -31,7 +31,6 @@ QUOTED = re.compile(r"\w*synonym:\s*" + SYNONYM.pattern)
 FIRST_WORD = re.compile(r"(?:\\.|\S)*")
 SPACE = re.compile(r"\s")
 UNESCAPES = {"n": "\n", "t": "\t", "W": " "}
-SPECIAL = re.compile(r'[\n\r\t\\"!{}]')  # searching is much faster than translating
 ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\n", "\t": "\\t"} | {c: "\\" + c for c in '\\"!{}'})
 
 
@@ -58,21 +57,19 @@ class Graph:
     notes: list[str] = field(default_factory=list)  #: what the reader assumed
 
 
-def read_obo(path: str | Path) -> Graph:
+def read_obo(path: Path) -> Graph:
     """An OBO file's live terms as they stand, cycles and all."""
     try:
-        with reading(path), Path(path).open(encoding="utf-8-sig") as lines, blaming(path):
+        with reading(path), path.open(encoding="utf-8-sig") as lines, blaming(path):
             return _graph(lines)
     except UnicodeDecodeError:
         raise HarpError(f"{path} is not UTF-8 text. Unpack it, or save it as UTF-8.") from None
 
 
 def format_obo(ontology: Ontology, remarks: Iterable[str] = ()) -> str:
-    """The OBO document that reads back as this ontology."""
+    """The OBO document that reads back as this ontology of is-a and part-of edges."""
     links: dict[str, list[str]] = {concept.id: [] for concept in ontology.concepts}
     for child, parent, relation in ontology.edges:
-        if relation not in ("is_a", "part_of"):
-            raise HarpError(f"{child!r} has the relation {relation!r}. Use is_a or part_of.")
         tag = "is_a:" if relation == "is_a" else "relationship: part_of"
         name = ontology.concepts[ontology.index[parent]].name
         links[child].append(f"{tag} {_escape_word(parent)} ! {_escape(name)}")
@@ -190,7 +187,7 @@ def _unescape(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return text.translate(ESCAPES) if SPECIAL.search(text) else text
+    return text.translate(ESCAPES)
 
 
 def _escape_word(text: str) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from harp_core._blocks import CHUNK, chunks, standardisation
 from harp_core.ontology import Ontology
-from harp_tools.ingest.reports.mentions import read_mentions
+from harp_tools.ingest.reports.matcher import read_mentions
 from harp_tools.io.data import Data
 from harp_tools.io.data.ontology import HIERARCHY
 from harp_tools.io.files import cache_folder, write_json
