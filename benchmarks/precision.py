@@ -9,14 +9,13 @@ from timing import machine, report
 from harp_core import metrics
 from harp_core._devices import choose_device
 from harp_core.training import Trained
-from harp_tools.runs.fit import fit as run
-from harp_tools.runs.fit import training
+from harp_tools.runs.fit import finish, start, training
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.presets import Preset
 
 
 def fit(lab: Lab, preset: Preset, device: str) -> Trained:
-    return run(training(lab, preset), "", device)
+    return finish(start(training(lab, preset), "", device), preset.epochs)
 
 
 def score(lab: Lab, trained: Trained) -> tuple[float, float]:

@@ -63,24 +63,19 @@ def read_rows(features: np.ndarray, rows: np.ndarray | tuple[np.ndarray, np.ndar
     return torch.from_numpy(np.asarray(block, None if block.dtype == "f2" else "f4")).float()
 
 
-def _block_size(features: np.ndarray) -> int:
-    return math.ceil(CHUNK / token_count(features))
-
-
 def chunks(features: np.ndarray, rows: np.ndarray | None = None) -> Iterator[Tensor]:
     """The rows in float32 blocks, so that memory does not grow with their number."""
-    rows, size = row_numbers(features, rows), _block_size(features)
+    rows, size = row_numbers(features, rows), math.ceil(CHUNK / token_count(features))
     for start in range(0, len(rows), size):
         yield read_rows(features, rows[start : start + size])
 
 
 def mean_vector(features: np.ndarray, rows: np.ndarray) -> Tensor:
     """The (m,) mean of the rows, or of all their tokens, in float64."""
-    # Made at once: a list of small results pins the freed blocks, and memory grows with the file.
-    sums = np.empty((math.ceil(len(rows) / _block_size(features)), features.shape[-1]))
-    for number, x in enumerate(chunks(features, rows)):
-        sums[number] = x.flatten(0, -2).double().sum(0).numpy()
-    return torch.from_numpy(sums).sum(0) / (len(rows) * token_count(features))
+    total = torch.zeros(features.shape[-1], dtype=torch.float64)
+    for x in chunks(features, rows):
+        total += x.flatten(0, -2).double().sum(0)
+    return total / (len(rows) * token_count(features))
 
 
 def standardisation(features: np.ndarray, rows: np.ndarray, centre: bool) -> tuple[Tensor, float]:

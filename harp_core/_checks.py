@@ -1,7 +1,7 @@
 """Checks of the names and numbers that users give as settings."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 from harp_core import HarpError
 
 
-def closest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the likeliest of the known names, if there are any."""
-    found = get_close_matches(str(name), list(known), n=1, cutoff=0)
-    return f" The closest is {found[0]!r}." if found else ""
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A sentence with the known name that is closest to a misspelt one, or else with them all."""
+    if close := get_close_matches(str(name).lower(), known, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Use {', '.join(known)}." if 0 < len(known) <= 50 else "Check the spelling."
 
 
 def number(name: str, value: Any, whole: bool) -> float:

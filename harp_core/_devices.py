@@ -23,34 +23,19 @@ def gpu_fault() -> str:
     return "torch finds no CUDA device"
 
 
-def has_gpu() -> bool:
-    return not gpu_fault()
-
-
 def choose_device(name: str) -> torch.device:
     """`cpu`, `cuda`, or `auto` for a GPU where there is one."""
     if name not in ("auto", "cpu", "cuda"):
         raise HarpError(f"There is no device {name!r}. Use auto, cpu or cuda.")
-    if name != "cpu" and has_gpu():
-        return torch.device("cuda")
-    if name == "cuda":
-        raise no_gpu(gpu_fault())
-    return torch.device("cpu")
-
-
-def no_gpu(fault: str) -> HarpError:
-    taken = any(word in fault for word in ("busy", "out of memory"))
-    remedy = "run one job on it at a time" if taken else "get a torch and a driver for your card"
-    return HarpError(
-        f"There is no CUDA device to use ({fault}). Choose the device cpu, or {remedy}."
-    )
-
-
-def describe(name: str, device: str) -> str:
-    """The device that `name` gave, and why it is not a GPU."""
-    if name != "auto":
-        return f"Device: {device}, as asked."
-    return "Device: cuda." if device == "cuda" else f"Device: cpu. No GPU: {gpu_fault()}."
+    if name == "cpu" or ((fault := gpu_fault()) and name == "auto"):
+        return torch.device("cpu")
+    if fault:
+        taken = "busy" in fault or "out of memory" in fault
+        remedy = (
+            "run one job on it at a time" if taken else "get a torch and a driver for your card"
+        )
+        raise HarpError(f"There is no CUDA device ({fault}). Choose the device cpu, or {remedy}.")
+    return torch.device("cuda")
 
 
 def product_type(device: torch.device, precision: str | None) -> torch.dtype:
@@ -75,8 +60,7 @@ def enough_memory() -> Iterator[None]:
 @contextmanager
 def seeded(rng: np.random.Generator) -> Iterator[None]:
     """Seed torch's own generators for a while, for users' code that draws from them."""
-    with torch.random.fork_rng(
-        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    ):
+    cards = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(cards):
         torch.manual_seed(rng.integers(2**63))
         yield

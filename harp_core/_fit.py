@@ -1,6 +1,6 @@
 """From arrays to a trained dictionary, in one call."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -10,46 +10,21 @@ from torch import Tensor
 
 from harp_core import HarpError, methods, poincare
 from harp_core._blocks import as_features
-from harp_core._checks import closest, number
+from harp_core._checks import number, suggestion
 from harp_core._devices import choose_device, seeded
 from harp_core._labels import concept_matrix, label_matrix
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.ontology import Ontology
 from harp_core.sampling import supported
-from harp_core.settings import Settings
+from harp_core.settings import TargetSettings
 from harp_core.training import train
-
-EMBEDDING = "dimensions negatives embedding_epochs embedding_lr sharpness edges_only plain_rsgd"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options(Settings):
-    """With what shapes the targets, under the presets' names."""
-
-    dimensions: int = 128
-    negatives: int = 50
-    embedding_epochs: int = 200
-    embedding_lr: float = 0.12
-    sharpness: float = 6.0
-    edges_only: bool = False
-    plain_rsgd: bool = False
-    reembed: bool = False
-    min_support: int = 50
-    anchor_penalty: float = 1.0
-    anchor_rate: float = 0.22
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require("above 0", "min_support", "anchor_penalty", "anchor_rate")
-        if self.anchor_rate >= 1:
-            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
 
 
 class Arrays:
     """A `methods.Source` in which each row is a patient of its own."""
 
-    def __init__(self, features: np.ndarray, labels: Any, ontology: Any, settings: Options) -> None:
+    def __init__(self, features: Any, labels: Any, ontology: Any, settings: TargetSettings) -> None:
         self.features, self.settings = features, settings
         self.rows = self.patients = np.arange(len(features))
         ordered = ontology is None or isinstance(ontology, Ontology)
@@ -70,9 +45,8 @@ class Arrays:
         s = self.settings
         if self._ontology is None:
             raise HarpError(f"The method {s.method} needs an ontology. Give `ontology`.")
-        options = {name.removeprefix("embedding_"): getattr(s, name) for name in EMBEDDING.split()}
         c = s.curvature if s.reembed else 1.0
-        points = embed(self._ontology, curvature=c, **options).points
+        points = embed(self._ontology, curvature=c, **s.embedding).points
         return poincare.rescale(points, old=c, new=s.curvature)
 
     @property
@@ -90,18 +64,18 @@ class Arrays:
         return methods.NamedLabels(list(map(str, kept)), rows, rows, marks[:, kept])
 
 
-def _options(given: dict[str, Any]) -> Options:
+def _options(given: dict[str, Any]) -> TargetSettings:
     declared = methods.find(given["method"]).parameters
+    kinds = {field.name: field.type for field in fields(TargetSettings)} | dict.fromkeys(declared)
     own = {name: given.pop(name) for name in declared if name in given}
-    kinds = {field.name: field.type for field in fields(Options)}
     for name, value in given.items():
         if name not in kinds:
-            raise HarpError(f"There is no setting {name!r}.{closest(name, [*kinds, *declared])}")
+            raise HarpError(f"There is no setting {name!r}. {suggestion(name, kinds)}")
         if kinds[name] in (int, float):
             given[name] = number(name, value, whole=kinds[name] is int)
         elif kinds[name] is bool and value not in (True, False):
             raise HarpError(f"{name} is {value!r}. Give True or False.")
-    return Options(parameters={**given.pop("parameters", {}), **own}, **given)
+    return TargetSettings(parameters={**given.pop("parameters", {}), **own}, **given)
 
 
 def fit(

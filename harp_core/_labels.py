@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from harp_core import HarpError
-from harp_core._checks import closest
+from harp_core._checks import suggestion
 from harp_core.ontology import Ontology, membership
 
 
@@ -73,8 +73,8 @@ def concept_matrix(labels: Any, ontology: Ontology | None, ordered: bool) -> tup
     column = {name: v if ontology is None else ontology.find(name) for v, name in enumerate(used)}
     if ontology and (lacking := [name for name in used if column[name] is None]):
         raise HarpError(
-            f"The ontology lacks {len(lacking)} of the labels, such as {lacking[0]!r}."
-            f"{closest(lacking[0], ontology.names)} Add them to it, or remove them."
+            f"The ontology lacks {len(lacking)} of the labels, such as {lacking[0]!r}. "
+            f"{suggestion(lacking[0], ontology.names)} Or add them to it."
         )
     sets: Any = (map(column.get, row) for row in rows)
     return membership(sets, len(ontology or used)), known

@@ -118,7 +118,7 @@ class Paths:
         self.ends = np.r_[np.flatnonzero(tree.is_leaf[: last.start]), last.start : last.stop]
         self._q = tree.basis.directions[: last.stop]
         self._moved = None if where.type == "cpu" else torch.tensor(self._q, device=where)
-        self._twins = tree.twins[:, tree.twins[0] < last.stop]
+        self._twins = tree.basis.twins[:, tree.basis.twins[0] < last.stop]
 
     def map(self, solve: Callable[[np.ndarray], Arrays], x: np.ndarray) -> Arrays:
         return blockwise(x, self.tree.atoms, len(self.levels), len(self._q), solve)

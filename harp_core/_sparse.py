@@ -27,9 +27,8 @@ class DenseCode:
         before = x.to(dtype) @ weight.to(dtype).T + bias
         values, self.atoms = before.topk(k, sorted=False)
         self.values = values.relu()
-        self._z = torch.zeros_like(before, dtype=dtype).scatter(
-            1, self.atoms, self.values.to(dtype)
-        )
+        zeros = torch.zeros_like(before, dtype=dtype)
+        self._z = zeros.scatter(1, self.atoms, self.values.to(dtype))
 
     def times(self, table: Tensor) -> Tensor:
         """Z @ table (n, m), for a (d, m) table."""
@@ -131,20 +130,3 @@ class _Decode(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return ctx.pairs.sample(grad, ctx.table), ctx.pairs.gather(ctx.values, grad), None
-
-
-class _SquaredSum(torch.autograd.Function):
-    """One pass each way, where `mse_loss` makes four and two temporary copies."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor) -> Tensor:
-        ctx.save_for_backward(values)
-        return values.flatten() @ values.flatten()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * grad)
-
-
-def squared_sum(values: Tensor) -> Tensor:
-    return _SquaredSum.apply(values)

@@ -20,7 +20,7 @@ GAIN = 10.0
 #: leave the k places to atoms that reconstruct.
 REACH = 3.5
 #: The most scores to hold at once.
-HELD = 2**25
+HELD = 2**24
 
 
 def fit_anchors(
@@ -72,10 +72,5 @@ def _ridge(features: np.ndarray, rows: np.ndarray, y: sparse.csr_array, penalty:
 
 def _scores(features: np.ndarray, rows: np.ndarray, weight: Tensor) -> Iterator[np.ndarray]:
     """Each detector's (n,) scores, from as few passes over the features as memory allows."""
-    scores = torch.empty(min(len(weight), max(1, HELD // len(rows))), len(rows))
-    for some in weight.split(len(scores)):
-        for part, x in zip(
-            scores[: len(some)].split(CHUNK, 1), chunks(features, rows), strict=True
-        ):
-            part.copy_(some @ x.T)
-        yield from scores[: len(some)].numpy()
+    for some in weight.split(max(1, HELD // len(rows))):
+        yield from torch.cat([some @ x.T for x in chunks(features, rows)], dim=1).numpy()

@@ -16,12 +16,13 @@ class Batch:
     """
 
     def __init__(self, model: Any, x: Tensor, code: DenseCode | SparseCode, targets: Any):
-        self._model, self._code = model, code
+        self._code = code
         self.x = x  #: (n, m) rows.
         self.targets = targets  #: The targets of those rows.
         self.step: int = model.steps_done  #: Counted from 0 over the whole run.
         self.settings = model.settings  #: The run's `Settings`.
         self.encoder: Tensor = model.encoder  #: E, (d, m).
+        self.encoder_bias: Tensor = model.bias()  #: b_E, (d,).
         self.decoder: Tensor = model.decoder  #: The atoms as rows, (d, m).
         self.decoder_bias: Tensor = model.decoder_bias  #: b_D, (m,).
         self.head: Tensor = model.head  #: (d, r) on codes, or (m, r) on atoms.
@@ -29,11 +30,6 @@ class Batch:
             self.head = self.head * model.head_gain
         self.head_bias: Tensor = model.head_bias  #: (r,).
         self.assignment: Tensor | None = None  #: :meta private:
-
-    @property
-    def encoder_bias(self) -> Tensor:
-        """b_E, (d,)."""
-        return self._model.bias()
 
     @cached_property
     def codes(self) -> Tensor:

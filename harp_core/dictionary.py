@@ -1,7 +1,6 @@
 """A frozen sparse dictionary (HARP equation 1), with any input normalisation folded in."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,9 +10,7 @@ from torch import Tensor
 from harp_core import HarpError
 from harp_core._blocks import as_features, chunks, require_finite
 from harp_core._largest import largest
-
-if TYPE_CHECKING:
-    from harp_core.module import DictionaryModule
+from harp_core.module import DictionaryModule
 
 __all__ = ["Dictionary"]
 
@@ -36,9 +33,8 @@ def pool_codes(codes: sparse.csr_array, tokens: int, pool: str) -> sparse.csr_ar
     """(n × tokens, d) codes as (n, d): each atom's `max` or `mean` over an image's tokens."""
     found = codes.tocoo()
     pooled = np.zeros((codes.shape[0] // tokens, codes.shape[1]), codes.dtype)
-    (np.maximum if pool == "max" else np.add).at(
-        pooled, (found.row // tokens, found.col), found.data
-    )
+    combine = np.maximum if pool == "max" else np.add
+    combine.at(pooled, (found.row // tokens, found.col), found.data)
     return sparse.csr_array(pooled if pool == "max" else pooled / tokens)
 
 
@@ -103,11 +99,9 @@ class Dictionary:
         """The (n, m) reconstructions of (n, d) codes."""
         return codes @ self.decoder.numpy() + self.decoder_bias.numpy()
 
-    def module(self) -> "DictionaryModule":
+    def module(self) -> DictionaryModule:
         """An `nn.Module` with `encode`, `decode` and gradients, for any leading dimensions."""
-        from harp_core.module import DictionaryModule
-
-        return DictionaryModule(self)
+        return DictionaryModule(**vars(self))
 
     @property
     def norms(self) -> np.ndarray:

@@ -27,6 +27,8 @@ class Basis(NamedTuple):
     """(N, D) weights that make q from the atoms on its path."""
     cosines: np.ndarray
     """(N,) between q and its atom."""
+    twins: np.ndarray
+    """(2, K) nodes that repeat a direction q, and the first that has it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,8 @@ class Tree:
             for table in (directions, mix):
                 table[level] /= np.where(lengths[level], lengths[level], np.inf)[:, None]
         cosines = lengths / np.where(norms, norms, 1)
-        return Basis(*(table.astype(np.float32) for table in (directions, mix, cosines)))
+        q = directions.astype(np.float32)
+        return Basis(q, mix.astype(np.float32), cosines.astype(np.float32), repeats(q))
 
     @cached_property
     def families(self) -> list[tuple[slice, np.ndarray, sparse.csr_array]]:
@@ -110,14 +113,6 @@ class Tree:
             marks = np.ones(len(own), np.float32), (own, np.arange(len(own)))
             families.append((level, parents, sparse.csr_array(marks)))
         return families
-
-    @cached_property
-    def twins(self) -> np.ndarray:
-        """(2, K) nodes that repeat a direction q, and the first that has it. For the solvers alone.
-
-        :meta private:
-        """
-        return repeats(self.basis.directions)
 
 
 def repeats(rows: np.ndarray) -> np.ndarray:

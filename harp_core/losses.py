@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from harp_core import HarpError, poincare
-from harp_core._sparse import squared_sum
 
 __all__ = ["prototype", "reconstruction", "sample", "sparsity"]
 
@@ -15,7 +14,8 @@ def reconstruction(residual: Tensor, *, reduction: Literal["mean", "sum"] = "mea
     """Equation 2 on (n, m) rows of x̂ - x. The `mean` divides it by m; the `sum` is as printed."""
     if reduction not in ("mean", "sum"):
         raise HarpError(f"reduction is {reduction!r}. Use mean or sum.")
-    return squared_sum(residual) / (residual.numel() if reduction == "mean" else len(residual))
+    flat = residual.flatten()  # its product with itself makes no copy, unlike `mse_loss`
+    return flat @ flat / (residual.numel() if reduction == "mean" else len(residual))
 
 
 def sparsity(z: Tensor) -> Tensor:

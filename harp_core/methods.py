@@ -12,7 +12,8 @@ from scipy import sparse
 from torch import Tensor
 
 from harp_core import HarpError, controls, losses
-from harp_core._checks import number
+from harp_core._blocks import require_pooled
+from harp_core._checks import number, suggestion
 from harp_core.anchors import fit_anchors
 from harp_core.batch import Batch
 from harp_core.sampling import shuffle_patients
@@ -115,6 +116,7 @@ def atom_term(batch: Batch) -> Tensor:
 
 def concept_term(batch: Batch) -> Tensor:
     """Each reserved atom predicts its concept."""
+    require_pooled(batch.x, "A reserved atom")
     count = len(batch.targets.prevalence)
     before = batch.encoder_bias[:count].addmm(batch.x, batch.encoder[:count].T)
     return losses.concept(before, batch.targets.labels, batch.targets.weights())
@@ -193,7 +195,7 @@ def find(name: str) -> Definition:
     """The method of this name."""
     if not isinstance(name, str) or name not in TABLE:
         raise HarpError(
-            f"There is no method {name!r}. Use {', '.join(TABLE)}, or first add it with "
+            f"There is no method {name!r}. {suggestion(name, TABLE)} Or first add it with "
             "harp_core.methods.register."
         )
     return TABLE[name]
@@ -248,8 +250,7 @@ def register(name: str, *, like: str = "plain", **parts: Any) -> Definition:
     if any(other.label == method.label for key, other in TABLE.items() if key != name):
         raise HarpError(f"Another method has the label {method.label!r}. Choose a new one.")
     if method.targets:
-        method = replace(
-            method, controls={"shuffled": _shuffled, **base.controls, **method.controls}
-        )
+        every = {"shuffled": _shuffled, **base.controls, **method.controls}
+        method = replace(method, controls=every)
     TABLE[name] = method
     return method

@@ -1,31 +1,11 @@
 """A dictionary as a torch module, to put inside a model."""
 
-from dataclasses import dataclass
-from typing import Protocol
-
 import torch
 from torch import Tensor, nn
 
 from harp_core import HarpError
 
-__all__ = ["DictionaryModule", "Weights"]
-
-
-# `Dictionary` imports this module, and so cannot be named here.
-@dataclass(frozen=True, kw_only=True)
-class Weights(Protocol):
-    """The fields of a `Dictionary`."""
-
-    encoder: Tensor
-    encoder_bias: Tensor
-    decoder: Tensor
-    decoder_bias: Tensor
-    k: int | None
-    threshold: Tensor | None
-
-
-def _copy(weights: Tensor) -> Tensor:
-    return weights.detach().clone(memory_format=torch.contiguous_format)
+__all__ = ["DictionaryModule"]
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -41,22 +21,24 @@ def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class DictionaryModule(nn.Module):
-    """Equation 1 with gradients, on a copy of a `Dictionary`'s weights.
+    """Equation 1 with gradients, on a copy of the weights. Make one with `Dictionary.module`.
 
     Each result has its input's float type. Move the module to the input's device with `to`.
     """
 
+    encoder: Tensor
+    encoder_bias: Tensor
+    decoder: Tensor
+    decoder_bias: Tensor
     threshold: Tensor | None
 
-    def __init__(self, dictionary: Weights) -> None:
+    def __init__(self, k: int | None, threshold: Tensor | None, **weights: Tensor) -> None:
         super().__init__()
-        self.k = dictionary.k
-        self.encoder = nn.Parameter(_copy(dictionary.encoder))
-        self.encoder_bias = nn.Parameter(_copy(dictionary.encoder_bias))
-        self.decoder = nn.Parameter(_copy(dictionary.decoder))
-        self.decoder_bias = nn.Parameter(_copy(dictionary.decoder_bias))
-        threshold = dictionary.threshold
-        self.register_buffer("threshold", None if threshold is None else _copy(threshold))
+        self.k = k
+        self.register_buffer("threshold", None if threshold is None else threshold.detach().clone())
+        for name, values in weights.items():
+            copy = values.detach().clone(memory_format=torch.contiguous_format)
+            self.register_parameter(name, nn.Parameter(copy))
 
     def encode(self, x: Tensor) -> Tensor:
         """The dense (..., d) codes of (..., m) features."""

@@ -49,7 +49,6 @@ def shuffle_patients(patients: np.ndarray, rng: np.random.Generator) -> np.ndarr
     """
     names, codes = np.unique(patients, return_inverse=True)
     source = np.empty(len(codes), dtype=np.int64)
-    source[np.argsort(codes, kind="stable")] = np.argsort(
-        rng.permutation(len(names))[codes], kind="stable"
-    )
+    drawn = rng.permutation(len(names))[codes]
+    source[np.argsort(codes, kind="stable")] = np.argsort(drawn, kind="stable")
     return source

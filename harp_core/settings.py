@@ -3,15 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from harp_core import HarpError
-from harp_core._checks import closest, number
+from harp_core._checks import number, suggestion
 
 if TYPE_CHECKING:
     from harp_core.methods import Definition
 
-__all__ = ["METHODS", "Method", "Settings"]
+__all__ = ["METHODS", "Method", "Settings", "TargetSettings"]
 
 #: The name of a built-in way to train a dictionary.
 Method = Literal[
@@ -19,6 +19,9 @@ Method = Literal[
 ]
 #: Every such name.
 METHODS: tuple[str, ...] = get_args(Method)
+#: The settings that shape the ontology's embedding.
+EMBEDDING: tuple[str, ...] = ("dimensions", "negatives", "embedding_epochs", "embedding_lr")
+EMBEDDING += ("sharpness", "edges_only", "plain_rsgd")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +105,8 @@ class Settings:
         values = {}
         for name, value in sorted(dict(self.parameters).items()):
             if name not in declared:
-                raise HarpError(f"{self.method} has no number {name!r}.{closest(name, declared)}")
+                hint = suggestion(name, declared)
+                raise HarpError(f"{self.method} has no number {name!r}. {hint}")
             values[name] = number(name, value, whole=isinstance(declared[name], int))
         return values
 
@@ -140,3 +144,42 @@ class Settings:
     def geometry(self) -> float | None:
         """The curvature that the alignment term uses; None where it is Euclidean."""
         return self.curvature if self.definition.curved else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetSettings(Settings):
+    """With what shapes a run's targets: the embedding, and the reserved atoms."""
+
+    min_support: int = 50
+    """τ, the rows that a concept needs to be scored."""
+    dimensions: int = 128
+    """r, the dimensions of the ball."""
+    negatives: int = 50
+    """Negatives for each positive pair of the embedding."""
+    embedding_epochs: int = 200
+    """Passes over the embedding's positive pairs."""
+    embedding_lr: float = 0.12
+    """RSGD's first learning rate."""
+    sharpness: float = 6.0
+    """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
+    edges_only: bool = False
+    """Embed from the edges alone, as the paper does, instead of every concept and ancestor."""
+    plain_rsgd: bool = False
+    """Embed at a constant rate and with summed gradients, as the paper's Table 9 reads."""
+    reembed: bool = False
+    """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
+    anchor_penalty: float = 1.0
+    """Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance."""
+    anchor_rate: float = 0.22
+    """The most that an anchored atom fires, as a share of the training rows without its concept."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("above 0", "min_support", "anchor_penalty", "anchor_rate", *EMBEDDING[:5])
+        if self.anchor_rate >= 1:
+            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
+
+    @property
+    def embedding(self) -> dict[str, Any]:
+        """The arguments of `embed`."""
+        return {name.removeprefix("embedding_"): getattr(self, name) for name in EMBEDDING}

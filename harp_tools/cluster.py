@@ -39,11 +39,11 @@ class Cluster:
 
     def device(self, name: str) -> str:
         """`cpu` or `cuda` for all jobs alike. The workers decide: the caller may have no GPU."""
-        from harp_core._devices import choose_device, has_gpu
+        from harp_core._devices import choose_device, gpu_fault
 
         if name not in ("auto", "cuda"):
             return choose_device(name).type
-        gpus = list(self.client.run(has_gpu).values())
+        gpus = [not fault for fault in self.client.run(gpu_fault).values()]
         if name == "cuda" and not all(gpus):
             raise HarpError(
                 f"PyTorch finds no CUDA device on {gpus.count(False)} of {len(gpus)} workers. "

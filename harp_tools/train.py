@@ -13,7 +13,7 @@ from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_core.methods import check_tokens, find
 from harp_core.settings import Settings
-from harp_core.training import Trained, Trainer
+from harp_core.training import Trained
 from harp_tools.io import checkpoints
 from harp_tools.io.checkpoints import roster
 from harp_tools.io.files import read_json, user_path
@@ -23,7 +23,7 @@ from harp_tools.io.provenance import portable
 from harp_tools.runs import fit
 from harp_tools.runs.fingerprint import excusing_logs
 from harp_tools.runs.lab import Lab, Run
-from harp_tools.runs.presets import convert, resolve
+from harp_tools.runs.presets import converted, resolve
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.runs.scores import cfs_with_controls, macro, target_explained
 
@@ -54,9 +54,9 @@ def train_dictionary(
     """
     say = progress or silent
     given = {**(parameters or {}), "data": str(data)}
-    kinds = {name: type(default) for name, default in find(method).parameters.items()}
-    own = {name: convert(name, given.pop(name), kinds[name]) for name in kinds if name in given}
-    chosen = replace(resolve(preset, given), method=method, parameters=own)
+    typed = converted(given, own=find(method).parameters)
+    own = typed.pop("parameters", {})
+    chosen = replace(resolve(preset, typed), method=method, parameters=own)
     choose_device(device)  # refuses an absent GPU before any work
     lab, out = Lab(chosen, device, progress=say, tokens=True), user_path(out)
     # `_train` checks that a dictionary found there is of this run, before it writes anything.
@@ -120,9 +120,7 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
     if "ontology" in inputs and (unmapped := lab.labels(data).unmapped):
         say(f"Left out, as the ontology lacks them: {', '.join(unmapped)}.")
 
-    device = announce_device(device, say)
-    rows, targets = lab.source.rows, fit.targets(lab.source)
-    trainer = Trainer(data.features, chosen.settings, targets=targets, rows=rows, device=device)
+    trainer = fit.start(lab.source, "", announce_device(device, say))
     if resumed:
         try:
             trainer.restore(checkpoints.read_state(out, trainer))
@@ -134,8 +132,8 @@ def _train(lab: Lab, output: Output, device: str, say: Progress) -> None:
     steps = trainer.steps
     if data.tokens:
         say(
-            f"{len(rows):,} training images of {data.tokens:,} tokens make {steps:,} steps in an "
-            f"epoch, and {steps * chosen.epochs:,} in all. `-p epochs N` changes that."
+            f"{len(trainer.rows):,} training images of {data.tokens:,} tokens make {steps:,} steps "
+            f"in an epoch, and {steps * chosen.epochs:,} in all. `-p epochs N` changes that."
         )
     record = roster.take(data, say)
 

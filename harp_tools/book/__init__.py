@@ -11,11 +11,11 @@ import pandas as pd
 import torch
 
 from harp_core import HarpError
+from harp_core._checks import suggestion
 from harp_tools.book.execute import execute, read_notebook
 from harp_tools.book.parameters import declared, shared
 from harp_tools.book.site import build_site, chapter_names
 from harp_tools.io.files import bundled, user_path, whole_file
-from harp_tools.io.messages import suggestion
 from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, announce_device, silent
 from harp_tools.io.tables import read_table, write_table

@@ -42,8 +42,11 @@ def metered(items: Sequence[T], progress: Progress, what: str) -> Iterator[T]:
 
 def announce_device(name: str, progress: Progress) -> str:
     """Settle `auto`, `cpu` or `cuda`, and say which device it is, and why not a GPU."""
-    from harp_core._devices import choose_device, describe  # late: it imports torch
+    from harp_core._devices import choose_device, gpu_fault  # late: it imports torch
 
     device = choose_device(name).type
-    progress(describe(name, device))
+    if name != "auto":
+        progress(f"Device: {device}, as asked.")
+    else:
+        progress("Device: cuda." if device == "cuda" else f"Device: cpu. No GPU: {gpu_fault()}.")
     return device

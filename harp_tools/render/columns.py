@@ -4,7 +4,7 @@ from math import inf
 from typing import Literal, NamedTuple
 
 from harp_core import HarpError
-from harp_tools.io.messages import suggestion
+from harp_core._checks import suggestion
 
 
 class Column(NamedTuple):

@@ -1,8 +1,8 @@
 """A preset's data, ontology, embedding and dictionary runs, made once and then cached."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from harp_core import poincare
 from harp_core.dictionary import Dictionary
 from harp_core.embedding import embed
 from harp_core.ontology import Ontology
-from harp_core.settings import Settings
+from harp_core.settings import EMBEDDING, Settings
 from harp_core.targets import Targets
 from harp_core.training import Trained, Trainer
 from harp_tools.io.data import Data, Labels, check_titles, load_data, refuse_tokens
@@ -25,16 +25,6 @@ from harp_tools.runs.presets import Preset, find_ontology, is_fitted
 
 WEIGHTS = ("encoder", "encoder_bias", "decoder", "decoder_bias")
 EXTRAS = ("scale", "head", "head_bias", "history")
-#: The parameters that shape the embedding, and their names in `embed`.
-EMBEDDING = {
-    "dimensions": "dimensions",
-    "negatives": "negatives",
-    "embedding_epochs": "epochs",
-    "embedding_lr": "lr",
-    "sharpness": "sharpness",
-    "edges_only": "edges_only",
-    "plain_rsgd": "plain_rsgd",
-}
 
 
 class Arm(NamedTuple):
@@ -104,7 +94,6 @@ class Lab:
         self._device, self._meter = device, Meter(silent, "", 0)
         self._corpora: dict[str, Data] = {}
         self._labels: dict[tuple[Data, str], Labels] = {}
-        self._paused: dict[str, Trainer] | None = None  # while `prepare` runs
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the preset, with absolute paths. A worker reads the files itself."""
@@ -190,8 +179,7 @@ class Lab:
 
     def embedding(self, curvature: float = 1.0) -> Entry:
         """The ontology's points, made once for all seeds, as in the paper's section 5.3."""
-        options = {option: getattr(self.preset, name) for name, option in EMBEDDING.items()}
-        options["curvature"] = curvature
+        options: dict[str, Any] = self.preset.embedding | {"curvature": curvature}
 
         def build() -> dict[str, Tensor]:
             return {"points": embed(self.ontology, **options).points}
@@ -223,20 +211,19 @@ class Lab:
         for run in sorted(missing, key=lambda run: run.preset.epochs):
             courses.setdefault(self._course(run.preset, run.control), []).append(run)
         self.expect(sum(stages[-1].preset.epochs for stages in courses.values()))
-        try:
-            for stages in courses.values():
-                self._paused = {}
-                for run in stages:
-                    run.entry.fill(wait=False)
-        finally:
-            self._paused = None
+        for first, *later in courses.values():
+            trainer = cache(partial(self._start, first.preset, first.control))
+            for run in (first, *later):
+                self._entry(run.preset, run.control, trainer).fill(wait=False)
+
+    def _start(self, preset: Preset, control: str) -> Trainer:
+        return fit.start(fit.training(self, preset), control, self.device)
 
     def _course(self, preset: Preset, control: str) -> str:
         """A run's key without its length, which only a user's own method can read."""
         length = 1 if preset.definition.built_in else preset.epochs
-        return digest(
-            self.recipe(replace(preset, epochs=length), control)[1], preset.method, control
-        )
+        inputs = self.recipe(replace(preset, epochs=length), control)[1]
+        return digest(inputs, preset.method, control)
 
     def expect(self, epochs: int) -> None:
         self._meter = Meter(self._progress, "Epochs", epochs)
@@ -277,16 +264,14 @@ class Lab:
             inputs["method's code"] = digest(recipe.method)
         return inputs | {name: getattr(self.preset, name) for name in sorted(options)}
 
-    def _entry(self, preset: Preset, control: str) -> Entry:
+    def _entry(self, preset: Preset, control: str, shared: Callable | None = None) -> Entry:
+        """`shared` gives the trainer that a run's earlier stages have brought part of the way."""
         recipe, inputs = self.recipe(preset, control)
 
         def build() -> Arrays:
-            paused = {} if self._paused is None else self._paused
-            course = self._course(preset, control)
             with excusing_logs():
-                if course not in paused:
-                    paused[course] = fit.start(fit.training(self, preset), control, self.device)
-                trained = fit.finish(paused[course], preset.epochs, self._meter.advance)
+                trainer = shared() if shared else self._start(preset, control)
+                trained = fit.finish(trainer, preset.epochs, self._meter.advance)
             self.data.check_unchanged()
             parts = vars(trained.dictionary) | vars(trained)
             return {name: parts[name] for name in (*WEIGHTS, *EXTRAS)}

@@ -13,12 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from harp_core import HarpError
+from harp_core._checks import suggestion
 from harp_core.ontology import Ontology
-from harp_core.settings import Settings
+from harp_core.settings import Settings, TargetSettings
 from harp_tools.io.data import Data, is_data, load_data, refuse_tokens, remembered_digest
 from harp_tools.io.data.ontology import AUTO, CHEST, HIERARCHY, ontology_of
 from harp_tools.io.files import user_path
-from harp_tools.io.messages import suggestion
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
 
@@ -26,7 +26,7 @@ __all__ = ["Preset", "resolve"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preset(Settings):
+class Preset(TargetSettings):
     """The settings of a whole study. The defaults are the `open` preset.
 
     Each field but `method`, which a chapter chooses itself, is a parameter of every chapter.
@@ -40,32 +40,10 @@ class Preset(Settings):
     """An OBO file, the bundled `chest`, or `auto` to suit the data."""
     seeds: int = 3
     """How many dictionary seeds to run, counting up from `seed`."""
-    min_support: int = 50
-    """τ, the rows that a concept needs to be scored."""
     retrieved: int = 10
     """K of DW@K."""
     null_draws: int = 20
     """Random sets drawn for each concept's null."""
-    dimensions: int = 128
-    """r, the dimensions of the ball."""
-    negatives: int = 50
-    """Negatives for each positive pair of the embedding."""
-    embedding_epochs: int = 200
-    """Passes over the embedding's positive pairs."""
-    embedding_lr: float = 0.12
-    """RSGD's first learning rate."""
-    sharpness: float = 6.0
-    """Factor on the distances in the embedding's softmax; 1 is the standard loss."""
-    edges_only: bool = False
-    """Embed from the edges alone, as the paper does, instead of every concept and ancestor."""
-    plain_rsgd: bool = False
-    """Embed at a constant rate and with summed gradients, as the paper's Table 9 reads."""
-    reembed: bool = False
-    """Embed afresh at `curvature`, instead of rescaling the embedding made at c = 1."""
-    anchor_penalty: float = 1.0
-    """Ridge penalty of the anchored atoms' detectors, in units of the features' mean variance."""
-    anchor_rate: float = 0.22
-    """The most that an anchored atom fires, as a share of the training rows without its concept."""
     photographs: tuple[str, ...] = (
         *("imagenette-siglip", "cifar100-siglip"),
         *("imagenette", "cifar100", "tinyimagenet"),
@@ -80,11 +58,7 @@ class Preset(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("above 0", "seeds", "min_support", "retrieved", "null_draws", "dimensions")
-        self._require("above 0", "negatives", "embedding_epochs", "embedding_lr", "sharpness")
-        self._require("above 0", "beam_width", "anchor_penalty", "anchor_rate")
-        if self.anchor_rate >= 1:
-            raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
+        self._require("above 0", "seeds", "retrieved", "null_draws", "beam_width")
 
     @property
     def settings(self) -> Settings:
@@ -221,12 +195,19 @@ def _read(name: str) -> dict[str, Any]:
     return PRESETS[base] | converted(values, f" in {path}")
 
 
-def converted(values: Mapping[str, object], where: str = "") -> dict[str, Any]:
-    types: dict[str, Any] = {field.name: field.type for field in fields(Preset)}
-    if unknown := [name for name in values if name not in PARAMETERS]:
-        hint = suggestion(unknown[0], PARAMETERS)
+def converted(
+    values: Mapping[str, object], where: str = "", own: Mapping[str, float] | None = None
+) -> dict[str, Any]:
+    """Parameters in their types. Any of a method's `own` numbers go under `parameters`."""
+    own = own or {}
+    types: dict[str, Any] = {f.name: f.type for f in fields(Preset) if f.name in PARAMETERS}
+    types |= {name: type(default) for name, default in own.items()}
+    if unknown := [name for name in values if name not in types]:
+        hint = suggestion(unknown[0], types)
         raise HarpError(f"There is no parameter {unknown[0]!r}{where}. {hint}")
-    return {name: convert(name, value, types[name], where) for name, value in values.items()}
+    typed = {name: convert(name, value, types[name], where) for name, value in values.items()}
+    numbers = {name: typed.pop(name) for name in own if name in typed}
+    return typed | ({"parameters": numbers} if numbers else {})
 
 
 def _items(text: str) -> object:

@@ -13,7 +13,7 @@ from harp_core._blocks import Matrix
 from harp_core.dictionary import Dictionary
 from harp_core.probes import Linear, ridge
 from harp_core.targets import Targets, make_targets
-from harp_core.training import Trained, Trainer
+from harp_core.training import Trained
 from harp_tools.runs import fit
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Arm, Lab, Run
@@ -153,14 +153,10 @@ def _curve(lab: Lab, epochs: int) -> Entry:
     run = lab.runs(Arm("", {"method": "plain", "epochs": epochs}))[0]
 
     def build() -> dict[str, Any]:
-        rows = lab.data.select("train")
-        trainer = Trainer(lab.data.features, run.preset.settings, rows=rows, device=lab.device)
-        curve = []
-        for _ in range(epochs):
-            trainer.epoch()
-            errors, spreads = metrics.squared_errors(
-                trainer.result().dictionary, lab.data.features, lab.data.select("val")
-            )
+        trainer, curve = fit.start(fit.training(lab, run.preset), "", lab.device), []
+        for passes in range(1, epochs + 1):
+            dictionary, rows = fit.finish(trainer, passes).dictionary, lab.data.select("val")
+            errors, spreads = metrics.squared_errors(dictionary, lab.data.features, rows)
             curve.append(errors.sum() / spreads.sum())
         return {"fvu": curve}
 

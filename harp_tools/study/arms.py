@@ -4,22 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from harp_core import HarpError
-from harp_core.methods import TABLE, find
-from harp_tools.io.messages import suggestion
-from harp_tools.runs.lab import EMBEDDING, Arm
-from harp_tools.runs.presets import PARAMETERS, convert, converted
+from harp_core.methods import find
+from harp_core.settings import EMBEDDING
+from harp_tools.runs.lab import Arm
+from harp_tools.runs.presets import PARAMETERS, converted
 
 Arms = Arm | str | Iterable[Arm | str]
 #: These choose the corpus, the embedding and the scores, which the arms of a study share.
-OF_THE_STUDY = {
-    "data",
-    "external",
-    "ontology",
-    "retrieved",
-    "null_draws",
-    "min_support",
-    *EMBEDDING,
-}
+OF_THE_STUDY = {"data", "external", "ontology", "retrieved", "null_draws", "min_support"}
+OF_THE_STUDY |= {*EMBEDDING}
 
 
 def arm(
@@ -29,9 +22,6 @@ def arm(
 
     `item` is its place in a sweep. The label and the item tell the arms of a table apart.
     """
-    if method not in list(TABLE):
-        hint = suggestion(method, TABLE)
-        raise HarpError(f"There is no method {method!r}. {hint} Or add it with methods.register.")
     definition = find(method)
     if control and control not in definition.controls:
         known = ", ".join(definition.controls) or "none"
@@ -40,14 +30,9 @@ def arm(
         raise HarpError(
             f"{shared[0]} is the same for all arms. Give it to the Study, or a variant."
         )
-    kinds = {name: type(default) for name, default in definition.parameters.items()}
-    if taken := sorted(kinds.keys() & {*PARAMETERS, "label", "control", "item"}):
+    if taken := sorted(definition.parameters.keys() & {*PARAMETERS, "label", "control", "item"}):
         raise HarpError(f"{taken[0]} is a parameter. Give {method}'s number another name.")
-    if unknown := sorted(changes.keys() - {*kinds, *PARAMETERS}):
-        hint = suggestion(unknown[0], [*kinds, *PARAMETERS])
-        raise HarpError(f"There is no parameter {unknown[0]!r} for {method}. {hint}")
-    own = {name: convert(name, changes.pop(name), kinds[name]) for name in kinds if name in changes}
-    settings = {"method": method, **converted(changes)} | ({"parameters": own} if own else {})
+    settings = {"method": method, **converted(changes, f" for {method}", definition.parameters)}
     label = label or (f"{definition.label}, {control} targets" if control else definition.label)
     return Arm(label, settings, control, str(item))
 

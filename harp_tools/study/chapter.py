@@ -387,7 +387,7 @@ class Study:
         :meta private:
         """
         if not (self._as_published or (self._updating and self._asked == Preset())):
-            self.say(aside("Not compared with the published figures: the settings differ."))
+            self.say(aside("Not compared with this book's last run: the settings differ."))
             return
         fresh = self.manifest.frame()
         reference = fresh if self._updating else published.figures(self.chapter)

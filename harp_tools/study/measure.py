@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from harp_core import HarpError, stats
+from harp_core._checks import suggestion
 from harp_core.metrics import best_atom
 from harp_core.probes import mean_auroc
-from harp_tools.io.messages import suggestion
 from harp_tools.render.columns import COLUMNS, Column
 from harp_tools.runs import scores
 from harp_tools.runs.lab import Arm, Lab, Run
@@ -89,11 +89,8 @@ def enter(
 
 def _cfs(run: Run, scope: Scope) -> Figures:
     """CFS, never without its null, the live atoms and the unexplained variance."""
-    return cfs_on(run, scope.rows(run.lab), scope.min_support)
-
-
-def cfs_on(run: Run, rows: ScoredRows, min_support: int | None = None) -> Figures:
-    arrays = scores.fragmentation(run.lab, run, rows, min_support)
+    rows = scope.rows(run.lab)
+    arrays = scores.fragmentation(run.lab, run, rows, scope.min_support)
     values = {name: macro(v) if name.startswith("cfs") else v for name, v in arrays.items()}
     values["concepts"] = np.array(len(arrays["cfs_null"]))
     values["cfs_excess"] = values["cfs"][0] / values["cfs_null"] - 1

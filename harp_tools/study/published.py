@@ -55,11 +55,11 @@ def comparison(
         raise ValueError(f"There is nothing to check in {tables}.")
     if lines:
         listed = "\n".join(f"- {plain(line)}" for line in lines[:10])
-        return f"**{len(lines)} of {count} figures depart from the published ones.**\n\n{listed}"
+        return f"**{len(lines)} of {count} figures depart from this book's last run.**\n\n{listed}"
     if len(stored):
         rerun = count - departures(stored, stored)[0]
         return aside(f"This build checked {rerun} of {count} figures. The rest are stored.")
-    return aside(f"All {count} checked figures are within tolerance of the published ones.")
+    return aside(f"All {count} checked figures are within tolerance of this book's last run.")
 
 
 def aside(text: str) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
+from harp_core._checks import suggestion
 from harp_core.methods import TABLE, find
-from harp_tools.io.messages import suggestion
+from harp_core.settings import EMBEDDING
 from harp_tools.runs.fit import Recipe
-from harp_tools.runs.lab import EMBEDDING, Arm, Lab, Run
+from harp_tools.runs.lab import Arm, Lab, Run
 from harp_tools.runs.presets import PARAMETERS, Preset, convert, converted, vary
 from harp_tools.study import measure
 from harp_tools.study.arms import OF_THE_STUDY, Arms, arm, as_arms

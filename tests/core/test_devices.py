@@ -9,13 +9,14 @@ import torch
 from scipy import sparse
 
 from harp_core import HarpError, poincare, pursuit
-from harp_core._devices import choose_device, describe
+from harp_core._devices import choose_device
 from harp_core._graphs import Replayed
 from harp_core.hierarchy import make_tree
 from harp_core.model import Anchors, make_supervision, make_targets
 from harp_core.ontology import Ontology
 from harp_core.settings import METHODS, Settings
 from harp_core.training import Trainer, train
+from harp_tools.io.progress import announce_device
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 # A graph that falls back would hide that it is wrong.
@@ -43,7 +44,7 @@ def losses(trained):
 
 @pytest.mark.parametrize("present", [False, True])
 def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch, present):
-    monkeypatch.setattr("harp_core._devices.has_gpu", lambda: present)
+    monkeypatch.setattr("harp_core._devices.gpu_fault", lambda: "" if present else "none")
     assert choose_device("auto").type == ("cuda" if present else "cpu")
     assert choose_device("cpu").type == "cpu"
 
@@ -176,7 +177,9 @@ def test_the_reason_for_no_gpu_is_given(monkeypatch, available, error, remedy):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "init", fail)
     monkeypatch.setattr(torch, "ones", fail)
-    assert describe("auto", choose_device("auto").type) == f"Device: cpu. No GPU: {error}."
+    said = []
+    assert announce_device("auto", said.append) == "cpu"
+    assert said == [f"Device: cpu. No GPU: {error}."]
     with pytest.raises(HarpError, match=rf"\({error}\).*{remedy}"):
         choose_device("cuda")
 

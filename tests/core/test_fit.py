@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,11 @@ import harp_core
 from harp_core import HarpError, Ontology, Settings, _fit, fit, methods, poincare
 from harp_core.embedding import embed
 from harp_core.model import make_targets
+from harp_core.settings import TargetSettings
 from harp_core.training import train
 from harp_tools.io.data import load_data
 from harp_tools.runs.lab import Arm, Lab
-from harp_tools.runs.presets import Preset, resolve
+from harp_tools.runs.presets import resolve
 
 PAIRS = [("cat", "pet"), ("dog", "pet"), ("oak", "tree"), ("pet", "thing"), ("tree", "thing")]
 ONTOLOGY = Ontology.from_edges(PAIRS)
@@ -111,14 +111,10 @@ def test_it_is_plain_unless_it_has_both_labels_and_an_ontology():
 def test_it_trains_what_a_study_trains(tiny, method):
     lab, data = Lab(resolve("open", tiny)), load_data(tiny["data"])
     run, rows = lab.runs(Arm("", {"method": method}))[0], data.select("train")
-    options = {name: value for name, value in tiny.items() if hasattr(_fit.Options, name)}
+    options = {name: value for name, value in tiny.items() if hasattr(TargetSettings, name)}
     labels = [data.concepts[row] for row in rows]
     found = fit(data.features[rows], labels, lab.ontology, method=method, **options)
     assert same(found, run.load().dictionary)
-
-
-def test_its_defaults_are_the_books():
-    assert asdict(_fit.Options()).items() <= asdict(Preset()).items()
 
 
 def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
@@ -126,7 +122,7 @@ def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
     harp_core.register("mine", like="harp", weight="pull", parameters={"pull": 1.0})
     found = fit(X, NAMES, PAIRS, method="mine", pull=0.3, **QUICK)
     assert same(found, long_way(MATRIX, lambda_s=0.3))
-    with pytest.raises(HarpError, match="closest is 'pull'"):
+    with pytest.raises(HarpError, match="Did you mean pull"):
         fit(X, method="mine", pul=0.3)
     with pytest.raises(HarpError, match="needs labels"):
         fit(X, ontology=PAIRS, method="mine", **QUICK)
@@ -135,7 +131,7 @@ def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"lamda_s": 1}, "closest is 'lambda_s'"),
+        ({"lamda_s": 1}, "Did you mean lambda_s"),
         ({"epochs": "3"}, "epochs is '3'"),
         ({"unit_atoms": "no"}, "True or False"),
         ({"anchor_rate": 22}, "share below 1"),
@@ -143,7 +139,7 @@ def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):
         ({"device": "gpu"}, "no device"),
         ({"method": "harp", "labels": None}, "needs labels"),
         ({"method": "harp", "ontology": None}, "needs an ontology"),
-        ({"labels": ["catt", *NAMES[1:]]}, "such as 'catt'. The closest is 'cat'"),
+        ({"labels": ["catt", *NAMES[1:]]}, "such as 'catt'. Did you mean cat"),
         ({"labels": np.arange(len(X)) % 3}, "lacks 3 of the labels"),
         ({"labels": NAMES[1:]}, "47 rows of labels, not 48"),
         ({"labels": MATRIX * -1}, "0 or 1"),

@@ -85,7 +85,7 @@ def test_a_bad_value_is_refused(value):
 def test_a_fraction_and_an_undeclared_name_are_refused():
     with pytest.raises(HarpError, match="whole number"):
         Settings(method="mine", parameters={"power": 2.5})
-    with pytest.raises(HarpError, match="closest is 'margin'"):
+    with pytest.raises(HarpError, match="Did you mean margin"):
         Settings(method="mine", parameters={"margn": 1})
     with pytest.raises(HarpError, match="harp has no number 'margin'"):
         Settings(parameters={"margin": 1})

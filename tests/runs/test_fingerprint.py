@@ -95,7 +95,7 @@ def test_an_edited_file_retrains_the_runs_that_it_decides(tiny, tmp_path, edit):
         ("harp_tools.io.data.Data.labels", set(METHODS)),
         ("harp_core.embedding.membership", ALIGNED),
         ("harp_core.anchors.GAIN", {"anchored"}),
-        ("harp_core._sparse._SquaredSum.backward", set(METHODS)),
+        ("harp_core._sparse._Decode.backward", set(METHODS)),
         ("harp_core.losses.sparsity", set(METHODS)),
         ("harp_core.model.Model.forward", set(METHODS)),
         ("harp_core.training.Trainer.epoch", set(METHODS)),

@@ -15,7 +15,8 @@ from harp_tools.study.chapter import Study
 
 @pytest.fixture
 def gpu(monkeypatch):
-    return lambda present: monkeypatch.setattr("harp_core._devices.has_gpu", lambda: present)
+    name = "harp_core._devices.gpu_fault"
+    return lambda present: monkeypatch.setattr(name, lambda: "" if present else "there is none")
 
 
 @pytest.fixture
