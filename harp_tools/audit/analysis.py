@@ -9,10 +9,11 @@ from harp_core import metrics
 from harp_tools.audit import atoms, findings, fragmentation, probing
 from harp_tools.audit.atoms import Background
 from harp_tools.audit.codes import Codes
+from harp_tools.audit.detection import largest
 from harp_tools.audit.neighbours import concept_ids, neighbours
-from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import ATOMS, Audit
 from harp_tools.audit.selection import Selection
+from harp_tools.io.data.restricted import LEAST
 from harp_tools.io.progress import Progress
 
 DOMINANT = 5
@@ -26,15 +27,15 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
     mass, firing = z.mass(labels), z.firing()
     rates = firing / len(selection.rows)
     warnings = findings.cfs_cautions(concepts, mass, rates)
-    if not about.unit_atoms:  # bare codes have no scale that could be trusted
+    if not codes.unit_atoms:  # bare codes have no scale that could be trusted
         codes = codes.levelled(selection.known)
         mass = codes[selection.rows].mass(labels)
-    heaviest = fragmentation.dominant(mass, DOMINANT)
+    v, j, _ = largest(mass.sorted_indices().astype(np.float32), DOMINANT)
+    heaviest = [j[v == own] for own in range(len(names))]
     probed, chosen = probing.probe(codes, selection, about.features, heaviest, progress)
     concepts = concepts.join(probed)
 
     dominant, selective = _pairs(heaviest, names), _pairs(chosen, names)
-    v, j = dominant["v"].to_numpy(), dominant["atom"].to_numpy()
     dominant["share"] = mass[v, j] / mass.sum(axis=1)[v] if len(v) else 0.0
     selective["counted"] = concepts["atoms_to_inspect"].notna().to_numpy()[selective["v"]]
     # The dominant atoms are picked on the scored rows, and the selective ones on the other splits.
@@ -47,7 +48,8 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
     rivals = tables["confounders"].drop_duplicates(["concept", "column"])
     follows = rivals.groupby("concept")["column"].agg("|".join)
     concepts["follows"] = follows.reindex(names, fill_value="").tolist()
-    concepts["ontology_id"] = concept_ids(about.ontology, names)
+    ids = concept_ids(about.ontology, names)
+    concepts["ontology_id"] = [ids.get(name, "") for name in names]
     warnings += findings.cautions(concepts, rivals, subgroups)
     portraits = {}
     if about.portraits and about.decoder is not None:
@@ -58,7 +60,7 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
         concepts=concepts,
         atoms=dominant.merge(tables["detections"], "left", ["concept", "atom"])[ATOMS],
         selective=selective.drop(columns="v"),
-        neighbours={} if about.ontology is None else neighbours(about.ontology, names),
+        neighbours={} if about.ontology is None else neighbours(about.ontology, ids),
         subgroups=subgroups,
         summary={
             "rows": len(patients),
@@ -68,14 +70,14 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
             "live": int((rates > 0).sum()),
             "always_on": int((rates > metrics.ALWAYS_ON).sum()),
             "tokens": codes.tokens,
-            "pool": about.pool if codes.tokens else None,
+            "pool": codes.pool if codes.tokens else None,
             "fvu": about.fvu,
             "encoder": about.encoder,
             "portraits_explained": about.portraits.explained if about.portraits else None,
             "nearest_by": "activations" if about.decoder is None else "decoder rows",
-            "unit_atoms": about.unit_atoms,
+            "unit_atoms": codes.unit_atoms,
             "scaling": "unit-norm atoms: activations multiplied by their atoms' decoder norms"
-            if about.unit_atoms
+            if codes.unit_atoms
             else "activations as given, since there are no decoder norms",
         },
         warnings=selection.warnings + warnings,

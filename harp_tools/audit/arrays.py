@@ -9,10 +9,9 @@ from scipy import sparse
 from harp_core import HarpError
 from harp_core._blocks import Matrix
 from harp_core.ontology import Ontology
-from harp_tools.audit import tokens
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
-from harp_tools.audit.codes import check_codes
+from harp_tools.audit.codes import POOLS, check_codes, count_tokens
 from harp_tools.audit.result import Audit
 from harp_tools.audit.selection import Selection
 from harp_tools.io.messages import check_choice
@@ -66,7 +65,7 @@ def audit(
     ``trained`` is true for the rows that trained the dictionary. They and their patients' other
     rows are scored only if ``on`` asks for them, and never test a probe.
     """
-    check_choice("pool", pool, tokens.POOLS)
+    check_choice("pool", pool, POOLS)
     marks = _labels(labels, names)
     count = marks.shape[0]
 
@@ -85,7 +84,7 @@ def audit(
     if features is not None and (features.ndim not in (2, 3) or len(features) != count):
         raise HarpError(f"The features have shape {features.shape}. Give {count:,} rows of them.")
     codes = codes if sparse.issparse(codes) else np.asarray(codes)
-    tokens.check_count(codes, count, () if features is None else features.shape)
+    count_tokens(codes, count, () if features is None else features.shape)
     if decoder is not None:
         if np.ndim(decoder) != 2 or np.shape(decoder)[:1] != codes.shape[-1:]:
             raise HarpError(f"The decoder has shape {np.shape(decoder)}. Give a row for each atom.")
@@ -112,10 +111,8 @@ def audit(
         columns={name: column(values, name) for name, values in (columns or {}).items()},
         features=features,
         decoder=decoder,
-        unit_atoms=norms is not None,
         atom_names=atom_names or {},
         ontology=ontology,
-        pool=pool,
     )
     checked = check_codes(codes, selection.known, norms, pool)
     return analyse(checked, selection, background, progress or silent)

@@ -44,14 +44,12 @@ class Background:
     columns: Mapping[str, np.ndarray]
     features: np.ndarray | None
     decoder: np.ndarray | None
-    unit_atoms: bool
     atom_names: Mapping[int, str]
     ontology: Ontology | None
     restricted: bool = False  #: No single row may be shown.
     portraits: Portraits | None = None
     fvu: float | None = None
     encoder: str | None = None
-    pool: str = "max"
 
 
 def describe(

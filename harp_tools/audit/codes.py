@@ -8,10 +8,11 @@ from scipy import sparse
 from scipy.sparse import csc_array
 
 from harp_core import HarpError
-from harp_core._blocks import Matrix
+from harp_core._blocks import CHUNK, Matrix
+from harp_core.dictionary import pool_codes
 from harp_core.metrics import checked_codes
-from harp_tools.audit import tokens
 
+POOLS = ("max", "mean")
 BLOCK_VALUES = 2**23
 #: Dense codes with more activations than this stay where they are, and are read in blocks.
 MOST_STORED = 2**25
@@ -24,7 +25,9 @@ class Codes:
     matrix: Matrix
     rows: np.ndarray
     weights: np.ndarray
-    tokens: int | None = None  #: How many were pooled into each row.
+    unit_atoms: bool  #: The weights are the atoms' norms. Bare codes have none.
+    tokens: int | None  #: How many were pooled into each row.
+    pool: str
 
     def __getitem__(self, rows: np.ndarray) -> "Codes":
         return replace(self, rows=self.rows[rows])
@@ -85,32 +88,19 @@ class Codes:
 
 
 def check_codes(
-    matrix: Matrix, known: np.ndarray, weights: np.ndarray | None = None, pool: str = "max"
+    matrix: Matrix, known: np.ndarray, norms: np.ndarray | None = None, pool: str = "max"
 ) -> Codes:
     """All rows of codes, with any tokens pooled. The `known` must be finite and not negative."""
-    matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
-    dimensions = (2,) if sparse.issparse(matrix) else (2, 3)
-    if matrix.ndim not in dimensions or matrix.dtype.kind not in "fiub" or 0 in matrix.shape[1:]:
-        raise HarpError(
-            f"The codes hold {matrix.dtype} values in the shape {matrix.shape}. "
-            "Give numbers in two dimensions, rows × atoms, or if dense as rows × tokens × atoms."
-        )
-    if count := tokens.count(matrix, len(known)):
-        matrix = matrix if isinstance(matrix, np.ndarray) else sparse.csr_array(matrix)
-        matrix = tokens.pooled(matrix, count, known, pool)
-    if matrix.shape[0] != len(known):
-        raise HarpError(
-            f"The codes have {matrix.shape[0]:,} rows but the labels have {len(known):,}. "
-            "Give both the same rows in the same order."
-        )
-    weights = np.ones(matrix.shape[1]) if weights is None else np.asarray(weights, float)
+    if tokens := count_tokens(matrix, len(known)):
+        matrix = _pooled(matrix, tokens, known, pool)
+    weights = np.ones(matrix.shape[1]) if norms is None else np.asarray(norms, float)
     if weights.shape != matrix.shape[1:] or not (np.isfinite(weights) & (weights >= 0)).all():
         raise HarpError(f"Give {matrix.shape[1]:,} norms, one for each atom, finite and 0 or more.")
     if not isinstance(matrix, np.ndarray):
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    codes = Codes(matrix, np.arange(len(known)), weights, count)
+    codes = Codes(matrix, np.arange(len(known)), weights, norms is not None, tokens, pool)
     parts, stored = [], 0
     for rows, block in codes.blocks():
         used = block if known[rows].all() else block[known[rows]]
@@ -126,3 +116,63 @@ def check_codes(
     if parts and stored <= MOST_STORED:
         return replace(codes, matrix=sparse.vstack(parts, format="csr"))
     return codes
+
+
+def count_tokens(
+    codes: Matrix, rows: int, features: tuple[int, ...] = (), grid: tuple[int, int] | None = None
+) -> int | None:
+    """The tokens of each row, in (n, tokens, d) codes or sparse (n × tokens, d); else None.
+
+    Refuses codes that do not suit the `rows`, the shape of any `features`, or the `grid`.
+    """
+    dense = isinstance(codes, np.ndarray)
+    dimensions = (2, 3) if dense else (2,)
+    if codes.ndim not in dimensions or codes.dtype.kind not in "fiub" or 0 in codes.shape[1:]:
+        raise HarpError(
+            f"The codes hold {codes.dtype} values in the shape {codes.shape}. "
+            "Give numbers in two dimensions, rows × atoms, or if dense as rows × tokens × atoms."
+        )
+    lines = codes.shape[0]
+    if lines != rows and (dense or lines < rows or lines % rows):
+        raise HarpError(
+            f"The codes have {lines:,} rows but the labels have {rows:,}. "
+            "Give codes for every row, of every split, in the same order. Codes of tokens are "
+            "rows × tokens × atoms or, if sparse, have the same number of lines for each row."
+        )
+    if codes.ndim == 2 and lines == rows:
+        return None
+    tokens = codes.shape[1] if dense else lines // rows
+    for source, sides in {"features": features[1:-1], "grid in features.json": grid}.items():
+        if sides and tokens != np.prod(sides):
+            raise HarpError(
+                f"The codes have {tokens:,} tokens for each row, against {np.prod(sides):,} in the "
+                f"{source}. Give codes of those same tokens, in the same order."
+            )
+    if not dense and len(features) == 2 and not grid:  # likelier a wrong file
+        raise HarpError(
+            f"The codes have {lines:,} rows, but the features are pooled and have "
+            f"{rows:,}. Give codes of the same rows. If these are of tokens, pool them, or state "
+            'their "grid" in features.json.'
+        )
+    return tokens
+
+
+def of_images(codes: Matrix, tokens: int, start: int, stop: int) -> sparse.csr_array:
+    """Those images' (images × tokens, d) codes. Sparse `codes` must be CSR."""
+    if not isinstance(codes, np.ndarray):
+        return codes[start * tokens : stop * tokens].astype(np.result_type(codes.dtype, "f4"))
+    block = np.asarray(codes[start:stop], np.result_type(codes.dtype, "f4"))
+    return sparse.csr_array(block.reshape(-1, codes.shape[2]))
+
+
+def _pooled(codes: Matrix, tokens: int, known: np.ndarray, pool: str) -> sparse.csr_array:
+    """(n, d) codes, read a few images at a time. Rows that are not `known` are left empty."""
+    codes = codes if isinstance(codes, np.ndarray) else sparse.csr_array(codes)
+    step, blocks = max(1, CHUNK // tokens), []
+    for start in range(0, len(known), step):
+        block = of_images(codes, tokens, start, start + step)
+        block.sum_duplicates()
+        block.data[~known[start : start + step].repeat(tokens).repeat(np.diff(block.indptr))] = 0
+        # Checked first, because pooling would hide a negative value.
+        blocks.append(pool_codes(checked_codes(block), tokens, pool))
+    return sparse.vstack(blocks, format="csr")

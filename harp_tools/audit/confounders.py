@@ -9,7 +9,8 @@ from scipy import sparse
 
 from harp_core.ontology import fold
 from harp_tools.audit.detection import Ranked
-from harp_tools.audit.patients import LEAST, by_value
+from harp_tools.audit.selection import by_value
+from harp_tools.io.data.restricted import LEAST
 
 #: Of a column, this many of the commonest values are tried.
 VALUES = 20

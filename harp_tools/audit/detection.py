@@ -5,7 +5,7 @@ from scipy import sparse, special
 
 from harp_core import stats
 from harp_core.ontology import membership
-from harp_tools.audit.patients import LEAST
+from harp_tools.io.data.restricted import LEAST
 
 #: Activations, and labels of rows, that are handled at a time.
 ENTRIES, MARKS = 2**21, 2**23

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from harp_core.metrics import ALWAYS_ON
-from harp_tools.audit.patients import LEAST
 from harp_tools.audit.result import Audit
+from harp_tools.io.data.restricted import LEAST
 from harp_tools.io.tables import some
 
 #: Lists concepts, up to a paragraph's worth.

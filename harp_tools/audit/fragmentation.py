@@ -9,7 +9,6 @@ from scipy import sparse, special
 from harp_core import metrics, stats
 from harp_core.ontology import membership
 from harp_tools.audit.codes import Codes
-from harp_tools.audit.detection import largest
 from harp_tools.audit.result import SUBGROUPS
 from harp_tools.audit.selection import Selection
 from harp_tools.io.data.restricted import LEAST, count
@@ -41,12 +40,6 @@ def measure(
         "cfs_raw": metrics.effective_atoms(codes.raw().mass(labels)),
     }
     return pd.DataFrame(concepts), cfs, subgroups(codes, selection, progress)
-
-
-def dominant(mass: sparse.csr_array, most: int) -> list[np.ndarray]:
-    """Each concept's heaviest atoms, the lower number first among equals."""
-    concepts, atoms, _ = largest(mass.sorted_indices().astype(np.float32), most)
-    return np.split(atoms, concepts.searchsorted(np.arange(1, mass.shape[0])))
 
 
 def replicates(

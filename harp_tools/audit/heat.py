@@ -8,7 +8,7 @@ import numpy as np
 
 from harp_core._blocks import Matrix
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import tokens
+from harp_tools.audit.codes import of_images
 from harp_tools.audit.inputs import load_codes
 from harp_tools.io.crops import seen_box
 from harp_tools.io.data import Data
@@ -21,7 +21,6 @@ class HeatMaps:
 
     data: Data
     source: Dictionary | Matrix
-    about: dict[str, Any]  #: `features.json`
     grid: tuple[int, int]
 
     def of_row(self, row: int, atoms: list[int]) -> np.ndarray:
@@ -32,7 +31,7 @@ class HeatMaps:
             codes *= self.source.decoder[atoms].norm(dim=1).numpy()
         else:
             count = self.grid[0] * self.grid[1]
-            codes = tokens.of_images(self.source, count, row, row + 1)[:, atoms].toarray()
+            codes = of_images(self.source, count, row, row + 1)[:, atoms].toarray()
         return codes.T.reshape(len(atoms), *self.grid)
 
     def on_picture(self, name: str, atoms: list[int], size: tuple[int, int]) -> dict[int, Any]:
@@ -41,11 +40,9 @@ class HeatMaps:
         `size` is the picture's width and height. `box` is the grid's left, top, right and bottom,
         as shares of those.
         """
-        row, seen = int((self.data.rows["id"] == name).argmax()), seen_box(self.about, *size)
-        if (
-            seen is None
-            or len(image_paths(self.data.rows["image"].iloc[row], self.data.folder)) > 1
-        ):
+        row, seen = int((self.data.rows["id"] == name).argmax()), seen_box(self.data.about, *size)
+        pictures = image_paths(self.data.rows["image"].iloc[row], self.data.folder)
+        if seen is None or len(pictures) > 1:
             return {}
         box, maps = np.divide(seen, size * 2).tolist(), {}
         for atom, lines in zip(atoms, self.of_row(row, atoms).tolist(), strict=True):
@@ -55,20 +52,19 @@ class HeatMaps:
 
 
 def for_data(
-    data: Data, source: Dictionary | Path, count: int, trained_pooled: bool, notes: list[str]
+    data: Data, source: Dictionary | Path, trained_pooled: bool, notes: list[str]
 ) -> HeatMaps | None:
-    """The heat maps of rows with `count` tokens. Adds a note where none may be drawn."""
-    about, grid = tokens.described(data)
+    """The heat maps of rows with tokens. Adds a note where none may be drawn."""
     if trained_pooled:
         why = "the dictionary was trained on pooled features, and such maps failed our tests"
     elif data.restricted or "image" not in data.rows:
         why = "there are no pictures to show"
-    elif grid is None or grid[0] * grid[1] != count:
+    elif data.grid is None:
         why = "features.json gives no grid that holds the tokens"
-    elif seen_box(about, 640, 480) is None:
+    elif seen_box(data.about, 640, 480) is None:
         why = "features.json does not say which part of a picture the encoder saw"
     else:
         codes = load_codes(source, len(data.rows)) if isinstance(source, Path) else source
-        return HeatMaps(data, codes, about, grid)
+        return HeatMaps(data, codes, data.grid)
     notes.append(f"There are no heat maps: {why}.")
     return None

@@ -15,21 +15,19 @@ from harp_core import HarpError
 from harp_core._blocks import CHUNK, Matrix, read_rows
 from harp_core.dictionary import Dictionary
 from harp_core.ontology import fold
-from harp_tools.audit import tokens
-from harp_tools.audit.codes import Codes, check_codes
+from harp_tools.audit.codes import Codes, check_codes, count_tokens
 from harp_tools.audit.confounders import unnamed
 from harp_tools.audit.selection import Selection
 from harp_tools.io.checkpoints.tensors import weights_digest
-from harp_tools.io.data import Data
+from harp_tools.io.data import Data, remembered_digest
 from harp_tools.io.data.columns import ABOUT, candidates, key
-from harp_tools.io.files import blaming, digest, user_path
+from harp_tools.io.files import blaming, digest
 from harp_tools.io.outputs import file_digest
 from harp_tools.io.progress import Meter, Progress
 
 
-def load_codes(path: str | Path, rows: int) -> Matrix:
+def load_codes(path: Path, rows: int) -> Matrix:
     """Codes of so many rows, or their tokens. A `.npy` is memory-mapped; nothing is unpickled."""
-    path = user_path(path)
     try:
         codes = _matrix(path)
     except HarpError:
@@ -41,13 +39,9 @@ def load_codes(path: str | Path, rows: int) -> Matrix:
             f"{path} is cut short, pickled or not a matrix of codes. Copy it again, "
             "or save it with numpy.save, scipy.sparse.save_npz or safetensors."
         ) from None
-    if codes.ndim in (2, 3) and codes.shape[0] != rows and not tokens.count(codes, rows):
-        raise HarpError(
-            f"{path} has {codes.shape[0]:,} rows but rows.csv has {rows:,}. "
-            "Give codes for every row, of every split, in the same order. Codes of tokens are "
-            "rows × tokens × atoms or, if sparse, have the same number of lines for each row."
-        )
-    return sparse.csr_array(codes) if sparse.issparse(codes) and codes.ndim == 2 else codes
+    with blaming(path):
+        count_tokens(codes, rows)
+    return sparse.csr_array(codes) if sparse.issparse(codes) else codes
 
 
 def _matrix(path: Path) -> Matrix:
@@ -93,7 +87,7 @@ def read_codes(
         with suppress(Exception):  # codes need no features, so those may be absent or damaged
             shape = np.load(data.folder / "features.npy", mmap_mode="r").shape
         with blaming(source):
-            tokens.check_count(given, len(data.rows), shape, tokens.described(data)[1])
+            count_tokens(given, len(data.rows), shape, data.grid)
         return check_codes(given, selection.known, pool=pool)
     rows = np.flatnonzero(selection.known) if selection.probe_rows else selection.rows
     meter, blocks = Meter(progress, "Rows encoded", len(rows)), []
@@ -112,16 +106,16 @@ def read_codes(
     codes = sparse.vstack(blocks, format="csr")
     starts = codes.indptr[np.searchsorted(rows, np.arange(len(data.rows) + 1))]  # others are empty
     whole = sparse.csr_array((codes.data, codes.indices, starts), (len(data.rows), codes.shape[1]))
-    return replace(check_codes(whole, selection.known, source.norms), tokens=data.tokens)
+    return replace(check_codes(whole, selection.known, source.norms, pool), tokens=data.tokens)
 
 
 @contextmanager
-def unchanged(data: Data, source: Dictionary | Path) -> Iterator[None]:
+def unchanged(data: Data, codes: Path | None) -> Iterator[None]:
     """Raise if the features or a file of codes changed in the block, before any other error."""
 
     def stamp() -> tuple[int, int] | None:
-        if isinstance(source, Path) and source.is_file():
-            return source.stat().st_size, source.stat().st_mtime_ns
+        if codes and codes.is_file():
+            return codes.stat().st_size, codes.stat().st_mtime_ns
         return None
 
     before = stamp()
@@ -130,15 +124,18 @@ def unchanged(data: Data, source: Dictionary | Path) -> Iterator[None]:
     finally:
         data.check_unchanged()
         if stamp() != before:
-            raise HarpError(f"{source} changed during the run. Run the command again.")
+            raise HarpError(f"{codes} changed during the run. Run the command again.")
 
 
-def content_digest(source: Data | Dictionary | Path) -> str:
-    """Identifies an input. That of DATA holds whatever the seed, and also if a feature is NaN."""
-    if isinstance(source, Data):
-        features = file_digest(source.folder / "features.npy") if source.features.shape[1] else None
-        return digest([source.rows.to_csv(index=False), features])
+def content_digest(source: Dictionary | Path) -> str:
     return file_digest(source) if isinstance(source, Path) else weights_digest(source)
+
+
+def origin_of(data: Data, contents: object, pool: str) -> list[object]:
+    """Identifies the inputs, whatever the seed, and also if a feature is NaN."""
+    features = remembered_digest(data.folder / "features.npy") if data.features.shape[1] else None
+    origin = [digest([data.rows.to_csv(index=False), features]), contents]
+    return origin if pool == "max" else [*origin, pool]  # as stored outputs have it
 
 
 def shareable_notes(data: Data) -> list[str]:

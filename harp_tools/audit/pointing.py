@@ -15,7 +15,6 @@ from harp_core._blocks import mean_vector
 from harp_core.dictionary import Dictionary
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.audit import tokens
 from harp_tools.audit.heat import HeatMaps
 from harp_tools.ingest.corpora import prepare
 from harp_tools.ingest.encode import encode
@@ -58,8 +57,7 @@ def mosaics(
         prepare("folder", folder, home / "all", views="all", split="random", progress=say)
         known, rest = _divide(load_data(home / "all", features=False), per_class, rng)
         training = _encoded(known, home / "training", encoder, device, say)
-        about, grid = tokens.described(training)
-        if grid is None or (box := seen_box(about, SIDE, SIDE)) is None:
+        if training.grid is None or (box := seen_box(training.about, SIDE, SIDE)) is None:
             raise HarpError(f"The places of {encoder}'s patches are unknown. Use another encoder.")
         tiles = _deal(rest["label"].to_numpy(), rng)
         files = [str(home / f"{number}.png") for number in range(len(tiles))]
@@ -73,7 +71,7 @@ def mosaics(
         for name, model in {"trained": trained, "random": _random(training, settings)}.items():
             chosen = _class_atoms(model, training.features, marks.to_numpy())
             own = dict(zip(marks.columns, chosen, strict=True))
-            cases[name] = _cases(HeatMaps(mixed, model, about, grid), own, labels)
+            cases[name] = _cases(HeatMaps(mixed, model, training.grid), own, labels)
     table = cases["trained"].rename(columns={"hit": "trained"})
     table.insert(2, "random", cases["random"]["hit"])
     table.insert(3, "chance", 1 / 4)

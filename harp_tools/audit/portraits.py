@@ -15,7 +15,6 @@ from harp_core import HarpError
 from harp_core.hierarchy import unit_rows
 from harp_tools.io.checkpoints.tensors import read_tensors
 from harp_tools.io.data import Data
-from harp_tools.io.files import read_json
 from harp_tools.io.images import image_paths, read_image
 from harp_tools.io.progress import Progress, metered, silent
 
@@ -84,8 +83,7 @@ def stored(data: Data) -> Portraits | None:
     fits = weights.shape == (data.features.shape[1], len(basis)) and mean.shape == weights.shape[:1]
     if not (fits and image.ndim == 2 and basis.shape[1:] == image.shape):
         raise HarpError(f"{path} does not fit the features beside it. Delete it.")
-    about = path.with_name("features.json")
-    share = read_json(about).get("portraits_explained") if about.exists() else None
+    share = data.about.get("portraits_explained")
     return Portraits(mean, image, basis, weights, share if isinstance(share, float) else None)
 
 

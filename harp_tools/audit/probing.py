@@ -11,7 +11,6 @@ from harp_core._blocks import Matrix
 from harp_tools.audit.codes import Codes
 from harp_tools.audit.detection import auroc_interval
 from harp_tools.audit.selection import Selection
-from harp_tools.audit.tokens import mean_features
 from harp_tools.io.progress import Meter, Progress, metered
 
 DRAWS = 20
@@ -92,12 +91,7 @@ def probe(
     on_atoms = fit(z[0], y[0], z[1], y[1], "atoms", progress)
     x, reference = z, on_atoms
     if features is not None:
-        x = [mean_features(features, rows) for rows in parts]
-        for rows, part in zip(parts, x, strict=True):
-            if len(bad := rows[~np.isfinite(part).all(axis=1)]):
-                raise HarpError(
-                    f"The features hold NaN or infinite values in row {bad[0]:,}. Remove it."
-                )
+        x = [_mean_features(features, rows) for rows in parts]
         reference = fit(x[0], y[0], x[1], y[1], "features", progress)
     reference_val = probes.auroc(reference(x[1]), y[1])
     table.loc[fitted, "reference_auroc"] = probes.auroc(reference(x[2]), y[2])
@@ -120,6 +114,17 @@ def probe(
             figures = auroc_interval(scores, y[2][:, j], selection.patients[parts[2]])
             table.loc[v, ["inspect_auroc", "inspect_auroc_low", "inspect_auroc_high"]] = figures
     return table, selective
+
+
+def _mean_features(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(rows, m) float32 features; for tokens, each image's mean."""
+    if features.ndim == 2:
+        x = np.asarray(features[rows], np.float32)
+    else:
+        x = np.array([features[row].mean(axis=0, dtype=np.float32) for row in rows])
+    if len(bad := rows[~np.isfinite(x).all(axis=1)]):
+        raise HarpError(f"The features hold NaN or infinite values in row {bad[0]:,}. Remove it.")
+    return x
 
 
 def ablate(

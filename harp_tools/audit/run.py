@@ -9,9 +9,10 @@ import pandas as pd
 
 from harp_core import HarpError, metrics
 from harp_core.dictionary import Dictionary
-from harp_tools.audit import examples, heat, inputs, page, portraits, tokens
+from harp_tools.audit import examples, heat, inputs, page, portraits
 from harp_tools.audit.analysis import analyse
 from harp_tools.audit.atoms import Background
+from harp_tools.audit.codes import POOLS
 from harp_tools.audit.names import name_atoms, read_phrases
 from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
@@ -27,7 +28,6 @@ from harp_tools.io.outputs import Output
 from harp_tools.io.progress import Progress, silent
 from harp_tools.io.tables import write_table
 
-KIND = "audit"
 #: The tables that hold nothing of any one row.
 TABLES = ("atoms", "selective", "profiles", "detections", "tracks", "confounders", "nearest")
 
@@ -63,7 +63,7 @@ def audit_folder(
     ``overwrite`` replaces what ``out`` holds, even if it was edited or came from other inputs.
     """
     say = progress or silent
-    check_choice("--pool", pool, tokens.POOLS)
+    check_choice("--pool", pool, POOLS)
     if (dictionary is None) == (codes is None):
         raise HarpError("Give either --dictionary DIR or --codes FILE, and not both.")
     if unit_atoms and dictionary is None:
@@ -75,13 +75,13 @@ def audit_folder(
             words = tower.tokens(phrases)
     path = user_path(dictionary or str(codes))
     model = None if dictionary is None else load_dictionary(dictionary)
-    source = model or path
-    origin = [inputs.content_digest(loaded), inputs.content_digest(source), *tokens.origin(pool)]
+    source, file = model or path, None if model else path
+    origin = inputs.origin_of(loaded, inputs.content_digest(source), pool)
     origin += [] if names is None else [digest(phrases)]
     reads = [loaded.folder, path, ontology, names]
-    output = Output(out, KIND, origin=origin, reads=reads, overwrite=overwrite)
+    output = Output(out, "audit", origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed():
-        with inputs.unchanged(loaded, source):
+        with inputs.unchanged(loaded, file):
             past = trace(dictionary, loaded, other=allow_other_encoder, progress=say)
             chosen = select_data(
                 loaded, [past], on=split, by=by, min_support=min_support, probes=probes, seed=seed
@@ -89,15 +89,13 @@ def audit_folder(
             graph = ontology_for(chosen.names, ontology, say)
             notes = chosen.warnings  # which go on the page
             notes += past.notes + inputs.shareable_notes(loaded)
-            if ontology and (absent := concept_ids(graph, chosen.names).count("")):
+            if ontology and (absent := len(chosen.names) - len(concept_ids(graph, chosen.names))):
                 notes.append(f"Concepts that the ontology lacks: {absent:,}.")
             if loaded.restricted:
                 notes.append("These data are restricted, so there are no examples or portraits.")
             say(f"Auditing {len(chosen.rows):,} rows of {loaded.title}.")
             checked = inputs.read_codes(source, loaded, chosen, pool, say)
-            maps = None
-            if checked.tokens:
-                maps = heat.for_data(loaded, source, checked.tokens, past.pooled, notes)
+            maps = heat.for_data(loaded, source, past.pooled, notes) if checked.tokens else None
             images = _images(loaded, chosen.rows)
             background = Background(
                 title=f"Audit of {path.resolve().name} on {loaded.title}",
@@ -107,14 +105,12 @@ def audit_folder(
                 columns=inputs.other_columns(loaded, by),
                 features=loaded.features if model else None,
                 decoder=model.decoder.numpy() if model else None,
-                unit_atoms=model is not None,
                 atom_names=past.atom_names,
                 ontology=graph,
                 restricted=loaded.restricted,
                 fvu=_unexplained(model, loaded, chosen.rows, notes) if model else None,
                 portraits=portraits.for_data(loaded, seed, say, notes) if model else None,
                 encoder=None if loaded.encoder == Data.encoder else loaded.encoder,
-                pool=pool,
             )
             audit = analyse(checked, chosen, background, say)
             if names is not None:
@@ -122,7 +118,7 @@ def audit_folder(
                 text, decoder = tower.embed(words, say), background.decoder
                 table = name_atoms(checked, decoder, loaded.features, chosen, phrases, text)
                 audit = replace(audit, names=table)
-        with output.folder() as staged, inputs.unchanged(loaded, source):  # heat maps read them
+        with output.folder() as staged, inputs.unchanged(loaded, file):  # heat maps read them
             _write(audit, staged, maps)
     private = [note for note in loaded.notes if note not in notes]  # they may quote cells
     return replace(audit, warnings=audit.warnings + private)

@@ -2,37 +2,27 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from matplotlib.ticker import MaxNLocator
 
 #: Of a label: the width of a character, its height, and the most characters.
 CHARACTER, HEIGHT, LONGEST = 6.6, 14, 22
 
 
-class Axis(NamedTuple):
-    low: float
-    high: float
-    start: float
-    end: float
-    step: float
+class Axis:
+    """Holds these values between `start` and `end`, with about `most` ticks at round numbers."""
 
-    @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float, most: int = 6) -> "Axis":
-        """An axis that holds these values, with at most `most` ticks at round numbers."""
+    def __init__(self, values: Sequence[float], start: float, end: float, most: int = 6) -> None:
         known = [value for value in values if math.isfinite(value)]
         margin = 0.08 * (max(known) - min(known)) or 0.05 * abs(max(known)) or 0.5
-        low, high = max(min(known) - margin, 0), max(known) + margin
-        power = 10 ** math.floor(math.log10((high - low) / most))
-        step = next(power * m for m in (1, 2, 5, 10) if (high - low) / (power * m) <= most)
-        return cls(low, high, start, end, step)
+        self.low, self.high = max(min(known) - margin, 0), max(known) + margin
+        self.start, self.end = start, end
+        ticks = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(self.low, self.high)
+        self.ticks = [(self.at(t), f"{t:,g}") for t in ticks if self.low <= t <= self.high]
 
     def at(self, value: float) -> float:
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)
         return round(self.start + share * (self.end - self.start), 1)
-
-    @property
-    def ticks(self) -> list[tuple[float, str]]:
-        numbers = range(math.ceil(self.low / self.step), math.floor(self.high / self.step) + 1)
-        return [(self.at(self.step * n), f"{self.step * n:,g}") for n in numbers]
 
 
 def labelled(points: Iterable[tuple[float, float, str]]) -> list[tuple[float, float, str]]:

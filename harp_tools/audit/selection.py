@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from harp_core import HarpError, sampling
 from harp_core.ontology import fold
 from harp_tools.audit.origin import Training
-from harp_tools.audit.patients import checked_groups
 from harp_tools.io.data import Data
 from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.data.rows import SPLIT_NAMES, SPLITS, drawn_split
+
+MOST_GROUPS = 20
 
 
 class Selection:
@@ -45,8 +47,11 @@ class Selection:
         self.patients = patients = np.unique(patients, return_inverse=True)[1]  # (n,)
         seen = np.isin(patients, patients[trained])
         parts = np.where(seen, "train", drawn_split(patients, seed)) if split is None else split
-        parts, default = _standard_names(parts), "all" if split is None else "test"
-        rows, self.split, self.warnings = _scored_rows(parts, known, seen, on, default, subject)
+        parts = pd.Series(parts.astype(str), dtype="category").map(_split_name).to_numpy(str)
+        name = on or ("all" if split is None else "test")
+        name = "all" if fold(name) == "all" else _split_name(name)
+        chosen = known & ((parts == name) | (name == "all"))
+        rows, self.split, self.warnings = _scored_rows(chosen, name, seen, subject, asked=bool(on))
         self.rows, self.views = rows, views[rows]
 
         supported = sampling.supported(labels[rows], min_support)
@@ -66,7 +71,7 @@ class Selection:
         self.rare_names = {names[v] for v in np.flatnonzero(rare).tolist()}
         self.scored = self.labels[rows], patients[rows]  # (S, V) and (S,)
 
-        self.groups = checked_groups(groups[rows], patients[rows], self.warnings)  # (S,)
+        self.groups = _checked_groups(groups[rows], patients[rows], self.warnings)  # (S,)
         self.probe_rows: list[np.ndarray] = []  # for training, validation and testing
         if probes:
             usable = known & ~(seen & (parts == "test"))
@@ -108,17 +113,9 @@ def select_data(
 
 
 def _scored_rows(
-    parts: np.ndarray,
-    known: np.ndarray,
-    trained: np.ndarray,
-    on: str | None,
-    default: str,
-    subject: str,
+    chosen: np.ndarray, name: str, trained: np.ndarray, subject: str, *, asked: bool
 ) -> tuple[np.ndarray, str, list[str]]:
-    """The rows, a name for them, and warnings. Those that `trained` must be asked for, by `on`."""
-    name = on or default
-    name = "all" if fold(name) == "all" else str(_standard_names(np.array([name]))[0])
-    chosen = known & ((parts == name) | (name == "all"))
+    """The rows, a name for them, and warnings. Those that `trained` stay only if `asked` for."""
     if not chosen.any():
         raise HarpError(f"No row of the split {name!r} has known concepts. Choose another, or all.")
     if not (leaked := (chosen & trained).sum()):
@@ -127,7 +124,7 @@ def _scored_rows(
     fact = (
         f"{leaked:,} of the {chosen.sum():,} {rows} trained {subject}, or are of patients who did"
     )
-    if on:
+    if asked:
         risk = "They are scored as asked, so CFS may flatter it. No probe is tested on them."
         return np.flatnonzero(chosen), name, [f"{fact}. {risk}"]
     if leaked == chosen.sum():
@@ -152,13 +149,34 @@ def _probe_rows(
     return [train[~held], train[held], test]
 
 
-def _standard_names(splits: np.ndarray) -> np.ndarray:
-    """(n,) train, val or test, from any of their spellings."""
-    spellings, index = np.unique(splits.astype(str), return_inverse=True)
-    for spelling in spellings.tolist():
-        if fold(spelling) not in SPLIT_NAMES:
-            raise HarpError(f"There is no split {spelling!r}. Choose train, val, test or all.")
-    return np.array([SPLIT_NAMES[fold(spelling)] for spelling in spellings])[index]
+def _split_name(spelling: str) -> str:
+    if fold(spelling) not in SPLIT_NAMES:
+        raise HarpError(f"There is no split {spelling!r}. Choose train, val, test or all.")
+    return SPLIT_NAMES[fold(spelling)]
+
+
+def by_value(values: np.ndarray | pd.Series, patients: np.ndarray) -> pd.Series:
+    """For each of a column's values, the patients who share it. The commonest comes first."""
+    sizes = pd.Series(patients).groupby(np.asarray(values)).nunique()
+    return sizes.sort_values(ascending=False, kind="stable")
+
+
+def _checked_groups(values: np.ndarray, patients: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Each row's subgroup, or "" where it has none or a small one. Adds a note of the small."""
+    groups = np.where(pd.isna(values), "", values.astype(str))
+    sizes = by_value(groups, patients).drop("", errors="ignore")
+    small = sizes.index[sizes < LEAST].to_numpy(str)
+    if (kept := len(sizes) - len(small)) > MOST_GROUPS or (len(small) > MOST_GROUPS and not kept):
+        raise HarpError(
+            f"There are {len(sizes):,} subgroups, and at most {MOST_GROUPS} can be compared. "
+            "Merge them into bands, such as decades of age."
+        )
+    if (hidden := np.isin(groups, small)).any():
+        notes.append(
+            f"Subgroups left out, and not named, as each has fewer than {LEAST} patients: "
+            f"{len(small):,} of {len(sizes):,}, with {hidden.sum():,} rows."
+        )
+    return np.where(hidden, "", groups)
 
 
 def _column(data: Data, name: str) -> np.ndarray:

@@ -5,12 +5,12 @@ import sys
 import click
 
 from harp_core import HarpError, __version__
-from harp_tools.cli import audit, explain, export, ingest, mosaics, reproduce, train
+from harp_tools.cli import audit, explain, ingest, reproduce, train
 
 __all__ = ["main"]
 
 COMMANDS = [reproduce.reproduce, reproduce.gather, train.train, audit.audit, audit.compare]
-COMMANDS += [mosaics.mosaics, export.export, explain.explain]
+COMMANDS += [audit.mosaics, train.export, explain.explain]
 COMMANDS += [ingest.ontology, ingest.prepare, ingest.concepts, ingest.encode]
 
 

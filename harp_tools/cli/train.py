@@ -1,5 +1,6 @@
-"""`harp train`."""
+"""`harp train`, and `harp export` for what it trained."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,3 +33,17 @@ def train(
     chosen = parameters(pairs, ontology=ontology, seed=seed, precision=precision)
     train_dictionary(parameters=chosen, progress=progress, **options)
     click.echo(options["out"])
+
+
+@click.command()
+@click.argument("dictionary", type=PATH)
+@click.option("--to", type=choice("sparsify"), required=True, help="The library that will load it.")
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="A new or empty folder.")
+@common.overwrite_option
+def export(dictionary: Path, to: str, out: Path, overwrite: bool) -> None:
+    """Write the folder DICTIONARY for another library. SAELens loads ours as it is."""
+    from harp_tools.io.checkpoints import export_sparsify, load_dictionary, trained_on
+
+    model, kind = load_dictionary(dictionary), trained_on(dictionary)
+    export_sparsify(model, out, trained_on=kind, overwrite=overwrite, reads=[dictionary])
+    click.echo(out)

@@ -11,7 +11,6 @@ from harp_core import HarpError, metrics, stats
 from harp_core.ontology import Ontology
 from harp_tools.audit import audit, probing
 from harp_tools.audit import codes as storage
-from harp_tools.audit.neighbours import neighbours
 from harp_tools.audit.probing import ablate
 
 N, NAMES = 600, ["planted", "noise"]
@@ -44,14 +43,10 @@ def test_every_number_matches_a_slow_reference(case, form, monkeypatch):
     found = audit(given, labels, NAMES, patients=PATIENTS, split=SPLIT, norms=norms, probes=False)
     z, y, who = codes[400:] * norms, labels[400:], PATIENTS[400:]
     replicates = np.array([[naive_cfs(z[m & v]) for v in y.T] for m in stats.jackknife_masks(who)])
-    expected = [
-        replicates[0],
-        *np.exp(stats.interval(np.log(replicates))),
-        metrics.cfs_null(z, y, patients=who).mean(0),
-    ]
-    figures = found.concepts[["cfs", "cfs_low", "cfs_high", "cfs_null"]].to_numpy().T
-    np.testing.assert_allclose(np.delete(figures, 2, 0), np.delete(expected, 2, 0))
-    assert (expected[2] <= figures[2]).all() and (figures[2] < 1.05 * expected[2]).all()
+    low, high = np.exp(stats.interval(np.log(replicates)))
+    expected = [replicates[0], low, metrics.cfs_null(z, y, patients=who).mean(0)]
+    np.testing.assert_allclose(found.concepts[["cfs", "cfs_low", "cfs_null"]].T, expected)
+    assert found.concepts.cfs_high.between(high, 1.05 * high).all()
     np.testing.assert_allclose(found.concepts.cfs_raw, [naive_cfs(codes[400:][v]) for v in y.T])
     assert found.concepts.support.tolist() == y.sum(axis=0).tolist()
     assert found.concepts.patients.tolist() == [len(set(who[v])) for v in y.T]
@@ -147,9 +142,11 @@ def test_unknown_rows_do_not_count(case):
     pd.testing.assert_frame_equal(found.concepts, expected.concepts)
 
 
-def test_neighbours_go_by_graph_distance():
+def test_neighbours_go_by_graph_distance(case):
     ontology = Ontology.from_edges([("b", "a"), ("c", "b"), ("d", "a"), ("y", "x")])
-    assert neighbours(ontology, ["B", "absent"]) == {"B": ["a", "c", "d"]}
+    found = audit(*case, ["B", "absent"], ontology=ontology, probes=False)
+    assert found.concepts.ontology_id.tolist() == ["b", ""]
+    assert found.neighbours == {"B": ["a", "c", "d"]}
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

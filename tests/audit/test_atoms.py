@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from harp_tools.audit import atoms, audit, confounders, detection, findings
 
 N = 600
+NAMES = ["effusion", "noise", "blunting"]
 SPLIT = np.repeat(["train", "val", "test"], N // 3)
 
 
@@ -62,15 +63,7 @@ def case():
 
 def audited(case, **options):
     codes, labels, columns = case
-    return audit(
-        codes,
-        labels,
-        ["effusion", "noise", "blunting"],
-        split=SPLIT,
-        columns=columns,
-        min_support=20,
-        **options,
-    )
+    return audit(codes, labels, NAMES, split=SPLIT, columns=columns, min_support=20, **options)
 
 
 def test_each_concept_names_its_atoms_and_each_of_those_has_a_view(case, monkeypatch):
@@ -78,17 +71,10 @@ def test_each_concept_names_its_atoms_and_each_of_those_has_a_view(case, monkeyp
     assert found.concepts["inspect_atoms"][0] == "0"
     named = {*found.atoms["atom"], *found.selective["atom"]}
     assert set(found.profiles["atom"]) == set(found.samples["atom"]) == named
-    z, first = case[0][400:], found.profiles.iloc[0]
-    assert first.tolist() == [
-        0,
-        "effusion",
-        (z[:, 0] > 0).mean(),
-        pytest.approx(z[z[:, 0] > 0, 0].mean()),
-    ]
-    assert found.detections.query("atom == 0 and low > 0.5")["concept"].tolist() == [
-        "effusion",
-        "blunting",
-    ]
+    z, first = case[0][400:, 0], found.profiles.iloc[0]
+    assert first.tolist() == [0, "effusion", (z > 0).mean(), pytest.approx(z[z > 0].mean())]
+    detected = found.detections.query("atom == 0 and low > 0.5")
+    assert detected["concept"].tolist() == ["effusion", "blunting"]
     monkeypatch.setattr(atoms, "ENTRIES", 60)
     in_parts = audited(case, atom_names={0: "effusion"})
     for name in ("profiles", "detections", "tracks", "samples"):
@@ -101,11 +87,8 @@ def test_examples_span_the_range_and_a_miss_has_the_concept(case):
     assert shown["kind"].tolist() == ["strong"] * 4 + ["middling"] * 2 + ["weak"] * 2 + ["miss"] * 2
     np.testing.assert_array_equal(shown["activation"], codes[rows, 0])
     places = fired.searchsorted(shown["activation"]) / len(fired)
-    assert (
-        (places[:4] > 0.9).all()
-        and (abs(places[4:6] - 0.5) < 0.1).all()
-        and (places[6:] < 0.11).all()
-    )
+    assert places[:4].min() > 0.9 and places[6:].max() < 0.11
+    assert places[4:6] == pytest.approx(0.5, abs=0.1)
     assert labels[rows, 0].all() and shown["has_concept"].all() and rows.min() >= 400
 
 

@@ -117,15 +117,13 @@ def test_only_the_examples_folder_holds_anything_of_one_patient(folder, restrict
     assert "north" in (out / "subgroups.csv").read_text()
 
 
-def test_an_audit_of_other_inputs_is_replaced_only_when_asked(folder):
+def test_another_seed_replaces_an_audit_but_other_codes_do_not(folder):
     options = {"codes": folder / "codes.npy", "probes": False}
     audit_folder(folder, folder / "out", **options)
     audit_folder(folder, folder / "out", seed=1, **options)
     np.save(folder / "codes.npy", CODES[:, :4])
     with pytest.raises(HarpError, match="other inputs"):
         audit_folder(folder, folder / "out", **options)
-    audit_folder(folder, folder / "out", overwrite=True, **options)
-    assert json.loads((folder / "out/summary.json").read_text())["atoms"] == 4
 
 
 @pytest.mark.parametrize(

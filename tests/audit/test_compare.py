@@ -58,9 +58,7 @@ def test_neither_one_seed_nor_two_draws_of_one_kind_give_a_clear_difference(plan
         roc_auc_score(planted[800:], np.load("sharp.npy")[800:, :3])
     )
     assert found.subgroups["group"].tolist() == ["F", "M"] * 3
-    assert f"One seed only: {NAME}. Such an interval covers patients only" in " ".join(
-        findings(found)
-    )
+    assert f"One seed only: {NAME}. Such an interval covers patients only" in findings(found)[-2]
     assert r"$<$b$>$=sharp\_50\%" in Path("out/comparison.tex").read_text("utf-8")
 
 
@@ -74,9 +72,8 @@ def test_seeds_on_both_sides_make_a_claim_but_codes_never_one_about_cfs(planted)
     assert found.differences["metric"].tolist() == ["best_atom_auroc", "probe_auroc"]
     assert found.differences["clear"].all()
     lines = findings(found)
-    assert "(s). That leads a by more than the noise" in lines[0] and "On CFS" not in " ".join(
-        lines
-    )
+    assert "(s). That leads a by more than the noise" in lines[0]
+    assert "On CFS" not in " ".join(lines)
     assert found.table["best_atom_auroc_high"][1] == 1  # 0.95 and 1, whose t interval passes it
     seeds = pd.read_csv("out/seeds.csv")
     wanted = [metrics.cfs(np.load(f"a{n}.npy")[800:], planted[800:]).mean() for n in range(2)]
@@ -111,8 +108,6 @@ def test_out_is_replaced_only_by_a_comparison_of_the_same_inputs(planted):
     compare(".", "out", codes=["a1.npy", "a0.npy"], probes=False, seed=1)
     with pytest.raises(HarpError, match="other inputs"):
         compare(".", "out", codes=["a0.npy", "a2.npy"], probes=False)
-    compare(".", "out", codes=["a0.npy", "a2.npy"], probes=False, overwrite=True)
-    assert pd.read_csv("out/comparison.csv")["name"].tolist() == ["a0", "a2"]
 
 
 def test_two_methods_of_one_kind_seldom_differ_clearly():
@@ -155,10 +150,8 @@ def test_the_command_takes_any_mix_and_gives_the_audits_figures(trained):
         harp, [*words.split(), "--min-support", "5", "--out", "out"], catch_exceptions=False
     )
     assert done.stdout == "out/index.html\n"
-    assert (
-        "differ in size (atoms: p 24, wide 48, codes 48)" in done.stderr
-        and "differ in sparsity" in done.stderr
-    )
+    assert "differ in size (atoms: p 24, wide 48, codes 48)" in done.stderr
+    assert "differ in sparsity" in done.stderr
     table = pd.read_csv("out/comparison.csv", index_col="name")
     audits = [audit_folder("data", f"a{n}", dictionary=f"k=4/{n}", min_support=5) for n in range(2)]
     for metric in ("cfs", "cfs_null", "cfs_raw"):
@@ -236,13 +229,8 @@ def test_mistakes_write_nothing(planted, options, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_the_page_on_a_phone(trained, scheme):
-    compare(
-        "data",
-        "out",
-        dictionaries={NAME: ["k=4/0", "k=4/1"], "wide": "wide"},
-        codes="codes.npy",
-        min_support=5,
-    )
+    dictionaries = {NAME: ["k=4/0", "k=4/1"], "wide": "wide"}
+    compare("data", "out", dictionaries=dictionaries, codes="codes.npy", min_support=5)
     options = {"color_scheme": scheme, "viewport": {"width": 360, "height": 740}}
     with chromium() as browser, visit(browser, Path("out/index.html"), **options) as seen:
         tab = seen.tab

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import sparse
 
 from harp_tools.audit import audit as run_audit
-from harp_tools.audit import examples, page, probing
+from harp_tools.audit import examples, page
 from harp_tools.audit.result import SUBGROUPS, Audit
 from harp_tools.render import pages
 
@@ -33,77 +33,31 @@ def audit(tmp_path):
     Image.new("RGB", (1600, 1200), (200, 0, 0)).save(front, comment="Jane Doe")
     Image.new("L", (300, 400), 128).save(side)
     (tmp_path / "broken.png").write_text("not an image")
-    chance = "the reference is near chance"
-    concepts = [
-        (
-            "effusion",
-            1200,
-            900,
-            100,
-            90,
-            115,
-            125,
-            2,
-            "reached",
-            0.86,
-            0.9,
-            0.88,
-            0.6,
-            0.8,
-            "7|2",
-            0.8,
-            0.9,
-            0.9,
-            "",
-            "",
-        ),
-        (LONG, 30, 30, NAN, NAN, NAN, 50, NAN, "", *[NAN] * 5, "", *[NAN] * 3, "", ""),
-        (
-            HTML,
-            200,
-            150,
-            9,
-            8,
-            10,
-            10,
-            NAN,
-            chance,
-            NAN,
-            0.69,
-            *[NAN] * 3,
-            "",
-            NAN,
-            NAN,
-            0.52,
-            "",
-            "",
-        ),
-        (
-            FORMULA,
-            90,
-            80,
-            22,
-            21,
-            23,
-            20,
-            1,
-            "reached",
-            0.41,
-            0.72,
-            *[NAN] * 3,
-            "2",
-            0.3,
-            0.52,
-            0.7,
-            "view",
-            "",
-        ),
-    ]
-    columns = ["concept", "support", "patients", "cfs", "cfs_low", "cfs_high", "cfs_null"]
-    columns += [*probing.COLUMNS, "follows", "ontology_id"]
+    concepts = {
+        "concept": ["effusion", LONG, HTML, FORMULA],
+        "support": [1200, 30, 200, 90],
+        "patients": [900, 30, 150, 80],
+        "cfs": [100, NAN, 9, 22],
+        "cfs_low": [90, NAN, 8, 21],
+        "cfs_high": [115, NAN, 10, 23],
+        "cfs_null": [125, 50, 10, 20],
+        "cfs_raw": 44.0,
+        "atoms_to_inspect": [2, NAN, NAN, 1],
+        "inspect_status": ["reached", "", "the reference is near chance", "reached"],
+        "inspect_atoms": ["7|2", "", "", "2"],
+        "inspect_auroc": [0.86, NAN, NAN, 0.41],
+        "inspect_auroc_low": [0.8, NAN, NAN, 0.3],
+        "inspect_auroc_high": [0.9, NAN, NAN, 0.52],
+        "reference_auroc": [0.9, NAN, 0.69, 0.72],
+        "reference_val_auroc": [0.9, NAN, 0.52, 0.7],
+        "probe_auroc": [0.88, NAN, NAN, NAN],
+        "ablated_auroc": [0.6, NAN, NAN, NAN],
+        "random_ablated_auroc": [0.8, NAN, NAN, NAN],
+        "follows": ["", "", "", "view"],
+    }
     return Audit(
         title=f"Audit {HTML}",
-        concepts=table(columns, concepts).assign(cfs_raw=44.0),
+        concepts=pd.DataFrame(concepts),
         atoms=table("concept atom share fires_with fires_without", [("effusion", 7, 0.4, 0.9, 0)]),
         selective=table(
             "concept atom counted",
@@ -152,11 +106,8 @@ def audit(tmp_path):
 
 def test_the_page_says_what_was_found(audit):
     text = page.render(audit)
-    assert (
-        text.index("Of the 4 concepts, 1 can")
-        < text.index("<b>null</b>")
-        < text.index("Most atoms are dead")
-    )
+    places = [text.index(w) for w in ("Of the 4 concepts, 1 can", "<b>null</b>", "atoms are dead")]
+    assert places == sorted(places)
     for words in (
         "The clearest is effusion: atoms 7, 2, with a test AUROC of 0.86",
         "The furthest below random is effusion, by 20%, but it cannot be told apart from 1 other.",
@@ -180,7 +131,7 @@ def test_the_page_says_what_was_found(audit):
     assert set(re.findall('href="#([^"]+)"', text)) <= set(re.findall(' id="([^"]+)"', text))
 
 
-def test_each_image_is_decoded_and_stored_once(audit, monkeypatch, tmp_path):
+def test_each_image_is_stored_once_or_noted_without_its_folder(audit, monkeypatch, tmp_path):
     read, original = [], pages.read_image
     monkeypatch.setattr(pages, "read_image", lambda path: read.append(path) or original(path))
     examples.write(audit.samples, tmp_path)
@@ -188,10 +139,6 @@ def test_each_image_is_decoded_and_stored_once(audit, monkeypatch, tmp_path):
     jpegs = [path.read_bytes() for path in (tmp_path / "examples").glob("*.jpg")]
     assert sorted(Image.open(BytesIO(jpeg)).size for jpeg in jpegs) == [(300, 400), (768, 576)]
     assert b"Jane Doe" not in b"".join(jpegs)
-
-
-def test_unreadable_images_become_notes_that_name_no_folder(audit, tmp_path):
-    examples.write(audit.samples, tmp_path)
     text = (tmp_path / "examples/examples.js").read_text()
     assert "2 of 4 images could not be read" in text
     assert "Cannot read broken.png" in text and "Cannot read gone.png" in text
@@ -288,9 +235,8 @@ def test_the_keyboard_goes_from_a_concept_to_an_atom_its_image_and_back(browser,
         assert tab.locator(":target h3").inner_text() == f"Atom 7: {HTML}"
         tab.locator(":target button").first.press("Enter")
         shot = Image.open(BytesIO(tab.locator("#large img").screenshot()))
-        assert shot.width > 768 and shot.getpixel((400, 400))[:3] == pytest.approx(
-            (200, 0, 0), abs=8
-        )
+        assert shot.width > 768
+        assert shot.getpixel((400, 400))[:3] == pytest.approx((200, 0, 0), abs=8)
         tab.keyboard.press("Escape")
         tab.locator(":target").get_by_role("link", name="effusion").first.press("Enter")
         assert tab.locator(":target h2").inner_text() == "effusion" and seen.errors == []

@@ -17,14 +17,16 @@ from harp_tools.io.data import load_data
 BANDS = np.eye(4).repeat(24, axis=1)[:, :, None].repeat(96, axis=2)
 
 
+def write_pictures(folder, x):
+    np.save(folder / "features.npy", x)
+    for number, pixels in enumerate(255 * np.tensordot(x, BANDS, 1)):
+        Image.fromarray(pixels.astype("u1")).save(folder / f"{number}.png")
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     x = np.random.default_rng(0).random((150, 4))
-    for number, row in enumerate(x):
-        Image.fromarray((255 * np.tensordot(row, BANDS, 1)).astype("u1")).save(
-            tmp_path / f"{number}.png"
-        )
-    np.save(tmp_path / "features.npy", x)
+    write_pictures(tmp_path, x)
     rows = {"id": range(150), "concepts": np.where(x[:, 0] > 0.5, "top", "")}
     pd.DataFrame(rows).assign(image=[f"{n}.png" for n in range(150)]).to_csv(
         tmp_path / "rows.csv", index=False
@@ -37,13 +39,12 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def audited(folder, **options):
-    return audit_folder(folder, folder / "out", dictionary="model", probes=False, **options)
+def audited(folder):
+    return audit_folder(folder, folder / "out", dictionary="model", probes=False)
 
 
-@pytest.mark.parametrize("unit_atoms", [False, True])
-def test_an_atom_is_drawn_where_it_changes_the_users_images(folder, unit_atoms):
-    found = audited(folder, unit_atoms=unit_atoms)
+def test_an_atom_is_drawn_where_it_changes_the_users_images(folder):
+    found = audited(folder)
     assert found.summary["portraits_explained"] > 0.99
     grey, change = np.hsplit(found.portraits[0].astype(int), 2)
     assert grey[:24].mean() / 255 == pytest.approx(1, abs=0.06)  # the mean, and twice a quarter
@@ -80,12 +81,8 @@ def test_one_patients_burnt_in_name_is_not_drawn(folder):
     """The patient has a third of the rows, and a feature of their own."""
     x, own = np.load(folder / "features.npy"), np.arange(150) < 50
     x[:, 3] = own
-    np.save(folder / "features.npy", x)
+    write_pictures(folder, x)
     changed(folder, patient=np.where(own, 0, np.arange(150)))
-    for number, row in enumerate(x):
-        Image.fromarray((255 * np.tensordot(row, BANDS, 1)).astype("u1")).save(
-            folder / f"{number}.png"
-        )
     drawn = portraits.fit(load_data(folder), np.arange(150), 0)
     assert abs(drawn.mean_image + drawn.change(np.eye(4)[3]))[72:].max() < 0.1
     assert set(audited(folder).portraits) == {0, 1, 2}

@@ -14,6 +14,7 @@ from harp_tools.audit.codes import check_codes
 from harp_tools.audit.detection import Ranked, auroc_interval
 from harp_tools.io.progress import silent
 
+NAMES = ["clean", "confounded", "noise"]
 #: Patients with the concept, and the rows of each.
 COHORTS = pytest.mark.parametrize(("positives", "rows"), [(25, 1), (25, 4), (100, 1)])
 
@@ -129,7 +130,7 @@ def planted(seed, lateral_rate):
 @pytest.mark.parametrize("lateral_rate", [0.1, 0.6])
 def test_a_confounded_finding_is_flagged_and_a_clean_one_is_praised(seed, lateral_rate):
     codes, labels, columns = planted(seed, lateral_rate)
-    found = audit(codes, labels, ["clean", "confounded", "noise"], columns=columns)
+    found = audit(codes, labels, NAMES, columns=columns)
     assert found.concepts["follows"].tolist() == ["", "view", ""]
     rival = found.confounders.set_index("atom").loc[1]
     assert rival["value"] == "lateral" and rival["share"] == pytest.approx(0.97, abs=0.04)
@@ -143,14 +144,8 @@ def test_rescaling_atoms_changes_no_probe_or_choice(bare):
     rng = np.random.default_rng(0)
     decoder, scales = rng.normal(size=(30, 8)), 10 ** rng.uniform(-3, 3, 30)
     first, second = (
-        audit(
-            codes * scale,
-            labels,
-            ["clean", "confounded", "noise"],
-            columns=columns,
-            decoder=None if bare else decoder / scale[:, None],
-        )
-        for scale in (np.ones(30), scales)
+        audit(codes * s, labels, NAMES, columns=columns, decoder=None if bare else decoder / s.T)
+        for s in (np.ones((1, 30)), scales[None])
     )
     scaled = ["cfs_raw", "cfs", "cfs_low", "cfs_high", "cfs_null"] if bare else ["cfs_raw"]
     pd.testing.assert_frame_equal(

@@ -124,7 +124,7 @@ def test_a_comparison_pools_and_the_pooling_is_part_of_the_origin():
 @pytest.mark.parametrize(
     ("lines", "gone", "message"),
     [
-        (6 * N + 1, "features.json", "721 rows but rows.csv has 120"),
+        (6 * N + 1, "features.json", "wrong.npz: The codes have 721 rows but .* 120"),
         (7 * N, "features.json", "7 tokens for each row, against 6 in the features"),
         (7 * N, "features.npy", "7 tokens for each row, against 6 in the grid"),
     ],

@@ -20,7 +20,7 @@ from safetensors.torch import load, save_file
 from harp_core import HarpError
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.cli.export import export
+from harp_tools.cli.train import export
 from harp_tools.io.checkpoints import export_sparsify, load_dictionary, save_trained
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "peers"

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harp_core import HarpError
-from harp_tools.audit import tokens
+from harp_tools.audit.codes import POOLS
 from harp_tools.audit.comparison import page
-from harp_tools.audit.comparison.entrants import Given, digests, named_entrants
-from harp_tools.audit.comparison.scoring import score
+from harp_tools.audit.comparison.entrants import Given, digests, named_entrants, score
 from harp_tools.audit.comparison.tables import Comparison, tabulated
-from harp_tools.audit.inputs import content_digest, shareable_notes, unchanged
+from harp_tools.audit.inputs import origin_of, shareable_notes, unchanged
 from harp_tools.audit.neighbours import concept_ids, ontology_for
 from harp_tools.audit.origin import trace
 from harp_tools.audit.selection import select_data
@@ -47,15 +46,15 @@ def compare(
     CFS, and a difference counts as clear only with several seeds on each side.
     """
     say, entrants = progress or silent, named_entrants(dictionaries, codes)
-    check_choice("--pool", pool, tokens.POOLS)
+    check_choice("--pool", pool, POOLS)
     if unit_atoms and not all(entrant.is_dictionary for entrant in entrants):
         raise HarpError("--unit-atoms needs every decoder, which codes lack. Leave one out.")
     loaded = load_data(data, seed=seed, features=any(e.is_dictionary for e in entrants))
     contents, output = digests(entrants, loaded), None
     if out is not None:
         reads = [loaded.folder, ontology, *(entrant.path for entrant in entrants)]
-        origin = [content_digest(loaded), contents, *tokens.origin(pool)]
-        output = Output(out, page.KIND, origin=origin, reads=reads, overwrite=overwrite)
+        origin = origin_of(loaded, contents, pool)
+        output = Output(out, "comparison", origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed() if output else nullcontext():
         trainings, noted = [], defaultdict(list)
         for name, path, is_dictionary in entrants:
@@ -71,9 +70,8 @@ def compare(
         runs = defaultdict(list)
         for entrant in entrants:
             say(f"Scoring {entrant.name}: {entrant.path}")
-            with unchanged(loaded, source := entrant.source()):
-                figures = score(source, loaded, chosen, probes, pool, say)
-            runs[entrant.name].append(figures | {"steps": entrant.steps()})
+            with unchanged(loaded, None if entrant.is_dictionary else entrant.path):
+                runs[entrant.name].append(score(entrant, loaded, chosen, probes, pool, say))
         notes = [f"{', '.join(dict.fromkeys(names))}: {note}" for note, names in noted.items()]
         notes += shareable_notes(loaded)
         result = tabulated(runs, loaded, chosen, ids, chosen.warnings + notes)

@@ -1,17 +1,27 @@
-"""What is compared: the named dictionaries and files of codes."""
+"""The named dictionaries and files of codes, each scored on the rows that all of them share."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from harp_core import HarpError
+import numpy as np
+from scipy import sparse
+
+from harp_core import HarpError, metrics, stats
 from harp_core.dictionary import Dictionary
-from harp_tools.audit.inputs import content_digest, load_codes
+from harp_core.probes import auroc, mean_auroc
+from harp_tools.audit import fragmentation, probing
+from harp_tools.audit.codes import Codes
+from harp_tools.audit.detection import auroc_interval
+from harp_tools.audit.inputs import content_digest, load_codes, read_codes
+from harp_tools.audit.selection import Selection
 from harp_tools.io.checkpoints import HEAD, load_dictionary
 from harp_tools.io.checkpoints.tensors import read_tensors
 from harp_tools.io.data import Data
+from harp_tools.io.data.restricted import LEAST, count
 from harp_tools.io.files import user_path
+from harp_tools.io.progress import Progress
 
 Given = str | Path | Iterable[str | Path] | Mapping[str, str | Path | Iterable[str | Path]]
 
@@ -23,11 +33,6 @@ class Entrant(NamedTuple):
 
     def source(self) -> Dictionary | Path:
         return load_dictionary(self.path) if self.is_dictionary else self.path
-
-    def steps(self) -> int | None:
-        """How many it was trained for, if it is ours."""
-        head = self.path / HEAD
-        return len(read_tensors(head, "history")["history"]) if head.is_file() else None
 
 
 def named_entrants(dictionaries: Given, codes: Given) -> list[Entrant]:
@@ -77,3 +82,67 @@ def _named(given: Given) -> Iterator[tuple[str, str | Path]]:
         name, mark, path = str(item).partition("=")
         whole = isinstance(item, Path) or not mark or user_path(item).exists()  # as in runs/k=32
         yield ("", item) if whole else (name.strip(), path)
+
+
+def score(
+    entrant: Entrant, data: Data, selection: Selection, probes: bool, pool: str, say: Progress
+) -> dict[str, Any]:
+    """One run's figures. Those in `COMPARED` are jackknife replicates; CFS is still by concept.
+
+    `limits` holds, for some measures, each concept's figure with its own 95% limits: (3, V).
+    """
+    source, head = entrant.source(), entrant.path / HEAD
+    rows, codes = selection.rows, read_codes(source, data, selection, pool, say)
+    masks = stats.jackknife_masks(selection.patients[rows], seed=selection.seed)
+    concepts, cfs, groups = fragmentation.measure(codes[rows], selection, say)
+    firing = codes[rows].firing()
+    figures: dict[str, Any] = {
+        "unit_atoms": codes.unit_atoms,
+        "pool": pool if codes.tokens else None,
+        "concepts": concepts,
+        "groups": groups,
+        "cfs": cfs,
+        "atoms": len(firing),
+        "live": (firing > 0).sum(),
+        "active": firing.sum() / len(rows),
+        "steps": len(read_tensors(head, "history")["history"]) if head.is_file() else None,
+    }
+    if isinstance(source, Dictionary):
+        missed, spread = (masks @ e for e in metrics.squared_errors(source, data.features, rows))
+        figures["fvu"] = missed / np.where(spread, spread, np.nan)
+    replicates, limits = _aurocs(codes, selection, probes, say)
+    return figures | replicates | {"limits": limits}
+
+
+def auroc_concepts(selection: Selection) -> np.ndarray:
+    """(V,) the concepts that AUROCs are means over: those with enough test patients, if any are."""
+    train, _, test = (selection.labels[rows].toarray() for rows in selection.probe_rows)
+    who = selection.patients[selection.probe_rows[2]]
+    if len(np.unique(who)) < 2:
+        return np.zeros(len(selection.names), bool)
+    fewest = np.minimum(*(count(sparse.csr_array(side), who) for side in (test, ~test)))
+    mixed = train.any(axis=0) & ~train.all(axis=0) & (fewest > 0)
+    enough = mixed & (fewest >= LEAST)
+    return enough if enough.any() else mixed
+
+
+def _aurocs(
+    codes: Codes, selection: Selection, probes: bool, say: Progress
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """By measure, the mean's replicates and each concept's limits. Test rows choose nothing."""
+    if not (concepts := auroc_concepts(selection)).any():
+        return {}, {}
+    z, z_val, z_test = (codes[rows].sparse() for rows in selection.probe_rows)
+    y, y_val, truth = (selection.labels[r][:, concepts].toarray() for r in selection.probe_rows)
+    by_measure = {"best_atom_auroc": metrics.best_atom(z, y, z_test)}
+    if probes and len(y_val):
+        live = np.union1d(z.indices, [0])
+        probe = probing.fit(z[:, live], y, z_val[:, live], y_val, "atoms", say)
+        by_measure["probe_auroc"] = probe(z_test[:, live])
+    who = selection.patients[selection.probe_rows[2]]
+    masks, replicates, limits = stats.jackknife_masks(who, seed=selection.seed), {}, {}
+    for metric, scores in by_measure.items():
+        replicates[metric] = mean_auroc(np.array([auroc(scores[m], truth[m]) for m in masks]))
+        each = [auroc_interval(*pair, who) for pair in zip(scores.T, truth.T, strict=True)]
+        limits[metric] = np.transpose(each)
+    return replicates, limits

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from harp_tools.audit.comparison.tables import COMPARED, SCALED, Comparison
-from harp_tools.audit.patients import LEAST
 from harp_tools.audit.scatter import Axis, labelled
+from harp_tools.io.data.restricted import LEAST
 from harp_tools.io.files import write_json
 from harp_tools.io.tables import write_table
 from harp_tools.render import latex, pages
 from harp_tools.render.columns import COLUMNS
 
-KIND = "comparison"
 FRAGMENTATION = ("cfs", "cfs_null", "cfs_excess", "cfs_raw")
 METRICS = (*FRAGMENTATION, "fvu", "live", "best_atom_auroc", "probe_auroc")
 
@@ -84,9 +83,9 @@ def _plot(result: Comparison) -> dict[str, Any] | None:
     table = result.table.dropna(subset="fvu")
     if table.empty:
         return None
-    x = Axis.around(table["fvu"].tolist(), 64, 384, most=4)
+    x = Axis(table["fvu"].tolist(), 64, 384, most=4)
     heights = table[["cfs", "cfs_low", "cfs_high", "cfs_null"]].to_numpy()
-    y = Axis.around(heights.ravel().tolist(), 330, 10)
+    y = Axis(heights.ravel().tolist(), 330, 10)
     points = [(x.at(row["fvu"]), y.at(row["cfs"]), row) for row in table.to_dict("records")]
     names = labelled([(at, height, row["name"]) for at, height, row in points])
     return {"x": x, "y": y, "points": points, "names": names}

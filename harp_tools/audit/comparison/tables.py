@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError, stats
-from harp_tools.audit.comparison.scoring import auroc_concepts
-from harp_tools.audit.patients import LEAST
+from harp_tools.audit.comparison.entrants import auroc_concepts
 from harp_tools.audit.selection import Selection
 from harp_tools.io.data import Data
+from harp_tools.io.data.restricted import LEAST
 from harp_tools.render.columns import RANGES
 
 #: The measures with an interval, as a sentence names them. Others have no patients to vary.
@@ -58,19 +58,19 @@ class Comparison:
 
 
 def tabulated(
-    runs: Runs, data: Data, selection: Selection, ids: list[str], warnings: list[str]
+    runs: Runs, data: Data, selection: Selection, ids: dict[str, str], warnings: list[str]
 ) -> Comparison:
     """Tabulate each name's `runs`, one for each seed. `ids` are the concepts' in the ontology."""
     every = [run for seeds in runs.values() for run in seeds]
     defined = np.all([np.isfinite(run["cfs"]).all(axis=0) for run in every], axis=0)
     if not defined.any():
         raise HarpError("For every concept, some dictionary never fires. Leave out the silent one.")
-    concepts = []
+    concepts, own_ids = [], [ids.get(name, "") for name in selection.names]
     for name, seeds in runs.items():
-        columns: dict[str, Any] = {"name": name, "concept": selection.names, "ontology_id": ids}
+        table = pd.DataFrame({"name": name, "concept": selection.names, "ontology_id": own_ids})
         for metric in ("cfs", "cfs_null", "cfs_raw"):
-            columns[metric] = np.mean([run["concepts"][metric] for run in seeds], axis=0)
-        concepts.append(pd.DataFrame(columns))
+            table[metric] = np.mean([run["concepts"][metric] for run in seeds], axis=0)
+        concepts.append(table)
     groups, shared, dropped = _subgroups(runs)
     means = {name: [_over_concepts(run, defined) for run in seeds] for name, seeds in runs.items()}
     each = [
