@@ -98,13 +98,15 @@ def encode(
     rows = [image_paths(cell, folder) for cell in table["image"].tolist()]
     with claimed(target), ExitStack() as stack:
         check_names([str(folder), label])
-        if not any(path.is_file() for row in rows for path in row):
-            raise HarpError(
-                f"None of the images in {folder / 'rows.csv'} exists; the first is "
-                f"{table['image'][0]!r}. Give paths that are absolute, or relative to {folder}."
-            )
         require("pydicom", "encode")  # now, not hours later at the first DICOM file
-        first, cluster = rows[shards.first_readable(rows)], None
+        first = next((row for row in rows if not shards.problem_of(row)), None)
+        if first is None:
+            problem = shards.problem_of(next(filter(None, rows), []))
+            raise HarpError(
+                f"No row of {folder / 'rows.csv'} could be read. {problem} Give the paths of "
+                f"images, absolute or relative to {folder}."
+            )
+        cluster = None
         if scheduler is not None:
             local = shards.model_folder(label)
             reads = [folder, local] if local else [folder]

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,11 @@ class Encoder:
     device: str
     precision: str
     weights: str  #: a digest of them, in float32
-    tap: nn.Module | None  #: where to listen; None for the model's own output
+
+    def __post_init__(self) -> None:
+        if "cls" in (self.pooling or "") and not self.tower.prefix:
+            raise HarpError(f"{self.name} has no class token. Choose the pooling mean.")
+        self.tower.model.to(self.device)
 
     def __call__(self, pixels: Tensor) -> np.ndarray:
         """(n, m) or (n, tokens, m) float32 features of (n, 3, height, width) pixels."""
@@ -60,7 +65,7 @@ class Encoder:
         try:
             # Only the products are rounded: the norms and residual sums stay in float32.
             with torch.autocast(self.device, torch.bfloat16, self.precision == "bfloat16"):
-                tokens = self._tokens(pixels.to(self.device)).float()
+                tokens = self.tower.run(pixels.to(self.device)).float()
         except torch.OutOfMemoryError:
             raise HarpError("The GPU is out of memory. Lower --batch-size to go on.") from None
         if self.pooling and (tokens.ndim not in (3, 4) or len(tokens) != len(pixels)):
@@ -72,7 +77,7 @@ class Encoder:
     def windowed(self) -> bool:
         """Whether DICOM windows apply. RAD-DINO saw images scaled from minimum to maximum."""
         # A folder may have any name, but keeps the model's own mean pixel.
-        mean = self.tower.recipe.settings().get("image_mean")
+        mean = self.tower.recipe.settings.get("image_mean")
         return not (re.search("rad[-_]?dino", Path(self.name).name.lower()) or mean == [0.5307] * 3)
 
     def settings(self) -> dict[str, Any]:
@@ -90,20 +95,9 @@ class Encoder:
             "site": self.site,
             "pooling": self.pooling,
             "precision": self.precision,
-            "preprocessing": self.tower.recipe.settings() | {"scaling": scaling},
+            "preprocessing": self.tower.recipe.settings | {"scaling": scaling},
             "weights": self.weights,
         } | ({"prefix_tokens": self.tower.prefix} if own else {})
-
-    def _tokens(self, pixels: Tensor) -> Tensor:
-        if self.tap is None:
-            return self.tower.run(pixels)
-        heard: list[Any] = []
-        with self.tap.register_forward_hook(
-            lambda _, inputs, output: heard.append(inputs if self.site == "mlp" else output)
-        ):
-            self.tower.run(pixels)
-        tokens = heard[0][0] if isinstance(heard[0], tuple) else heard[0]
-        return self.tower.norm(tokens) if self.site == "norm" and self.tower.norm else tokens
 
 
 def load_encoder(
@@ -138,21 +132,18 @@ def load_encoder(
             f"Leave out {option}, or give --site norm, block or mlp."
         )
     tower = load_tower(name, embedding=site == "embedding")
-    site, tap = site or tower.site, None
+    site = site or tower.site
     if site != "embedding":
         pooling = pooling or ("cls+mean" if tower.prefix and site != "mlp" else "mean")
-        if "cls" in pooling and not tower.prefix:
-            raise HarpError(f"{name} has no class token. Give --pooling mean.")
         if (layer, site) != (-1, "norm"):
-            layer, tap = _tap(tower, name, layer, site)
+            layer, tower = _tapped(tower, name, layer, site)
     state = tower.model.state_dict()
-    weights = digest_weights({key: state[key] for key in state if not _UNUSED.search(key)})
+    weights = digest_tensors(state[key] for key in state if not _UNUSED.search(key))
     if precision == "bfloat16":  # autocast would round them again for each batch, and lose its gain
         for part in tower.model.modules():
             if isinstance(part, nn.Linear):
                 part.bfloat16()
-    tower.model.to(device)
-    return Encoder(name, tower, layer, site, pooling, device, precision, weights, tap)
+    return Encoder(name, tower, layer, site, pooling, device, precision, weights)
 
 
 def check_reading(pooling: str | None, precision: str, device: str) -> str:
@@ -165,16 +156,16 @@ def check_reading(pooling: str | None, precision: str, device: str) -> str:
     return device
 
 
-def digest_weights(state: dict[str, Any]) -> str:
+def digest_tensors(values: Iterable[object]) -> str:
     digest = hashlib.sha256()
-    for value in state.values():
+    for value in values:
         if isinstance(value, Tensor):
             digest.update(value.contiguous().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
-def _tap(tower: Tower, name: str, layer: int, site: str) -> tuple[int, nn.Module]:
-    """The layer's one number, so that equal features get equal names, and where to listen."""
+def _tapped(tower: Tower, name: str, layer: int, site: str) -> tuple[int, Tower]:
+    """The layer's one number, so that equal features get equal names, and a tower read there."""
     model = tower.model
     blocks = [match for key, _ in model.named_modules() if (match := _MLP_OUT.fullmatch(key))]
     # One stack of blocks: in a pyramid, the width and the layout change from stage to stage.
@@ -188,5 +179,15 @@ def _tap(tower: Tower, name: str, layer: int, site: str) -> tuple[int, nn.Module
             f"--layer is {layer}, but {name} has {len(blocks)} blocks. "
             f"Give 0 to {len(blocks) - 1}, or -1 for the last."
         )
-    number = (layer + 1) % len(blocks) - 1
-    return number, model.get_submodule(blocks[layer][0 if site == "mlp" else 1])
+    tap = model.get_submodule(blocks[layer][0 if site == "mlp" else 1])
+
+    def run(pixels: Tensor) -> Tensor:
+        heard: list[Any] = []
+        with tap.register_forward_hook(
+            lambda _, inputs, output: heard.append(inputs if site == "mlp" else output)
+        ):
+            tower.run(pixels)
+        tokens = heard[0][0] if isinstance(heard[0], tuple) else heard[0]
+        return tower.norm(tokens) if site == "norm" and tower.norm else tokens
+
+    return (layer + 1) % len(blocks) - 1, replace(tower, run=run)

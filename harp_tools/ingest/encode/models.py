@@ -50,7 +50,7 @@ class Tower:
     """A model, with what we must know to read its activations."""
 
     model: nn.Module
-    recipe: recipes.Preprocessing
+    recipe: recipes.Recipe | recipes.Function
     #: The last layer's tokens or map, after any final norm; or the embedding, if asked for.
     run: Callable[[Tensor], Tensor]
     norm: nn.Module | None = None
@@ -97,7 +97,7 @@ def failing(problem: str) -> Iterator[None]:
 
 def _hugging_face(library: Any, name: str, config: Any) -> Tower:
     config = getattr(config, "vision_config", config)  # CLIP and its kin: no text tower
-    model = _pretrained(library.AutoModel, name, name, config=config, trust_remote_code=False)
+    model = pretrained(library.AutoModel, name, config=config, trust_remote_code=False)
     if model.main_input_name != "pixel_values":
         raise HarpError(f"{name} is not a vision model. Choose another --encoder.")
     if config.model_type == "vit_mae":
@@ -115,7 +115,7 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
             tokens = torch.cat([tokens[:, :1], patches], 1)
         return norm(tokens) if late and norm else tokens
 
-    return Tower(model, _recipe(name), run, norm, count_prefix(model))
+    return Tower(model, recipes.of_transformers(name), run, norm, count_prefix(model))
 
 
 def count_prefix(model: Any) -> int:
@@ -132,17 +132,18 @@ def _embedder(library: Any, name: str, config: Any) -> Tower:
     vision = getattr(config, "vision_config", config)
     # CLIP and SigLIP need no text tower, and some of their checkpoints have none.
     if vision.model_type == "siglip_vision_model" and getattr(vision, "vision_use_head", True):
-        model = _pretrained(library.SiglipVisionModel, name, name, config=vision)
-        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).pooler_output)
+        model = pretrained(library.SiglipVisionModel, name, config=vision)
+        return Tower(model, recipes.of_transformers(name), lambda x: model(x).pooler_output)
     if vision.model_type == "clip_vision_model" and config.architectures != ["CLIPVisionModel"]:
         vision.projection_dim = getattr(config, "projection_dim", vision.projection_dim)
-        model = _pretrained(library.CLIPVisionModelWithProjection, name, name, config=vision)
-        return Tower(model, _recipe(name), lambda x: model(pixel_values=x).image_embeds)
+        model = pretrained(library.CLIPVisionModelWithProjection, name, config=vision)
+        return Tower(model, recipes.of_transformers(name), lambda x: model(x).image_embeds)
     kind = library.MODEL_MAPPING.get(type(config), None)
     if vision.model_type == "siglip_vision_model" or not hasattr(kind, "get_text_features"):
         raise _no_embedding(name)
-    model = _pretrained(kind, name, name, config=config)
-    return Tower(model, _recipe(name), lambda x: model.get_image_features(x).pooler_output)
+    model = pretrained(kind, name, config=config)
+    embed = model.get_image_features
+    return Tower(model, recipes.of_transformers(name), lambda x: embed(x).pooler_output)
 
 
 def _no_embedding(name: str) -> HarpError:
@@ -152,20 +153,16 @@ def _no_embedding(name: str) -> HarpError:
     )
 
 
-def _recipe(name: str) -> recipes.Preprocessing:
-    return recipes.BUNDLED if name.lower() == DINOV2 else recipes.of_transformers(name)
-
-
 def _biomedclip(file: Path, embedding: bool) -> Tower:
     """BiomedCLIP's image tower, timm's ViT-B/16, as transformers runs it without torchvision."""
     library = require("transformers", "encode")
-    recipe = recipes.OPEN_CLIP
+    about = {}
     if (described := file.with_name("open_clip_config.json")).exists():
         about = read_json(described)
-        recipe = recipes.of_open_clip(about.get("preprocess_cfg") or {})
         vision = about.get("model_cfg", {}).get("vision_cfg", {})
         if vision.get("timm_model_name") != "vit_base_patch16_224":
             raise HarpError(f"{described} describes another model than BiomedCLIP's ViT-B/16.")
+    recipe = recipes.of_open_clip(about.get("preprocess_cfg") or {})
     safe = file.suffix == ".safetensors"
     saved = load_file(file) if safe else torch.load(file, "cpu", weights_only=True)
     trunk = {k.removeprefix(_TRUNK): v for k, v in saved.items() if k.startswith(_TRUNK)}
@@ -175,7 +172,7 @@ def _biomedclip(file: Path, embedding: bool) -> Tower:
         for theirs, ours in _VIT_BLOCK.items()
         for kind in ("weight", "bias")
     }
-    _check_whole(str(file), [_TRUNK + key for key in names.keys() - trunk.keys()])
+    _check_whole([_TRUNK + key for key in names.keys() - trunk.keys()])
     if extra := sorted(trunk.keys() - names.keys()):
         raise HarpError(f"{file} is not BiomedCLIP: it has {_TRUNK}{extra[0]}. Check the folder.")
     weights = {}
@@ -193,12 +190,12 @@ def _biomedclip(file: Path, embedding: bool) -> Tower:
         layer_norm_eps=1e-6,
     )
     options = {"config": config, "state_dict": weights, "add_pooling_layer": False}
-    model = _pretrained(library.ViTModel, None, str(file), **options)
+    model = pretrained(library.ViTModel, None, **options)
     norm = model.layernorm
     if not embedding:
         return Tower(model, recipe, lambda x: model(x).last_hidden_state, norm, 1, "mlp")
     head = {k.removeprefix(_PROJECTION): v for k, v in saved.items() if k.startswith(_PROJECTION)}
-    _check_whole(str(file), [] if "weight" in head else [f"{_PROJECTION}weight"])
+    _check_whole([] if "weight" in head else [f"{_PROJECTION}weight"])
     model.projection = nn.Linear(width, len(head["weight"]), bias="bias" in head)
     model.projection.load_state_dict(head)
     return Tower(model, recipe, lambda x: model.projection(model(x).last_hidden_state[:, 0]))
@@ -214,22 +211,21 @@ def _timm(name: str) -> Tower:
     return Tower(model, recipe, model.forward_features, norm, prefix, channels_last=last)
 
 
-def _pretrained(kind: Any, source: str | None, name: str, **options: Any) -> Any:
+def pretrained(kind: Any, name: str | None, **options: Any) -> Any:
+    """A model of transformers, in float32."""
     with quiet():
         model, report = kind.from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True, **options
+            name, dtype=torch.float32, output_loading_info=True, **options
         )
     # transformers fills what is missing with random numbers, and only warns.
-    _check_whole(name, [key for key in report["missing_keys"] if not _UNUSED.search(key)])
+    _check_whole([key for key in report["missing_keys"] if not _UNUSED.search(key)])
     return model.eval()
 
 
-def _check_whole(name: str, missing: list[str]) -> None:
-    if missing:
-        raise HarpError(
-            f"{name} lacks {len(missing)} of the image tower's weights, such as {min(missing)}. "
-            "Download it again, or choose another --encoder."
-        )
+def _check_whole(missing: list[str]) -> None:
+    if missing:  # `failing` names the model
+        count, first = len(missing), min(missing)
+        raise ValueError(f"it lacks {count} of its weights, such as {first}. Download it again.")
 
 
 @contextmanager

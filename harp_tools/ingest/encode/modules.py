@@ -1,40 +1,34 @@
 """A user's own `nn.Module` and preprocessing as the encoder."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch import Tensor, nn
 
 from harp_core import HarpError
-from harp_tools.ingest.encode.encoder import MODULE, Encoder, check_reading, digest_weights
+from harp_tools.ingest.encode.encoder import MODULE, Encoder, check_reading, digest_tensors
 from harp_tools.ingest.encode.models import Tower, count_prefix, failing
+from harp_tools.ingest.encode.recipes import Function
 
 
-@dataclass(frozen=True)
-class Function:
-    """A user's preprocessing, known by what it makes of fixed pictures."""
+def _recipe(preprocess: Callable[[Image.Image], Tensor]) -> Function:
+    """A user's preprocessing, known by what it makes of a fixed picture."""
 
-    own: Callable[[Image.Image], Tensor]
-
-    def __call__(self, image: Image.Image) -> Tensor:
-        pixels = self.own(image)
+    def checked(image: Image.Image) -> Tensor:
+        pixels = preprocess(image)
         if not isinstance(pixels, Tensor) or pixels.ndim != 3:
             raise HarpError("`preprocess` must give one tensor of (channels, height, width).")
         return (pixels.float() if pixels.is_floating_point() else pixels).detach().cpu()
 
-    def settings(self) -> dict[str, Any]:
-        noise = np.random.RandomState(0).randint(0, 256, (300, 420, 3), np.uint8)
-        inputs = (self(Image.fromarray(noise)).numpy().tobytes() for _ in range(16))
-        digests = {hashlib.sha256(pixels).hexdigest()[:16] for pixels in inputs}
-        if len(digests) > 1:
-            raise HarpError("`preprocess` is random. Leave out its augmentation.")
-        return {"function": digests.pop()}
+    noise = np.random.RandomState(0).randint(0, 256, (300, 420, 3), np.uint8)
+    digests = {digest_tensors([checked(Image.fromarray(noise))]) for _ in range(16)}
+    if len(digests) > 1:
+        raise HarpError("`preprocess` is random. Leave out its augmentation.")
+    return Function(checked, {"function": digests.pop()})
 
 
 def module_encoder(
@@ -53,14 +47,12 @@ def module_encoder(
         raise HarpError("A module needs `preprocess`, a function from a PIL image to its input.")
     name, precision = MODULE + type(module).__name__, precision or "float32"
     device = check_reading(pooling, precision, device)
-    recipe = Function(preprocess)
     with failing(f"Cannot run a copy of {name}, in float32, on what `preprocess` gives."):
-        model = deepcopy(module).cpu().float().eval()
+        model, recipe = deepcopy(module).cpu().float().eval(), _recipe(preprocess)
         last = getattr(model, "output_fmt", "") == "NHWC"  # timm's word
         tower = Tower(model, recipe, partial(_output, model, pooling), channels_last=last)
-        weights = digest_weights(model.state_dict())
-        model.to(device)
-        encoder = Encoder(name, tower, -1, "output", None, device, precision, weights, None)
+        weights = digest_tensors(model.state_dict().values())
+        encoder = Encoder(name, tower, -1, "output", None, device, precision, weights)
         output, again = (encoder.activations(recipe(picture.copy())[None]) for _ in range(2))
     if (output - again).norm() > 1e-3 * output.norm():
         raise HarpError(f"{name} is random, even in eval mode. Turn off its masking or noise.")
@@ -81,8 +73,6 @@ def module_encoder(
             _check_grid(name, grid, output.shape[1] - prefix)
         tower = replace(tower, prefix=prefix, grid=grid)
     pooling = pooling or ("cls+mean" if tower.prefix else "mean")
-    if "cls" in pooling and not tower.prefix:
-        raise HarpError(f"{name} has no class token. Give pooling='mean'.")
     return replace(encoder, tower=tower, pooling=pooling)
 
 

@@ -1,8 +1,9 @@
 """From a picture to a model's input, as the model's own library does it."""
 
 import json
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Protocol
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from harp_tools.io.extras import require
-
-
-class Preprocessing(Protocol):
-    def __call__(self, image: Image.Image) -> Tensor: ...
-
-    def settings(self) -> dict[str, Any]: ...
+from harp_tools.io.provenance import DINOV2
 
 
 @dataclass(frozen=True)
@@ -50,47 +46,45 @@ class Recipe:
         pixels = (np.asarray(canvas) / 255 - self.mean) / self.std
         return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1)
 
+    @property
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
-class Processor:
-    """One of transformers' image processors."""
+class Function:
+    """The preprocessing of transformers, or a user's own."""
 
-    own: Any
+    own: Callable[[Image.Image], Tensor]
+    settings: dict[str, Any]
 
     def __call__(self, image: Image.Image) -> Tensor:
-        return self.own(image, return_tensors="pt")["pixel_values"][0].float()
-
-    def settings(self) -> dict[str, Any]:
-        return json.loads(self.own.to_json_string())
+        return self.own(image)
 
 
 #: Of `--encoder dinov2` and the bundled features. DINOv2's own crop would cut off the lungs' edges.
 BUNDLED = Recipe((224, 224), (224, 224), "squash", (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-OPEN_CLIP = Recipe(
-    (224, 224),
-    (224, 224),
-    "center",
-    (0.48145466, 0.4578275, 0.40821073),
-    (0.26862954, 0.26130258, 0.27577711),
-)
+_CLIP_MEAN, _CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
 
-def of_transformers(name: str) -> Recipe | Processor:
+def of_transformers(name: str) -> Recipe | Function:
     """The model's own recipe, on Pillow, so that torchvision's presence changes no feature."""
-    library = require("transformers", "encode")
-    about = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    if name.lower() == DINOV2:
+        return BUNDLED
+    # Some releases hide the top-level name when torchvision is absent.
+    auto = require("transformers.models.auto.image_processing_auto", "encode").AutoImageProcessor
+    about = require("transformers", "encode").ImageProcessingMixin.get_image_processor_dict(name)[0]
     if str(about.get("image_processor_type")).startswith("DINOv3ViT"):  # has no Pillow version
         size = about["size"]["height"], about["size"]["width"]
         crop = about["crop_size"] if about.get("do_center_crop") else about["size"]
         mean, std = tuple(about["image_mean"]), tuple(about["image_std"])
         resample = about.get("resample", Image.Resampling.BILINEAR.value)
         return Recipe((crop["height"], crop["width"]), size, "squash", mean, std, resample)
-    # Some releases hide the top-level name when torchvision is absent.
-    auto = require("transformers.models.auto.image_processing_auto", "encode").AutoImageProcessor
-    return Processor(auto.from_pretrained(name, backend="pil", trust_remote_code=False))
+    own = auto.from_pretrained(name, backend="pil", trust_remote_code=False)
+    return Function(
+        lambda image: own(image, return_tensors="pt")["pixel_values"][0].float(),
+        json.loads(own.to_json_string()),
+    )
 
 
 def of_open_clip(about: dict[str, Any]) -> Recipe:
@@ -98,12 +92,13 @@ def of_open_clip(about: dict[str, Any]) -> Recipe:
     modes = {"shortest": "center", "longest": "border", "squash": "squash"}
     about = {key: value for key, value in about.items() if value is not None}
     bilinear = about.get("interpolation") == "bilinear"
-    return replace(
-        OPEN_CLIP,
+    return Recipe(
+        size=(224, 224),
+        scale=(224, 224),
         mode=modes[about.get("resize_mode", "shortest")],
-        mean=tuple(np.broadcast_to(about.get("mean", OPEN_CLIP.mean), 3).tolist()),
-        std=tuple(np.broadcast_to(about.get("std", OPEN_CLIP.std), 3).tolist()),
-        resample=Image.Resampling.BILINEAR.value if bilinear else OPEN_CLIP.resample,
+        mean=tuple(np.broadcast_to(about.get("mean", _CLIP_MEAN), 3).tolist()),
+        std=tuple(np.broadcast_to(about.get("std", _CLIP_STD), 3).tolist()),
+        resample=Image.Resampling["BILINEAR" if bilinear else "BICUBIC"].value,
         fill=about.get("fill_color", 0) if about.get("resize_mode") == "longest" else None,
     )
 

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -27,6 +27,7 @@ from harp_tools.io.provenance import parse_encoder
 _READERS = 4  # Pillow decodes outside the interpreter's lock
 #: The settings that are options of `load_encoder`, and of the command.
 _READING = ("layer", "site", "pooling", "precision")
+_BLANK = "The image cell is blank."
 Rows = list[list[Path]]
 
 
@@ -44,27 +45,22 @@ def encode_shard(
     """The mean features of each row's images. Reads those files, and writes nothing."""
     # A processor gains nothing from larger batches, and would be silent for longer.
     size = batch_size or (min(32, 2 * torch.get_num_threads()) if encoder.device == "cpu" else 32)
-    problems = ["" if row else "The image cell is blank." for row in rows]
+    failures: list[list[str]] = [[] for _ in rows]
 
-    def read(job: tuple[int, Path]) -> tuple[int, torch.Tensor | str]:
-        try:
-            return job[0], encoder.tower.recipe(read_image(job[1], windowed=encoder.windowed))
-        except UnreadableImage as error:
-            return job[0], str(error)
-
-    def readable(pool: ThreadPoolExecutor) -> Iterator[tuple[int, torch.Tensor]]:
-        jobs = [(number, path) for number, row in enumerate(rows) for path in row]
-        for number, result in pool.map(read, jobs):
-            if isinstance(result, str):
-                problems[number] = f"{problems[number]} {result}".strip()
-                advance(1)
-            else:
-                yield number, result
+    def read(number: int) -> list[tuple[int, torch.Tensor]]:
+        images = []
+        for path in rows[number]:
+            try:
+                images.append(encoder.tower.recipe(read_image(path, windowed=encoder.windowed)))
+            except UnreadableImage as error:
+                failures[number].append(str(error))
+        return [(number, pixels) for pixels in images]
 
     features = None
     with ThreadPoolExecutor(_READERS) as pool:
+        readable = chain.from_iterable(pool.map(read, range(len(rows))))
         # A processor that neither crops nor squeezes gives images of several shapes.
-        for _, images in groupby(readable(pool), lambda image: image[1].shape):
+        for _, images in groupby(readable, lambda image: image[1].shape):
             while batch := list(islice(images, size)):
                 outputs = encoder(torch.stack([pixels for _, pixels in batch]))
                 if not np.isfinite(outputs).all():
@@ -76,6 +72,8 @@ def encode_shard(
                 for (number, _), output in zip(batch, outputs, strict=True):
                     features[number] += output
                 advance(len(batch))
+    advance(sum(map(len, failures)))
+    problems = [" ".join(own) if row else _BLANK for row, own in zip(rows, failures, strict=True)]
     if features is None:  # the shard still needs its shape
         blank = encoder.tower.recipe(Image.new("RGB", (224, 224)))
         features = encoder(blank[None]).repeat(len(rows), 0)
@@ -85,15 +83,14 @@ def encode_shard(
     return Shard(features, np.array(problems))
 
 
-def first_readable(rows: Rows) -> int:
-    problem = ""
-    for number, row in enumerate(rows):
-        try:
-            if [read_image(path) for path in row]:
-                return number
-        except UnreadableImage as error:
-            problem = problem or str(error)
-    raise HarpError(f"No row of rows.csv could be read. {problem}")
+def problem_of(row: list[Path]) -> str:
+    """Why the row cannot be read here and now, or ""."""
+    try:
+        for path in row:
+            read_image(path)
+    except UnreadableImage as error:
+        return str(error)
+    return "" if row else _BLANK
 
 
 def check_room(target: Path, work: Path, size: int) -> None:
@@ -192,7 +189,7 @@ def _on_workers(
     jobs = [partial(_worker_shard, name, device, wanted, part, batch_size) for part in parts]
     for position, shard in cluster.run(jobs):
         for row, problem in zip(parts[position], shard.problems, strict=True):
-            if problem and _readable(row):
+            if problem and not problem_of(row):
                 raise HarpError(
                     f"A worker fails on an image that this machine reads. {problem} Keep the "
                     "images in a shared folder, with the same path on every machine."
@@ -228,11 +225,4 @@ def _finished(file: Path, rows: Rows) -> bool:
         problems = read_shard(file).problems
     except (OSError, ValueError, EOFError, BadZipFile):
         return False
-    return not any(_readable(rows[number]) for number in np.flatnonzero(problems != ""))
-
-
-def _readable(row: list[Path]) -> bool:
-    try:
-        return bool([read_image(path) for path in row])
-    except UnreadableImage:
-        return False
+    return all(problem_of(rows[number]) for number in np.flatnonzero(problems != ""))

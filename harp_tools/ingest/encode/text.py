@@ -10,7 +10,7 @@ from harp_core import HarpError
 from harp_core._devices import choose_device
 from harp_core.hierarchy import unit_rows
 from harp_tools.ingest.encode.encoder import load_encoder
-from harp_tools.ingest.encode.models import NAMES, failing, quiet
+from harp_tools.ingest.encode.models import NAMES, failing, pretrained, quiet
 from harp_tools.io.data import Data
 from harp_tools.io.extras import require
 from harp_tools.io.files import read_json
@@ -63,11 +63,8 @@ class TextTower:
         self.length = text.max_position_embeddings
         # SigLIP's own class needs sentencepiece, and reads the same tokens.
         self.tokenizer = library.PreTrainedTokenizerFast.from_pretrained(self.name)
-        self.model, report = getattr(library, _TOWERS[config.model_type]).from_pretrained(
-            self.name, config=text, dtype=torch.float32, output_loading_info=True
-        )
-        if report["missing_keys"]:  # transformers would fill them with random numbers
-            raise ValueError(f"it lacks weights, such as {min(report['missing_keys'])}")
+        kind = getattr(library, _TOWERS[config.model_type])
+        self.model = pretrained(kind, self.name, config=text)
 
     def tokens(self, phrases: Sequence[str]) -> list[list[int]]:
         """Each phrase's tokens. Both kinds of model were trained on lower case."""
