@@ -20,7 +20,7 @@ from harp_core.pursuit import Code
 from harp_tools.explain import store
 from harp_tools.explain.labelled import UNLABELLED, find_classes, flat
 from harp_tools.explain.model import Options, PathModel
-from harp_tools.explain.table import describe, steps
+from harp_tools.explain.results import describe, steps
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.outputs import Output
 

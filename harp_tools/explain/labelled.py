@@ -13,8 +13,9 @@ from harp_core import HarpError
 from harp_core.hierarchy import Tree, class_means, make_tree, unit_rows
 from harp_core.ontology import Concept, Edge, Ontology, fold
 from harp_core.whitening import Whitening, fit_whitening
-from harp_tools.explain.model import sample
+from harp_tools.explain.model import class_matrix, sample
 from harp_tools.io.data import Data, load_data, refuse_tokens
+from harp_tools.io.data.ontology import HIERARCHY, ROOT
 from harp_tools.io.files import digest
 from harp_tools.io.ontologies import load_ontology
 from harp_tools.io.progress import Progress, silent
@@ -23,7 +24,6 @@ from harp_tools.io.tables import some
 __all__ = ["Labelled"]
 
 UNLABELLED = ("", "?")
-ROOT = "(root)"
 
 
 def row_labels(data: Data) -> pd.Series | None:
@@ -78,7 +78,7 @@ class Labelled:
         """Read a DATA folder. The default `hierarchy` is its `hierarchy.csv`, or else one root."""
         loaded = load_data(data, seed=seed)
         refuse_tokens(loaded.folder, "`harp explain`")
-        source, table = hierarchy or loaded.folder / "hierarchy.csv", loaded.folder / "rows.csv"
+        source, table = hierarchy or loaded.folder / HIERARCHY, loaded.folder / "rows.csv"
         given, labels = hierarchy or Path(source).is_file(), row_labels(loaded)
         if labels is None:
             lack = "" if given else f"{data} has no hierarchy.csv (or --hierarchy FILE), and "
@@ -130,8 +130,7 @@ class Labelled:
 
     def labels(self, rows: np.ndarray) -> sparse.csr_array:
         """The classes as a matrix over all rows and concepts, blank outside these labelled rows."""
-        shape = len(self.classes), len(self.hierarchy)
-        return sparse.csr_array((np.ones(len(rows), bool), (rows, self.classes[rows])), shape)
+        return class_matrix(self.classes, rows, self.hierarchy)
 
     def fit(self, rows: np.ndarray) -> Tree:
         """The tree of these rows' class means."""

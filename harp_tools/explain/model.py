@@ -1,6 +1,5 @@
 """A fitted HCEP model: its tree, its whitening, and what training folds showed of its errors."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from harp_core.ontology import Concept, Ontology
 from harp_core.pursuit import Code
 from harp_core.whitening import Whitening, fit_whitening
 from harp_tools.explain import strangers
+from harp_tools.io.checkpoints.roster import hashed
 from harp_tools.io.progress import Progress, metered, silent
 
 FOLDS = 5
@@ -108,20 +108,22 @@ class PathModel:
             )
 
         def uncalibrated(features: np.ndarray, classes: np.ndarray, whitened_on: Any) -> Any:
-            tree = _tree(hierarchy, features, classes, None)
+            labels = class_matrix(classes, np.flatnonzero(classes >= 0), hierarchy)
+            tree = make_tree(hierarchy, class_means(features, labels))
             model = cls(hierarchy=hierarchy, tree=tree, options=options, device=device)
             if not options.whiten:
                 return model
             whitening = fit_whitening(x[whitened_on], y[whitened_on])
             if not cls.centres(options):
                 whitening = replace(whitening, mean=np.zeros_like(whitening.mean))
-            white = _tree(hierarchy, features, classes, whitening)
+            white = make_tree(hierarchy, class_means(features, labels, then=whitening))
             unwhitened = tree.embeddings.astype(np.float32)
             return replace(model, tree=white, whitening=whitening, unwhitened=unwhitened)
 
         seen = np.unique(row_hashes(features, np.flatnonzero(classes >= 0)))
         model = replace(uncalibrated(features, classes, slice(None)), seen=seen)
-        most, trials = max(1, HELD // FOLDS // len(model.leaves)), []
+        most = max(1, HELD // FOLDS // len(model.leaves))
+        trials: list[tuple[np.ndarray, ...]] = []
         for held in metered(list(_folds(y, groups, options.seed)), progress, "Folds"):
             fold = uncalibrated(x, np.where(held, -1, y), ~held)
             rows = np.random.default_rng(options.seed).permutation(np.flatnonzero(held))[:most]
@@ -130,9 +132,7 @@ class PathModel:
                 code, scores = fold.search(spaces[-1])
                 alike = strangers.resemblance(spaces, fold._probes, fold._leaf(code.atoms, scores))
                 trials.append((code.atoms, scores, alike, y[block], groups[block]))
-        if not trials:
-            return model
-        return model._calibrated(*map(np.concatenate, zip(*trials, strict=True)))
+        return model._calibrated(trials) if trials else model
 
     @staticmethod
     def centres(options: Options) -> bool:
@@ -142,15 +142,9 @@ class PathModel:
         """
         return options.solver == "exact" and options.positive
 
-    def _calibrated(
-        self,
-        atoms: np.ndarray,
-        scores: np.ndarray,
-        resemblances: np.ndarray,
-        classes: np.ndarray,
-        groups: np.ndarray,
-    ) -> Self:
-        """Calibrate on the folds' held-out rows. Every fold's tree has this one's nodes."""
+    def _calibrated(self, trials: list[tuple[np.ndarray, ...]]) -> Self:
+        """Calibrate on blocks of held-out rows. Every fold's tree has this one's nodes."""
+        atoms, scores, alike, classes, groups = map(np.concatenate, zip(*trials, strict=True))
         true = self.tree.leaves(classes)
         temperature = confidence.fit_temperature(scores, self.leaves.searchsorted(true))
         nodes = confidence.node_probabilities(self.tree, scores, temperature)
@@ -161,7 +155,7 @@ class PathModel:
             temperature=temperature,
             wrong=np.sort(confidence.wrong_probabilities(atoms, chances, self.tree.paths[true])),
             patients=confidence.effective_patients(groups),
-            floors=strangers.fit_floors(resemblances, means),
+            floors=strangers.fit_floors(alike, means),
         )
 
     @property
@@ -279,9 +273,8 @@ class PathModel:
 
 def row_hashes(features: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(n,) a number for each of these rows, which only its features can reproduce."""
-    contents = (np.asarray(features[row], np.float32).tobytes() for row in rows)
     with np.errstate(over="ignore"):  # float64 features may not fit in float32
-        return np.frombuffer(b"".join(hashlib.sha256(c).digest()[:8] for c in contents), "<i8")
+        return hashed(np.asarray(features[row], np.float32).tobytes() for row in rows)
 
 
 def sample(classes: np.ndarray, seed: int) -> np.ndarray:
@@ -291,14 +284,10 @@ def sample(classes: np.ndarray, seed: int) -> np.ndarray:
     return np.union1d(shuffled[:SAMPLE], shuffled[rank < EACH_CLASS])
 
 
-def _tree(
-    hierarchy: Ontology, features: np.ndarray, classes: np.ndarray, whitening: Whitening | None
-) -> Tree:
-    """The tree of the class means of the rows whose class is not -1."""
-    rows = np.flatnonzero(classes >= 0)
+def class_matrix(classes: np.ndarray, rows: np.ndarray, hierarchy: Ontology) -> sparse.csr_array:
+    """(n,) classes as a matrix over all rows and concepts, blank outside these labelled rows."""
     marks = np.ones(len(rows), bool), (rows, classes[rows])
-    labels = sparse.csr_array(marks, (len(classes), len(hierarchy)))
-    return make_tree(hierarchy, class_means(features, labels, then=whitening))
+    return sparse.csr_array(marks, (len(classes), len(hierarchy)))
 
 
 def _folds(classes: np.ndarray, groups: np.ndarray, seed: int) -> Iterator[np.ndarray]:

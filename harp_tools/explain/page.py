@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from harp_tools.explain.model import Explanations, PathModel
+from harp_tools.explain.results import steps
 from harp_tools.explain.rows import Rows, in_restricted_folder
-from harp_tools.explain.table import steps
 from harp_tools.io.provenance import portable
 from harp_tools.render import pages
 

@@ -69,7 +69,7 @@ def _find_encoder(about: dict[str, Any]) -> str:
 
 
 def encode_files(
-    model: PathModel, files: Sequence[str], name: str | Path | None, device: str, progress: Progress
+    model: PathModel, files: Sequence[str], name: str | Path | None, progress: Progress
 ) -> tuple[np.ndarray, list[str]]:
     """(n, m) features, and for each file why it has none, or "". `name` finds a moved encoder."""
     from harp_tools.ingest.encode import load_encoder, shards
@@ -85,7 +85,7 @@ def encode_files(
     name = name or _find_encoder(about)
     progress(f"Loading {name}.")
     reading = {key: about.get(key, getattr(stated, key)) for key in ("layer", "site", "pooling")}
-    encoder = load_encoder(name, **reading, device=device)
+    encoder = load_encoder(name, **reading, device=model.device)
     now = json.loads(json.dumps(encoder.settings()))
     for key, then in (("weights", stated.weights), ("preprocessing", None)):
         if about.get(key, then) not in (None, now[key]):

@@ -34,8 +34,6 @@ class Rows:
     labels: np.ndarray  #: (n,) as written, or "".
     leaves: np.ndarray  #: (n,) each label's leaf; -1 if the model has no such class.
     restricted: bool
-    #: For the terminal alone, as they can quote a patient or a path.
-    private_notes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     data: Data | None = None
     unreadable: dict[str, str] = field(default_factory=dict)  #: Why, for each file.
@@ -65,13 +63,12 @@ def data_rows(model: PathModel, data: Data, split: str | None) -> Rows:
         labels=labels.to_numpy(),
         leaves=model.tree.leaves(labels.map(concepts).astype(float).fillna(-1).to_numpy(np.int64)),
         restricted=data.restricted,
-        private_notes=list(data.notes),
         notes=notes,
         data=data,
     )
 
 
-def new_rows(model: PathModel, data: Data, split: str | None) -> Rows:
+def new_rows(model: PathModel, data: Data, split: str | None, say: Progress) -> Rows:
     """The rows of data that a saved model meets: all of them, if the data give no split."""
     ours = model.encoder.get("encoder", Data.encoder)
     same = same_encoder(ours, data.encoder)
@@ -84,8 +81,8 @@ def new_rows(model: PathModel, data: Data, split: str | None) -> Rows:
     rows = data_rows(model, data, split or (None if data.has_split else "all"))
     if len(rows.rows) < len(data.select("all")):
         rows.notes.append("Only one split is explained. `--split all` takes every row.")
-    else:  # how a split would be drawn, or that labels are lacking, does not matter
-        rows.private_notes.clear()
+        for note in data.notes:  # not on the page, as they can quote a patient or a path
+            say(note)
     if same is None:
         rows.notes.append(
             "Whether these features come from the model's encoder cannot be checked, so it is "
@@ -100,7 +97,7 @@ def image_rows(
     """Encode image files. They count as restricted if the model's training rows were."""
     names, paths = _names(files), [user_path(file) for file in files]
     check_names([*files, *names])
-    features, problems = pictures.encode_files(model, files, encoder, model.device, say)
+    features, problems = pictures.encode_files(model, files, encoder, say)
     if all(problems):
         others = " No other file could be read either." if len(files) > 1 else ""
         raise HarpError(problems[0] + others)

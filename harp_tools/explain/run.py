@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from harp_core import HarpError
-from harp_tools.explain import page, pictures, scores, store
+from harp_tools.explain import page, pictures, results, store
 from harp_tools.explain.labelled import Labelled
 from harp_tools.explain.model import Options, PathModel
 from harp_tools.explain.rows import Rows, data_rows, image_rows, new_rows
-from harp_tools.explain.table import describe
 from harp_tools.io.data import is_data, load_data, refuse_tokens
 from harp_tools.io.files import real_path, user_path, write_json
 from harp_tools.io.outputs import Output, file_digest
@@ -52,9 +51,18 @@ def explain(
     origin = (task if seed == 0 or task.data.has_split else Labelled.load(data, hierarchy)).key
     output = Output(out, store.KIND, origin=origin, reads=[data, hierarchy], overwrite=overwrite)
     with output.claimed():
-        model = _fit(task, options, device, say)
-        rows = data_rows(model, task.data, split)
+        loaded, graph = task.data, task.hierarchy
+        if barred := [concept.id for concept in graph.concepts if "|" in concept.id]:
+            raise HarpError(f"{task.source} has the id {barred[0]!r}. Rename it: `|` joins a path.")
+        encoder = store.encoder_of(loaded.folder / "features.json")
+        say(f"Fitting on {len(task.rows('train')):,} training rows.")
+        x, y, groups = loaded.features, task.taught(), loaded.people
+        model = PathModel.fit(x, y, graph, options, groups=groups, device=device, progress=say)
+        model = replace(model, encoder=encoder, restricted=loaded.restricted)
+        rows = data_rows(model, loaded, split)
         rows.notes.extend(_notes(task, model))
+        for note in loaded.notes:  # not on the page, as they can quote a patient or a path
+            say(note)
         with output.folder() as folder:
             store.write_model(folder, model)
             return _write_results(folder, model, rows, say)[0]
@@ -91,7 +99,7 @@ def explain_with(
     reads = [model, encoder, *given]
     output = Output(out, store.KIND, origin=origin, reads=reads, overwrite=overwrite)
     with output.claimed():
-        rows = new_rows(saved, data, split) if data else image_rows(saved, files, encoder, say)
+        rows = new_rows(saved, data, split, say) if data else image_rows(saved, files, encoder, say)
         with output.folder() as folder:
             if real_path(out) == real_path(model):  # the model outlives its overwritten results
                 for name in (store.ABOUT, store.ARRAYS):
@@ -106,31 +114,18 @@ def _content(file: str) -> str:
         return ""
 
 
-def _fit(task: Labelled, options: Options, device: str, say: Progress) -> PathModel:
-    data, train = task.data, task.rows("train")
-    if barred := [concept.id for concept in task.hierarchy.concepts if "|" in concept.id]:
-        raise HarpError(f"{task.source} has the id {barred[0]!r}, but `|` joins a path. Rename it.")
-    encoder = store.encoder_of(data.folder / "features.json")
-    say(f"Fitting on {len(train):,} training rows.")
-    x, y = data.features, task.taught()
-    model = PathModel.fit(
-        x, y, task.hierarchy, options, groups=data.people, device=device, progress=say
-    )
-    return replace(model, encoder=encoder, restricted=data.restricted)
-
-
 def _write_results(
     folder: Path, model: PathModel, rows: Rows, say: Progress
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     say(f"Explaining {len(rows.ids):,} rows over {len(model.tree.parent):,} concepts.")
     coded = model.explain(rows.features, rows.rows, say)
-    table = describe(model, coded)
+    table = results.describe(model, coded)
     table.insert(0, "id", rows.ids)
-    figures, unscored = scores.score(model, rows, coded)
+    figures, unscored = results.score(model, rows, coded)
     summary = {"data": rows.data.fingerprint} if rows.data else {}
     summary |= asdict(model.options) | figures
-    notes, findings = [*rows.notes, *unscored, *model.notes()], scores.findings(model, summary)
-    for line in (*rows.private_notes, *notes, *rows.unreadable.values(), *findings):
+    notes, findings = [*rows.notes, *unscored, *model.notes()], results.findings(model, summary)
+    for line in (*notes, *rows.unreadable.values(), *findings):
         say(line)
     write_table(table[["id", "path", "far"]], folder / "paths.csv")
     write_table(table, folder / "details.csv")

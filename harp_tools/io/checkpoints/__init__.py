@@ -16,9 +16,8 @@ from harp_core.dictionary import Dictionary
 from harp_core.methods import find
 from harp_core.settings import Settings
 from harp_core.training import Trained, Trainer
-from harp_tools.io.checkpoints import dictionary_learning, roster, saelens, sparsify
-from harp_tools.io.checkpoints.saelens import WEIGHTS
-from harp_tools.io.checkpoints.sparsify import export_sparsify
+from harp_tools.io.checkpoints import dictionary_learning, folders, roster
+from harp_tools.io.checkpoints.folders import SAELENS, SPARSIFY, TRAINED_ON, export_sparsify
 from harp_tools.io.checkpoints.tensors import (
     CONFIG,
     misfit,
@@ -93,7 +92,7 @@ def write_trained(
     head = {"weight": trained.head, "bias": trained.head_bias, "history": trained.history}
     write_json(folder / CONFIG, config)
     write_json(folder / ABOUT, about)
-    write_tensors(folder / WEIGHTS, weights)
+    write_tensors(folder / SAELENS, weights)
     write_tensors(folder / HEAD, head)
     if state is not None:
         write_tensors(folder / STATE, state)
@@ -108,7 +107,7 @@ def load_dictionary(folder: str | Path) -> Dictionary:
     """
     recover_folder(folder)
     folder = user_path(folder)
-    present = [name for name in (WEIGHTS, sparsify.WEIGHTS) if (folder / name).exists()]
+    present = [name for name in (SAELENS, SPARSIFY) if (folder / name).exists()]
     if not present:
         if file := dictionary_learning.find(folder):
             return dictionary_learning.read(file)
@@ -120,10 +119,10 @@ def load_dictionary(folder: str | Path) -> Dictionary:
         raise HarpError(f"{folder} has no {CONFIG}. Give the folder of a dictionary{example}.")
     if len(present) != 1:
         raise HarpError(
-            f"{folder} must hold either {WEIGHTS} (ours, SAELens's) or {sparsify.WEIGHTS} "
+            f"{folder} must hold either {SAELENS} (ours, SAELens's) or {SPARSIFY} "
             f"(sparsify's), but has {'both' if present else 'neither'}. Copy the folder again."
         )
-    read = saelens.read if present == [WEIGHTS] else sparsify.read
+    read = folders.read_saelens if present == [SAELENS] else folders.read_sparsify
     return read(folder, read_json(folder / CONFIG))
 
 
@@ -162,8 +161,8 @@ def trained_on(folder: str | Path) -> str | None:
     """`tokens` or `pooled features`, if the dictionary is ours or an export of ours."""
     folder = user_path(folder)
     if not (folder / ABOUT).is_file():
-        exported = (folder / sparsify.WEIGHTS).is_file()
-        return read_json(folder / CONFIG).get(sparsify.TRAINED_ON) if exported else None
+        exported = (folder / SPARSIFY).is_file()
+        return read_json(folder / CONFIG).get(TRAINED_ON) if exported else None
     inputs = read_json(folder / ABOUT).get("inputs")
     return "tokens" if isinstance(inputs, dict) and inputs.get("tokens") else "pooled features"
 

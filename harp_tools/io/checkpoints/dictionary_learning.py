@@ -10,11 +10,12 @@ from torch import Tensor
 
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
-from harp_tools.io.checkpoints import saelens
 from harp_tools.io.checkpoints.tensors import (
+    AXES,
     USE_CODES,
     checked_k,
     checked_weights,
+    folded,
     unread,
     unsupported,
 )
@@ -29,8 +30,8 @@ CLASSES = {
     "AutoEncoderNew": _LAYERS | {"decoder.bias": "m"},
     "AutoEncoderTopK": _LAYERS | {"b_dec": "m"},
     "BatchTopKSAE": _LAYERS | {"b_dec": "m", "threshold": ""},
-    "MatryoshkaBatchTopKSAE": saelens.AXES | {"threshold": ""},
-    "JumpReluAutoEncoder": saelens.AXES | {"threshold": "d"},
+    "MatryoshkaBatchTopKSAE": AXES | {"threshold": ""},
+    "JumpReluAutoEncoder": AXES | {"threshold": "d"},
     "GatedAutoEncoder": _MATRICES | _GATES | {"decoder_bias": "m"},
 }
 #: The tensor that only this class has, where no config.json names one.
@@ -66,34 +67,20 @@ def read(file: Path) -> Dictionary:
     # Every nested group is active after loading, and TopK's `encode` ignores its threshold.
     tensors.pop("threshold" if kind == "AutoEncoderTopK" else "group_sizes", None)
     w = checked_weights(file, tensors, CLASSES[kind])
-
-    encoder = w["W_enc"].T if "W_enc" in w else w["encoder.weight"]
-    decoder = w["W_dec"] if "W_dec" in w else w["decoder.weight"].T
-    bias = next(w[name] for name in ("b_enc", "encoder.bias", "mag_bias") if name in w)
-    centre = next(w[n] for n in ("b_dec", "bias", "decoder.bias", "decoder_bias") if n in w)
-    threshold = w["threshold"].expand(len(encoder)) if "threshold" in w else None
     if "BatchTopK" in kind and w["threshold"] < 0:
         raise HarpError(
             f"{file} was saved before it had learnt its threshold, so a row's code depends on its "
             f"batch. Train it for longer, or {USE_CODES}"
         )
+    atoms = len(w["W_enc"])
+    if "threshold" in w:
+        w["threshold"] = w["threshold"].expand(atoms)
     if kind == "GatedAutoEncoder":  # gate and magnitude share a direction, which is a JumpReLU
-        gain = w["r_mag"].exp()
-        encoder, threshold = encoder * gain[:, None], bias - gain * w["gate_bias"]
-    if kind not in ("AutoEncoderNew", "JumpReluAutoEncoder"):
-        bias = bias - encoder @ centre
-    if kind == "AutoEncoder":  # its loader gives the atoms unit length
-        norms = decoder.norm(dim=1)
-        encoder, bias = encoder * norms[:, None], bias * norms
-        decoder = decoder / norms.where(norms > 0, 1)[:, None]
-    return Dictionary(
-        encoder=encoder.contiguous(),
-        encoder_bias=bias,
-        decoder=decoder.contiguous(),
-        decoder_bias=centre,
-        k=checked_k(file, k, len(encoder)) if kind == "AutoEncoderTopK" else None,
-        threshold=threshold,
-    )
+        gain, w["b_enc"] = w["r_mag"].exp(), w["mag_bias"]
+        w["W_enc"], w["threshold"] = w["W_enc"] * gain[:, None], w["b_enc"] - gain * w["gate_bias"]
+    k = checked_k(file, k, atoms) if kind == "AutoEncoderTopK" else None
+    centred = kind not in ("AutoEncoderNew", "JumpReluAutoEncoder")
+    return folded(w, k, centred=centred, rescaled=kind == "AutoEncoder")
 
 
 def _trainer(file: Path) -> dict[str, Any]:

@@ -44,20 +44,15 @@ def take(data: Data, progress: Progress) -> Roster:
     """The roster of the readable rows, in their order."""
     rows, width = data.select("all"), data.features.shape[-1]
     seeds = (f"{feature} {j}".encode() for feature in range(width) for j in range(DIRECTIONS))
-    signs = np.where(_hashes(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)
-    exact, sketches = np.empty(len(rows), np.int64), np.empty((len(rows), DIRECTIONS), np.float32)
-    meter, done = Meter(progress, "Rows hashed", len(rows)), 0
+    signs = np.where(hashed(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)
+    exact, sketches, meter = [], [], Meter(progress, "Rows hashed", len(rows))
     for block in chunks(data.features, rows):
-        own, done = slice(done, done + len(block)), done + len(block)
-        exact[own] = _hashes(row.tobytes() for row in np.asarray(block.numpy(), "<f4"))
+        exact.append(hashed(row.tobytes() for row in np.asarray(block.numpy(), "<f4")))
         pooled = block.double().mean(1) if data.tokens else block.double()
-        sketches[own] = (pooled @ torch.from_numpy(signs)).float().numpy()
+        sketches.append((pooled @ torch.from_numpy(signs)).float().numpy())
         meter.advance(len(block))
-    return Roster(
-        features=exact,
-        sketches=sketches,
-        parts=pd.Index(PARTS).get_indexer(pd.Index(data.split[rows])).astype(np.int8),
-    )
+    parts = pd.Index(PARTS).get_indexer(pd.Index(data.split[rows])).astype(np.int8)
+    return Roster(np.concatenate(exact), np.concatenate(sketches), parts)
 
 
 def write(folder: Path, roster: Roster) -> None:
@@ -111,6 +106,7 @@ def _encoded_again(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(same, places[:, 0], -1)
 
 
-def _hashes(contents: Iterable[bytes]) -> np.ndarray:
+def hashed(contents: Iterable[bytes]) -> np.ndarray:
+    """(n,) a number for each content, from which it cannot be read back."""
     digests = b"".join(sha256(content).digest()[:8] for content in contents)
     return np.frombuffer(digests, "<i8").astype(np.int64)
