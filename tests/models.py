@@ -7,15 +7,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-__all__ = [
-    "write_biomedclip",
-    "write_classes",
-    "write_dicom",
-    "write_images",
-    "write_tiny_clip",
-    "write_tiny_model",
-]
-
 _SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 _VISION = _SHAPE | {"image_size": 32, "patch_size": 8}
 
@@ -76,6 +67,12 @@ def write_images(folder, count) -> Path:
     lines = [f"r{number},{number}.png,a\n" for number in range(count)]
     (folder / "rows.csv").write_text("id,image,concepts\n" + "".join(lines))
     return folder
+
+
+def stop_at_four(message):
+    """A `progress` that interrupts the encoding once four rows are saved."""
+    if message.startswith("4 of"):
+        raise KeyboardInterrupt
 
 
 def write_classes(folder, colours, each=12) -> Path:

@@ -150,8 +150,9 @@ def test_harp_train_resumes_exactly_and_knows_its_images(tiny, data_folder, tmp_
     assert np.allclose(codes, whole.encode(data.features).toarray(), atol=1e-4)
 
     again = (data.features[::-1] * np.float32(1.001)).copy()  # encoded anew, in another order
-    found = roster.find(roster.read(tmp_path / "whole"), replace(data, features=again), silent)
-    assert (found.parts == data.split[::-1]).all() and not found.absent
+    then = roster.read(tmp_path / "whole")
+    parts, absent = roster.find(then, replace(data, features=again), silent)
+    assert (parts == data.split[::-1]).all() and not absent
 
 
 @pytest.mark.parametrize(

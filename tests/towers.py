@@ -9,8 +9,6 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-__all__ = ["LENGTH", "WORDS", "write_embedded", "write_reader"]
-
 WORDS = ["a", "cat", "dog", "red", "car", "tree", "ship", "moon", "=", "1", "<", ">", "b"]
 LENGTH = 8
 _SHAPE = {"intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}

@@ -10,9 +10,9 @@ from harp_core._blocks import Matrix
 from harp_core.dictionary import Dictionary
 from harp_tools.audit.codes import of_images
 from harp_tools.audit.inputs import load_codes
-from harp_tools.io.crops import seen_box
 from harp_tools.io.data import Data
 from harp_tools.io.images import image_paths
+from harp_tools.io.provenance import seen_box
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,10 @@ from harp_core.training import train
 from harp_tools.audit.heat import HeatMaps
 from harp_tools.ingest.corpora import prepare
 from harp_tools.ingest.encode import encode
-from harp_tools.io.crops import seen_box
 from harp_tools.io.data import Data, load_data
 from harp_tools.io.images import image_paths, read_image
 from harp_tools.io.progress import Progress, silent
+from harp_tools.io.provenance import seen_box
 from harp_tools.io.tables import write_table
 
 SIDE, MOST_MOSAICS = 448, 1000

@@ -56,9 +56,10 @@ def read_dicom(path: str | Path, *, windowed: bool = True) -> tuple[np.ndarray, 
     elif header.get("RescaleSlope") is not None:
         slope, intercept = float(header.RescaleSlope), float(header.get("RescaleIntercept") or 0)
         pixels, signed = pixels * slope + intercept, signed or min(slope, intercept) < 0
+    centre, width = header.get("WindowCenter"), header.get("WindowWidth")
     if windowed and header.get("VOILUTSequence"):
         black, (pixels, white) = 0, _look_up(pixels, header, "VOILUTSequence", signed)
-    elif windowed and _has_window(header):
+    elif windowed and centre is not None and width is not None and np.ravel(width)[0] > 0:
         pixels = tools.apply_windowing(pixels, header)
         with np.errstate(over="ignore"):  # the window's own black and white
             black, white = tools.apply_windowing(np.array([-1e12, 1e12]), header)
@@ -158,8 +159,3 @@ def _white(table: np.ndarray, declared: int) -> int:
     """A table's value for white, by the bits in use, since many tables declare a wrong depth."""
     used = max(8, int(table.max()).bit_length())
     return 2 ** (declared if declared == used + 1 < 16 else used) - 1
-
-
-def _has_window(header: object) -> bool:
-    centre, width = (getattr(header, name, None) for name in ("WindowCenter", "WindowWidth"))
-    return centre is not None and width is not None and bool(np.ravel(width)[0] > 0)

@@ -1,7 +1,8 @@
-"""The text that names an encoder in `features.json`, and whether two such texts agree."""
+"""What `features.json` says of an encoder: its name, and the part of a picture that it sees."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 #: The encoder of most bundled sets.
 DINOV2 = "facebook/dinov2-small"
@@ -76,3 +77,26 @@ def same_encoder(a: str, b: str) -> bool | None:
     if plain.model == DINOV2 and full.reading != (-1, "norm", "cls"):
         return full.reading == _USUAL
     return None
+
+
+def seen_box(about: Mapping[str, Any], width: int, height: int) -> tuple[float, ...] | None:
+    """The (left, top, right, bottom) under the grid, or None if `features.json` does not say.
+
+    It is in pixels of the picture as `read_image` gives it, and true to one pixel of the model's
+    input. It reaches outside the picture where the encoder saw padding.
+
+    In the `crop` of `about`, the picture is resized to cover `scale` (mode `center`), to fit in
+    it (`border`) or to its shape (`squash`). The centre of `size` is cut out, and the patches
+    reach over the share `covered` of that, from its top left. Each pair is height, then width.
+    """
+    try:
+        crop = about["crop"]
+        ratios = [height / crop["scale"][0], width / crop["scale"][1]]
+        if crop["mode"] != "squash":
+            ratios = [{"center": min, "border": max}[crop["mode"]](ratios)] * 2
+        down, across = (side * ratio for side, ratio in zip(crop["size"], ratios, strict=True))
+        left, top = (width - across) / 2, (height - down) / 2
+        covered = crop.get("covered", (1, 1))
+        return left, top, left + across * covered[1], top + down * covered[0]
+    except (LookupError, TypeError, ValueError, ZeroDivisionError):
+        return None

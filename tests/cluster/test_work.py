@@ -66,13 +66,6 @@ def model(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("model"))
 
 
-def assert_as_if_trained_here(lab, monkeypatch, tmp_path):
-    theirs = [dict(np.load(run.entry.path)) for one in ARMS for run in lab.runs(one)]
-    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "local"))
-    ours = [run.entry.get() for one in ARMS for run in Lab(lab.preset).runs(one)]
-    np.testing.assert_equal(theirs, ours)
-
-
 def test_the_manifest_equals_the_local_one(cluster, tiny, tmp_path, monkeypatch):
     root = write_book(tmp_path / "source")
     (root / "notebooks" / "one.py").write_text(CHAPTER)
@@ -163,17 +156,11 @@ def test_killing_a_worker_loses_no_shard(cluster, model, tmp_path, monkeypatch):
             assert held
 
     monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
-    options = {"device": "cpu", "pooling": "none"}
-    encode(write_images("here", 7), encoder=model, **options)
+    options = {"encoder": model, "device": "cpu", "pooling": "none"}
+    encode(write_images("here", 7), **options)
     local, call = [], shards.Encoder.__call__
     monkeypatch.setattr(shards.Encoder, "__call__", lambda e, x: local.append(len(x)) or call(e, x))
-    encode(
-        write_images("there", 7),
-        encoder=model,
-        scheduler=cluster.address,
-        progress=sabotage,
-        **options,
-    )
+    encode(write_images("there", 7), scheduler=cluster.address, progress=sabotage, **options)
     assert victim not in cluster.workers
     assert local == [1]  # one image gives the size, and the workers encode them all
     for file in ("features.npy", "features.json"):
@@ -194,4 +181,7 @@ def test_a_local_run_shares_the_cache_and_a_killed_worker_loses_no_run(
             done.append(pool.submit(here.prepare, ARMS))
         for future in done:
             future.result()
-    assert_as_if_trained_here(there, monkeypatch, tmp_path)
+    theirs = [dict(np.load(run.entry.path)) for one in ARMS for run in there.runs(one)]
+    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "local"))
+    ours = [run.entry.get() for one in ARMS for run in Lab(there.preset).runs(one)]
+    np.testing.assert_equal(theirs, ours)

@@ -45,12 +45,10 @@ def test_scikit_learns_estimator_checks(estimator, check):
 def test_it_works_in_a_pipeline_and_a_grid_search():
     x, y = drawn(300, noise=0.3)
     steps = make_pipeline(PCA(10), HCEPClassifier(PARENT))
-    search = GridSearchCV(steps, {"hcepclassifier__whiten": [False, True]}, cv=3).fit(
-        x[:60], y[:60]
-    )
+    search = GridSearchCV(steps, {"hcepclassifier__whiten": [False, True]}, cv=3)
+    search.fit(x[:60], y[:60])
     assert search.best_params_ == {"hcepclassifier__whiten": True} and search.score(x, y) > 0.5
-    alone = HCEPClassifier(PARENT, whiten=True)
-    on_codes = make_pipeline(alone, LinearSVC()).fit(x, y).score(x, y)
+    on_codes = make_pipeline(alone := HCEPClassifier(PARENT), LinearSVC()).fit(x, y).score(x, y)
     assert on_codes > alone.score(x, y) - 0.02  # a code holds its leaf
 
 
@@ -70,11 +68,12 @@ def test_the_codes_are_the_exact_solvers_and_the_probabilities_a_softmax_of_its_
     assert (fitted.classes_[softmax.argmax(axis=1)] == fitted.predict(rows)).all()
 
 
-@pytest.mark.parametrize("form", ["mapping", "pairs", "table", "file"])
+@pytest.mark.parametrize("form", ["mapping", "pairs", "items", "iterator", "table", "file"])
 def test_a_hierarchy_comes_in_any_form_and_a_nodes_probability_is_its_leaves(form, tmp_path):
     table = pd.DataFrame(PARENT.items(), columns=["child", "parent"])
     table.to_csv(tmp_path / "h.csv", index=False)
     forms = {"mapping": PARENT, "pairs": list(PARENT.items()), "table": table[["parent", "child"]]}
+    forms |= {"items": PARENT.items(), "iterator": iter(PARENT.items())}
     x, y = drawn(200)
     fitted = clone(HCEPClassifier(forms.get(form, tmp_path / "h.csv"))).fit(x, y)
     chances = pd.DataFrame(fitted.predict_proba(x), columns=fitted.classes_)
@@ -156,13 +155,6 @@ def test_blank_and_unknown_labels_are_no_classes():
     assert fitted.score(x, marked) == pytest.approx(clean.score(x[30:], y[30:]))
 
 
-@pytest.mark.parametrize("hierarchy", [iter(PARENT.items()), PARENT.items()])
-def test_a_hierarchy_that_can_be_read_once_survives_cloning(hierarchy):
-    x, y = drawn(60)
-    model = HCEPClassifier(hierarchy).fit(x, y)
-    assert clone(model).fit(x, y).paths(x) == model.paths(x)
-
-
 def test_input_features_are_checked():
     check_transformer_get_feature_names_out("HCEPClassifier", HCEPClassifier())
     check_transformer_get_feature_names_out_pandas("HCEPClassifier", HCEPClassifier())
@@ -178,10 +170,9 @@ def test_features_with_a_large_offset_get_honest_probabilities(whiten):
 
 
 def test_the_probabilities_follow_the_accuracy_on_new_rows():
-    (new, true), fitted = drawn(5000, seed=1), HCEPClassifier(PARENT, whiten=True).fit(*drawn(1000))
-    assert fitted.predict_proba(new).max(axis=1).mean() == pytest.approx(
-        fitted.score(new, true), abs=0.1
-    )
+    (new, true), fitted = drawn(5000, seed=1), HCEPClassifier(PARENT).fit(*drawn(1000))
+    claimed = fitted.predict_proba(new).max(axis=1).mean()
+    assert claimed == pytest.approx(fitted.score(new, true), abs=0.1)
 
 
 def test_too_few_rows_for_a_risk_give_a_warning_and_no_claim():

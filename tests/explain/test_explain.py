@@ -10,33 +10,26 @@ from harp_core import HarpError, pursuit
 from harp_tools.explain import explain
 from harp_tools.explain.labelled import Labelled
 
-PLAIN = "A>r B>r a>A b>A c>B d>B"
+PLAIN, PATHS = "A>r B>r a>A b>A c>B d>B", "A|a A|b B|c B|d"
+BEAM = {"solver": "beam", "positive": False}
 
 
-@pytest.fixture(params=["exact", "least-residual", "beam"])
+@pytest.fixture(params=[{}, {"positive": False}, BEAM], ids=str)
 def run(request, tmp_path):
     """Explains four test rows of each one-letter label, with edges written `child>parent`."""
 
     def run(edges=PLAIN, labels="abcd", edit=lambda x, rows: None, **options):
         rng, notes = np.random.default_rng(0), []
         rows = pd.DataFrame({"label": np.repeat(list(labels), 8)})
-        rows["id"], rows["split"] = (
-            "i" + rows.index.astype(str),
-            ["train", "test"] * 4 * len(labels),
-        )
+        rows["id"] = "i" + rows.index.astype(str)
+        rows["split"] = ["train", "test"] * 4 * len(labels)
         x = np.eye(len(labels), 12).repeat(8, axis=0) + rng.normal(0, 0.02, (len(rows), 12))
         edit(x, rows)
         np.save(tmp_path / "features.npy", x)
         rows.to_csv(tmp_path / "rows.csv", index=False)
-        (tmp_path / "h.csv").write_text(
-            "\n".join(["child,parent", *edges.replace(">", ",").split()])
-        )
-        name, out = request.param, tmp_path / "out"
-        options = {
-            "solver": "beam" if name == "beam" else "exact",
-            "positive": name == "exact",
-            "overwrite": True,
-        } | options
+        lines = ["child,parent", *edges.replace(">", ",").split()]
+        (tmp_path / "h.csv").write_text("\n".join(lines))
+        out, options = tmp_path / "out", request.param | {"overwrite": True} | options
         summary = explain(tmp_path, tmp_path / "h.csv", out, progress=notes.append, **options)
         saved = json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail)
         assert summary.items() <= saved.items()
@@ -52,16 +45,12 @@ def run(request, tmp_path):
 @pytest.mark.parametrize(
     ("edges", "labels", "paths", "note"),
     [
-        pytest.param(PLAIN, "abcd", "A|a A|b B|c B|d", "", id="two only children"),
-        pytest.param("a>A b>A c>B d>B e>", "abcde", "A|a A|b B|c B|d e", "", id="several roots"),
+        pytest.param(PLAIN, "abcd", PATHS, "", id="two only children"),
+        pytest.param("a>A b>A c>B d>B e>", "abcde", f"{PATHS} e", "", id="several roots"),
         pytest.param(PLAIN, "abAcd", "A|a A|b A B|c B|d", "", id="inner label"),
-        pytest.param(
-            f"a>r {PLAIN}", "abcd", "A|a A|b B|c B|d", "1 nodes have several", id="deepest"
-        ),
+        pytest.param(f"a>r {PLAIN}", "abcd", PATHS, "1 nodes have several", id="deepest"),
         pytest.param(f"b>B {PLAIN}", "abcd", "A|a B|b B|c B|d", "1 nodes have several", id="first"),
-        pytest.param(
-            f"{PLAIN} E>r e>E", "abcd", "A|a A|b B|c B|d", "1 leaves have no", id="unused"
-        ),
+        pytest.param(f"{PLAIN} E>r e>E", "abcd", PATHS, "1 leaves have no", id="unused"),
     ],
 )
 def test_paths(run, edges, labels, paths, note):
@@ -110,7 +99,7 @@ def test_sparsity(run):
     assert set(table["path"]) == {"A", "B"} and summary["support_recall"] == 0.5
 
 
-@pytest.mark.parametrize("run", ["beam"], indirect=True)
+@pytest.mark.parametrize("run", [BEAM], indirect=True)
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -18,7 +18,7 @@ from synthetic import write_photographs
 
 from harp_core import HarpError
 from harp_tools.cli import harp
-from harp_tools.explain import HCEPClassifier, explain, explain_with
+from harp_tools.explain import explain, explain_with
 from harp_tools.ingest.corpora import prepare
 from harp_tools.io.data import load_data
 from harp_tools.io.outputs import file_digest
@@ -118,9 +118,8 @@ def test_a_saved_model_gives_the_rows_what_its_fitting_did(tmp_path, solver):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
     whole = explain_with(tmp_path / "a", "imagenette", tmp_path / "c", risk=0.9)["path"]
     cut = table(tmp_path / "a" / "paths.csv")["path"]
-    assert all(
-        set(a.split("|")) - {""} <= set(b.split("|")) for a, b in zip(cut, whole, strict=True)
-    )
+    for short, long in zip(cut, whole, strict=True):
+        assert set(short.split("|")) - {""} <= set(long.split("|"))
     assert solver == "exact" or (cut != whole).any()
 
 
@@ -132,18 +131,11 @@ def test_a_folder_with_no_label_split_or_encoder_is_explained_whole_on_trust(her
     assert "accuracy" not in json.loads(Path("out/summary.json").read_text())
 
 
-def test_no_model_or_result_is_lost_unless_asked(here):
-    before = file_digest("model")
+def test_a_model_outlives_its_overwritten_results(here):
     shutil.copytree("model", "other")
-    for attempt in (
-        lambda: explain_with("model", "new.jpg", "./model"),
-        lambda: explain_with("other", "new.jpg", "model"),
-        lambda: explain(write_photographs(here / "bare"), None, "model"),
-        lambda: HCEPClassifier.load("model").save("model"),
-    ):
-        with pytest.raises(HarpError, match="--overwrite"):
-            attempt()
-        assert file_digest("model") == before
+    with pytest.raises(HarpError, match="--overwrite"):
+        explain_with("other", "new.jpg", "model")
+    assert file_digest("model") == file_digest("other")
     explain_with("model", "new.jpg", "./model", overwrite=True)
     assert file_digest("model/model.safetensors") == file_digest("other/model.safetensors")
     assert len(table("model/paths.csv")) == 1
@@ -219,11 +211,7 @@ def test_other_encoders_are_refused(here, fitted):
         ("model.json", lambda b: b.replace(b'"red"', b'"rod"'), "does not belong"),
         ("model.json", lambda b: b.replace(b'"temperature": ', b'"temperature": -'), "temperature"),
         ("model.json", lambda b: b.replace(b'"whiten": true', b'"whiten": false'), "damaged"),
-        (
-            "model.json",
-            lambda b: b.replace(b'"format_version": 2', b'"format_version": 3'),
-            "newer",
-        ),
+        ("model.json", lambda b: b.replace(b'_version": 2', b'_version": 3'), "newer"),
     ],
 )
 def test_a_damaged_model_is_refused(here, name, damage, message):

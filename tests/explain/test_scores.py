@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,12 +43,6 @@ def test_a_model_does_not_score_its_training_rows_under_any_ids(model, tmp_path)
     assert summary["accuracy"] == (details["predicted"] == NAMES[OWN][1::2]).mean()
     assert summary["scored"] == 300 and "300 of 600 rows are training rows" in notes
     assert "labels of 300 held-out rows" in notes
-
-
-def test_an_earlier_model_does_not_score_rows_marked_train(tmp_path):
-    stored = Path(__file__).parents[1] / "fixtures" / "release-05e59ea" / "classifier"
-    explain_with(stored / "plain", stored / "data", tmp_path / "out", split="all")
-    assert json.loads((tmp_path / "out" / "summary.json").read_text())["scored"] == 40
 
 
 def test_test_rows_that_copy_training_rows_are_counted_and_not_scored(tmp_path):

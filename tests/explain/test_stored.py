@@ -23,3 +23,5 @@ def test_an_earlier_model_gives_the_same_codes_and_paths(name, tmp_path):
     table = explain_with(STORED / name, STORED / "data", tmp_path / "out")
     assert table["path"].tolist() == expected["paths"]
     assert table["far"].tolist() == expected["far"]
+    explain_with(STORED / name, STORED / "data", tmp_path / "all", split="all")
+    assert json.loads((tmp_path / "all/summary.json").read_text())["scored"] == 40, "no train row"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from models import write_images, write_tiny_model
+from models import stop_at_four, write_images, write_tiny_model
 
 from harp_core import HarpError
 from harp_tools.cli.ingest import encode as command
@@ -19,12 +19,8 @@ from harp_tools.io.data import load_data
 from harp_tools.io.files import claimed
 from harp_tools.io.tables import read_table
 
+pytestmark = pytest.mark.usefixtures("small_shards")
 DICOM = Path(__file__).parents[1] / "fixtures/dicom"
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_tiny_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture(scope="module")
@@ -32,23 +28,9 @@ def expected(tmp_path_factory, model):
     return np.load(encode(write_images(tmp_path_factory.mktemp("data"), 7), encoder=model).path)
 
 
-@pytest.fixture(autouse=True)
-def small_shards(monkeypatch):
-    monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
-
-
-@pytest.fixture
-def data(tmp_path):
-    return write_images(tmp_path / "data", 7)
-
-
 def interrupt(data, model, **options):
-    def stop(message):
-        if message.startswith("4 of"):
-            raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        encode(data, encoder=model, progress=stop, **options)
+        encode(data, encoder=model, progress=stop_at_four, **options)
 
 
 def test_command_stores_its_settings_and_guards_the_features(data, model):
@@ -101,8 +83,9 @@ def test_unreadable_rows_keep_their_place_and_can_be_mended(data, model, expecte
     ("table", "message"),
     [
         ("id\na", "no 'image' column"),
-        ("id,image\na,x", "None of"),
-        ("id,image\na,rows.csv", "No row"),
+        ("id,image\na,\nb,x", "No row .*x: No such file.* or relative to"),
+        ("id,image\na,", "No row .* blank"),
+        ("id,image\na,rows.csv", "No row .* not a PNG"),
     ],
 )
 def test_nothing_to_encode(data, model, table, message):
@@ -176,25 +159,18 @@ def test_dicom_gives_its_twins_features(case, model, tmp_path):
     np.testing.assert_allclose(*np.load(result.path), atol=1e-4)
 
 
-def test_resuming_retries_what_was_mended(data, model, expected):
+def test_resuming_retries_what_was_mended_and_no_finished_row(data, model, expected):
     (data / "1.png").unlink()
     interrupt(data, model)
-    found = np.load(encode(write_images(data, 7), encoder=model).path)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert not (data / "features.npy").exists()
+    (write_images(data, 7) / "2.png").unlink()
+    np.testing.assert_allclose(np.load(encode(data, encoder=model).path), expected, atol=1e-4)
+    assert not (data / ".encoding").exists()
 
 
 def test_one_run_at_a_time(data, model):
     with claimed(data / "features.npy"), ThreadPoolExecutor(1) as other:
         assert "Another run" in str(other.submit(encode, data, encoder=model).exception())
-
-
-def test_finished_rows_are_not_read_again(data, model, expected):
-    interrupt(data, model)
-    assert not (data / "features.npy").exists()
-    (data / "0.png").unlink()  # finished rows are not read again
-    found = np.load(encode(data, encoder=model).path)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
-    assert not (data / ".encoding").exists()
 
 
 def test_cohort_describes_the_data(data_folder):

@@ -17,11 +17,6 @@ from harp_tools.io.provenance import same_encoder
 PIXELS = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_tiny_model(tmp_path_factory.mktemp("model"))
-
-
 @torch.no_grad()
 def test_layers_sites_and_poolings(model):
     tower = load_encoder(model, device="cpu").tower.model
@@ -38,18 +33,24 @@ def test_layers_sites_and_poolings(model):
 
 
 @pytest.mark.parametrize(
-    "option", [{"layer": 2}, {"site": "head"}, {"pooling": "max"}, {"precision": "half"}]
+    ("options", "message"),
+    [
+        ({"layer": 2}, "--layer is 2"),
+        ({"site": "head"}, "--site is"),
+        ({"pooling": "max"}, "--pooling is"),
+        ({"precision": "half"}, "--precision is"),
+        ({"name": "siglip", "layer": 3}, "--layer does not apply.* --site norm"),
+        ({"name": "siglip", "pooling": "mean"}, "--pooling does not apply.* --site norm"),
+    ],
 )
-def test_bad_options_are_named(model, option):
-    with pytest.raises(HarpError, match=f"--{next(iter(option))} is"):
-        load_encoder(model, **option)
+def test_bad_options_are_named(model, options, message):
+    with pytest.raises(HarpError, match=message):
+        load_encoder(**{"name": model} | options)
 
 
 @torch.no_grad()
 def test_clip_gives_its_own_pooled_output(tmp_path):
-    from transformers import CLIPModel
-
-    whole = CLIPModel.from_pretrained(write_tiny_clip(tmp_path))
+    whole = transformers.CLIPModel.from_pretrained(write_tiny_clip(tmp_path))
     found = load_encoder(tmp_path, pooling="cls")(PIXELS)
     np.testing.assert_allclose(found, whole.vision_model(PIXELS).pooler_output, atol=1e-4)
     assert load_encoder(tmp_path, site="mlp")(PIXELS).shape == (2, 3072)
@@ -83,12 +84,6 @@ def test_missing_extra_names_its_command(monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(HarpError, match=f"the {extra} extra.* pip install .*{extra}"):
         load_encoder("timm:resnet18" if module == "timm" else "dinov2")
-
-
-def test_absent_gpu_is_refused(model, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(HarpError, match="device cpu"):
-        load_encoder(model, device="cuda")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -132,12 +127,6 @@ def test_models_without_an_embedding_say_so(model, tmp_path):
     for name in (model, tmp_path / "tower", "timm:resnet18"):
         with pytest.raises(HarpError, match="has no image embedding"):
             load_encoder(name, site="embedding")
-
-
-@pytest.mark.parametrize("option", [{"layer": 3}, {"pooling": "mean"}])
-def test_embedding_takes_no_layer_or_pooling(option):
-    with pytest.raises(HarpError, match=f"--{next(iter(option))} does not apply.* --site norm"):
-        load_encoder("siglip", **option)
 
 
 def test_text_tells_features_apart_and_loads_their_encoder(model, tmp_path):

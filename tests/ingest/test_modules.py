@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from models import write_images, write_tiny_model
+from models import stop_at_four
 from PIL import Image, ImageOps
 from torch import nn
 
 from harp_core import HarpError
 from harp_tools.ingest.encode import encode
-from harp_tools.io.crops import seen_box
-from harp_tools.io.provenance import parse_encoder, same_encoder
+from harp_tools.io.provenance import parse_encoder, same_encoder, seen_box
 
 
 def tensor(image):
@@ -42,18 +41,13 @@ def with_class_token(maps):
     return torch.cat([patches.amax(1, keepdim=True), patches], 1)
 
 
-@pytest.fixture
-def data(tmp_path):
-    return write_images(tmp_path / "data", 5)
-
-
 def run(data, module, preprocess=squash, **options):
     path = encode(data, encoder=module, preprocess=preprocess, overwrite=True, **options).path
     return np.load(path), json.loads((data / "features.json").read_text())
 
 
 def inputs(data):
-    return torch.stack([squash(Image.open(data / f"{n}.png").convert("RGB")) for n in range(5)])
+    return torch.stack([squash(Image.open(data / f"{n}.png").convert("RGB")) for n in range(7)])
 
 
 @torch.no_grad()
@@ -76,8 +70,8 @@ def test_every_kind_of_output_and_pooling(data):
 
 
 @torch.no_grad()
-def test_a_model_of_transformers_needs_nothing_stated(data, tmp_path):
-    model = transformers.AutoModel.from_pretrained(write_tiny_model(tmp_path / "model"))
+def test_a_model_of_transformers_needs_nothing_stated(data, model):
+    model = transformers.AutoModel.from_pretrained(model)
     found, about = run(data, model, pooling="none")
     np.testing.assert_allclose(found, model(inputs(data)).last_hidden_state[:, 1:], atol=1e-4)
     assert about["grid"] == [4, 6]
@@ -124,15 +118,9 @@ def test_refusals_name_the_remedy(data, module, options, message):
         run(data, module, **options)
 
 
-def test_resumes_only_the_same_module_and_preprocessing(data, monkeypatch):
-    monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
-
-    def stop(message):
-        if message.startswith("4 of"):
-            raise KeyboardInterrupt
-
+def test_resumes_only_the_same_module_and_preprocessing(data, small_shards):
     with pytest.raises(KeyboardInterrupt):
-        run(data, Net(), progress=stop)
+        run(data, Net(), progress=stop_at_four)
     for module, preprocess, change in [
         (Net(seed=1), squash, "weights"),
         (Net(), lambda image: squash(image) - 0.5, "preprocessing"),

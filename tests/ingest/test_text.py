@@ -58,7 +58,7 @@ def test_a_long_phrase_and_a_changed_or_partial_model_are_refused(tmp_path):
     weights = load_file(folder / "model.safetensors")
     images_only = {key: value.clone() for key, value in weights.items() if "text" not in key}
     save_file(images_only, folder / "model.safetensors")
-    with pytest.raises(HarpError, match="lacks weights"):
+    with pytest.raises(HarpError, match=r"lacks \d+ of its weights"):
         TextTower(data)
     (write_reader(folder) / "tokenizer.json").unlink()
     with pytest.raises(HarpError, match=r"tokenizer\.json"):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import torch
 import transformers
 from click.testing import CliRunner
-from models import write_images, write_tiny_clip, write_tiny_model
+from models import stop_at_four, write_images, write_tiny_clip, write_tiny_model
 from PIL import Image
 
 from harp_core import HarpError
@@ -19,32 +20,28 @@ from harp_tools.ingest.encode import encode
 from harp_tools.ingest.encode.encoder import load_encoder
 from harp_tools.ingest.encode.layout import layout
 from harp_tools.ingest.encode.models import NAMES
-from harp_tools.ingest.encode.recipes import BUNDLED, Processor, of_timm
-from harp_tools.io.crops import seen_box
-from harp_tools.io.provenance import same_encoder
+from harp_tools.ingest.encode.recipes import BUNDLED, of_timm
+from harp_tools.io.provenance import same_encoder, seen_box
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 WIDE = VIT | {"image_size": [32, 48], "intermediate_size": 16}
 PYRAMID = {"image_size": [32, 48], "embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1]}
-#: Each model's configuration, its grid on 32 × 48 pixels, and how many tokens come before that.
+#: Each model's configuration, and how many tokens come before its patches.
 KINDS = {
-    "Dinov2": (VIT | {"image_size": 32}, [4, 6], 1),
-    "Dinov2WithRegisters": (VIT | {"image_size": 32, "num_register_tokens": 4}, [4, 6], 5),
-    "DeiT": (WIDE, [4, 6], 2),
-    "ViTMAE": (WIDE, [4, 6], 1),
-    "Swin": (PYRAMID | {"window_size": 2}, [4, 6], 0),
-    "ConvNext": ({"num_stages": 2, "hidden_sizes": [8, 8], "depths": [1, 1]}, [4, 6], 0),
+    "Dinov2": (VIT | {"image_size": 32}, 1),
+    "Dinov2WithRegisters": (VIT | {"image_size": 32, "num_register_tokens": 4}, 5),
+    "DeiT": (WIDE, 2),
+    "ViTMAE": (WIDE, 1),
+    "Swin": (PYRAMID | {"window_size": 2}, 0),
+    "ConvNext": ({"num_stages": 2, "hidden_sizes": [8, 8], "depths": [1, 1]}, 0),
 }
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return write_tiny_model(tmp_path_factory.mktemp("model"))
-
-
-@pytest.fixture
-def data(tmp_path):
-    return write_images(tmp_path / "data", 7)
+PROCESSORS = ["ViT", "DeiT", "Beit", "Bit", "CLIP", "Siglip", "ConvNext", "MobileViT", "Levit"]
+PLAIN = {"interpolation": "bicubic", "mean": [0.4] * 3, "std": [1] * 3, "crop_pct": 0.875}
+TIMM = [
+    of_timm(PLAIN | {"input_size": (3, height, 64), "crop_mode": mode})
+    for mode in ("center", "squash", "border")
+    for height in (64, 96)
+]
 
 
 def about(data):
@@ -71,36 +68,39 @@ def check_box(described, recipe):
             np.testing.assert_allclose(found, np.multiply(shares, change.shape), atol=1)
 
 
-def with_recipe(model, recipe):
+def layout_with(model, recipe):
     encoder = load_encoder(model, pooling="none", device="cpu")
-    object.__setattr__(encoder.tower, "recipe", recipe)
-    return encoder
+    return layout(replace(encoder, tower=replace(encoder.tower, recipe=recipe)))
+
+
+def processor(kind, **options):
+    own = getattr(transformers, f"{kind}ImageProcessorPil")(**options)
+    return lambda image: own(image, return_tensors="pt").pixel_values[0]
 
 
 @torch.no_grad()
 @pytest.mark.parametrize("kind", KINDS)
 def test_tokens_are_the_models_own_in_the_order_of_rows(kind, tmp_path):
-    options, grid, prefix = KINDS[kind]
+    options, prefix = KINDS[kind]
     torch.manual_seed(0)
     config = getattr(transformers, f"{kind}Config")(**options)
     if kind == "ViTMAE":
         config.mask_ratio = 0.0
     theirs = getattr(transformers, f"{kind}Model")(config).eval()
     theirs.save_pretrained(tmp_path / "model")
-    processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 48})
-    processor.save_pretrained(tmp_path / "model")
+    resize = transformers.ViTImageProcessorPil(size={"height": 32, "width": 48})
+    resize.save_pretrained(tmp_path / "model")
     data = write_images(tmp_path / "data", 2)
     Image.new("RGB", (96, 64)).save(data / "0.png")
     spotted((96, 64), 72, 24, 8).save(data / "1.png")  # the patch in row 1, column 4
     found = np.load(encode(data, encoder=tmp_path / "model", pooling="none").path)
-    assert about(data)["grid"] == grid
+    assert about(data)["grid"] == [4, 6]
     assert np.linalg.norm(found[1] - found[0], axis=1).argmax() == 1 * 6 + 4
-    pixels = processor(Image.open(data / "1.png"), return_tensors="pt").pixel_values
+    pixels = resize(Image.open(data / "1.png"), return_tensors="pt").pixel_values
     order = {"noise": torch.arange(24.0)[None]} if kind == "ViTMAE" else {}
     own = theirs(pixels, **order).last_hidden_state[0]
-    np.testing.assert_allclose(
-        found[1], own.flatten(1).T if own.ndim == 3 else own[prefix:], 0, 1e-4
-    )
+    own = own.flatten(1).T if own.ndim == 3 else own[prefix:]
+    np.testing.assert_allclose(found[1], own, 0, 1e-4)
 
 
 @torch.no_grad()
@@ -120,28 +120,16 @@ def test_short_names_give_patch_tokens(name, data, tmp_path, monkeypatch):
     assert load_encoder(about(data)["encoder"]).pooling == "none"
 
 
-@pytest.mark.parametrize("mode", ["center", "squash", "border"])
-@pytest.mark.parametrize("size", [(64, 64), (96, 64)])
-def test_box_of_timms_recipes(model, mode, size):
-    plain = {"interpolation": "bicubic", "mean": [0.4] * 3, "std": [1] * 3, "crop_pct": 0.875}
-    recipe = of_timm(plain | {"input_size": (3, *size), "crop_mode": mode})
-    check_box(layout(with_recipe(model, recipe)), recipe)
-
-
-@pytest.mark.parametrize(
-    "kind", ["ViT", "DeiT", "Beit", "Bit", "CLIP", "Siglip", "ConvNext", "MobileViT", "Levit"]
-)
-def test_box_of_transformers_processors(model, kind):
-    recipe = Processor(getattr(transformers, f"{kind}ImageProcessorPil")())
-    check_box(layout(with_recipe(model, recipe)), recipe)
+@pytest.mark.parametrize("recipe", [*TIMM, *map(processor, PROCESSORS)])
+def test_box_of_other_libraries_recipes(model, recipe):
+    check_box(layout_with(model, recipe), recipe)
 
 
 def test_box_leaves_out_what_no_whole_patch_reaches(model):
-    processor = transformers.ViTImageProcessorPil(size={"height": 36, "width": 42})
-    described = layout(with_recipe(model, Processor(processor)))
+    described = layout_with(model, processor("ViT", size={"height": 36, "width": 42}))
     assert described["grid"] == [4, 5]
     assert seen_box(described, 420, 360) == pytest.approx((0, 0, 400, 320), abs=1)
-    assert seen_box(layout(with_recipe(model, BUNDLED)), 70, 30) == pytest.approx((0, 0, 70, 30))
+    assert seen_box(layout_with(model, BUNDLED), 70, 30) == pytest.approx((0, 0, 70, 30))
 
 
 @pytest.mark.parametrize("described", [{}, {"crop": None}, {"crop": "centre"}, {"crop": {}}])
@@ -150,16 +138,14 @@ def test_unknown_box(described):
 
 
 def test_what_cannot_be_one_grid_is_refused(data, model):
-    uncropped = Processor(transformers.BitImageProcessorPil(do_center_crop=False))
     with pytest.raises(HarpError, match="several shapes"):
-        layout(with_recipe(model, uncropped))
+        layout_with(model, processor("Bit", do_center_crop=False))
     (data / "rows.csv").write_text("id,image\na,0.png\nb,1.png|2.png\n")
     with pytest.raises(HarpError, match=r"several: .?b.*--unit image"):
         encode(data, encoder=model, pooling="none")
 
 
-def test_unreadable_and_constant_rows(data, model, monkeypatch):
-    monkeypatch.setattr("harp_tools.ingest.encode.SHARD_ROWS", 2)
+def test_unreadable_and_constant_rows(data, model, small_shards):
     (data / "rows.csv").write_text("id,image\na,x\nb,x\nc,0.png\nd,x\ne,0.png\n")
     result = encode(data, encoder=model, pooling="none")
     found = np.load(result.path)
@@ -176,15 +162,11 @@ def test_room_counts_both_copies_and_what_is_saved(data, model, monkeypatch):
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
         return encode(data, encoder=model, pooling="none", progress=progress)
 
-    def stop(message):
-        if message.startswith("4 of"):
-            raise KeyboardInterrupt
-
     with pytest.raises(HarpError, match="Make room"):
         run(14 * row - 1)
     assert not (data / ".encoding").exists()
     with pytest.raises(KeyboardInterrupt):
-        run(14 * row, stop)
+        run(14 * row, stop_at_four)
     with pytest.raises(HarpError, match="Make room"):
         run(8 * row)
     said = []

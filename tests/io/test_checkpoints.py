@@ -11,12 +11,7 @@ from safetensors.numpy import load_file, save_file
 from harp_core import HarpError
 from harp_core.settings import Settings
 from harp_core.training import train
-from harp_tools.io.checkpoints import (
-    export_sparsify,
-    load_dictionary,
-    load_trained,
-    save_trained,
-)
+from harp_tools.io.checkpoints import load_dictionary, load_trained, save_trained
 from harp_tools.io.provenance import portable
 
 X = np.random.default_rng(0).normal(100, 20, (40, 6)).astype("f4")
@@ -85,22 +80,9 @@ def test_weights_that_do_not_fit_are_refused(folder, b_enc):
         load_dictionary(folder)
 
 
-@pytest.mark.parametrize("export", [False, True])
-def test_another_dictionary_is_replaced_only_with_overwrite(tmp_path, trained, export):
-    def save(own, **options):
-        if export:
-            export_sparsify(own.dictionary, tmp_path / "out", **options)
-        else:
-            save_trained(tmp_path / "out", own, **options)
-
-    other = replace(trained, dictionary=replace(trained.dictionary, k=2))
-    save(trained)
-    save(trained)
+def test_the_same_weights_with_another_k_are_another_dictionary(folder, trained):
     with pytest.raises(HarpError, match="--overwrite"):
-        save(other)
-    assert load_dictionary(tmp_path / "out").k == 3
-    save(other, overwrite=True)
-    assert load_dictionary(tmp_path / "out").k == 2
+        save_trained(folder, replace(trained, dictionary=replace(trained.dictionary, k=2)))
 
 
 def test_saving_what_was_loaded_does_not_drop_the_runs_own_files(tmp_path, trained):

@@ -35,11 +35,8 @@ def table(descriptor, values, kind="<u2"):
 
 def compressed(path, codec):
     """By GDCM's own encoders."""
-    reader, change, writer = (
-        gdcm.ImageReader(),
-        gdcm.ImageChangeTransferSyntax(),
-        gdcm.ImageWriter(),
-    )
+    reader, writer = gdcm.ImageReader(), gdcm.ImageWriter()
+    change = gdcm.ImageChangeTransferSyntax()
     reader.SetFileName(str(path))
     assert reader.Read()
     change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, codec)))
@@ -68,6 +65,7 @@ def stripped(path, implicit=False, little=True):
     [
         *[(16, used, "<u2") for used in (8, 10, 12, 15, 16)],
         (16, 12, "US"),
+        (10, 10, "US"),
         (14, 10, "<u2"),
         (12, 16, "<u2"),
         (9, 9, "US"),

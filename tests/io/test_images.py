@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from models import write_dicom as dicom
 from PIL import Image
-from pydicom import Dataset
 
 from harp_core import HarpError
 from harp_tools.io.images import UnreadableImage, read_image
@@ -59,14 +58,6 @@ def test_signed_rescaled_pixels_with_and_without_a_window(tmp_path):
     assert error(dicom(tmp_path / "a", pixels, **tags)) < 1
     wide = dicom(tmp_path / "b", pixels, WindowCenter=4000, WindowWidth=8000, **tags)
     assert error(wide, RAMP / 2) < 1
-
-
-def test_voi_table_has_its_own_depth(tmp_path):
-    table = Dataset()
-    table.add_new("LUTDescriptor", "US", [256, 0, 10])
-    table.add_new("LUTData", "US", np.rint(RAMP.ravel() ** 2 * 1023).astype(int).tolist())
-    pixels = np.rint(RAMP * 255).astype(np.uint16)
-    assert error(dicom(tmp_path / "a", pixels, VOILUTSequence=[table]), RAMP**2) < 1
 
 
 @pytest.mark.parametrize("name", ["absent.png", "empty.png", "text.dcm", "cut.png", "frames"])

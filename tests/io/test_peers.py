@@ -34,6 +34,8 @@ SAELENS = {
 }
 SPARSIFY = {"sparsify": torch.float32, "sparsify-bfloat16": torch.bfloat16}
 CASES = [*SAELENS, *SPARSIFY]
+ARCHITECTURES = "gated batchtopk transcoder skip_transcoder"
+NORMALISATIONS = "layer_norm constant_norm_rescale expected_average_only_in covariance_whitening"
 OLD_TOPK = {"activation_fn_str": "topk", "activation_fn_kwargs": {"k": 3}}
 LEGACY = [
     ("topk", OLD_TOPK | {"architecture": "standard", "sae_lens_version": "5.0.0"}),
@@ -126,20 +128,9 @@ def test_a_legacy_configuration_gives_the_same_codes(case, config, tmp_path):
 @pytest.mark.parametrize(
     ("case", "key", "value", "named"),
     [
-        *[
-            ("topk", key, value, value)
-            for key, values in {
-                "architecture": ["gated", "batchtopk", "transcoder", "skip_transcoder"],
-                "activation_fn_str": ["tanh-relu"],
-                "normalize_activations": [
-                    "layer_norm",
-                    "constant_norm_rescale",
-                    "expected_average_only_in",
-                    "covariance_whitening",
-                ],
-            }.items()
-            for value in values
-        ],
+        *[("topk", "architecture", name, name) for name in ARCHITECTURES.split()],
+        *[("topk", "normalize_activations", name, name) for name in NORMALISATIONS.split()],
+        ("topk", "activation_fn_str", "tanh-relu", "tanh-relu"),
         ("topk", "normalize_activations", True, "normalize_activations"),
         ("topk", "architecture", "jumprelu", "lacks the tensor threshold"),
         ("jumprelu-float64", "architecture", "standard", "holds the tensor threshold"),
@@ -174,9 +165,7 @@ def logged(tmp_path):
 
 def test_logarithms_of_thresholds_are_read(tmp_path):
     stored = read(FIXTURES / "jumprelu-float64" / WEIGHTS)["threshold"]
-    np.testing.assert_allclose(
-        load_dictionary(logged(tmp_path)).threshold, np.exp(stored.numpy()), 1e-6
-    )
+    assert torch.allclose(load_dictionary(logged(tmp_path)).threshold, stored.exp().float(), 1e-6)
 
 
 @torch.no_grad()

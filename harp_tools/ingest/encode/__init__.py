@@ -127,7 +127,12 @@ def encode(
             model = load_encoder(encoder, layer=layer, site=site, **how)
         settings = model.settings()
         if model.pooling == "none":
-            _check_one_image(table, rows)
+            if several := table["id"][[len(row) > 1 for row in rows]].tolist():
+                raise HarpError(
+                    "A grid of tokens belongs to one image, but some rows have several: "
+                    f"{some(several)}. Give each image a row, as `harp prepare --unit image` does, "
+                    "or give --pooling mean."
+                )
             settings |= layout(model)
         listed = digest([table["id"].tolist(), table["image"].tolist()])
         # Other settings give other features, on which no dictionary of these would work.
@@ -153,14 +158,6 @@ def encode(
     for note in result.notes:
         progress(note)
     return result
-
-
-def _check_one_image(table: pd.DataFrame, rows: shards.Rows) -> None:
-    if several := [id_ for id_, row in zip(table["id"], rows, strict=True) if len(row) > 1]:
-        raise HarpError(
-            f"A grid of tokens belongs to one image, but some rows have several: {some(several)}. "
-            "Give each image a row, as `harp prepare --unit image` does, or give --pooling mean."
-        )
 
 
 def _publish(

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from harp_core import HarpError
 from harp_core._devices import choose_device
-from harp_tools.ingest.encode.models import NAMES, Tower, load_tower
+from harp_tools.ingest.encode.models import NAMES, Tower, final_norm, load_tower
 from harp_tools.io.images import SCALING, UNWINDOWED
 from harp_tools.io.messages import check_choice
 from harp_tools.io.provenance import EncoderName, parse_encoder
@@ -70,8 +70,8 @@ class Encoder:
             raise HarpError("The GPU is out of memory. Lower --batch-size to go on.") from None
         if self.pooling and (tokens.ndim not in (3, 4) or len(tokens) != len(pixels)):
             raise HarpError(f"{self.name} gives no tokens there. Leave out --layer and --site.")
-        channels_first = tokens.ndim == 4 and not self.tower.channels_last
-        return tokens.permute(0, 2, 3, 1) if channels_first else tokens
+        channels_last = getattr(self.tower.model, "output_fmt", "") == "NHWC"  # timm's word
+        return tokens.permute(0, 2, 3, 1) if tokens.ndim == 4 and not channels_last else tokens
 
     @cached_property
     def windowed(self) -> bool:
@@ -188,6 +188,6 @@ def _tapped(tower: Tower, name: str, layer: int, site: str) -> tuple[int, Tower]
         ):
             tower.run(pixels)
         tokens = heard[0][0] if isinstance(heard[0], tuple) else heard[0]
-        return tower.norm(tokens) if site == "norm" and tower.norm else tokens
+        return final_norm(model)(tokens) if site == "norm" else tokens
 
     return (layer + 1) % len(blocks) - 1, replace(tower, run=run)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from harp_core import HarpError
 from harp_tools.ingest.encode.encoder import Encoder
 from harp_tools.ingest.encode.recipes import Recipe
-from harp_tools.io.crops import seen_box
+from harp_tools.io.provenance import seen_box
 
 #: Width and height: square, wide and tall, smaller and larger than any model's input.
 _SIZES = ((512, 512), (120, 80), (400, 640), (1500, 600))

@@ -53,10 +53,8 @@ class Tower:
     recipe: recipes.Recipe | recipes.Function
     #: The last layer's tokens or map, after any final norm; or the embedding, if asked for.
     run: Callable[[Tensor], Tensor]
-    norm: nn.Module | None = None
     prefix: int = 0  #: class and register tokens before the patches
     site: str = "norm"  #: the default
-    channels_last: bool = False
     grid: tuple[int, int] | None = None  #: of the patches, if a user states it
 
 
@@ -102,10 +100,6 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
         raise HarpError(f"{name} is not a vision model. Choose another --encoder.")
     if config.model_type == "vit_mae":
         model.config.mask_ratio = 0.0  # or it hides patches at random
-    inner = getattr(model, "vision_model", model)
-    norms = (getattr(inner, part, None) for part in ("layernorm", "post_layernorm", "norm"))
-    norm = next((module for module in norms if module is not None), None)
-    late = config.model_type == "clip_vision_model"  # it leaves its patches without the norm
 
     def run(pixels: Tensor) -> Tensor:
         output = model(pixel_values=pixels)
@@ -113,9 +107,16 @@ def _hugging_face(library: Any, name: str, config: Any) -> Tower:
         if config.model_type == "vit_mae":  # it shuffles the patches, even if it hides none
             patches = tokens[:, 1:].take_along_dim(output.ids_restore[..., None], 1)
             tokens = torch.cat([tokens[:, :1], patches], 1)
-        return norm(tokens) if late and norm else tokens
+        late = config.model_type == "clip_vision_model"  # it leaves its patches without the norm
+        return final_norm(model)(tokens) if late else tokens
 
-    return Tower(model, recipes.of_transformers(name), run, norm, count_prefix(model))
+    return Tower(model, recipes.of_transformers(name), run, count_prefix(model))
+
+
+def final_norm(model: nn.Module) -> nn.Module:
+    inner = getattr(model, "vision_model", model)
+    norms = (getattr(inner, part, None) for part in ("layernorm", "post_layernorm", "norm"))
+    return next((module for module in norms if module is not None), nn.Identity())
 
 
 def count_prefix(model: Any) -> int:
@@ -191,9 +192,8 @@ def _biomedclip(file: Path, embedding: bool) -> Tower:
     )
     options = {"config": config, "state_dict": weights, "add_pooling_layer": False}
     model = pretrained(library.ViTModel, None, **options)
-    norm = model.layernorm
     if not embedding:
-        return Tower(model, recipe, lambda x: model(x).last_hidden_state, norm, 1, "mlp")
+        return Tower(model, recipe, lambda x: model(x).last_hidden_state, 1, "mlp")
     head = {k.removeprefix(_PROJECTION): v for k, v in saved.items() if k.startswith(_PROJECTION)}
     _check_whole([] if "weight" in head else [f"{_PROJECTION}weight"])
     model.projection = nn.Linear(width, len(head["weight"]), bias="bias" in head)
@@ -206,9 +206,7 @@ def _timm(name: str) -> Tower:
     source = f"local-dir:{name}" if Path(name).is_dir() else name
     model = timm.create_model(source, pretrained=True).eval()  # timm loads strictly
     recipe = recipes.of_timm(timm.data.resolve_model_data_config(model))
-    norm, prefix = getattr(model, "norm", None), count_prefix(model)
-    last = getattr(model, "output_fmt", "") == "NHWC"
-    return Tower(model, recipe, model.forward_features, norm, prefix, channels_last=last)
+    return Tower(model, recipe, model.forward_features, count_prefix(model))
 
 
 def pretrained(kind: Any, name: str | None, **options: Any) -> Any:

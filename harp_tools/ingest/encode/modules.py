@@ -49,8 +49,7 @@ def module_encoder(
     device = check_reading(pooling, precision, device)
     with failing(f"Cannot run a copy of {name}, in float32, on what `preprocess` gives."):
         model, recipe = deepcopy(module).cpu().float().eval(), _recipe(preprocess)
-        last = getattr(model, "output_fmt", "") == "NHWC"  # timm's word
-        tower = Tower(model, recipe, partial(_output, model, pooling), channels_last=last)
+        tower = Tower(model, recipe, partial(_output, model, pooling))
         weights = digest_tensors(model.state_dict().values())
         encoder = Encoder(name, tower, -1, "output", None, device, precision, weights)
         output, again = (encoder.activations(recipe(picture.copy())[None]) for _ in range(2))
@@ -69,8 +68,10 @@ def module_encoder(
                 f"{name} gives {output.shape[1]} tokens. Give `prefix_tokens`, the number of class "
                 "and register tokens before its patches: 0 if there are none."
             )
-        if pooling == "none" and not (known and grid is None):
-            _check_grid(name, grid, output.shape[1] - prefix)
+        patches, sides = output.shape[1] - prefix, grid if isinstance(grid, Sequence) else ()
+        fits = len(sides) == 2 and min(sides) > 0 and sides[0] * sides[1] == patches
+        if pooling == "none" and not (fits or (known and grid is None)):
+            raise HarpError(f"{name} gives {patches} patches. Give their grid=(rows, columns).")
         tower = replace(tower, prefix=prefix, grid=grid)
     pooling = pooling or ("cls+mean" if tower.prefix else "mean")
     return replace(encoder, tower=tower, pooling=pooling)
@@ -87,9 +88,3 @@ def _output(model: nn.Module, pooling: str | None, pixels: Tensor) -> Tensor:
             "with last_hidden_state. Wrap it in one that returns the features."
         )
     return output
-
-
-def _check_grid(name: str, grid: object, patches: int) -> None:
-    sides = grid if isinstance(grid, Sequence) else ()
-    if not (len(sides) == 2 and min(sides) > 0 and sides[0] * sides[1] == patches):
-        raise HarpError(f"{name} gives {patches} patches. Give their grid=(rows, columns).")

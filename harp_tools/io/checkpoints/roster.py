@@ -35,24 +35,21 @@ class Roster(NamedTuple):
     parts: np.ndarray  #: (n,) places in `PARTS`.
 
 
-class Found(NamedTuple):
-    parts: np.ndarray  #: (n,) the split that each row's patient had in training, or "".
-    absent: int  #: Training rows that were not found, so that their patients are unknown.
-
-
 def take(data: Data, progress: Progress) -> Roster:
     """The roster of the readable rows, in their order."""
     rows, width = data.select("all"), data.features.shape[-1]
     seeds = (f"{feature} {j}".encode() for feature in range(width) for j in range(DIRECTIONS))
     signs = np.where(hashed(seeds) < 0, -1.0, 1.0).reshape(width, DIRECTIONS)
-    exact, sketches, meter = [], [], Meter(progress, "Rows hashed", len(rows))
+    exact, sketches = np.empty(len(rows), np.int64), np.empty((len(rows), DIRECTIONS), np.float32)
+    meter, done = Meter(progress, "Rows hashed", len(rows)), 0
     for block in chunks(data.features, rows):
-        exact.append(hashed(row.tobytes() for row in np.asarray(block.numpy(), "<f4")))
+        own, done = slice(done, done + len(block)), done + len(block)
+        exact[own] = hashed(row.tobytes() for row in np.asarray(block.numpy(), "<f4"))
         pooled = block.double().mean(1) if data.tokens else block.double()
-        sketches.append((pooled @ torch.from_numpy(signs)).float().numpy())
+        sketches[own] = (pooled @ torch.from_numpy(signs)).float().numpy()
         meter.advance(len(block))
     parts = pd.Index(PARTS).get_indexer(pd.Index(data.split[rows])).astype(np.int8)
-    return Roster(np.concatenate(exact), np.concatenate(sketches), parts)
+    return Roster(exact, sketches, parts)
 
 
 def write(folder: Path, roster: Roster) -> None:
@@ -72,13 +69,13 @@ def read(folder: Path) -> Roster:
     return roster
 
 
-def find(then: Roster, data: Data, progress: Progress) -> Found:
-    """Each row's split in training. Rows match by their features, and patients by any row."""
+def find(then: Roster, data: Data, progress: Progress) -> tuple[np.ndarray, int]:
+    """(n,) the split that each row's patient had, or ""; and the count of absent training rows."""
     rows, twin = data.select("all"), _twins(then, take(data, progress))
     known, earliest = twin >= 0, np.full(data.people.max() + 1, len(PARTS))
     np.minimum.at(earliest, data.people[rows[known]], then.parts[twin[known]])
     absent = (then.parts == 0) & ~np.isin(then.features, then.features[twin[known]])
-    return Found(np.array([*PARTS, ""])[earliest[data.people]], int(absent.sum()))
+    return np.array([*PARTS, ""])[earliest[data.people]], int(absent.sum())
 
 
 def _twins(then: Roster, now: Roster) -> np.ndarray:
