@@ -66,7 +66,9 @@ class Study:
         self.preset = resolved(name, given)
         self._asked = self.preset  # a variant's results are still those of these settings
         self._namespace = namespace if isinstance(namespace, dict) else {}
-        self._namespace.update(self.parameters)  # papermill passes `2e-3` and `false` as text
+        # papermill passes `2e-3` and `false` as text, and the notebook may read its variables.
+        declared = given.keys() & self._namespace.get("__annotations__", {})
+        self._namespace.update(self.parameters | {n: getattr(self.preset, n) for n in declared})
         device = os.environ.get("HARP_DEVICE") or "auto"
         self.chapter = chapter
         self.lab = Lab(self.preset, device, os.environ.get("HARP_SCHEDULER") or None, _log)

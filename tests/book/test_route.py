@@ -20,8 +20,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.full_build]
 SECRETS = ["zyxwv", "qwvut"]
 #: These read no chest data of the user's, and `make book` has run them.
 BUNDLED = {"pictures", "siglip", "recovery", "tradeoff", "classifier", "steering"}
-#: Even on miniatures, its grid takes minutes.
-LEFT_OUT = {*BUNDLED, "number"}
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +30,10 @@ def home(tmp_path_factory):
     given = {f"downloads/{name}": str(write(home / name)) for name, write in writers.items()}
     given["biomedclip"] = str(write_tiny_model(home / "model"))
     small = TINY | {"photographs": write_photographs(home / "photographs")}
+    small["reduced"] = "false"  # as `number` tells those who hold MIMIC-CXR
     extra = {
         "--support": ["--min-support", "3"],
-        "reproduce": [name for name in chapter_names(bundled()) if name not in LEFT_OUT]
+        "reproduce": [name for name in chapter_names(bundled()) if name not in BUNDLED]
         + [word for name, value in small.items() for word in ("-p", name, str(value))],
     }
     manual = bundled("book", "downloads.md").read_text(encoding="utf-8")
@@ -54,6 +53,7 @@ def test_every_harp_table_is_made_from_the_downloads(home):
     transfer = manifest.query("table == 'table-2' and metric == 'cfs'")
     assert set(transfer["dataset"]) == {"MIMIC-CXR", "CheXpert", "NIH", "OpenI"}
     assert transfer["value"].between(1, TINY["atoms"]).all()
+    assert "MIMIC-CXR" in set(manifest.query("chapter == 'number' and table == 'grid'")["dataset"])
     assert set(manifest["preset"]) == {"paper, changed"}
 
 

@@ -62,6 +62,12 @@ def test_a_typo_stops_with_a_suggestion(typo, meant, tmp_path):
         Study("geometry", {"preset": "open", "curvature": None, typo: 0})
 
 
+def test_a_notebook_reads_the_presets_parameters_that_it_declares_in_their_types():
+    notebook = {"epochs": "2", "lr": "2e-3", "__annotations__": {"epochs": int, "lr": float}}
+    Study("mine", notebook)
+    assert (notebook["epochs"], notebook["lr"]) == (2, 0.002)
+
+
 def test_a_yaml_preset_is_read_by_type_and_yields_to_parameters(tmp_path):
     path = tmp_path / "lr=1e-3.yml"
     path.write_text("lr: 1e-3\nlambda_s: 5e-1\ncentre: false\ndata: no\nexternal: [a, 7]\nk: 3\n")
