@@ -17,7 +17,7 @@ __all__ = ["METHODS", "Method", "Settings", "TargetSettings"]
 Method = Literal[
     "plain", "atom-euclidean", "atom-poincare", "sample-euclidean", "harp", "supervised", "anchored"
 ]
-#: Every such name.
+#: The names of the built-in methods.
 METHODS: tuple[str, ...] = get_args(Method)
 #: The settings that shape the ontology's embedding.
 EMBEDDING: tuple[str, ...] = ("dimensions", "negatives", "embedding_epochs", "embedding_lr")

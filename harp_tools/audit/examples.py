@@ -38,7 +38,7 @@ def write(samples: pd.DataFrame, out: Path, maps: HeatMaps | None = None) -> Non
     if problems:
         notes.append(
             f"{len(problems):,} of {len(paths):,} images could not be read. "
-            "Their studies are listed with the reason."
+            "Their rows are listed with the reason."
         )
     if len(paths) > MAX_IMAGES:
         notes.append(

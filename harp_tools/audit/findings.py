@@ -59,7 +59,7 @@ def _gathered(concepts: pd.DataFrame, total: str, unit_atoms: bool) -> str:
     gathered = concentrated(concepts)
     line = (
         f"For {gathered.sum():,} of {total}, the activity is gathered into clearly "
-        "fewer atoms than in studies picked at random."
+        "fewer atoms than in rows picked at random."
     )
     ratios = concepts[["cfs", "cfs_low", "cfs_high"]].div(concepts["cfs_null"], axis=0)
     ratios = ratios.dropna(subset="cfs")

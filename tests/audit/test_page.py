@@ -308,7 +308,7 @@ def test_the_keyboard_sorts_numbers_as_numbers_with_undefined_last(browser, file
         assert press("CFS", 4) == ["9.0", "22.0", "100.0", "undefined"]
         assert press("CFS", 4, "Space") == ["100.0", "22.0", "9.0", "undefined"]
         assert seen.tab.locator("[aria-sort=descending]").all_inner_texts() == ["CFS"]
-        assert press("Studies", 2) == ["30", "90", "200", "1,200"]
+        assert press("Rows", 2) == ["30", "90", "200", "1,200"]
         assert press("CFS against random", 6) == ["−20.0%", "−10.0%", "+10.0%", "undefined"]
         assert press("Atoms to inspect", 1)[0] == "effusion", "an unconfirmed 1 is not the best"
         assert press("Concept", 1) == [HTML, FORMULA, "effusion", LONG]

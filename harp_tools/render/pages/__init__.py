@@ -45,6 +45,7 @@ def known(value: Any) -> bool:
 
 
 def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
+    form = form.replace("+", "+z") if "+" in form else f"z{form}"  # no minus on a rounded 0
     return format(value, form).replace("-", "−") if known(value) else missing
 
 
