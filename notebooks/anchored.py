@@ -19,11 +19,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.audit.portraits import stored
-from harp_tools.study.display import plots, portraits
+from harp_tools.study.display import plots
 from harp_tools.study.display.prose import gap, plain, relative
-from harp_tools.study.experiments.anchored_rates import ANY_FINDING, AS_OFTEN
-from harp_tools.study.experiments.probes import DENSE
+from harp_tools.study.experiments.diagnostics import DENSE
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -39,7 +37,7 @@ import numpy as np
 
 from harp_core.settings import METHODS
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import anchored, anchored_folds, anchored_rates
+from harp_tools.study.experiments import anchored, anchored_folds
 
 study = Study("anchored", globals())
 ours, reserved = arm("anchored"), study.lab.source.findings.names
@@ -55,8 +53,7 @@ study.score("cost", ["plain", "harp", ours, shuffled], "cfs")
 metrics = ["one_atom", "five_atoms", "within_one", "reached"]
 figure, panels = plots.canvas(2, sharey=True)
 for axes, metric in zip(panels, metrics, strict=False):
-    plots.dots(axes, study.records("all", metric=metric))
-    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+    plots.dots(axes, study.records("all", metric=metric), mark=0.5)
 study.figure(
     figure,
     "How well one atom, or five, tell a finding on the test rows. An AUROC of 1 is perfect, and the "
@@ -64,7 +61,6 @@ study.figure(
     "Two dot plots of test AUROC for each method.",
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "all",
     metrics,
@@ -84,7 +80,7 @@ study.table(
 # The **anchored** dictionary reserves an atom for each supported concept, and one for rows with no
 # concept. Each reserved encoder row is a ridge detector, fixed before training, with a threshold
 # that keeps it selective. Everything else trains as usual. The result is an ordinary TopK dictionary
-# with the same $d$ and $k$, which needs no labels at test time and no ontology.
+# with the same $d$ and $k$, which needs no labels at test time and no ontology. [Two are drawn here](pictures.ipynb#portraits).
 #
 # ```{literalinclude} ../../harp_core/anchors.py
 # :pyobject: fit_anchors
@@ -103,22 +99,6 @@ study.table(
 study.check("all", "cost")
 
 # %% [markdown]
-# ## What the atoms look like
-
-# %% tags=["hide-input", "nbval-ignore-output"]
-shown = [
-    name for name in (*(study.ontology.names[v] for v in five), reserved[-1]) if name in reserved
-]
-if drawn := stored(study.data):
-    run = study.run(ours)
-    study.figure(
-        portraits.gallery(drawn, {n: (run, reserved.index(n)) for n in shown}),
-        f"Reserved atoms. {portraits.CAPTION} The map shows view, build and lung volume; a small finding "
-        "is below its resolution.",
-        "Blurred average radiographs, each beside a map of what one reserved atom changes.",
-    )
-
-# %% [markdown]
 # ## Does the measure favour us?
 #
 # It could, in two ways. An atom that seldom fires cannot have a high AUROC, and ours fire more
@@ -128,7 +108,7 @@ if drawn := stored(study.data):
 # of "any finding", shared by all concepts.
 
 # %%
-anchored_rates.equal_rates(study, "rates", [arm("plain"), arm("harp"), ours, shuffled], every)
+anchored.equal_rates(study, "rates", [arm("plain"), arm("harp"), ours, shuffled], every)
 
 run, places = study.run(ours), [study.ontology.find(name) for name in reserved]
 for item, concepts in {"All concepts": every, "The five": five}.items():
@@ -155,21 +135,19 @@ study.table(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-best = {
-    m: study.text("rates", "one_atom", method=m)
-    for m in ("Plain", "HARP", ours.label, shuffled.label, AS_OFTEN, ANY_FINDING)
-}
-study.summarise(
-    f"Averaged over {len(every)} findings, the best single atom scores {best['Plain']} in a plain "
-    f"dictionary and {best['HARP']} in HARP's (alignment weight {study.preset.lambda_s:g}), on a "
-    "scale, AUROC, where 0.5 is guessing and 1 is perfect. An anchored atom, which is fitted to its "
-    f"finding's labels, scores **{best[ours.label]}**, or {best[shuffled.label]} if they are shuffled. "
-    f"Plain atoms made to fire as often score {best[AS_OFTEN]}, one detector of “any finding” "
-    f"{best[ANY_FINDING]}, and a classifier on all the features "
-    f"{study.text('all', 'one_atom', method=DENSE)}. Anchoring's reconstruction error is "
-    f"{relative(*(study.by_seed('cost', 'fvu', method=m) for m in (ours.label, 'Plain')))} the plain "
-    "dictionary's."
-)
+best = study.records(["all", "rates"], metric="one_atom").groupby("method")["value"].first()
+general = ""
+if anchored.ANY_FINDING in best:  # there is none where every row has a concept
+    general = f"one detector of “any finding”, {best[anchored.ANY_FINDING]:.3f}; "
+errors = (study.by_seed("cost", "fvu", method=method) for method in (ours.label, "Plain"))
+study.summarise(f"""\
+Averaged over {len(every)} findings, the best selective atom scores {best["Plain"]:.3f} in a plain dictionary
+and {best["HARP"]:.3f} in HARP's (alignment weight {study.preset.lambda_s:g}), as an AUROC, where 0.5 is guessing.
+An anchored atom, which is fitted to its finding's labels, scores **{best[ours.label]:.3f}**, or
+{best[shuffled.label]:.3f} if they are shuffled, for a reconstruction error {relative(*errors)} plain's.
+The supervised rival, [AlignSAE-style](posthoc.ipynb#one-protocol), scores {best["AlignSAE-style"]:.3f}; plain atoms made to
+fire as often, {best[anchored.AS_OFTEN]:.3f}; {general}and a classifier on all the features {best[DENSE]:.3f}.
+""")
 study.say(f"""
     The five common findings' detectors correlate at
     {study.text("correlations", "correlation_least", method="Detectors", item="The five")} to
@@ -205,7 +183,6 @@ study.table(
     rows={"method": "Detector"},
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "folds",
     ["one_atom", "five_atoms", "fvu"],
@@ -248,7 +225,8 @@ if unseen := sorted(set(every) - set(places[::2])):
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 if unseen:
-    study.table("left-out", metrics, f"The {len(unseen)} supported concepts that were left out.")
+    owed = "Only the gap between the last two rows is owed to a concept's own atom."
+    study.table("left-out", metrics, f"The {len(unseen)} concepts that were left out. {owed}")
 
 # %% [markdown]
 # ## Frozen transfer
@@ -283,4 +261,4 @@ study.save()
 #
 # Anchoring buys a named atom for each concept that has labels, and it is no better than its
 # detectors. Such atoms show what the features *allow*, and not what a downstream model *uses*.
-# Our claims face [the papers' rules](claims.ipynb), with the same shuffled control.
+# Our claims face [the same rules](claims.ipynb) as the papers', and the same shuffled control.

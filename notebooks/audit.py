@@ -79,17 +79,10 @@ result = audit(
 # and inspectable if a few atoms reach an AUROC near the reference's.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-seeded = [
-    "cfs",
-    "cfs_null",
-    "inspect_auroc",
-    "probe_auroc",
-    "ablated_auroc",
-    "random_ablated_auroc",
-]
+probed = ["probe_auroc", "ablated_auroc", "random_ablated_auroc"]
 for row in result.concepts.to_dict("records"):
     at = run.where | {"method": harp.label, "item": row["concept"], "count": row["support"]}
-    for metric in seeded:
+    for metric in ("cfs", "cfs_null", "inspect_auroc", *probed):
         study.record("audit", metric, [row[metric]], runs=[run], **at)
     study.record("audit", "reference_auroc", row["reference_auroc"], **at)
     count = row["atoms_to_inspect"]
@@ -114,14 +107,13 @@ for warning in result.warnings:
 # the concept, looking at its top images says nothing about the concept.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas()
-for (name, dominant), marker in zip(
-    result.atoms.groupby("concept", sort=False), "os^Dv", strict=False
-):
+figure, axes = plots.canvas(height=3.8)
+by_finding = result.atoms.groupby("concept", sort=False)
+for (name, dominant), marker in zip(by_finding, "os^Dv", strict=False):
     axes.scatter(dominant["fires_without"], dominant["fires_with"], label=name, marker=marker)
 axes.axline((0, 0), slope=1, color=plots.GREY, linestyle=":")
 axes.set(xlabel="Share of rows without the finding", ylabel="Share of rows with it")
-axes.legend()
+plots.shared_legend(figure, columns=2)
 study.figure(
     figure,
     "How often each finding's dominant atoms fire. An atom of its own would lie at the upper left.",
@@ -148,7 +140,7 @@ titles = {
 if drawn := stored(corpus):
     study.figure(
         portraits.gallery(drawn, titles),
-        f"The four atoms that carry most of {first}'s activation, with their AUROC for it and for the "
+        f"The four heaviest atoms of {first}, with their AUROC for it and for the "
         f"column that they follow most. {portraits.CAPTION}",
         "Four blurred average radiographs, each beside a map of what one atom changes.",
     )
@@ -162,7 +154,7 @@ if drawn := stored(corpus):
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "audit",
-    ["probe_auroc", "ablated_auroc", "random_ablated_auroc"],
+    probed,
     "Test AUROC of a fixed probe, before and after ablation.",
     rows={"item": "Finding"},
     name="ablation",
@@ -171,14 +163,14 @@ study.table(
 # %% tags=["remove-cell"]
 mean = study.records("audit").groupby("metric")["value"].mean()
 counted = study.records("audit", metric="to_inspect")["value"].notna()
-study.summarise(
-    f"Sixteen atoms or fewer tell a finding nearly as well as all the image's features for "
-    f"**{counted.sum()} of {len(counted)}** common findings. For {(result.concepts['follows'] != '').sum()} "
-    "findings, an atom that seems to tell it follows something else, such as the view, more "
-    "closely. Switching off a finding's most used atoms takes a classifier's mean score (AUROC, where "
-    f"0.5 is guessing) from {mean['probe_auroc']:.3f} to {mean['ablated_auroc']:.3f}; switching off "
-    f"random ones, to {mean['random_ablated_auroc']:.3f}."
-)
+unlearnt = study.value("whole", "target_explained") <= 0
+study.summarise(f"""\
+For **{counted.sum()} of {len(counted)}** common findings, sixteen atoms tell nearly as much as all the image's
+features. For {(result.concepts["follows"] != "").sum()}, an atom that seems to tell it follows something else, such as
+the view, more closely. Switching off a finding's most used atoms takes a classifier's mean AUROC, where 0.5
+is guessing, from {mean["probe_auroc"]:.3f} to {mean["ablated_auroc"]:.3f}; random ones, to {mean["random_ablated_auroc"]:.3f}.
+{"This run has not learnt the reports, so it is a weak test of HARP." if unlearnt else ""}
+""")
 
 # %% [markdown]
 # ## The pages
@@ -208,5 +200,5 @@ study.save()
 # %% [markdown]
 # ## What follows
 #
-# The atoms that carry most of a finding's activation need not be about the finding. Check an atom's
+# A finding's heaviest atoms need not be about the finding. Check an atom's
 # selectivity, and what else it follows, before trusting its top images.

@@ -23,7 +23,7 @@
 # *OpenI* is a public set of chest X-rays with their reports. *SigLIP* is an image encoder that was trained
 # with text, as the papers' were, and the last column repeats a test on other features. HCEP's solver,
 # HB-OMP, walks down a tree of classes. The poster leaves open whether a step may point away from a class,
-# so we judge it both ways: with *positive steps*, it may not. Its *three rivals* are OMP, a concept
+# so we judge it both ways: with *positive steps*, that earns nothing. Its *three rivals* are OMP, a concept
 # bottleneck, and a descent to the nearest child.
 #
 # :::{container} harp-verdicts
@@ -37,6 +37,7 @@
 # sizes](number.ipynb). A claim that fails here may hold on the papers' own data.
 
 # %% tags=["remove-cell"]
+from collections import Counter
 from typing import Optional
 
 from harp_tools.io.provenance import parse_encoder
@@ -58,15 +59,8 @@ apart: list[str] = ["kermany"]  # External corpora unlike the paper's, which do 
 from functools import partial
 
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import (
-    anchored,
-    anchored_rates,
-    classifier,
-    recovery,
-    synsets,
-    tradeoff,
-)
-from harp_tools.study.experiments.assignments import assignments
+from harp_tools.study.experiments import anchored, classifier, recovery, tradeoff
+from harp_tools.study.experiments.diagnostics import assignments
 
 study = Study("claims", globals())
 
@@ -101,18 +95,16 @@ study.compare("against-harp", curved, against=flat)
 #
 # Here is the evidence behind the answers. *The baseline* pulls each atom towards its nearest concept,
 # and *plain* has no such pull. A part is *untestable* where the paper does not define its measure, or
-# where no method could pass. So is HARP's cause where [these features are too weak a test
-# of it](positive.ipynb). Our methods have no such excuse.
+# where no method could pass. So is HARP's cause where [the features are too weak a test](positive.ipynb).
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 here = claims.Evidence(study, "evidence", study.data.title)
 titles = {name: study.corpus(name).title for name in study.preset.external}
 main = claims.harp_claims(here, [title for name, title in titles.items() if name not in apart])
 main.append(claims.curvature(here))
-beside = claims.harp_claims(claims.Evidence(study, "siglip-evidence", wide.data.title))
-verdicts.show(
-    study, "table-7", main, "Table 7. HARP's claims, all of which the paper finds supported."
-)
+there = claims.Evidence(study, "siglip-evidence", wide.data.title)
+beside = claims.harp_claims(there)
+verdicts.show(study, "table-7", main, "Table 7. HARP's claims. The paper finds all supported.")
 
 # %% tags=["hide-cell", "nbval-ignore-output"] mystnb={"code_prompt_show": "Show the same on SigLIP, and on other corpora", "code_prompt_hide": "Hide them"}
 verdicts.show(wide, "siglip-verdicts", beside[:-1], "The same claims at the paper's width.")
@@ -122,20 +114,20 @@ if others := [title for name, title in titles.items() if name in apart]:
     verdicts.show(study, "apart", aside, caption)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas(height=2.8)
+figure, axes = plots.canvas(height=3.2)
 records = study.records(["evidence", "siglip-evidence"], by_seed=True, metric="cfs")
 datasets = records[["table", "dataset"]].drop_duplicates().to_numpy()
 for offset, method in zip((-0.22, 0, 0.22), ("HARP", *claims.CONTROLS.values()), strict=True):
     for y, (table, dataset) in enumerate(datasets):
         change = -claims.Evidence(study, table, dataset).drop(method)
-        drawn = plots.style(method) | {"linestyle": "", "label": None if y else method}
-        drawn |= {"fillstyle": "none", "marker": "^o"[offset > 0]} if method != "HARP" else {}
+        drawn = plots.line(method) | {"linestyle": "", "label": None if y else method}
+        drawn |= {"fillstyle": "none", "marker": "o"} if method == claims.REWIRED else {}
         axes.plot(change, [y + offset] * len(change), **drawn)
 axes.set_yticks(range(len(datasets)), datasets[:, 1])
 axes.axvline(0, color=plots.GREY, linestyle=":")
 axes.set(xlabel="CFS against the baseline's", ylim=(len(datasets) - 0.5, -0.5))
 axes.xaxis.set_major_formatter("{x:.0%}")
-plots.shared_legend(figure)
+plots.shared_legend(figure, columns=2)
 study.figure(
     figure,
     f"HARP and its two controls on each corpus at λ_s = {study.preset.lambda_s:g}, with a point for "
@@ -152,7 +144,7 @@ study.figure(
 anchors = [arm("anchored"), arm("anchored", control="shuffled")]
 study.score("evidence", anchors)
 study.compare("evidence", ["plain", anchors[0]], against=baseline)  # a family as large as HARP's
-anchored_rates.equal_rates(study, "evidence", anchors, anchored.supported(study))
+anchored.equal_rates(study, "evidence", anchors, anchored.supported(study))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 ours = claims.our_claims(here)
@@ -167,18 +159,16 @@ study.check(
 # ## HCEP
 #
 # **HCEP is judged from its poster.** The full paper may differ, and have more baselines. The poster
-# prints no figures and no tests: the rules are our reading of its words. Nor does it name its rivals.
+# prints no numbers and no tests: the rules are our reading of its words. Nor does it name its rivals.
 # The nearest class mean has no sparse code, so it stands in the evidence and has no say in the answers.
 #
 # Its claims are about a vision–language encoder, so only sets from CLIP, SigLIP or their kin decide
 # them. Those of other encoders, such as DINOv2 or one whose name we do not know, stand beside.
 
 # %%
-draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
 tasks = tradeoff.load_tasks(study)
 for task in tasks:
-    shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
-    synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
+    recovery.conditions(study, "conditions", task)
     tree = task.fit(task.rows("train"))
     x, leaves = task.held_out(tree)
     at = {"dataset": task.data.title, "count": len(x)}
@@ -230,19 +220,10 @@ verdicts.publish(
 
 # %% tags=["remove-cell"]
 def tally(answers):
-    words = [v.direction.word for v in answers]
-    plural = {
-        "holds": "hold",
-        "mixed": "are mixed",
-        "fails": "fail",
-        "untestable": "are untestable",
-    }
-    single = {"mixed": "is mixed", "untestable": "is untestable"}
-    return listed(
-        f"{count} {plural[word] if count > 1 else single.get(word, word)}"
-        for word in plural
-        if (count := words.count(word))
-    )
+    counts = Counter(v.direction.word for v in answers)
+    forms = {"holds": ("holds", "hold"), "fails": ("fails", "fail")}
+    forms |= {word: (f"is {word}", f"are {word}") for word in ("mixed", "untestable")}
+    return listed(f"{counts[w]} {forms[w][counts[w] > 1]}" for w in forms if counts[w])
 
 
 printed = here.paper("table-1")["cfs", "MIMIC-CXR"]
@@ -251,29 +232,23 @@ reports = {
     "fails": "so the reports are not shown to be the cause",
     "untestable": "and the cause stays open, because HARP does not learn to predict these reports",
 }.get(main[0].cause.word, "and the cause stays open")
-answer = [
-    f"On {plain(study.data.title)}, of HARP's {len(main)} claims, {tally(main)}. Its count of atoms per "
-    f"finding is **{here.told()}** its baseline's, where the paper has "
-    f"{relative(printed['HARP'], printed[claims.BASELINE])}; with shuffled reports it is "
-    f"{here.told(claims.SHUFFLED)}, {reports}."
-]
 unsigned = [v for v in theirs[0] if "positive" not in v.claim]
-signed = {
-    v.claim.partition(", ")[0]: v for v in theirs[0]
-}.values()  # the positive row is the later
+signed = {v.claim.partition(", ")[0]: v for v in theirs[0]}  # the positive row is the later
+pursued = "HCEP's claims are untestable, because no set comes from an encoder trained with text."
 if deciding:
     beaten = claims_hcep.Sets(study, deciding).leads(tradeoff.POSITIVE, [claims_hcep.MEAN]) <= 0
-    answer += [
-        f"Of HCEP's {len(unsigned)} claims, {tally(unsigned)}; if its solver may only step towards a "
-        f"class, {tally(signed)}. A simpler method, choosing the nearest class mean, matches or beats that "
-        f"solver on both accuracy and precision on {beaten.sum()} of the {len(beaten)} sets of photographs "
-        "that decide these verdicts."
-    ]
-else:
-    answer += [
-        "HCEP's claims are untestable, because no set comes from an encoder trained with text."
-    ]
-study.summarise("\n\n".join(answer))
+    pursued = (
+        f"Of HCEP's {len(unsigned)} claims, judged on {len(beaten)} sets of photographs, {tally(unsigned)}; "
+        f"if steps away from a class earn nothing, {tally(signed.values())}. Simply choosing the nearest "
+        f"class mean matches or beats that solver on both accuracy and precision on {beaten.sum()} of these sets."
+    )
+study.summarise(f"""\
+On {plain(study.data.title)}, as we read HARP's {len(main)} claims, {tally(main)}. Its count of atoms per finding is
+**{here.told()}** its baseline's (on SigLIP {there.told()}; in the paper
+{relative(printed["HARP"], printed[claims.BASELINE])}). With shuffled reports it is {here.told(claims.SHUFFLED)}, {reports}.
+
+{pursued}
+""")
 
 # %% tags=["remove-input"]
 study.check(*claims_hcep.TABLES, "poster", "poster-others")
@@ -337,13 +312,7 @@ rules = {
 }
 for claim, rule in rules.items():
     study.record("rules", "condition", rule, method=claim)
-study.table(
-    "rules",
-    ["condition"],
-    "What each claim must meet.",
-    rows={"method": "Claim"},
-    note="",
-)
+study.table("rules", ["condition"], "What each claim must meet.", rows={"method": "Claim"}, note="")
 
 # %% [markdown]
 # ## The tests

@@ -22,7 +22,7 @@ from typing import Optional
 from matplotlib.ticker import PercentFormatter
 
 from harp_tools.study.display import plots
-from harp_tools.study.display.prose import plain, signed
+from harp_tools.study.display.prose import signed
 from harp_tools.study.experiments.classifier import NEAREST
 from harp_tools.study.experiments.tradeoff import DENSE, FULL, provenance
 
@@ -39,19 +39,13 @@ from functools import partial
 import numpy as np
 
 from harp_tools.study import Study
+from harp_tools.study.experiments import tradeoff
 from harp_tools.study.experiments.classifier import MODELS, WHITE, fit_model, risks
-from harp_tools.study.experiments.tradeoff import (
-    EXACT,
-    about,
-    dense_probe,
-    fit_all,
-    load_tasks,
-    trade_off,
-)
+from harp_tools.study.experiments.tradeoff import EXACT, about, dense_probe, trade_off
 
 study = Study("classifier", globals())
-tasks = load_tasks(study)
-fit = partial(fit_all, beam_width=study.preset.beam_width)
+tasks = tradeoff.load_tasks(study)
+fit = partial(tradeoff.fit_all, beam_width=study.preset.beam_width)
 for task in tasks:
     trade_off(study, "unwhitened", task, fit, sparsities=(1, 2, 4, 8))
     dense_probe(study, "unwhitened", task)
@@ -65,6 +59,7 @@ for task in tasks:
         risks(study, "risk", task, name, promised)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
+show = partial(study.table, note=provenance(tasks), sampled="images")
 sets = study.records("whitened")["dataset"].unique()
 right = study.records(["unwhitened", "whitened"], item=FULL)
 right = right.pivot(index="dataset", columns=["table", "metric", "method"], values="value")
@@ -93,7 +88,7 @@ study.figure(
     "image encoder trained on captions; the book's other sets use DINOv2.",
     "A dot plot of accuracy on each set, and a line plot of held-out against promised risk.",
 )
-study.table(
+show(
     ["unwhitened", "whitened"],
     ["path_accuracy"],
     "HCEP's searches and their baselines. A path is right if it has every true node and no other.",
@@ -101,8 +96,6 @@ study.table(
     rows={"dataset": "Set", "method": "Method"},
     across="table",
     name="whitening",
-    note=provenance(tasks),
-    sampled="images",
     item=FULL,
 )
 
@@ -141,20 +134,17 @@ study.check("unwhitened", "whitened")
 # share of the true path that is kept.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
+show(
     "risk",
     ["risk", "risk_p", "support_recall"],
     "At a promised risk of 5%. The test asks whether the held-out risk is above it.",
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(tasks),
-    sampled="images",
     item=0.05,
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-five = study.records("risk", item=0.05).pivot(
-    index="dataset", columns=["method", "metric"], values="value"
-)
+five = study.records("risk", item=0.05)
+five = five.pivot(index="dataset", columns=["method", "metric"], values="value")
 ours = five[WHITE]
 broken = study.records("risk", metric="risk_p", method=WHITE).query("value < 0.05")
 study.say(f"""
@@ -164,15 +154,13 @@ study.say(f"""
 """)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
+show(
     "risk",
     ["confidence", "path_accuracy"],
-    "Are the probabilities honest? If so, the uncut paths' mean probability is the share that are right.",
+    "Uncut paths. A mean probability below the share that are right is cautious, and one above it is not.",
     rows={"dataset": "Set"},
     across="method",
     name="calibration",
-    note=provenance(tasks),
-    sampled="images",
     method=[EXACT, WHITE],
 )
 
@@ -201,22 +189,17 @@ for task in tasks:
                 study.record("far", "far", share, method=name, item=task.data.title, **about(other))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-study.table(
+show(
     "far",
     ["far"],
     "The share of rows that lose their leaf. On a model's own set it should be near 2.5%, and up to 5% when whitened.",
     rows={"item": "Model of", "dataset": "Rows of"},
     across="method",
-    note=provenance(tasks),
 )
-far = study.records("far").pivot(index=["item", "dataset"], columns="method", values="value")
-lines = [
-    f"- The model of {plain(model)} gives no leaf to **{share[WHITE]:.0%}** of the rows of {plain(rows)} when "
-    f"whitened, and {share.drop(WHITE).iloc[0]:.0%} when not."
-    for (model, rows), share in far.iterrows()
-    if model != rows and model.startswith("Imagenette")
-]
-study.say("\n".join(lines) or "No Imagenette model shares its encoder with another set.")
+if len(far := study.records("far", method=WHITE).query("item != dataset")["value"]):
+    study.say(
+        f"Whitened models give no leaf to **{far.min():.1%} to {far.max():.1%}** of another set's rows."
+    )
 
 # %% [markdown]
 # CIFAR-100's images are tiny, which by itself sets them apart from Imagenette's. A harder stranger comes
@@ -245,12 +228,11 @@ for task in tasks:
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 if len(siblings := study.records("siblings", metric="far")):
-    study.table(
+    show(
         "siblings",
         ["far", "under_parent"],
         "The test rows of classes that were left out of training, under the default model.",
         rows={"dataset": "Set"},
-        note=provenance(tasks),
     )
     study.say(f"""
         Between {siblings["value"].min():.0%} and {siblings["value"].max():.0%} of these rows lose their leaf.
@@ -262,22 +244,19 @@ study.check("risk", "far", "siblings")
 
 # %% tags=["remove-cell"]
 gain, close = 100 * (after - before).mean(), (black_box - after[EXACT] <= 0.01).sum()
-study.summarise(
-    "After *whitening*, which discounts the directions in which one class's images vary most, the "
-    "best path is within a percentage point of a black-box classifier's accuracy, or above it, on "
-    f"**{close} of {len(sets)}** sets. Whitening moves its accuracy by {signed(gain[EXACT], '.1f')} "
-    "points on average, and that of simply taking the nearest class mean by "
-    f"{signed(gain['Nearest class mean'], '.1f')}. Asked to stop early enough that at most 5% of paths "
-    f"hold a wrong concept, it errs on {ours['risk'].min():.1%} to **{ours['risk'].max():.1%}** of test "
-    f"images, and keeps {ours['support_recall'].min():.0%} of the true path or more. It misses that "
-    f"promise by more than chance on {(ours['risk_p'] < 0.05).sum()} of the sets, and makes none "
-    "for images unlike the training ones."
-)
+study.summarise(f"""\
+After *whitening*, which discounts the directions in which one class's images vary most, our exact solver's
+path is within a percentage point of a black-box classifier's accuracy, or above it, on **{close} of {len(sets)}** sets.
+Whitening moves its accuracy by {signed(gain[EXACT], ".1f")} points on average, and the nearest class mean's by
+{signed(gain["Nearest class mean"], ".1f")}. Asked to stop so that at most 5% of paths hold a wrong concept, it errs on
+{ours["risk"].min():.1%} to **{ours["risk"].max():.1%}** of test images (sets with a significant excess: {(ours["risk_p"] < 0.05).sum()}),
+and on average keeps {ours["support_recall"].min():.0%} of the true path or more. The promise does not cover images unlike the training ones.
+""")
 study.save()
 
 # %% [markdown]
 # ## What follows
 #
-# Both additions serve the baselines too, so they are a case for the treatment more than for pursuit.
+# Neither addition needs pursuit, and whitening can harm a method: see OMP in [the first table](classifier.ipynb#whitening).
 # HCEP's poster has neither, though its full paper may differ. On your own pictures,
 # [`harp explain`](../explaining.md) whitens by default, and stops paths with `--risk`.

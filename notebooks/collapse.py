@@ -18,9 +18,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, listed, relative
 from harp_tools.study.experiments.claims import COLLAPSED
+from harp_tools.study.experiments.verdicts import survives
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -36,7 +37,7 @@ import numpy as np
 
 from harp_core import losses, metrics
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.assignments import assignments
+from harp_tools.study.experiments.diagnostics import assignments
 
 study = Study("collapse", globals())
 cells = ["atom-euclidean", "atom-poincare", "sample-euclidean", "harp"]
@@ -58,8 +59,7 @@ study.score("matched", [extra, "harp"], "cfs")
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.6)
 records = study.records(["factorial", "matched"], metric="cfs").drop_duplicates("method")
-plots.dots(axes, records)
-axes.set_xlabel("Atoms per finding (CFS)")
+plots.dots(axes, records, xlabel="Atoms per finding (CFS)")
 study.figure(
     figure,
     "Each combination, with 95% intervals over patients and seeds. Atom Euclidean is the baseline. "
@@ -129,10 +129,11 @@ study.check("factorial", "effects", "matched")
 # also try larger starts.
 
 # %%
-methods, scales, starts = ("atom-euclidean", "atom-poincare"), (1.0, 3.0), {}
+methods, starts = ("atom-euclidean", "atom-poincare"), {}
+scales = (study.preset.head_scale, 1.0, 3.0)
 for method in methods:
     usual = arm(method)
-    wider = [arm(method, f"{usual.label}, start {s:g}", head_scale=s, seeds=1) for s in scales]
+    wider = [arm(method, f"{usual.label}, start {s:g}", head_scale=s, seeds=1) for s in scales[1:]]
     starts[method] = [usual, *wider]
 arms = [one for group in starts.values() for one in group]
 study.train(arms)
@@ -150,12 +151,9 @@ study.table(
     main=True,
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(2, height=2.9, sharey=True)
 for axes, method in zip(panels, methods, strict=True):
-    for one, scale, dashes in zip(
-        starts[method], (study.preset.head_scale, *scales), ("-", "--", ":"), strict=True
-    ):
+    for one, scale, dashes in zip(starts[method], scales, ("-", "--", ":"), strict=True):
         trace = study.records("table-5-atoms", metric="entropy_trace", method=one.label)
         plots.lines(axes, trace, "Step", marker="", linestyle=dashes, label=f"Start {scale:g}")
     plots.log_axis(axes, (0, 1, 10, 100))
@@ -190,9 +188,7 @@ study.table(
 ends = study.records("table-5-atoms", metric="entropy").set_index("method")["value"]
 contrast = [
     f"{scale:g}"
-    for scale, flat, curved in zip(
-        (study.preset.head_scale, *scales), *starts.values(), strict=True
-    )
+    for scale, flat, curved in zip(scales, *starts.values(), strict=True)
     if ends[curved.label] < COLLAPSED <= ends[flat.label]
 ]
 caveat = ""
@@ -222,19 +218,19 @@ study.check("table-5-atoms")
 cfs = {label: study.by_seed("factorial", "cfs", method=label) for label in records["method"]}
 cfs[extra.label], base = study.by_seed("matched", "cfs", method=extra.label), cfs["Atom Euclidean"]
 drop, strong = (1 - np.mean(cfs[label] / base) for label in ("HARP", extra.label))
-lead = (
-    "Mostly a strong pull on whole images" if strong > drop / 2 else "The curved distance matters"
-)
-euclidean, poincare = ([one.label for one in group] for group in starts.values())
-before = study.records("table-5-atoms", metric="entropy_start", method=poincare)["value"]
+lead = "The curved distance matters"
+if survives(drop, strong):
+    lead = "From our start, mostly a strong pull on whole images"
+atomic = study.records("table-5-atoms", metric="cfs", method=list(ends.index))["value"].min()
+began = study.records("table-5-atoms", metric="entropy_start").set_index("method")["value"]
+collapsed = ends < COLLAPSED
 study.summarise(f"""\
-**{lead if drop > 0 else "Neither"}.** On {answers.introduced(study.data.title)}, at an alignment weight of
+**{lead if drop > 0 else "Neither"}.** On {introduced(study.data.title)}, at an alignment weight of
 {study.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is {relative(cfs["HARP"], base)} the baseline's.
 With curved distance alone it is {relative(cfs["Atom Poincaré"], base)}, and with whole images alone
-{relative(cfs["Sample Euclidean"], base)}; but curved distances are larger and so pull harder, and an equally
-strong flat pull on whole images gives **{relative(cfs[extra.label], base)}**. We also tried {len(poincare)} ways to start the
-weights, looking for the paper's *collapse*, in which every atom points to one finding. With curved distance,
-{(ends[poincare] < COLLAPSED).sum()} of them end collapsed, and {(before < COLLAPSED).sum()} began so, before any training. With flat distance,
-{(ends[euclidean] < COLLAPSED).sum()} end collapsed.
+{relative(cfs["Sample Euclidean"], base)}; but curved distances pull harder, and an equally strong flat pull on whole images
+gives **{relative(cfs[extra.label], base)}**. Of {len(ends)} ways to start a pull on single atoms, the best gives
+{relative(atomic, base.mean())}, and {collapsed.sum()} end in the paper's *collapse*, with every atom on one finding.
+Of those, {(collapsed & (began < COLLAPSED)).sum()} began so, before any training.
 """)
 study.save()

@@ -18,9 +18,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, relative
 from harp_tools.study.experiments.claims import SHUFFLED, Evidence
+from harp_tools.study.experiments.verdicts import survives
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -34,7 +35,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study, arm, measure
-from harp_tools.study.experiments.controls import validation_support
+from harp_tools.study.experiments.derived import validation_support
 
 study = Study("controls", globals())
 baseline, harp = arm("atom-euclidean"), arm("harp")
@@ -59,9 +60,7 @@ study.score("weights", sweep, "cfs")
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, (left, right) = plots.canvas(2, height=2.9)
 for axes, metric in ((left, "cfs"), (right, "fvu")):
-    plots.lines(axes, study.records("weights", metric=metric, method="HARP"), "Alignment weight")
-    shuffled = study.records("weights", metric=metric, method=SHUFFLED)
-    plots.lines(axes, shuffled, "Alignment weight", linestyle="--", fillstyle="none")
+    plots.lines(axes, study.records("weights", metric=metric), "Alignment weight")
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
 plots.lines(
@@ -114,17 +113,15 @@ study.table(
 
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-excess = study.records("weights", metric="cfs_excess").pivot(
-    index="item", columns="method", values="value"
-)
+excess = study.records("weights", metric="cfs_excess")
+excess = excess.pivot(index="item", columns="method", values="value")
 wider, widest = excess["HARP"] < excess[SHUFFLED], (excess["HARP"] - excess[SHUFFLED]).idxmin()
 study.say(f"""
     Any pull lowers the CFS of random sets too, so a concept's distance from its null is the sharper
     test. Real targets lie further below it than shuffled ones at {wider.sum()} of the {len(wider)}
     weights. The contrast is most in HARP's favour at λ<sub>s</sub> = {widest}:
     **{study.text("weights", "cfs_excess", method="HARP", item=widest)}** against
-    {study.text("weights", "cfs_excess", method=SHUFFLED, item=widest)}. Only that difference is owed to
-    the reports.
+    {study.text("weights", "cfs_excess", method=SHUFFLED, item=widest)}.
 """)
 
 # %% [markdown]
@@ -193,7 +190,6 @@ study.table(
     rows={"item": "τ", "method": "Method"},
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(2, height=2.9, sharey=True)
 for axes, table, label in zip(
     panels, ("thresholds", "sizes"), ("Support threshold τ", "Rows of each concept"), strict=True
@@ -222,12 +218,14 @@ study.check("thresholds", "sizes")
 # %% tags=["remove-cell"]
 usual = Evidence(study, "targets", study.data.title)
 real, dealt, constant, rewired = (usual.told(one.label) for one in (harp, *controls))
+drop, scrambled = (usual.drop(one.label).mean() for one in (harp, controls[-1]))
+lead = "Not here. " if drop > 0 and survives(drop, scrambled) else ""
 study.summarise(f"""\
-**{answers.cause(usual.drop().mean(), usual.drop(SHUFFLED).mean())}.** On
-{answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP's count of
+**{lead}{usual.cause()}.** On
+{introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP's count of
 atoms per finding (CFS) is **{real}** that of the paper's baseline method; with the reports dealt to the
 wrong patients it is **{dealt}**, with one target for everyone {constant}, and with a scrambled
 ontology {rewired}. At {best:g}, the weight chosen for a low count at little cost in reconstruction, it is
-{e.told()} with true reports and {e.told(SHUFFLED)} with shuffled ones. {answers.head(usual.seeds("target_explained").mean())}.
+{e.told()} with true reports and {e.told(SHUFFLED)} with shuffled ones. {usual.head()}.
 """)
 study.save()

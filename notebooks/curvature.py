@@ -18,10 +18,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import gap, relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, introduced, relative
 from harp_tools.study.experiments import claims
-from harp_tools.study.experiments.verdicts import LEGEND
+from harp_tools.study.experiments.verdicts import LEGEND, whether
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -36,7 +36,7 @@ import numpy as np
 
 from harp_core import losses, poincare
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.retrieval_bounds import blind_lists
+from harp_tools.study.experiments.diagnostics import blind_lists
 
 study = Study("curvature", globals())
 curvatures, weight = (0.5, 1.0, 2.0), study.preset.lambda_s
@@ -55,12 +55,12 @@ blind_lists(study, "table-5")
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, (left, right) = plots.canvas(2, height=3, sharey=True)
-for axes, metric in ((left, "cfs"), (right, "dw")):
-    plots.dots(axes, study.records("table-5", metric=metric, method=[one.label for one in arms]))
 chance = study.value("table-5", "dw", method="Random concepts")
-right.axvline(chance, color=plots.GREY, linestyle=":")
-left.set_xlabel("Atoms per finding (CFS)")
-right.set_xlabel(f"Retrieval (DW@{study.preset.retrieved})")
+cfs, dw = (
+    study.records("table-5", metric=m, method=[a.label for a in arms]) for m in ("cfs", "dw")
+)
+plots.dots(left, cfs, xlabel="Atoms per finding (CFS)")
+plots.dots(right, dw, mark=chance, xlabel=f"Retrieval (DW@{study.preset.retrieved})")
 study.figure(
     figure,
     "The claim needs both scores to be lower at c = 2 than at c = 0.5. The dotted line is a random "
@@ -78,16 +78,16 @@ study.table("table-5", CFS[:2], "Table 5, fragmentation at each curvature.", mor
 e = claims.Evidence(study, "table-5", study.data.title)
 verdict = claims.curvature(e)
 study.say(f"""
-    [The verdict](claims.ipynb) on the claim's direction: **{verdict.direction}**. {verdict.evidence}
+    [The verdict](claims.ipynb) is that of the rescaled runs: **{verdict.direction}**.
     {LEGEND if verdict.direction.fragile else ""}
 """)
 
 # %% [markdown]
-# ## Rescaling only changes the weight
+# ## Rescaling reweights the loss
 #
 # Moving every point by $1/\sqrt c$ divides each squared distance by $c$. So the loss at curvature
 # $c$ is the loss at 1 with $\lambda_s / c$: a *higher* curvature aligns *less*. Below, one trained
-# head is moved to each ball. Training is not quite the same, since AdamW's steps do not shrink with
+# head is moved to each ball. Training still differs, since AdamW's steps do not shrink with
 # the head, so the last two rows above train at $\lambda_s / c$ for comparison. [Another
 # chapter](number.ipynb) sweeps that weight directly.
 
@@ -130,16 +130,15 @@ study.check("table-5", "rescaling")
 ends = sweep[-1].label, sweep[0].label
 cfs, dw = ([e.seeds(metric, end) for end in ends] for metric in ("cfs", "dw"))
 paper = [e.paper("table-5")["cfs", "MIMIC-CXR", end] for end in ends]
-afresh = [e.seeds("cfs", end + claims.AFRESH) for end in ends]
+afresh, own = ([e.seeds(m, end + claims.AFRESH) for end in ends] for m in ("cfs", "dw_own"))
 flips = (np.mean(cfs[0] / cfs[1]) < 1) != (np.mean(afresh[0] / afresh[1]) < 1)
 blind = max(score.mean() for score in dw) <= chance
 study.summarise(f"""\
-**{answers.whether((cfs[0] < cfs[1]) & (dw[0] < dw[1]), no="Not here")}.** On
-{answers.introduced(study.data.title)}, at an alignment weight of {weight:g}, the count of atoms per finding
+**{whether((cfs[0] < cfs[1]) & (dw[0] < dw[1]), no="Not as we read the paper")}.** On
+{introduced(study.data.title)}, at an alignment weight of {weight:g}, the count of atoms per finding
 (CFS) at c = 2 is **{relative(*cfs)}** that at c = 0.5, where the paper's is {relative(*paper)}. We
-expect no fall, because moving a fixed ontology into a more curved space only weakens the pull towards
-it. Embedding the ontology afresh at each c {"reverses" if flips else "keeps"} the sign: {relative(*afresh)}, in one run each.
-The retrieval score at c = 2 is {gap(*dw)} that at c = 0.5, and {"neither beats" if blind else "the better one beats"}
-a random list of findings{", so it says nothing of a trade-off" if blind else ""}.
+expect no fall: moving a fixed ontology to a more curved space only weakens the pull. Retrieval is
+{gap(*dw)}{", and no better than a random list" if blind else ""}. Embedding the ontology afresh at each c
+{"reverses" if flips else "keeps"} the sign, in one run each: CFS is {relative(*afresh)}, and retrieval by HARP's own head {gap(*own)}.
 """)
 study.save()

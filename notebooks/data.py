@@ -22,7 +22,6 @@ from typing import Optional
 
 from harp_core.ontology import fold
 from harp_tools.io.data.restricted import LEAST, count
-from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -51,7 +50,6 @@ for corpus in corpora:
     for metric, value in figures.items():
         study.record("table-10", metric, value, dataset=corpus.title, split=split, count=len(rows))
 
-# %% tags=["hide-input"]
 study.table(
     "table-10",
     ["rows", "patients", "concepts", "source"],
@@ -132,19 +130,7 @@ study.table(
     rows={"item": "Concept"},
 )
 
-# %% tags=["hide-input"]
-figure, axes = plots.canvas()
-for metric, colour in (("rows", plots.PALETTE[5]), ("patients", plots.PALETTE[0])):
-    counts = study.records("support", metric=metric)[:20]
-    axes.barh(counts["item"], counts["value"], color=colour, label=metric.capitalize())
-axes.set(xlabel="Number among the test rows")
-axes.invert_yaxis()
-axes.legend()
-study.figure(
-    figure,
-    "The most frequent concepts among the test rows, counted in rows and in patients.",
-    "Bar chart of rows and patients for each concept.",
-)
+# %% tags=["remove-cell"]
 images, people, frequent = (
     study.text("table-10", m, dataset=study.data.title, split="test")
     for m in ("rows", "patients", "concepts")
@@ -152,7 +138,7 @@ images, people, frequent = (
 study.summarise(
     f"Dictionaries train on part of {plain(study.data.title)}, and are scored on another: **{images} "
     f"images of {people} patients**, in which {frequent} concepts are frequent enough to measure. "
-    f"Sets that are scored whole, and never trained on: {listed(c.title for c in corpora[1:])}."
+    f"Sets that no dictionary trains on: {listed(c.title for c in corpora[1:])}."
 )
 study.save()
 
@@ -160,5 +146,5 @@ study.save()
 # ## What follows
 #
 # A corpus of this size can show a change of a few percent in CFS, but it may be too small for a head
-# to learn the reports. [The positive controls](positive.ipynb) tell the two apart, and [your
-# downloads](../downloads.md) can replace it.
+# to learn the reports. [The positive controls](positive.ipynb) test that, and [your
+# downloads](../downloads.md) can replace the corpus.

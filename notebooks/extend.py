@@ -17,10 +17,9 @@
 # Each of some nested prefixes of the atoms must rebuild the input alone, so the
 # first atoms have to be general, and later ones can refine them. It uses no labels:
 #
-# $$\mathcal L_\text{nested} = \sum_{p} \mathcal L_\text{rec}\big(x,\; D_{:p}\, z_{:p} + b_D\big),
-# \qquad p = \tfrac d2, \tfrac d4, \dots$$
+# $$\mathcal L_\text{nested} = \sum_{p} \mathcal L_\text{rec}\big(x,\; D_{:p}\, z_{:p} + b_D\big)$$
 #
-# The whole dictionary's error is already in [the objective](objective.ipynb). We keep the book's
+# for $p = d/2, d/4, \dots$ The whole dictionary's error is already in [the objective](objective.ipynb). We keep the book's
 # TopK where that paper has BatchTopK. The prefixes and their equal weights were fixed before the first
 # run, and are not tuned.
 
@@ -83,8 +82,6 @@ add_metric("first", first_share, header="Activation in the shortest prefix", for
 
 # %% [markdown]
 # ## Beside Table 1
-#
-# The new method gets the seeds, the cache, the null and the intervals that the others have.
 
 # %%
 arms = ["plain", "atom-euclidean", "harp", "matryoshka"]
@@ -117,10 +114,10 @@ gains = study.by_seed("own-tests", "best_atom_change", method="Matryoshka")
 study.say(f"""
     The shortest prefix carries {study.text("own", "first", method="Matryoshka")} of the activation,
     against {study.text("own", "first", method="Plain")} in the plain dictionary. Matryoshka's CFS is
-    **{relative(new["cfs"], old["cfs"])}** the plain one's, and that of its random sets
+    {relative(new["cfs"], old["cfs"])} the plain one's, and that of its random sets
     {relative(new["cfs_null"], old["cfs_null"])}. Its concepts lie
     {relative(new["cfs"], new["cfs_null"])} their random sets, where the plain dictionary's lie
-    {relative(old["cfs"], old["cfs_null"])} theirs. Only that gap is about concepts.
+    {relative(old["cfs"], old["cfs_null"])} theirs. **Only that gap is about concepts.**
 
     A concept's best atom has an AUROC of {new["best_atom"].mean():.3f}, which is
     **{gap(new["best_atom"], old["best_atom"])}** the plain dictionary's; seed by seed, the change runs

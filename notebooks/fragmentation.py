@@ -19,9 +19,11 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import listed, relative
-from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, listed, relative
+from harp_tools.study.experiments.claims import Evidence
+from harp_tools.study.experiments.diagnostics import FREQUENT, TARGET
+from harp_tools.study.experiments.verdicts import survives, whether
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -42,7 +44,7 @@ from harp_tools.runs import scores
 from harp_tools.runs.presets import PAPER_EMBEDDING, Preset
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import Study, arm, measure
-from harp_tools.study.experiments.retrieval_bounds import blind_lists
+from harp_tools.study.experiments.diagnostics import blind_lists
 
 study = Study("fragmentation", globals())
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
@@ -85,11 +87,9 @@ study.table(
 # %% tags=["remove-input", "nbval-ignore-output"]
 cfs = {a.label: study.by_seed("table-1", "cfs", method=a.label) for a in arms}
 paper = study.paper("table-1").query("metric == 'cfs'").set_index("method")["value"]
-idle = cfs["Atom Euclidean"].mean() > 0.99 * cfs["Plain"].mean()
 study.say(f"""
-    The baseline {"does nothing for CFS here: it " if idle else ""}scores {cfs["Atom Euclidean"].mean():.0f}
-    against plain's {cfs["Plain"].mean():.0f}, where the paper's scores {paper["Atom Euclidean"]:.0f} against
-    {paper["Plain"]:.0f}.
+    Our baseline, which [can start collapsed](collapse.ipynb), scores {cfs["Atom Euclidean"].mean():.0f} against
+    plain's {cfs["Plain"].mean():.0f}. The paper's scores {paper["Atom Euclidean"]:.0f} against {paper["Plain"]:.0f}.
 """)
 silent = study.records("table-1", metric="undefined").query("value > 0")
 if len(silent):
@@ -181,7 +181,7 @@ study.say(f"""
 # As in the paper, the vocabulary is the concepts with $\tau$ training rows, and their parents. It
 # does not say how a dictionary without a head retrieves, so every method gets the same ridge readout,
 # fitted afterwards on its frozen training codes. The row's **true target** is what a perfect head would
-# retrieve from, and three lists that ignore the image are the floors. MSE is in units of the training
+# retrieve from, and three lists ignore the image. MSE is in units of the training
 # variance, so it cannot be compared with the paper's.
 
 # %%
@@ -212,7 +212,7 @@ study.say(f"""
 
 # %% [markdown]
 # Its level cannot be compared with the paper's, because partial credit falls as concepts lie further
-# apart. Here are the bounds under our embedding, and under the paper's recipe, which trains on edges alone.
+# apart. Here are the same lists under our embedding, and under the paper's recipe, which trains on edges alone.
 
 # %%
 theirs = study.variant(**PAPER_EMBEDDING)
@@ -224,7 +224,7 @@ radii = study.records("bounds", metric="radius")["value"]
 study.table(
     "bounds",
     ["dw"],
-    "The bounds of DW@K. The typical concept lies at a distance of "
+    "DW@K of each list. The typical concept lies at a distance of "
     f"{radii.iloc[0]:.1f} from the origin in the first embedding, and {radii.iloc[1]:.1f} in the second.",
     rows={"method": "List"},
     across="item",
@@ -307,21 +307,17 @@ study.figure(
 study.check("length")
 
 # %% tags=["remove-cell"]
-null, explained = (
-    study.value("table-1", m, method="HARP") for m in ("cfs_null", "target_explained")
-)
-small = 1 - np.mean(cfs["HARP"] / cfs["Plain"]) < (1 - paper["HARP"] / paper["Plain"]) / 2
+e = Evidence(study, "table-1", study.data.title)
+before, after = (e.seeds("cfs_null", method).mean() for method in ("Plain", "HARP"))
+small = not survives(1 - paper["HARP"] / paper["Plain"], e.drop(than="Plain").mean())
 lower = cfs["HARP"] < np.minimum(cfs["Plain"], cfs["Atom Euclidean"])
-why = (
-    "The drop is small in part because, at these settings, the pull is weak and training is short."
-)
+why = "The drop is small in part because our input's scale weakens the pull, and steps are few."
 study.summarise(f"""\
-**{answers.whether(lower, "Yes, but far less than in the paper" if small else "Yes")}.**
-On {answers.introduced(study.data.title)}, at an alignment weight of {p.lambda_s:g}, the images of one finding
-use {cfs["HARP"].mean():.0f} of HARP's atoms, a count called CFS; a random group of patients of the same size uses {null:.0f}. HARP's CFS is
-**{relative(cfs["HARP"], cfs["Plain"])}** a plain dictionary's and {relative(cfs["HARP"], cfs["Atom Euclidean"])}
-that of the paper's baseline method, where the paper has {relative(paper["HARP"], paper["Plain"])} and
-{relative(paper["HARP"], paper["Atom Euclidean"])} on its own data. {why if small and p == Preset() else ""}
-{answers.head(explained)}.
+**{whether(lower, "Yes, but far less than in the paper" if small else "Yes")}.**
+On {introduced(study.data.title)}, at an alignment weight of {p.lambda_s:g}, HARP takes a finding's count of atoms
+(CFS) from a plain dictionary's {cfs["Plain"].mean():.0f} to {cfs["HARP"].mean():.0f}, and that of a random group of patients from {before:.0f} to {after:.0f}.
+Its CFS is **{e.told(than="Plain")}** plain's and {e.told()} our copy of the paper's baseline, where the paper has
+{relative(paper["HARP"], paper["Plain"])} and {relative(paper["HARP"], paper["Atom Euclidean"])} on its own data. {why if small and p == Preset() else ""}
+{e.head()}.
 """)
 study.save()

@@ -45,7 +45,6 @@ from harp_tools.study import Study
 study = Study("geometry", globals())
 c = study.preset.curvature
 
-# %% tags=["hide-input"]
 figure, (left, middle, right) = plots.canvas(3, height=2.7)
 for axes, title in ((left, "Geodesics"), (middle, "Equal circles"), (right, "Two means")):
     disc.outline(axes, c)
@@ -62,7 +61,7 @@ for concept in concepts:
     disc.geodesic(right, mean, concept, c)
 right.plot(*mean, "*", color=plots.PALETTE[1], markersize=12, label="Karcher")
 right.plot(*concepts.mean(0), "s", color=plots.INK, label="Euclidean")
-right.legend(loc="lower center")
+right.legend(loc="lower center", bbox_to_anchor=(0.5, 0.1))
 study.figure(
     figure,
     "Left: shortest paths bend towards the centre, as paths in a tree pass through a common "
@@ -82,7 +81,7 @@ study.figure(
 # The distance of the paper's equation 4 is
 #
 # $$d_c(u, v) = \frac{2}{\sqrt c}\operatorname{arsinh}
-# \frac{\sqrt c\,\|u - v\|}{\sqrt{(1 - c\|u\|^2)(1 - c\|v\|^2)}}.$$
+# \frac{\sqrt{c \lambda_u \lambda_v}\,\|u - v\|}{2}.$$
 #
 # The paper writes it with artanh. The two are equal, but this form stays exact near the boundary.
 #
@@ -172,17 +171,10 @@ study.table(
     main=True,
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas()
 axes.scatter(graph.depth, norms, alpha=0.25, color=plots.GREY, label="A concept")
-plots.lines(
-    axes,
-    study.records("embedding", metric="norm"),
-    "Edges below the root",
-    color=plots.PALETTE[0],
-    marker="o",
-    label="Mean",
-)
+means = study.records("embedding", metric="norm")
+plots.lines(axes, means, "Edges below the root", color=plots.PALETTE[0], marker="o", label="Mean")
 axes.set(ylabel="Norm in the unit ball")
 axes.legend()
 study.figure(
@@ -216,17 +208,13 @@ study.check("embedding")
 # ```
 #
 # The less the concepts have in common, the nearer it falls to
-# the origin. Studies with several unrelated findings therefore get similar targets.
+# the origin. Studies with several unrelated findings may therefore get similar targets.
 
 # %%
 far = poincare.expmap0(3 * torch.eye(10), c)  # orthogonal points, each 6 from the origin
 for size in (1, 2, 3, 5, 10):
     mean = poincare.karcher_mean(far, membership([range(size)], 10), c)[0]
     study.record("means", "distance", poincare.distance(mean, 0 * mean, c).item(), item=size)
-
-# %% [markdown]
-# **How to read it.** Each line mixes more unrelated concepts. A mean that lies nearer to the origin
-# says less about any one of them.
 
 # %% tags=["hide-input"]
 study.table(
@@ -287,13 +275,12 @@ study.table(
 # %% tags=["remove-cell"]
 worst = study.records("proposition", metric="digits")["value"].min()
 alone, mixed = (study.value("means", "distance", item=size) for size in (1, 3))
-study.summarise(
-    f"The ball scores **{study.text('embedding', 'map')}** for keeping the hierarchy, where 1 means "
-    "that every concept's ancestors are its nearest neighbours. Averaging loses detail: the mean of "
-    f"three unrelated concepts lies only {mixed / alone:.0%} as far from the centre as each does, so "
-    "reports with several findings get alike targets. The paper's formula for the pull towards a "
-    f"target holds to at least {worst:.0f} digits."
-)
+study.summarise(f"""\
+The ball scores **{study.text("embedding", "map_strict")}** for keeping the hierarchy that it is trained on, where 1 means that
+every concept's ancestors are its nearest neighbours. Averaging loses detail: the mean of three constructed,
+unrelated points lies only {mixed / alone:.0%} as far from the centre as each does, so reports with several findings may
+get alike targets. The paper's formula for the pull holds to at least {worst:.0f} digits.
+""")
 study.save()
 
 # %% [markdown]

@@ -21,13 +21,8 @@
 # :file: ../results/number/explorer.html
 # ```
 #
-# We cannot know what happened in the authors' runs. This chapter shows what suffices to produce such
-# a number, and never what they did. No default and no verdict follows from it.
-#
-# ## The answer in figures
-#
-# ```{include} ../results/number/figures.md
-# ```
+# This chapter shows what moves such a number, and never what the authors did. No default and no verdict
+# follows from it.
 #
 # ## The design
 #
@@ -60,10 +55,11 @@
 from typing import Optional
 
 from harp_tools.study.display import curve, training
-from harp_tools.study.display.figures import saved
-from harp_tools.study.display.prose import listed, plain, relative, signed
-from harp_tools.study.experiments.claims import SHUFFLED
-from harp_tools.study.experiments.course import BASELINE, MARGIN, fewer, percent, wide
+from harp_tools.study.display.page import saved
+from harp_tools.study.display.prose import listed, plain, signed
+from harp_tools.study.experiments.claims import BASELINE, SHUFFLED
+from harp_tools.study.experiments.course import MARGIN, fewer, percent, wide
+from harp_tools.study.experiments.verdicts import survives
 from harp_tools.study.sweeps import RECORDED
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -74,7 +70,7 @@ epochs: Optional[int] = None  # The last length in epochs, in place of the last 
 steps: list[int] = [500, 1000, 2000, 4000]  # The lengths at which each run is scored.
 reduced: bool = True  # Use the reduced model, in place of the preset's size on all features.
 classes: str = "cifar100"  # A set with one label for each row, and a hierarchy.csv.
-long: bool = False  # Run the grid and the larger sizes, in place of showing their stored figures.
+long: bool = False  # Run the larger sizes, and the grid, which any other change reruns too.
 
 # %% tags=["hide-input"]
 from dataclasses import asdict, replace
@@ -90,13 +86,13 @@ from harp_core.model import Model
 from harp_tools.runs.presets import PAPER_EMBEDDING, Preset
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import course, derived
-from harp_tools.study.experiments.controls import on_classes, validation_support
+from harp_tools.study.experiments.derived import on_classes, validation_support
 
 study = Study("number", globals())
 
 # %% [markdown]
 # *Scale* is the input's root mean square. The paper does not give its own, but its MSE suggests about
-# 0.3. *Noise*, added afresh at each step, stands in for a corpus too large to memorise. The paper has
+# 0.3. *Noise*, added afresh at each step, hinders memorising, as a larger corpus might. The paper has
 # none, so a setting with noise, another λ or our embedding **departs** from it, and cannot explain its
 # number. Every setting departs in its corpus and its size, which is not counted below. *Mentions* are
 # all the concepts that a report names, denied or not, as the paper's extractor would find them. All
@@ -244,34 +240,15 @@ study.check("deciding")
 # ## HARP's best case
 #
 # The verdicts use the paper's λ<sub>s</sub>, at scale 1. Here is the whole curve, at the book's own
-# size and length, on all features. A point down and to the left of the dashed line is a gain that the
-# labels caused.
+# size and length, on all features. The photographs come first, then the reports. A point down and to the
+# left of the dashed line is a gain that the labels caused.
 
 # %% tags=["nbval-ignore-output"]
 three = [arm("plain"), arm("harp"), arm("harp", control="shuffled")]
 weights = [weight, 10 * weight, 100 * weight]
-curves = {
-    photos.data.title: photos.sweep("curve-classes", three, lambda_s=weights),
-    study.data.title: study.sweep("curve-reports", three, lambda_s=weights),
-}
+photos.sweep("curve-classes", three, lambda_s=weights)
+study.sweep("curve-reports", three, lambda_s=weights)
 study.manifest.keep("curve-reports", RECORDED)  # the chapter `sweep` has each seed's
-
-# %% tags=["remove-input", "nbval-ignore-output"]
-lines = []
-for title, found in curves.items():
-    real, dealt, unaligned = (
-        found[found["method"] == label] for label in ("HARP", SHUFFLED, "Plain")
-    )
-    points = zip(weights, real["cfs_change"], real["fvu"], dealt["cfs_change"], strict=True)
-    lines.append(
-        f"- **{plain(title)}.** "
-        + " ".join(
-            f"At λ<sub>s</sub> = {at:g}, HARP changes CFS by {percent(drop)} from plain (shuffled: "
-            f"{percent(fooled)}), and its error by {percent(error / unaligned['fvu'].iloc[0] - 1)}."
-            for at, drop, error, fooled in points
-        )
-    )
-study.say("\n".join(lines))
 
 # %% tags=["remove-input"]
 study.check("curve-classes", "curve-reports")
@@ -305,11 +282,11 @@ study.table(
 gain = figures["cfs_change", SHUFFLED] - change
 unlearnt = gain[figures["target_explained", "HARP"] <= 0]
 is_noisy = np.array([cells[key].preset.noise > 0 for key in change.index])
-matching = (figures["cfs_change", SHUFFLED] <= change / 2)[is_noisy & (change <= -MARGIN)]
+matching = survives(change, figures["cfs_change", SHUFFLED])[is_noisy & (change <= -MARGIN)]
 study.say(f"""
     Two things in the grid qualify this. Against the third sentence, true targets lead shuffled ones by 5
     points or more in **{(unlearnt >= 0.05).sum()} of the {len(unlearnt)}** settings in which target explained
-    is 0 or below. For the second, with noise, which is our stand-in for a large corpus, shuffled targets give at
+    is 0 or below, and so may the reports' curve above. For the second, with noise, shuffled targets give at
     least half of the drop in **{matching.sum()} of the {len(matching)}** settings that have one, counting both sets.
     Their MSE is then {percent(figures["mse_change", SHUFFLED][matching.index].mean())} from plain's on average,
     and HARP's {percent(figures["mse_change", "HARP"][matching.index].mean())}.
@@ -416,12 +393,8 @@ if not study.recall("matched"):
             for label, item in course.rivals(row, alike).items():
                 rival, where = tested.loc[title, item], {"dataset": title, "item": name}
                 over = figures.xs("HARP", axis=1, level=1).loc[title, name] / rival - 1
-                found = {
-                    "cfs_change": over["cfs"],
-                    "mse_change": over["fvu"],
-                    "live": rival["live"],
-                }
-                for metric, value in found.items():
+                found = over["cfs"], over["fvu"], rival["live"]
+                for metric, value in zip([*changes, "live"], found, strict=True):
                     study.record("matched", metric, value, method=label, split="test", **where)
     for table in ("pool-choice", "pool"):
         study.manifest.keep(table, [])
@@ -451,10 +424,9 @@ for title, part in wide(study, "matched").groupby(level=0, sort=False):
 # Multiply the input by $s$. If the two biases are multiplied by $s$ and the head divided by it, the
 # codes are $s$ times as large and the head's points are unchanged, so equation 9 becomes
 #
-# $$s^2 \mathcal{L}_\text{rec} + s \lambda_\text{sp} \mathcal{L}_\text{sparse} + \lambda_s \mathcal{L}_\text{sample}
-# = s^2 \left( \mathcal{L}_\text{rec} + \frac{\lambda_\text{sp}}{s} \mathcal{L}_\text{sparse} + \frac{\lambda_s}{s^2} \mathcal{L}_\text{sample} \right).$$
+# $$s^2 \mathcal{L}_\text{rec} + s \lambda_\text{sp} \mathcal{L}_\text{sparse} + \lambda_s \mathcal{L}_\text{sample}.$$
 #
-# That is the objective at scale 1, with $\lambda_\text{sp} / s$ and $\lambda_s / s^2$. So the minima
+# That is $s^2$ times the objective at scale 1, with $\lambda_\text{sp} / s$ and $\lambda_s / s^2$. So the minima
 # are the same. The way there is not, because AdamW moves every weight by about its learning rate:
 # at the small scale, a step of the head counts for $s$ times as much, and one of a bias for $1/s$ times.
 
@@ -468,26 +440,23 @@ shrunk, weighted = (Model(16, one.preset.dimensions, each) for each in (one.pres
 shrunk.head.data /= s  # the biases start at 0
 quotient = (shrunk(s * x, targets).total / weighted(x, targets).total).item()
 study.record("identity", "loss", quotient / s**2)
-study.say(f"On a batch, the left side over the right is {quotient / s**2:.4f}.")
+study.say(f"On a batch, the ratio of the two is {quotient / s**2:.4f}.")
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-lines = []
+compared = ["Scale 0.15, noise", "Both weights, noise", "λ_s × 44, noise"]
 for title in change.index.unique(0):
-    scaled, both, alone = change[title][
-        ["Scale 0.15, noise", "Both weights, noise", "λ_s × 44, noise"]
-    ]
-    lines.append(
-        f"On {plain(title)}, with noise, scale 0.15 changes CFS by {percent(scaled)} from plain, and both "
-        f"weights by {percent(both)}: by our rule, **{'the same' if abs(scaled - both) <= MARGIN else 'not the same'}**. "
-        f"λ<sub>s</sub> alone gives {percent(alone)}."
-    )
-study.say("\n".join(lines))
+    scaled, both, alone = change[title][compared]
+    study.say(f"""
+        On {plain(title)}, with noise, scale 0.15 changes CFS by {percent(scaled)} from plain, and both weights by
+        {percent(both)}: by our rule, **{"the same" if abs(scaled - both) <= MARGIN else "not the same"}**. λ<sub>s</sub> alone gives {percent(alone)}.
+    """)
 
 # %% [markdown]
 # ## At larger sizes
 #
-# The book's size has all 768 features and 1,024 atoms. The paper's has 3,072 features from SigLIP,
+# The book's size has all 768 features and 1,024 atoms. For the paper's we take SigLIP's 3,072,
 # 2,048 atoms and a batch of 1,024, so its steps are very many passes, in which a head can memorise.
+# [A short run of that size](siglip.ipynb) has its own chapter.
 # Read the live atoms too: where plain's die, HARP is measured from a lower figure.
 # Outside the design, the pilots' setting also runs on to the length of their best figure. It departs
 # from the paper in its noise, its embedding and its length.
@@ -495,16 +464,11 @@ study.say("\n".join(lines))
 # %%
 wider = {"data": "openi-siglip", "ontology": "chest", "atoms": 2048, "batch_size": 1024}
 full = study.variant(external=(), **shared)
+winner, usual = best[0][1], grid["Scale 0.3"]
 sizes = {
-    "Book's size, Scale 0.3": (full.variant(**grid["Scale 0.3"]), steps),
-    f"Book's size, {best[0][1]}": (
-        full.variant(**grid[best[0][1].removesuffix(", mentions")]),
-        steps,
-    ),
-    "Paper's size, Scale 0.3": (
-        full.variant(**wider, **grid["Scale 0.3"]),
-        [500, 1000, 2000, 3000],
-    ),
+    "Book's size, Scale 0.3": (full.variant(**usual), steps),
+    f"Book's size, {winner}": (full.variant(**grid[winner.removesuffix(", mentions")]), steps),
+    "Paper's size, Scale 0.3": (full.variant(**wider, **usual), [500, 1000, 2000, 3000]),
     "The pilots' setting": (cells[best[0][0], "Scale 0.15, noise, our embedding"], [4000, 8000]),
 }
 if not study.recall("sizes") and long:
@@ -513,8 +477,7 @@ if not study.recall("sizes") and long:
     study.manifest.keep("sizes", ["cfs", *changes, *beside])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-larger = {}
-if len(study.records("sizes")):
+if has_sizes := len(study.records("sizes")):
     grown = course.course(study, "sizes")
     ends = grown.groupby("setting", sort=False)["item"].last()
     study.figure(
@@ -531,14 +494,6 @@ if len(study.records("sizes")):
         note="One setting of each, at one seed. The paper's size is always on OpenI.",
         item=list(ends),
     )
-    for name, item in ends.items():
-        real, error = (study.value("sizes", metric, item=item, method="HARP") for metric in changes)
-        dealt = study.value("sizes", "cfs_change", item=item, method=SHUFFLED)
-        larger[name] = (
-            f"after {item.partition(': ')[2]}, against plain, HARP changes CFS by **{percent(real)}** and "
-            f"MSE by {percent(error)}, and shuffled targets change CFS by {percent(dealt)}."
-        )
-    study.say("\n".join(f"- {plain(name)}: {words}" for name, words in larger.items()))
 else:
     study.say("These run only with `-p long true`.")
 
@@ -674,7 +629,7 @@ def moved(label, metric="cfs_change"):
 
 def scored(label, expected):
     drops = study.value("mechanism-changes", "cfs_change", method=label) <= -MARGIN
-    return "held" if drops == expected else "failed"
+    return f"**{'held' if drops == expected else 'failed'}** ({moved(label)})"
 
 
 study.say(f"""
@@ -692,10 +647,9 @@ study.say(f"""
     - **Without the ball or any hidden atom**, random targets give {moved("No ball, a point for each row *")},
     {moved("No ball, ten random classes")} and {moved("No ball, one far point")}. As far as such figures fall
     short of shuffled targets, the account is incomplete.
-    - **The design's three predictions**, counting {MARGIN:.0%} as a drop: that it survives a constant target
-    **{scored("Constant target *", True)}**, that it survives random points with no ball
-    **{scored("No ball, a point for each row *", True)}**, and that it vanishes with a slower head
-    **{scored("Shuffled, slower head *", False)}**.
+    - **The design's three predictions**, counting {MARGIN:.0%} as a drop. A drop with a constant target:
+    {scored("Constant target *", True)}. One with random points and no ball:
+    {scored("No ball, a point for each row *", True)}. None with a slower head: {scored("Shuffled, slower head *", False)}.
 """)
 
 # %% tags=["remove-input"]
@@ -722,127 +676,63 @@ study.check("mechanism")
 # | It is small at every scale | Length and scale do not suffice. Something that we have not varied matters, such as [centring](readings.ipynb). |
 # | The baseline still equals plain | Our reading of equation 3 may differ from the authors'. Only their code can say. |
 
-
-# %% tags=["remove-cell"]
-def told(title, name):
-    def figure(table, metric, method="HARP"):
-        return study.value(table, metric, method=method, dataset=title, item=name)
-
-    drop, fooled = (figure("deciding", "cfs_change", method) for method in ("HARP", SHUFFLED))
-    cause = "here the labels are the cause" if fooled > drop / 2 else "most of it needs no labels"
-    return (
-        f"“{plain(name)}” changes CFS by **{percent(drop)}** "
-        f"({percent(figure('against-baseline', 'cfs_change'))} against the baseline) and MSE by "
-        f"{percent(figure('deciding', 'mse_change'))}. Shuffled labels give {percent(fooled)}"
-        f"{f', so {cause}' if drop <= -MARGIN else ''}."
-    )
-
-
-refuted = sum(finding.stands is False for finding in findings.values())
-lines = [
-    f"The paper's HARP has a CFS {relative(printed['cfs']['HARP'], printed['cfs'][BASELINE])} its "
-    f"baseline's, and {relative(printed['cfs']['HARP'], printed['cfs']['Plain'])} plain's. It does not "
-    "give the scale of its input, and a smaller scale makes alignment weigh more. So we trained "
-    f"{'a reduced model' if reduced else 'the model'} at several scales, for "
-    f"{followed['item'].iloc[-1].partition(': ')[2]}. Changes are against a plain dictionary.",
-    "",
-]
-for own, top in zip(faithful, best, strict=True):
-    learnt = figures.loc[own, ("target_explained", "HARP")] > 0
-    words = [
-        f"- On **{plain(own[0])}**, where HARP's head {'predicts' if learnt else 'does not predict'}"
-    ]
-    words += ["held-out targets,", told(*own)]
-    if (denied := (own[0], f"{own[1]}, mentions")) in change.index:
-        words += [
-            f"With every mention as a label, denied or not, HARP gives {percent(change[denied])}."
-        ]
-    words += ["Departing from the paper,", told(*top)] if top != own else []
-    lines.append(" ".join(words))
-lines.append(
-    f"- **HARP's best case** within the paper's settings, at no more than 5% in MSE, is {lowest(stated[free])}, "
-    f"at one seed. With added noise, shuffled labels give half of the drop or more in {matching.sum()} of "
-    f"{len(matching)} settings with a clear drop, counting both sets."
-)
-caveats = {
-    "Paper's size, Scale 0.3": "At the paper's size, in one run on OpenI that is long enough to memorise it",
-    "The pilots' setting": "In the pilots' setting, which departs from the paper in three ways",
-}
-lines += [f"- {words}: {larger[name]}" for name, words in caveats.items() if name in larger]
-lines.append(
-    f"- Our hypothesis fails {refuted} of its {len(findings)} tests. Unexplained: {unexplained}."
-)
-study.attach("figures.md", "\n".join(lines) + "\n")
-
 # %% tags=["remove-cell"]
 scales, swept = ["1", "0.3", "0.15"], course.course(study, "grid-course")
 swept = swept[swept["setting"].str.fullmatch(r"Scale [\d.]+(, noise)?")]
 about = f"{note} One seed, on the test rows."
 study.attach("explorer.html", training.explorer(swept, scales, about))
+cheap = (stated[free] if free.any() else stated).idxmin()
 pictures = {
     "scales": training.courses(swept[~swept["setting"].str.contains("noise")]),
     "finding": training.by_scale(figures["cfs_change"], scales),
-    "finding-best": training.one_setting(
-        figures.loc[cheap := (stated[free] if free.any() else stated).idxmin()]
-    ),
+    "finding-best": training.one_setting(figures.loc[cheap]),
 }
 for name, picture in pictures.items():
     study.attach(f"{name}.svg", saved(picture, "svg").decode())
 
-usual = study.value("curve-reports", "cfs_change", method="HARP", item=f"{weight:g}")
+default = study.value("curve-reports", "cfs_change", method="HARP", item=f"{weight:g}")
 drops = wide(study, "deciding").loc[faithful]
-headline = (
-    "The size of HARP's effect depends on how the image's numbers are scaled, which its paper does not state."
-    if drops["cfs_change", "HARP"].min() <= usual - 2 * MARGIN
-    else "No scale of the input that we tried makes HARP's effect much larger."
-)
-words = [
+headline = "No scale of the input that we tried makes HARP's effect much larger."
+if drops["cfs_change", "HARP"].min() <= default - 2 * MARGIN:
+    headline = "The size of HARP's effect depends on how the image's numbers are scaled, which its paper does not state."
+lines = [
     f"**{headline}** The paper reports {fewer(paper_drop['HARP'])} atoms per concept than a plain dictionary, on its "
-    f"own data. With our defaults on {plain(study.data.title)}, we get {fewer(usual)}. At the best scale, "
-    f"{'a small model' if reduced else 'the model'} trained for longer gets:\n",
-    *(
-        f"- **{fewer(row['cfs_change', 'HARP'])}** on {plain(title.removesuffix(', reduced'))}, with "
-        f"{fewer(row['mse_change', 'HARP']).replace('fewer', 'less')} error. Shuffled labels give "
-        f"{fewer(row['cfs_change', SHUFFLED])} atoms."
-        for (title, _), row in drops.iterrows()
-    ),
-    "",
+    f"own data. With our defaults on {plain(study.data.title)}, we get {fewer(default)}. At the best scale, "
+    f"{'a small model' if reduced else 'the model'} trained for longer gets:\n"
 ]
-if larger:
+for (title, _), row in drops.iterrows():
+    lines.append(
+        f"- **{fewer(row['cfs_change', 'HARP'])}** on {plain(title.removesuffix(', reduced'))}, with "
+        f"{fewer(row['mse_change', 'HARP'], 'less')} error. Shuffled labels give {fewer(row['cfs_change', SHUFFLED])} atoms."
+    )
+lines.append("")
+if has_sizes:
     real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
-    words.append(
+    lines.append(
         f"In our one run of a model as large as the paper's, on OpenI, HARP used {fewer(real)} atoms."
     )
-words.append("" if all(reached.values()) else "No setting matched all of the paper's figures.")
-words = "\n".join([*words, "We cannot know what happened in the authors' runs."]).replace(
-    "\n\n\n", "\n\n"
-)
+if not all(reached.values()):
+    lines.append("No setting matched all of the paper's figures.")
+words = "\n".join([*lines, "We cannot know what happened in the authors' runs."])
 study.attach("finding.md", words + "\n")
 
 row, place = figures.loc[cheap], plain(cheap[0].removesuffix(", reduced"))
 real, dealt = row["cfs_change", "HARP"], row["cfs_change", SHUFFLED]
+caused = real <= -MARGIN and not survives(real, dealt) and row["target_explained", "HARP"] > 0
 headline = (
-    f"HARP's best case: on {place}, whose labels the images predict, true labels gather a concept into fewer atoms at little cost."
-    if free.any() and real <= -MARGIN and dealt > real / 2 and row["target_explained", "HARP"] > 0
-    else f"Even in its best case, on {place}, HARP's gain is small, costly, or needs no true labels."
+    f"Even in its best case, on {place}, HARP's gain is small, costly, or needs no true labels."
 )
-limits = [f"This is one run{' of a small model' * reduced}."]
-if len(
-    rival := study.records(
-        "matched", metric="cfs_change", method="Plain, as accurate", dataset=cheap[0], item=cheap[1]
-    )
-):
-    limits += ["A smaller plain dictionary, just as accurate, uses fewer still."] * bool(
-        rival["value"].iloc[0] > 0
-    )
-if len(matching) and matching.all():
-    limits.append(
-        "If we add noise in training, which the paper does not, shuffled labels lower the count too."
-    )
+if free.any() and caused:
+    headline = f"HARP's best case: on {place}, whose labels the images predict, true labels gather a concept into fewer atoms at little cost."
 case = (
     f"**{headline}** Within the paper's settings, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
-    f"{fewer(row['mse_change', 'HARP']).replace('fewer', 'less')} error. Shuffled labels give {fewer(dealt)} atoms. {' '.join(limits)}"
+    f"{fewer(row['mse_change', 'HARP'], 'less')} error. Shuffled labels give {fewer(dealt)} atoms. "
+    f"This is one run{' of a small model' * reduced}."
 )
+if wide(study, "matched")["cfs_change", "Plain, as accurate"].get(cheap, 0) > 0:
+    case += " A smaller plain dictionary, just as accurate, uses fewer still."
+if len(matching) and matching.all():
+    case += " If we add noise in training, which the paper does not, shuffled labels lower the count too."
 study.attach("finding-best.md", case + "\n")
 study.summarise(f"{words}\n\n{case}")
 study.save()

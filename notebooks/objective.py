@@ -9,9 +9,9 @@
 # %% [markdown]
 # # What does training minimise?
 #
-# Three terms: the error of rebuilding an image's features from a few atoms, the size of that code, and
-# HARP's addition, the code's distance from the concepts in the image's report. Each equation stands
-# here beside its code, which we then check to the last digit.
+# Three terms: the error of rebuilding an image's features from a few atoms, the size of their weights
+# (its *code*), and HARP's addition, the code's distance from the concepts in the image's report. Each
+# equation stands beside its Python, which we then check to the last digit.
 #
 # ## The dictionary
 #
@@ -104,7 +104,7 @@
 #
 # TopK training amplifies rounding, so trained figures differ a little between processors, and the
 # book compares them with the published ones [within a tolerance](../checks.md). That could hide a
-# wrong alignment term. This page cannot: it runs the training code in float64 on one batch of real
+# changed alignment term. This page cannot: it runs the training code in float64 on one batch of real
 # rows, with small random weights and concept embeddings, and every digit must match.
 
 # %% tags=["remove-cell"]

@@ -54,7 +54,6 @@ for z, pool in zip(codes.values(), (range(20), [3, 4, 11, 16]), strict=True):
     for row in z:
         row[rng.choice(pool, 3, replace=False)] = rng.uniform(0.5, 1.5, 3)
 
-# %% tags=["hide-input"]
 drawn = stored(openi.data)
 study.figure(
     diagrams.fragments(drawn.mean_image, codes),
@@ -86,7 +85,7 @@ study.figure(
 # %% [markdown]
 # ## The ontology in the ball
 #
-# General concepts lie near the centre, and specific ones near the rim, where there is room for them all. A
+# Ideally, general concepts lie near the centre, and specific ones near the rim, where there is room. A
 # study's target is the Karcher mean of its report's concepts. The less they have in common, the nearer
 # to the centre it falls.
 
@@ -155,7 +154,7 @@ study.figure(
 # ## HCEP's path
 #
 # HCEP's search, a *pursuit*, adds one step at a time, so as to leave the least of an image's features
-# unexplained. Here is Imagenette's first test photograph of a class at the tree's full depth.
+# unexplained. Here is the path of Imagenette's first test photograph at the tree's full depth.
 
 # %%
 task = Labelled.load("imagenette-siglip")

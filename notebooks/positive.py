@@ -18,10 +18,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import listed, plain, relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, listed, plain, relative
 from harp_tools.study.experiments.claims import REWIRED, SHUFFLED, Evidence, lowers
-from harp_tools.study.experiments.verdicts import LEGEND
+from harp_tools.study.experiments.verdicts import LEGEND, survives
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -39,8 +39,7 @@ import numpy as np
 from harp_core._blocks import standardisation
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments import planted
-from harp_tools.study.experiments.controls import on_classes
-from harp_tools.study.experiments.derived import derived
+from harp_tools.study.experiments.derived import derived, on_classes
 from harp_tools.study.experiments.planted import Trick, World
 
 study = Study("positive", globals())
@@ -52,7 +51,6 @@ photos.compare("classes", aligned, against=unaligned)
 photos.compare("gain", harp, against=shuffled)
 
 
-# %% tags=["hide-input"]
 def with_signal(study, strength):
     """The study on a copy of its data, with directions `strength` times as long as a centred row."""
     source, labels = study.data, study.data.labels(study.ontology).matrix
@@ -68,7 +66,6 @@ def with_signal(study, strength):
     return study.variant(data=folder, external=())
 
 
-# %% tags=["hide-input"]
 if not study.recall("signal", "gain"):
     for strength in (0, *strengths):
         corpus, item = with_signal(study, strength) if strength else study, f"{strength:g}"
@@ -83,7 +80,7 @@ gains = study.records("gain", metric="cfs_change").set_index("item")
 explained = study.records(["signal", "classes"], metric="target_explained", method="HARP")
 gains["explained"] = explained.set_index("item")["value"]
 signal = gains.drop("")
-figure, axes = plots.canvas()
+figure, axes = plots.canvas(height=3.6)
 for part, label, drawn in (
     (signal, f"{study.data.title}; SEMI-SYNTHETIC above strength 0", plots.style("HARP")),
     (gains.loc[[""]], photos.data.title, {"color": plots.PALETTE[1], "marker": "s"}),
@@ -91,13 +88,16 @@ for part, label, drawn in (
     spans = [part["high"] - part["value"], part["value"] - part["low"]]
     axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
 for item, row in signal.iterrows():
-    axes.annotate(item, (row["explained"], -row["value"]), (6, -11), textcoords="offset points")
+    axes.annotate(
+        item, (row["explained"], -row["value"]), (-4, 5), ha="right", textcoords="offset points"
+    )
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
 axes.set_xlabel("How well the labels are predicted (target explained)")
 axes.set_ylabel("Fewer atoms than\nwith shuffled labels")
 axes.yaxis.set_major_formatter("{x:.0%}")
-plots.shared_legend(figure)
+axes.margins(x=0.15)
+plots.shared_legend(figure, columns=1)
 study.figure(
     figure,
     "What true labels gain over shuffled ones, with 95% intervals over patients (or photographs) and seeds. The "
@@ -178,17 +178,15 @@ study.say(f"""
     {(clear & ~learnt).sum()} of {(~learnt).sum()} where it is 0 or below. At best, CFS with real targets is
     {relative(1 + gains["value"].min(), 1)} that with shuffled ones, and along the planted strengths the gain
     {"grows" if signal["value"].is_monotonic_decreasing else "does not grow steadily"} with target
-    explained. So that measure tells whether HARP can have an effect of its own, and says little about
-    its size.
+    explained. That measure is only a hint: [a stronger pull](number.ipynb#harps-best-case) can differ.
 """)
 
 # %% [markdown]
 # ### What follows, if you hold MIMIC-CXR
 #
-# [`harp train`](../training.md) prints target explained for your dictionary. The curve is a **rough
-# guide** to what real targets may then gain over shuffled ones. It comes from one planted signal,
-# which is linear, equally strong for every concept, and unrelated to the ontology. Real findings are
-# none of these, so run the shuffled control too.
+# [`harp train`](../training.md) prints target explained for your dictionary. The first figure **does not
+# predict** what real targets will then gain. Its planted signal is linear, equally strong for every concept,
+# and unrelated to the ontology. Real findings are none of these, so run the shuffled control too.
 
 # %% tags=["remove-input"]
 study.check("signal", "gain")
@@ -226,7 +224,6 @@ study.table(
     "with it.",
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.9)
 records = study.records("planted")
 for metric, label, colour, marker, line in (
@@ -375,14 +372,14 @@ study.table(
 # %% tags=["remove-cell"]
 first, last = (measured.loc[str(one.fragments)] for one in (worlds[0], worlds[-1]))
 seen = clear[""] and fired == len(halved)
-idle = 0 < e.drop(than="Plain").mean() < 2 * e.drop(REWIRED, "Plain").mean()
+drop, scrambled = (e.drop(method, "Plain").mean() for method in ("HARP", REWIRED))
+idle = drop > 0 and survives(drop, scrambled)
 study.summarise(f"""\
-**{"Yes" if seen else "Not in every test"}.** On {answers.introduced(photos.data.title)}, at an alignment weight of
+**{"Yes" if seen else "Not in every test"}.** On {introduced(photos.data.title)}, at an alignment weight of
 {study.preset.lambda_s:g}, HARP's count of atoms per class (CFS) is **{e.told(than="Plain")}** a plain dictionary's,
 and with shuffled labels {e.told(SHUFFLED, "Plain")} it. With the classes' family tree scrambled it is
 {e.told(REWIRED, "Plain")}{", so the tree adds little" if idle else ""}. On SYNTHETIC features, where we
 know that the count falls from {last["cfs_true"]:.0f} to {first["cfs_true"]:.0f}, we measure {last["cfs"]:.0f} and {first["cfs"]:.0f}.
-The count can also be fooled: {lowered} of {len(fooled) - 1} changes to codes that hold no information lower
-it by {planted.MARGIN:.0%} or more.
+The count can also be fooled: tricks that we built lower it by up to {-fooled["cfs_change"].min():.0%} on codes that hold no information.
 """)
 study.save()

@@ -18,8 +18,8 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import gap
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, introduced
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -60,12 +60,9 @@ read_concepts(study, "above-chance", arms, above_chance=True)
 # %% tags=["hide-input", "nbval-ignore-output"]
 dw = study.records("table-6", metric="post_dw").set_index("method")["value"]
 figure, (left, right) = plots.canvas(2, sharey=True)
-plots.dots(left, study.records("table-6", metric="post_dw"))
-plots.dots(right, study.records("above-chance", metric="post_dw"))
-left.axvline(dw[FREQUENT], color=plots.GREY, linestyle=":")
-right.axvline(0, color=plots.GREY, linestyle=":")
-left.set_xlabel("Score of the list (DW)")
-right.set_xlabel("The part owed to the image")
+scores, gains = (study.records(table, metric="post_dw") for table in ("table-6", "above-chance"))
+plots.dots(left, scores, mark=dw[FREQUENT], xlabel="Score of the list (DW)")
+plots.dots(right, gains, mark=0, xlabel="The part owed to the image")
 study.figure(
     figure,
     "How well each method lists an image's findings; higher is better. A list can score well by "
@@ -158,7 +155,6 @@ study.check("above-chance", "readers", "geometry")
 # %% tags=["remove-cell"]
 best = dw[list(afterwards)].idxmax()
 alike = read[f"HARP, {best.lower()}"]
-gain = study.records("above-chance", metric="post_dw").set_index("method")["value"]
 readout = abs(alike - dw[best]) < abs(dw["HARP"] - dw[best]) / 2
 lead = f"**{'Yes' if dw[best] >= dw['HARP'] else 'No'}, by our own score.**"
 if max(dw[best], dw["HARP"]) <= dw[FREQUENT]:
@@ -168,11 +164,11 @@ if max(dw[best], dw["HARP"]) <= dw[FREQUENT]:
     )
 study.summarise(f"""\
 {lead} The paper does not define its scores, so this does not test its claim.
-On {answers.introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP lists an
+On {introduced(study.data.title)}, at an alignment weight of {study.preset.lambda_s:g}, HARP lists an
 image's findings with a score of {dw["HARP"]:.3f} out of 1, and the best of four ways to name a plain
 dictionary's atoms with **{dw[best]:.3f}**. Named in that same way, HARP's atoms score {gap(alike, dw[best])} the
-plain ones{", so the gap comes from how a dictionary is read, and not from its training" if readout else ""}.
+plain ones{", so the gap comes from the naming, whose ties favour common findings" if readout else ""}.
 Always listing the commonest findings scores {dw[FREQUENT]:.3f}, and the image itself adds at most
-{gain.max():.3f} to any method's score.
+{gains["value"].max():.3f} to any method's score.
 """)
 study.save()

@@ -18,9 +18,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import gap, listed, plain
-from harp_tools.study.experiments.probes import DENSE
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import gap, introduced, listed, plain
+from harp_tools.study.experiments.diagnostics import DENSE
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -37,7 +37,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 from harp_core.probes import mean_auroc
 from harp_tools.runs.probed import Task, probe
 from harp_tools.study import Study, arm, measure
-from harp_tools.study.experiments.probes import by_label, ceiling
+from harp_tools.study.experiments.diagnostics import by_label, ceiling
 
 study = Study("probes", globals())
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
@@ -56,8 +56,7 @@ for corpus in corpora:
 titles = study.records("table-3")["dataset"].unique()
 figure, panels = plots.canvas(len(titles), height=2.6, sharex=True, sharey=True, squeeze=False)
 for axes, title in zip(panels[0], titles, strict=True):
-    plots.dots(axes, study.records("table-3", dataset=title))
-    axes.axvline(0.5, color=plots.GREY, linestyle=":")
+    plots.dots(axes, study.records("table-3", dataset=title), mark=0.5)
     axes.set_title(title)
 study.figure(
     figure,
@@ -150,8 +149,8 @@ labels = study.records("labels").pivot(index=["dataset", "item"], columns="metri
 differing = labels.query("auroc_p < 0.05")
 corpus, label = worst = labels["auroc_label_change"].idxmin()
 study.say(f"""
-    Of the {len(labels)} labels, DeLong's test finds a difference at every seed (p < 0.05) for
-    {listed(f"{item} ({name})" for name, item in differing.index)}. The change least favourable to
+    {listed((f"{item} ({name})" for name, item in differing.index), "None")} of the {len(labels)} labels
+    differed at every seed by DeLong's test (p < 0.05). The change least favourable to
     HARP is {study.text("labels", "auroc_label_change", dataset=corpus, item=label)}, for {plain(label)}
     on {plain(corpus)}, which has {labels["positives"][worst]:,.0f} positive test rows. Finding no
     difference does not show that there is none: the intervals say how large one could be.
@@ -165,23 +164,21 @@ study.check("table-3-tests", "labels")
 # person could find it there. [The audit](audit.ipynb) asks that.
 
 # %% tags=["remove-cell"]
-auroc = (
-    study.records("table-3").pivot(index="dataset", columns="method", values="value").loc[titles]
-)
+auroc = study.records("table-3").pivot(index="dataset", columns="method", values="value")
 paper = study.paper("table-3").pivot(index="dataset", columns="method", values="value")
 ours, theirs = (
     listed(f"{gap(row['HARP'], row[baseline.label])} on {name}" for name, row in rows.iterrows())
-    for rows in (auroc, paper)
+    for rows in (auroc.loc[titles], paper)
 )
-paired, home = study.records("table-3-tests"), auroc.iloc[0]
+paired, home = study.records("table-3-tests"), auroc.loc[titles[0]]
 worse, clear = paired.query("high < 0")["dataset"], paired.query("low > 0 or high < 0")["dataset"]
 lead = (
     f"On {listed(worse)}, HARP loses more" if len(worse) else "We find no sign that HARP loses more"
 )
 study.summarise(f"""\
-**{lead} of the findings than the paper's baseline method.** On {answers.introduced(titles[0])}, at an alignment weight
+**{lead} of the findings than the paper's baseline method.** On {introduced(titles[0])}, at an alignment weight
 of {study.preset.lambda_s:g}, a probe of HARP's codes has an AUROC of {home["HARP"]:.3f}, where 0.5 is guessing
-and the features themselves give {home[DENSE]:.3f}. Against the baseline's, it is **{ours}**, which
-is beyond chance on {listed(clear, "none of them")}. The paper's is {theirs}.
+and the features themselves give {home[DENSE]:.3f}. Against the baseline's, it is **{ours}**.
+The intervals exclude zero on {listed(clear, "none of them")}. The paper's is {theirs}.
 """)
 study.save()

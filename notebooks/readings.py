@@ -18,9 +18,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, curve
-from harp_tools.study.display.prose import plain, relative
+from harp_tools.study.display import curve
+from harp_tools.study.display.prose import introduced, plain, relative
 from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.experiments.verdicts import survives
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -39,7 +40,7 @@ from harp_core.ontology import membership
 from harp_tools.ingest.reports.matcher import read_mentions
 from harp_tools.runs.presets import PAPER_EMBEDDING
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.controls import validation_support
+from harp_tools.study.experiments.derived import validation_support
 
 study = Study("readings", globals())
 torch_start = {"init": "torch", "head_init": "torch"}
@@ -79,13 +80,14 @@ val = study.records("ranking", metric="cfs").pivot(index="item", columns="method
 ranked = (val["HARP"] / val["Plain"]).sort_values(kind="stable").index.tolist()
 
 # %% tags=["hide-input", "nbval-ignore-output"]
+wide = study.records("readings").pivot(index="item", columns=["metric", "method"], values="value")
 paper = study.paper("table-2").pivot(index="dataset", columns="method", values="value")
 theirs = (paper["HARP"] / paper["Plain"]).sort_values()
 study.figure(
-    curve.ratios(study.records("readings"), ranked, theirs),
+    curve.ratios(wide.loc[ranked], theirs),
     "HARP's atoms per finding (CFS) over the plain dictionary's, with the paper's own ratios on top, "
-    "and how well its head predicts new patients' reports. If the reports were the cause, filled "
-    "markers would lie left of hollow ones, and right of zero in the second panel.",
+    "and how well its head predicts new patients' reports. Only a filled marker's lead over "
+    "the hollow one, which it may hide, is owed to the reports.",
     "Two dot plots with a line for each reading: the ratio of CFS, and target explained.",
 )
 study.table(
@@ -104,7 +106,7 @@ study.table(
 # Each name stands for [parameters](../running.md#parameters). *Scale* is the input's size: the paper's
 # MSE of 0.024 suggests about 0.3, at which alignment weighs eleven times as much. *Uncentred* keeps the
 # features' mean, *summed* adds the error over features, and *Torch* starts the weights as PyTorch does.
-# *Noise*, which the paper does not have, makes every row new at each step, as a larger corpus would.
+# *Noise*, which the paper does not have, perturbs every row at each step, to hinder memorising.
 #
 # The figure is a specification curve {cite:p}`simonsohn2020`. It is ranked on the *validation* rows, and
 # shows the test rows. Read a small gap beside the spread over seeds in [the controls](controls.ipynb).
@@ -126,7 +128,6 @@ unstated = {
     "Torch, scale 0.15": "Other weights, input × 0.15",
     "Uncentred": "Input uncentred",
 }
-wide = study.records("readings").pivot(index="item", columns=["metric", "method"], values="value")
 alone = wide.xs("Plain", axis=1, level=1).loc[list(unstated)].sort_values("cfs", ascending=False)
 most, least = alone.iloc[0], alone.iloc[-1]
 study.figure(
@@ -193,8 +194,8 @@ if mentions:
         study.text("negation-trained", "cfs_change", method=one.label) for one in aligned
     )
     study.say(f"""
-        Trained with negation ignored, HARP changes CFS by **{ignored}**. With negation handled it
-        changes it by {handled}, and on the concepts in `rows.csv` by {given}.
+        HARP changes CFS by {ignored} with negation ignored, and by {handled} with it handled. Trained on the
+        labels that score it, those of `rows.csv`, it gives {given}.
     """)
 else:
     study.say(f"""
@@ -221,10 +222,12 @@ cannot be compared, though methods at equal settings still can be.
 """,
 )
 ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))
-matched = (1 - fooled >= (1 - ratio) / 2)[ratio < 1]
-reached = "Some reading matches" if ratio.min() <= theirs.max() else "No reading matches even"
+matched = survives(1 - ratio, 1 - fooled)[ratio < 1]
+reached = (
+    "Some reading matches" if ratio.min() <= theirs.max() else "At this length, no reading matches"
+)
 study.summarise(f"""\
-**{reached} the smallest of the paper's drops.** On {answers.introduced(study.data.title)}, with
+**{reached} the smallest of the paper's drops.** On {introduced(study.data.title)}, with
 one run of each reading, most for {study.preset.epochs} passes over the training images, HARP's count of atoms per finding (CFS) runs from **{relative(ratio.min(), 1)}** a plain
 dictionary's to {relative(ratio.max(), 1)} it, where the paper's is {1 - theirs.max():.0%} to {1 - theirs.min():.0%} below. It is lower in
 {len(matched)} of the {len(ratio)} readings, and in {matched.sum()} of those, shuffled reports give at least half of the drop.

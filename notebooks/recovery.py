@@ -20,7 +20,7 @@
 from typing import Optional
 
 from harp_tools.study.display import plots
-from harp_tools.study.experiments.synsets import REAL, SHUFFLED
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import BEAM, POSITIVE, provenance
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -34,8 +34,12 @@ from functools import partial
 from harp_core import pursuit
 from harp_core.hierarchy import class_means, make_tree
 from harp_tools.study import Study
-from harp_tools.study.experiments import synsets
-from harp_tools.study.experiments.recovery import ideal_tree, noisy_leaves, wrong_atom_rates
+from harp_tools.study.experiments.recovery import (
+    conditions,
+    ideal_tree,
+    noisy_leaves,
+    wrong_atom_rates,
+)
 from harp_tools.study.experiments.tradeoff import about, jackknife_mean, load_tasks
 
 study = Study("recovery", globals())
@@ -59,12 +63,12 @@ for level in noises:
         study.record("recovery", "precision", share.mean(), method=name, **fields)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-figure, axes = plots.canvas()
+figure, axes = plots.canvas(height=3.8)
 records = study.records("recovery")
 for name, dashes in zip(records["method"].unique(), ("-", ":", "--", "-", "-", "-"), strict=True):
     plots.lines(axes, records[records["method"] == name], "Norm of the noise", linestyle=dashes)
 plots.log_axis(axes, noises)
-axes.legend()
+plots.shared_legend(figure, columns=2)
 study.figure(
     figure,
     "A synthetic tree that meets the poster's two conditions exactly: three children to a node, seven "
@@ -109,9 +113,8 @@ for task in tasks:
     x, true = task.x(test), task.true_paths(tree, test)
     for name, solve in solvers.items():
         share, _ = pursuit.support_scores(solve(x, tree).atoms, true)
-        study.record(
-            "solvers", "precision", jackknife_mean(task, share), method=name, **about(task)
-        )
+        precision = jackknife_mean(task, share)
+        study.record("solvers", "precision", precision, method=name, **about(task))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -176,7 +179,7 @@ study.table(
 # path. The poster gives no formula, and the full paper's may differ from this. One stray class can spoil a cone, so we
 # also ask something weaker: is a synset nearer to its own ancestor than to that ancestor's siblings?
 #
-# ```{literalinclude} ../../harp_tools/study/experiments/synsets.py
+# ```{literalinclude} ../../harp_tools/study/experiments/recovery.py
 # :pyobject: cones
 # ```
 #
@@ -187,7 +190,7 @@ study.table(
 # This guarantees that what is left of a child, once its parent is projected out, is exactly the child's
 # atom. So a step adds only what is new, and does not revise the parent's share.
 #
-# ```{literalinclude} ../../harp_tools/study/experiments/synsets.py
+# ```{literalinclude} ../../harp_tools/study/experiments/recovery.py
 # :pyobject: orthogonality
 # ```
 #
@@ -198,10 +201,8 @@ study.table(
 # leaves at random, once for each seed.
 
 # %%
-draws = range(study.preset.seed, study.preset.seed + study.preset.seeds)
 for task in tasks:
-    shuffled = {draw: synsets.conditions(task.shuffled(seed=draw)) for draw in draws}
-    synsets.record(study, "conditions", task, real=synsets.conditions(task), shuffled=shuffled)
+    conditions(study, "conditions", task)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(3, height=2.8, sharey=True)
@@ -221,7 +222,6 @@ study.figure(
     "Three dot plots that compare real and shuffled hierarchies on each set.",
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "conditions",
     ["nested", "disjoint", "cosine", "clustered"],
@@ -333,19 +333,18 @@ widest = f"{BEAM}, B = {widths[-1]}"
 built = study.records("recovery").pivot(index="item", columns="method", values="value")
 wrong = study.records("proposition").pivot(index="dataset", columns="method", values="value")
 fewer = (wrong[BEAM] < wrong["OMP"])[support.index]
-apart = study.records("conditions", metric="disjoint", method=REAL)["value"]
-unmet = "Real hierarchies do not meet the conditions: on" if (apart < 1).all() else "On"
-study.summarise(
-    "HCEP's poster asks for branches that lie well apart, and steps at right angles. On a synthetic "
-    f"tree built to those conditions, {built[widest]['0']:.0%} of HCEP's steps are right; with noise a "
-    f"tenth as large as the first step, {built[widest]['0.1']:.0%} are, against {built['OMP']['0.1']:.0%} "
-    f"for ordinary pursuit, which need not keep to a path. {unmet} our {len(support)} sets of photographs, "
-    f"{span(apart)} of the pairs of sibling branches lie apart. There, "
-    f"**{span(support[widest])}** of HCEP's steps are right, or **{span(support[POSITIVE])}** if an image that points "
-    "away from a step gives no evidence for it, which the poster leaves open. The poster also proposes "
-    "that, after a correct start, HCEP's next step is wrong less often than ordinary pursuit's. That "
-    f"holds on {fewer.sum()} of the {len(fewer)} sets."
-)
+real = study.records("conditions", method=REAL).groupby("metric")["value"]
+apart, nested = (span(real.get_group(metric)) for metric in ("disjoint", "nested"))
+study.summarise(f"""\
+HCEP's poster asks for branches that lie well apart, and steps at right angles. On a synthetic tree built so,
+{built[widest]["0"]:.0%} of HCEP's steps are right; with noise a tenth as large as the first step, {built[widest]["0.1"]:.0%} are, against
+{built["OMP"]["0.1"]:.0%} for ordinary pursuit, which need not keep to a path.
+
+In {len(support)} tests on photographs, {apart} of branches lie apart by our strict measure, and {nested} by our loose one.
+There, **{span(support[widest])}** of HCEP's steps are right, or **{span(support[POSITIVE])}** with *positive steps*, another reading
+of the poster. After a correct start, its next step is wrong less often than ordinary pursuit's, as the poster
+proposes, in {fewer.sum()} of the {len(fewer)} tests.
+""")
 study.save()
 
 # %% [markdown]

@@ -19,9 +19,10 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, relative
 from harp_tools.study.experiments.claims import SHUFFLED, Evidence
+from harp_tools.study.experiments.verdicts import whether
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -33,9 +34,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 
 # %% tags=["hide-input"]
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments.assignments import assignments
-from harp_tools.study.experiments.probes import ceiling
-from harp_tools.study.experiments.retrieval_bounds import blind_lists
+from harp_tools.study.experiments.diagnostics import assignments, blind_lists, ceiling
 
 study = Study("siglip", globals())
 wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
@@ -54,8 +53,7 @@ assignments(wide, "siglip-controls", [baseline, collapsing])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.4)
-plots.dots(axes, study.records("siglip-controls", metric="cfs_change"))
-axes.axvline(0, color=plots.GREY, linestyle=":")
+plots.dots(axes, study.records("siglip-controls", metric="cfs_change"), mark=0)
 study.figure(
     figure,
     "Atoms per finding (CFS) against the baseline's, with 95% intervals over patients and seeds. If "
@@ -74,7 +72,8 @@ e = Evidence(study, "siglip-controls", wide.data.title)
 study.say(f"""
     These are [the controls](controls.ipynb) of the main study, and [the variant that collapses](collapse.ipynb).
     No verdict uses the constant target, so it runs at the first seed only. HARP's concepts differ from
-    random sets by {e.text("cfs_excess")}. There are {len(wide.data.select("train")):,} training rows for
+    random sets by {e.text("cfs_excess")}, and the baseline's by {e.text("cfs_excess", baseline.label)}.
+    There are {len(wide.data.select("train")):,} training rows for
     {wide.preset.atoms:,} atoms, so a head can memorise its targets.
 """)
 
@@ -114,11 +113,11 @@ study.check("siglip-table-1", "siglip-tests")
 paper = e.paper("table-1")["cfs", "MIMIC-CXR"]
 table_1 = Evidence(study, "siglip-table-1", wide.data.title)
 study.summarise(f"""\
-**{answers.whether(e.drop() > 0, "The drop holds")}.** On the frontal images of {answers.introduced("OpenI")}, at an
+**{whether(e.drop() > 0, "The drop holds")}.** On the frontal images of {introduced("OpenI")}, at an
 alignment weight of {wide.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is
 {table_1.told(than="Plain")} a plain dictionary's and **{e.told()}** that of the paper's baseline method, where
 the paper has {relative(paper["HARP"], paper[baseline.label])} its baseline's.
-{answers.cause(e.drop().mean(), e.drop(SHUFFLED).mean())}. With the reports dealt to the wrong patients,
-the count is **{e.told(SHUFFLED)}** the baseline's. {answers.head(e.seeds("target_explained").mean())}.
+{e.cause()}. With the reports dealt to the wrong patients,
+the count is **{e.told(SHUFFLED)}** the baseline's. {e.head()}.
 """)
 study.save()

@@ -27,8 +27,7 @@ from harp_tools.study import Study, arm
 from harp_tools.study.display import plots
 from harp_tools.study.display.prose import listed, plain
 from harp_tools.study.experiments import steering
-from harp_tools.study.experiments.claims import SHUFFLED
-from harp_tools.study.experiments.controls import on_classes
+from harp_tools.study.experiments.derived import on_classes
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -92,7 +91,6 @@ study.manifest.keep("against-plain", changes)
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(2, height=4.8, rows=2, width=6.4, sharex=True, sharey="row")
 looks = {
-    SHUFFLED: {"ls": "--", "mfc": "white"},
     "Class means": {"color": plots.PALETTE[1], "marker": "s"},
     "Random direction": {"ls": ":", "marker": ""},
 }
@@ -141,12 +139,9 @@ def sides(metric):
     return (records["low"] > 0).astype(int) - (records["high"] < 0)
 
 
-lines = []
+lines, words = [], {1: "more images", -1: "fewer images", 0: "no clearly different number"}
 for metric, name in {"became": "Adding", "ceased": "Removing"}.items():
-    side, words = (
-        sides(metric),
-        {1: "more images", -1: "fewer images", 0: "no clearly different number"},
-    )
+    side = sides(metric)
     parts = [f"{words[s]} at length {listed(part.index)}" for s, part in side.groupby(side)][::-1]
     lines.append(f"- **{name}.** Beside plain's atom, HARP's moves {'; '.join(parts)}.")
 study.say(
@@ -177,9 +172,7 @@ study.say(
 # - **The answer** follows the paired 95% intervals of HARP against plain at the middle length.
 #
 # The edits are to the encoder's last features, and the judge is linear, so this says nothing of edits
-# deep in a model. HARP also sees labels that plain does not, and rebuilds the features differently,
-# so a difference need not come from CFS. To edit inside your own model, use [a
-# hook](../extending.md#steer-a-model).
+# deep in a model. To edit inside your own model, use [a hook](../extending.md#steer-a-model).
 
 # %% tags=["remove-input"]
 study.check("steering", "against-plain", "probe")
@@ -198,14 +191,12 @@ def verdict(metric):
 
 cfs, error = (study.text("against-plain", name, method="HARP") for name in changes[:2])
 (adding, often), (removing, also) = verdict("became"), verdict("ceased")
-study.summarise(
-    f"On {plain(photos.data.title)}, a class is **{adding} to add** with HARP than with a plain "
-    f"dictionary {often}, and **{removing} to remove** {also}. At the middle strength, adding "
-    f"HARP's atom turns {share('became', 'HARP')} of other images into its class (plain's: "
-    f"{share('became', 'Plain')}), and removing it takes out {share('ceased', 'HARP')} of the class's "
-    f"own (plain's: {share('ceased', 'Plain')}). Pushing towards the class's average image, which needs "
-    f"no dictionary, moves **{share('became', 'Class means')} and {share('ceased', 'Class means')}**. "
-    f"Against plain, HARP changes the atoms per class by {cfs} and the reconstruction error by "
-    f"{error}, and it sees labels, so we cannot say which of these makes any difference."
-)
+study.summarise(f"""\
+On {plain(photos.data.title)}, with HARP at 100 times its usual weight, a class is **{adding} to add** than with a plain
+dictionary {often}, and **{removing} to remove** {also}. At the middle strength, adding HARP's atom turns
+{share("became", "HARP")} of other images into its class (plain's: {share("became", "Plain")}), and removing it takes out
+{share("ceased", "HARP")} of the class's own (plain's: {share("ceased", "Plain")}). The class's average image, with no dictionary,
+gives **{share("became", "Class means")} and {share("ceased", "Class means")}**. Against plain, HARP changes the atoms per class by {cfs} and the
+reconstruction error by {error}, and it sees labels, so we cannot say which of these matters.
+""")
 study.save()

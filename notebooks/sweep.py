@@ -42,7 +42,8 @@ found = study.sweep("sweep", methods, **{over: values})
 
 # %% [markdown]
 # **How to read it.** A lower CFS is a gain only if reconstruction is no worse and as many atoms are
-# live. What shuffled or constant targets achieve too, the labels did not cause. Rewired targets keep
+# live. What shuffled or constant targets achieve too needs no labels, but with target explained at 0 or
+# below, that is a weak test of them. Rewired targets keep
 # the labels and lose only the hierarchy, so with flat labels they should match HARP. These are test
 # rows: to *choose* a value, give `sweep` the argument `split="val"`.
 #
@@ -61,12 +62,10 @@ study.check("sweep")
 
 # %% tags=["remove-cell"]
 tried = listed(map(spelt, found[over].unique().tolist()))
-lines = [f"With {plain(over)} at {tried}, the figures lie in these ranges:", ""]
+lines = [f"With {plain(over)} at {tried}, the figures are, in that order:", ""]
 for label, rows in found.groupby("method", sort=False):
-    cfs, fvu = (
-        " to ".join(dict.fromkeys(number(end, metric) for end in rows[metric].agg(["min", "max"])))
-        for metric in ("cfs", "fvu")
-    )
+    rows = rows[:1] if rows["cfs"].nunique() == 1 else rows
+    cfs, fvu = (listed(number(value, m) for value in rows[m]) for m in ("cfs", "fvu"))
     lines.append(f"- **{plain(label)}**: {cfs} atoms per finding, at an error of {fvu}.")
 study.summarise("\n".join([*lines, "", "The error is the share of variance left unexplained."]))
 study.save()

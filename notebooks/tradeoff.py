@@ -20,18 +20,10 @@ from typing import Optional
 
 import numpy as np
 
-from harp_tools.study.display import plots, trees
+from harp_tools.study.display import diagrams, plots
 from harp_tools.study.display.prose import plain
-from harp_tools.study.experiments.tradeoff import (
-    BASELINES,
-    BEAM,
-    DENSE,
-    EXACT,
-    FULL,
-    METRICS,
-    POSITIVE,
-    provenance,
-)
+from harp_tools.study.experiments.course import wide
+from harp_tools.study.experiments.tradeoff import BEAM, DENSE, EXACT, FULL, METRICS, POSITIVE
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
@@ -43,28 +35,21 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 from functools import partial
 
 from harp_tools.study import Study
-from harp_tools.study.experiments.tradeoff import (
-    dense_probe,
-    few_shot,
-    fit_all,
-    frontier,
-    load_tasks,
-    trade_off,
-)
+from harp_tools.study.experiments import tradeoff
 
 study = Study("tradeoff", globals())
-tasks = load_tasks(study)
-fit = partial(fit_all, beam_width=study.preset.beam_width)
+tasks = tradeoff.load_tasks(study)
+fit = partial(tradeoff.fit_all, beam_width=study.preset.beam_width)
 for task in tasks:
-    trade_off(study, "trade-off", task, fit, sparsities=(1, 2, 4, 8))
-    dense_probe(study, "trade-off", task)
+    tradeoff.trade_off(study, "trade-off", task, fit, sparsities=(1, 2, 4, 8))
+    tradeoff.dense_probe(study, "trade-off", task)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 NEAREST = "Nearest class mean"
 full = study.records("trade-off", item=FULL)
 sets = full["dataset"].unique()
 full = full.pivot(index="dataset", columns=["metric", "method"], values="value").loc[sets]
-figure, axes = plots.canvas(width=4.4, height=2.4)
+figure, axes = plots.canvas(height=2.4)
 for name, label in {"OMP": "Standard way", POSITIVE: "HCEP"}.items():
     axes.plot(full["precision", name], sets, ls="", ms=8, label=label, **plots.style(name))
 axes.plot(full["precision", NEAREST], sets, "|", c=plots.INK, ms=15, label=NEAREST)
@@ -85,7 +70,7 @@ study.table(
     "Each method may name as many concepts as the tree is deep. Support precision is the share of "
     "named concepts that are right, and recall the share of the right ones that are named.",
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(tasks),
+    note=tradeoff.provenance(tasks),
     sampled="images",
     item=FULL,
 )
@@ -120,7 +105,7 @@ for axes, name in zip(panels, sets, strict=True):
     for label, part in records[records["method"] != DENSE].groupby("method", sort=False):
         share, accuracy = (part[part["metric"] == m]["value"] for m in ("precision", "accuracy"))
         axes.plot(share, accuracy, label=label, markersize=5, linewidth=1, **plots.style(label))
-    best = frontier(records).query("lead >= 0")
+    best = tradeoff.frontier(records).query("lead >= 0")
     ring = {"s": 130, "facecolors": "none", "edgecolors": plots.INK, "linewidths": 0.6}
     axes.scatter(best["precision"], best["accuracy"], label="On the frontier", **ring)
     ceiling = study.value("trade-off", "accuracy", dataset=name, method=DENSE)
@@ -129,7 +114,7 @@ for axes, name in zip(panels, sets, strict=True):
 plots.shared_legend(figure)
 study.figure(
     figure,
-    "Each line rises through 1, 2, 4 and 8 concepts to the tree's depth. The upper right is best.",
+    "Each line doubles the concepts, up to the tree's depth. The upper right is best. Exact may hide positive steps.",
     "Line plots of accuracy against support precision, one for each set.",
 )
 
@@ -141,25 +126,19 @@ study.figure(
 # %%
 for task in tasks:
     for shots in (5, 12, 25, 50):
-        few_shot(study, "few-shot", task, fit, shots)
+        tradeoff.few_shot(study, "few-shot", task, fit, shots)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plots.canvas(len(sets), height=6.5, rows=len(METRICS), squeeze=False, sharex=True)
 for row, metric in zip(panels, METRICS, strict=True):
     for axes, name in zip(row, sets, strict=True):
-        plots.lines(
-            axes,
-            study.records("few-shot", dataset=name, metric=metric),
-            "Images a class",
-            markersize=4,
-        )
+        records = study.records("few-shot", dataset=name, metric=metric)
+        plots.lines(axes, records, "Images a class", markersize=4)
         axes.set(
             title=name.replace(", ", ",\n") if metric == METRICS[0] else "", xticks=(5, 25, 50)
         )
-        axes.set(
-            ylabel=axes.get_ylabel() if name == sets[0] else "",
-            xlabel=axes.get_xlabel() if metric == METRICS[-1] else "",
-        )
+        axes.xaxis.label.set_visible(metric == METRICS[-1])
+        axes.yaxis.label.set_visible(name == sets[0])
 plots.shared_legend(figure)
 study.figure(
     figure,
@@ -167,7 +146,6 @@ study.figure(
     "A grid of line plots: accuracy, precision and recall against training images, for each set.",
 )
 
-# %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
     "few-shot",
     METRICS[:2],
@@ -175,18 +153,14 @@ study.table(
     "names only the concepts that it is sure of, so read its precision beside its accuracy.",
     more=METRICS[2:],
     rows={"dataset": "Set", "method": "Method"},
-    note=provenance(tasks),
+    note=tradeoff.provenance(tasks),
     sampled="images",
     item=5,
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-few = study.records("few-shot").pivot(
-    index=["dataset", "item"], columns=["metric", "method"], values="value"
-)
-lines = [
-    f"Of the {len(few)} pairs of a set and a size, HB-OMP with positive steps matches or beats:\n"
-]
+few = wide(study, "few-shot")
+lines = [f"Of {len(few)} pairs of a set and a size, HB-OMP with positive steps matches or beats:\n"]
 for rival in ("OMP", "Concept bottleneck", NEAREST):
     accuracy, share = ((few[m, POSITIVE] >= few[m, rival]).sum() for m in METRICS[:2])
     lines.append(f"- “{rival}” on accuracy in {accuracy}, and on precision in {share}.")
@@ -197,7 +171,7 @@ study.say("\n".join(lines))
 #
 # Two test images of the last set, chosen by rule: the first on which HB-OMP is exactly right, and
 # the first on which it is not. Ticks mark named concepts on the true path and crosses those off it,
-# with their weights. An outlined node is a true one that was missed.
+# with their weights. An outlined node is a true one that was missed. Here OMP is told the path's length.
 
 # %%
 task = tasks[-1]
@@ -210,11 +184,10 @@ for i in dict.fromkeys((right.argmax(), right.argmin())):
     codes = {"OMP": solve["OMP"](x[[i]], sparsity=(true[i] >= 0).sum() or 1)}
     codes |= {name: solve[name](x[[i]]) for name in (BEAM, EXACT)}
     shown = np.concatenate([true[i], *(code.atoms[0] for code in codes.values())])
-    figure, panels = plots.canvas(
-        3, height=0.7 + 0.2 * len(np.unique(tree.paths[shown[shown >= 0]]))
-    )
+    nodes = np.unique(tree.paths[shown[shown >= 0]])
+    figure, panels = plots.canvas(3, height=0.7 + 0.2 * len(nodes))
     for axes, (name, code) in zip(panels, codes.items(), strict=True):
-        trees.draw(axes, tree, task.hierarchy.names, true[i], code, shown)
+        diagrams.explanation(axes, tree, task.hierarchy.names, true[i], code, shown)
         axes.set_title(name, loc="left")
     label = task.hierarchy.names[task.classes[task.rows("test")[i]]].replace("_", " ")
     study.figure(
@@ -230,7 +203,8 @@ study.check("trade-off", "few-shot")
 share, accuracy = full["precision"], full["accuracy"]
 lead = share[POSITIVE] - share["OMP"]
 best = share.loc[lead.idxmax()]
-accurate = accuracy[POSITIVE] >= accuracy[list(BASELINES[:3])].max(axis=1)
+recall = full["support_recall"].loc[best.name]
+accurate = accuracy[POSITIVE] >= accuracy[list(tradeoff.BASELINES[:3])].max(axis=1)
 matched = np.maximum(*(score[POSITIVE] - score[NEAREST] for score in (share, accuracy))) <= 0.01
 classes = max(len(np.unique(task.classes[task.rows("train")])) for task in tasks)
 untried = "; the full ImageNet is untried" if classes < 1000 else ""
@@ -247,13 +221,13 @@ opening = (
 source = f"These figures use {reading} of two readings of HCEP's poster{untried}."
 study.attach("finding.md", f"{opening}. {source}\n")
 study.summarise(f"""\
-{opening}, to within a percentage point on both the concepts and the class: the two choose among the
-same paths, built from the same averages.
+{opening}, to within a percentage point, or better, on both the concepts and the class.
 
 HCEP tells the class at least as well as the standard way and two other baselines in {accurate.sum()} of the tests.
-One of those, a *concept bottleneck*, which trains a classifier for each concept, is more often right about
-the concepts that it names in **{sharper.sum()}**, and in {weaker.sum()} of these it tells the class less well.
-{source} Under the other reading, that {best[POSITIVE]:.0%} is {best[BEAM]:.0%}, and HCEP tells the class
+One baseline, a *concept bottleneck* (a classifier for each concept), is more precise in **{sharper.sum()} tests**,
+{weaker.sum()} of them at a lower accuracy. The standard way cannot stop early, which costs it precision: on
+{plain(best.name)} it finds {recall["OMP"]:.0%} of the true concepts, and HCEP {recall[POSITIVE]:.0%}.
+{source} Under the other reading, {best[BEAM]:.0%} are right there, and HCEP tells the class
 worse than the standard way in {(accuracy[BEAM] < accuracy["OMP"]).sum()} of the tests.
 """)
 study.save()

@@ -18,8 +18,9 @@
 # %% tags=["remove-cell"]
 from typing import Optional
 
-from harp_tools.study.display import answers, plots
-from harp_tools.study.display.prose import listed, relative
+from harp_tools.study.display import plots
+from harp_tools.study.display.prose import introduced, listed, relative
+from harp_tools.study.experiments.verdicts import survives, whether
 from harp_tools.study.measure import CFS
 
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
@@ -42,8 +43,8 @@ for corpus in corpora:
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 figure, axes = plots.canvas(height=2.2)
-plots.dots(axes, study.records("table-2-reduction", metric="cfs_change", method="HARP"), "dataset")
-axes.axvline(0, color=plots.GREY, linestyle=":")
+changes = study.records("table-2-reduction", metric="cfs_change", method="HARP")
+plots.dots(axes, changes, mark=0, by="dataset")
 study.figure(
     figure,
     "HARP's atoms per finding (CFS) against the baseline's, with 95% intervals over patients and "
@@ -98,18 +99,18 @@ def ratio(title, metric="cfs"):
 
 home, *away = (study.corpus(corpus).title for corpus in corpora)
 concepts, random = (listed(f"{relative(ratio(t, m), 1)} on {t}" for t in away) for m in CFS[:2])
-shared = all(0 < 1 - ratio(t).mean() < 2 * (1 - ratio(t, "cfs_null").mean()) for t in away)
+drops = [[1 - ratio(title, metric).mean() for metric in CFS[:2]] for title in away]
+shared = all(own > 0 and survives(own, null) for own, null in drops)
 printed = study.paper("table-2-reduction").query("dataset != 'MIMIC-CXR'")
 paper = 1 - 1 / printed["value"]
-changes = study.records("table-2-reduction", metric="cfs_change", method="HARP", dataset=away)
-unsure = changes.query("low < 0 < high")["dataset"]
+unsure = changes.query("low < 0 < high and dataset != @home")["dataset"]
 answer = f"""\
-**{answers.whether([met for t in away for met in ratio(t) < 1])}.** Trained on {answers.introduced(home)}
+**{whether([met for t in away for met in ratio(t) < 1])}.** Trained on {introduced(home)}
 at an alignment weight of {study.preset.lambda_s:g}, HARP's count of atoms per finding (CFS) is
 {relative(ratio(home), 1)} that of the paper's baseline method. On other hospitals' images it is
 **{concepts}**.{f" On {listed(unsure)}, that change could be chance." if len(unsure) else ""}
 The paper has {paper.min():.0%} to {paper.max():.0%} below, on its own choice of sets ({listed(printed["dataset"])}).
-For random sets of patients, ours is {random}{", so the drop is mostly because all images share fewer atoms" if shared else ""}.
+For random groups of patients, HARP's count is {random}{", so **the drop is mostly not specific to findings**" if shared else ""}.
 """
 study.summarise(answer if away else "This run has no other hospital's images.")
 study.save()

@@ -17,6 +17,7 @@ from pathlib import Path
 import jupytext
 import nbformat
 import yaml
+from ipykernel.kernelspec import write_kernel_spec
 from nbformat import NotebookNode
 
 from harp_core import HarpError
@@ -130,11 +131,7 @@ def _state(name: str, began: float, work: Path) -> str:
 
 def _environment(work: Path, results: Path, threads: int) -> dict[str, str]:
     # The user's `python3` kernel may belong to another environment, so bring our own.
-    kernel = work / "kernels" / _KERNEL
-    kernel.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec = {"argv": argv, "display_name": _KERNEL, "language": "python"}
-    (kernel / "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
+    write_kernel_spec(work / "kernels" / _KERNEL)
     (work / "ipython").mkdir()
     results.mkdir(parents=True)
 

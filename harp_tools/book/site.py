@@ -75,20 +75,17 @@ def _stage(root: Path, out: Path, stage: Path) -> None:
     _stage_api(book, toc)
     ran_any = (out / "chapters").is_dir()  # only then can a published page be taken for a fresh one
     for name in chapter_names(root):
-        page, results = book / "chapters" / f"{name}.ipynb", book / "results" / name
-        fresh, published = out / "chapters" / page.name, root / "book" / "chapters" / page.name
-        if fresh.is_file():
-            write_notebook(_for_readers(fresh, name), page)
-            _copy(out / "results" / name, results)
-        elif published.is_file():
-            _copy(root / "book" / "results" / name, results)
-            notebook = _for_readers(published, name)
-            if ran_any:
-                _mark_published(name, notebook, results)
-            write_notebook(notebook, page)
-        else:
+        page, results = Path("chapters", f"{name}.ipynb"), Path("results", name)
+        source = out if (out / page).is_file() else root / "book"
+        if not (source / page).is_file():
             raise HarpError(f"The chapter {name} has no published copy. Name it too, so it runs.")
-        (results / "summary.md").touch()  # a page may include it, though its run wrote none
+        _copy(source / results, book / results)
+        notebook = read_notebook(source / page)
+        parameters.add_section(notebook, name)
+        if ran_any and source != out:
+            _mark_published(name, notebook, book / results)
+        write_notebook(notebook, book / page)
+        (book / results / "summary.md").touch()  # a page may include it, though no run wrote it
     (stage / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
 
 
@@ -106,12 +103,6 @@ def _stage_api(book: Path, toc: dict[str, Any]) -> None:
             text = _MODULE.replace("NAME", module)
             (book / "api" / f"{module}.md").write_text(text, encoding="utf-8")
         entry["sections"] = [{"file": f"book/api/{module}.md"} for module in modules]
-
-
-def _for_readers(executed: Path, name: str) -> nbformat.NotebookNode:
-    notebook = read_notebook(executed)
-    parameters.add_section(notebook, name)
-    return notebook
 
 
 def _mark_published(name: str, notebook: nbformat.NotebookNode, results: Path) -> None:

@@ -26,11 +26,6 @@ from harp_tools.book.execute import _state, normalise, read_notebook
 BANNER = "not run in this build"
 
 
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("HARP_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture
 def unpublished(tmp_path):
     return write_book(tmp_path / "source")
@@ -85,6 +80,10 @@ def page(out, name):
         ({"parameters": {"method": "plain"}}, "no parameter 'method'"),
         ({"update": True, "parameters": {"levels": "2"}}, "these settings: levels"),
         ({"jobs": 0}, "1 or more"),
+        ({"published": True, "chapters": ["one"]}, "--published runs nothing"),
+        ({"published": True, "parameters": {"k": 2}}, "--published runs nothing"),
+        ({"published": True, "update": True}, "--published runs nothing"),
+        ({"published": True, "preset": "paper"}, "--published runs nothing"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_runs(unpublished, tmp_path, arguments, message):
@@ -93,15 +92,6 @@ def test_a_mistake_is_refused_before_anything_runs(unpublished, tmp_path, argume
         reproduce(**arguments, out=tmp_path / "out", progress=steps.append, root=unpublished)
     assert steps == []
     assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [{"chapters": ["one"]}, {"parameters": {"k": 2}}, {"update": True}, {"preset": "paper"}],
-)
-def test_the_published_book_takes_no_settings(unpublished, tmp_path, arguments):
-    with pytest.raises(HarpError, match="--published runs nothing"):
-        reproduce(root=unpublished, out=tmp_path / "out", published=True, **arguments)
 
 
 @pytest.mark.slow

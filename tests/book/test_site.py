@@ -327,7 +327,7 @@ def test_the_reader_moves_scale_and_length_by_keyboard_and_after_back(browser, h
     table = read_manifest(html / "book" / "results" / "number" / "manifest.csv")
     own = table.query("table == 'grid-course' and dataset == 'OpenI, reduced'")
     own = own[own["item"].str.startswith("Scale 0.15: 2,")].set_index("method")["value"]
-    wanted = [f"{round(own[method], 1):.0f}" for method in ("Plain", "HARP")]
+    wanted = [f"{own[method]:.0f}" for method in ("Plain", "HARP")]
     with visit(browser, page, **PHONE) as seen:
         values = seen.tab.locator("#course-explorer rect + text")
         seen.tab.get_by_label("Input scale").first.press("ArrowRight")

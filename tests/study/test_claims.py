@@ -9,7 +9,7 @@ import pytest
 from harp_tools.io.files import bundled
 from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import claims, verdicts
-from harp_tools.study.experiments.anchored_rates import AS_OFTEN
+from harp_tools.study.experiments.anchored import AS_OFTEN
 from harp_tools.study.experiments.claims import (
     AFRESH,
     BASELINE,
@@ -46,14 +46,18 @@ FIGURES = {
 QUOTED = "cfs_unit cfs_change mse_change auroc_change entropy entropy_start one_atom"
 
 
-def judged(changes, external=("away",), seeds=3, **settings):
+def planted(changes, seeds=3, **settings):
     study, methods = Study("claims", settings), {method for _, method, _ in FIGURES} | {AS_OFTEN}
     metrics = [*QUOTED.split(), "target_explained", "dw"]
     quoted = {(metric, m, c): 0.5 for metric in metrics for m in methods for c in BOTH}
     for (metric, method, dataset), value in (quoted | FIGURES | changes).items():
         values, runs = np.broadcast_to(value, 3)[:seeds], dict.fromkeys(range(seeds), "")
         study.manifest.add_seeds("t", metric, values, runs, method=method, dataset=dataset)
-    evidence = claims.Evidence(study, "t", "home")
+    return claims.Evidence(study, "t", "home")
+
+
+def judged(changes, external=("away",), **options):
+    evidence = planted(changes, **options)
     found = [*claims.harp_claims(evidence, external), claims.curvature(evidence)]
     return {v.claim: v for v in [*found, *claims.our_claims(evidence)]}
 
@@ -138,11 +142,24 @@ def test_harps_cause_is_untestable_where_its_head_has_learnt_nothing(corpus, cla
 
 @pytest.mark.parametrize(("anchored", "shuffled", "told"), [(50, 74, 2), (50, 76, 0), (101, 74, 0)])
 def test_a_real_effect_whose_cause_fails_says_why(anchored, shuffled, told):
-    verdict = judged({("cfs", OURS, "home"): anchored, ("cfs", OURS_SHUFFLED, "home"): shuffled})[
-        "A1"
-    ]
+    changes = {("cfs", OURS, "home"): anchored, ("cfs", OURS_SHUFFLED, "home"): shuffled}
+    verdict = judged(changes)["A1"]
     table = verdicts.markdown(verdicts.Group("Here", [verdict], "there", [verdict]))
     assert table.count("**fails**: most of it survives shuffling") == told
+
+
+@pytest.mark.parametrize(
+    ("harp", "shuffled", "words"),
+    [(80, 85, "shuffled reports too"), (80, 110, "needs the true"), (110, 130, "no drop")],
+)
+def test_a_chapter_credits_the_reports_only_for_a_drop_that_shuffling_loses(harp, shuffled, words):
+    changes = {("cfs", "HARP", "home"): harp, ("cfs", SHUFFLED, "home"): shuffled}
+    assert words in planted(changes).cause()
+
+
+def test_only_a_head_that_has_learnt_nothing_excuses_the_method():
+    assert "weak test" in planted({("target_explained", "HARP", "home"): 0}).head()
+    assert "weak test" not in planted({}).head()
 
 
 def test_curvatures_size_counts_the_seeds_that_decide_it():

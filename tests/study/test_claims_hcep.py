@@ -14,7 +14,7 @@ from harp_tools.study.chapter import Study
 from harp_tools.study.experiments import claims_hcep
 from harp_tools.study.experiments.claims_hcep import MEAN, SIGNS
 from harp_tools.study.experiments.classifier import NEAREST, WHITE
-from harp_tools.study.experiments.synsets import REAL, SHUFFLED
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import (
     BASELINES,
     BEAM,
@@ -34,11 +34,8 @@ FIGURES = {
     **{("conditions", m, SHUFFLED): 0.69 for m in ("nested", "disjoint")},
     ("conditions", "cosine", REAL): 0.09,
     ("conditions", "cosine", SHUFFLED): 0.25,
-    **{
-        ("proposition", "wrong", m): v
-        for p in SIGNS.values()
-        for m, v in zip(p, (0.2, 0.19), strict=True)
-    },
+    **{("proposition", "wrong", flat): 0.2 for flat, _ in SIGNS.values()},
+    **{("proposition", "wrong", beam): 0.19 for _, beam in SIGNS.values()},
     **{(*at, rival): 0.79 for at in SCORED for rival in (*BASELINES, DENSE)},
     **{(*at, method): 0.8 for at in SCORED for method in (BEAM, POSITIVE, EXACT)},
     **{("trade-off", "path_accuracy", method): 0.8 for method in (EXACT, MEAN)},
@@ -83,18 +80,9 @@ def others(changes, sets="ab"):
         ({("trade-off", m, BEAM): 0.78 for m in METRICS}, ["Trade-off direction"]),
         ({("trade-off", m, EXACT): 0.78 for m in METRICS}, ["Exact direction"]),
         ({("trade-off", "accuracy", "OMP"): 0.99}, []),  # a rival that wins on one axis
-        (
-            {(*at, MEAN): 0.99 for at in SCORED},
-            [],
-        ),  # the nearest class mean has no say in the direction
+        ({(*at, MEAN): 0.99 for at in SCORED}, []),  # the nearest class mean has no say
         *(({("few-shot", m, BEAM): 0.78}, ["Few-shot direction"]) for m in METRICS),
-        (
-            {
-                ("few-shot", "precision", BASELINES[1]): 0.92,
-                ("few-shot", "accuracy", BASELINES[1]): 0.29,
-            },
-            [],
-        ),
+        ({("few-shot", METRICS[i], BASELINES[1]): v for i, v in enumerate([0.29, 0.92])}, []),
         ({("whitened", "path_accuracy", EXACT): 0.79}, ["Whitening direction"]),
         ({("risk", "risk_p", WHITE): 0.04}, ["Risk direction"]),
         ({("risk", METRICS[2], WHITE): 0.59}, ["Risk direction"]),

@@ -12,9 +12,8 @@ from harp_core import HarpError, methods, metrics, poincare
 from harp_tools.io.files import read_json
 from harp_tools.runs.presets import resolve
 from harp_tools.study import Study, arm
-from harp_tools.study.experiments import anchored_rates
-from harp_tools.study.experiments.anchored import pair_correlations
-from harp_tools.study.experiments.retrieval_bounds import FREQUENT, TARGET, blind_lists
+from harp_tools.study.experiments import anchored
+from harp_tools.study.experiments.diagnostics import FREQUENT, TARGET, blind_lists
 
 LEARNS = {"epochs": 30, "lr": 0.01, "lambda_s": 1.0, "embedding_epochs": 30}
 
@@ -122,7 +121,7 @@ def test_the_baseline_fires_as_often_and_is_the_best_such_column_in_training():
     rng, rates = np.random.default_rng(0), np.array([0.1, 0.3, 0.25])
     seen, labels = rng.normal(size=(400, 30)), rng.random((400, 3)) < 0.2
     seen[:, 7] -= 2 * labels[:, 2]
-    found = anchored_rates.as_often(seen, seen, labels, rates)
+    found = anchored.as_often(seen, seen, labels, rates)
     np.testing.assert_allclose((found != 0).mean(axis=0), rates)
     for scores, y, rate in zip(found.T, labels.T, rates, strict=True):
         cut = (seen - np.quantile(seen, 1 - rate, axis=0)).clip(0)
@@ -133,15 +132,17 @@ def test_the_baseline_fires_as_often_and_is_the_best_such_column_in_training():
 def test_our_atoms_are_compared_at_their_own_rates(tiny):
     study = Study("trial", tiny)
     concepts = study.run("plain").concepts.tolist()
-    anchored_rates.equal_rates(study, "t", [arm("anchored")], concepts)
+    anchored.equal_rates(study, "t", [arm("anchored")], concepts)
     found = study.records("t").pivot(index="method", columns="metric", values="value")
-    ours, base = found.loc["Anchored (ours)"], found.loc[anchored_rates.AS_OFTEN]
+    ours, base = found.loc["Anchored (ours)"], found.loc[anchored.AS_OFTEN]
     assert ours["firing"] == pytest.approx(base["firing"], abs=0.06)
     assert ours["one_atom_change"] == pytest.approx(ours["one_atom"] - base["one_atom"])
-    assert ours["one_atom"] > found["one_atom"][anchored_rates.ANY_FINDING] + 0.1
+    assert ours["one_atom"] > found["one_atom"][anchored.ANY_FINDING] + 0.1
 
 
 def test_a_constant_column_is_left_out_of_the_correlations():
     a, b = np.random.default_rng(0).normal(size=(2, 20))
-    assert pair_correlations(np.c_[a, np.ones(20), b]) == pytest.approx([np.corrcoef(a, b)[0, 1]])
-    assert np.isnan(pair_correlations(np.c_[a, np.ones(20)])).all()
+    assert anchored.pair_correlations(np.c_[a, np.ones(20), b]) == pytest.approx(
+        [np.corrcoef(a, b)[0, 1]]
+    )
+    assert np.isnan(anchored.pair_correlations(np.c_[a, np.ones(20)])).all()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from harp_tools.io.files import bundled
-from harp_tools.study.experiments.anchored_rates import AS_OFTEN
+from harp_tools.study.experiments.anchored import AS_OFTEN
 from harp_tools.study.experiments.claims import (
     BASELINE,
     COLLAPSING,
@@ -15,7 +15,7 @@ from harp_tools.study.experiments.claims import (
 )
 from harp_tools.study.experiments.claims_hcep import TABLES
 from harp_tools.study.experiments.classifier import WHITE
-from harp_tools.study.experiments.synsets import REAL, SHUFFLED
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
 from harp_tools.study.experiments.tradeoff import BEAM, EXACT, METRICS, POSITIVE
 from harp_tools.study.manifest import KEY, departures, read_manifest, select
 
@@ -41,16 +41,9 @@ def replaced(metrics, table, method, dataset, **source):
     return PUBLISHED.assign(value=values.combine_first(PUBLISHED["value"]))
 
 
-def at_chance():
-    """H3 claims that nothing is lost, so its opposite is codes that tell nothing."""
-    own = select(PUBLISHED, table="evidence", method="HARP", metric="auroc")
-    return PUBLISHED.assign(value=PUBLISHED["value"].mask(PUBLISHED.index.isin(own.index), 0.5))
-
-
-def compacted():
-    """Curvature has next to no effect here, so its opposite is a tenth less CFS at c = 2."""
-    own = select(PUBLISHED, table="against-harp", method=CURVED, metric="cfs_change")
-    return PUBLISHED.assign(value=PUBLISHED["value"].mask(PUBLISHED.index.isin(own.index), -0.1))
+def fixed(value, **where):
+    own = select(PUBLISHED, **where)
+    return PUBLISHED.assign(value=PUBLISHED["value"].mask(PUBLISHED.index.isin(own.index), value))
 
 
 def uncut():
@@ -74,10 +67,10 @@ WITHOUT_EFFECT = {
     "H1": lambda: replaced(CFS, "evidence", "HARP", "OpenI", as_method=BASELINE),
     "H2": lambda: replaced(CFS, "evidence", "HARP", "NIH", as_method=BASELINE),
     "H3": lambda: replaced(AUROC, "evidence", "HARP", ["OpenI", "NIH"], as_method=BASELINE),
-    "H3: at chance": at_chance,
+    "H3: at chance": lambda: fixed(0.5, table="evidence", method="HARP", metric="auroc"),
     "H4": lambda: replaced(CFS, CHECKED[0], COLLAPSING, "OpenI", as_method="HARP"),
     "Curvature": lambda: replaced([*CFS, "dw"], CHECKED[0], CURVED, "OpenI", as_method=FLAT),
-    "Curvature: compacted": compacted,
+    "Curvature: compacted": lambda: fixed(-0.1, method=CURVED, metric="cfs_change"),
     "A1": lambda: replaced(CFS, "evidence", OURS, "OpenI", as_method=BASELINE),
     "A2": lambda: replaced(ATOM, "evidence", OURS, "OpenI", as_method=AS_OFTEN),
     "A2: cause": lambda: replaced(ATOM, "evidence", OURS_SHUFFLED, "OpenI", as_method=OURS),

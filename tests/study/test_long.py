@@ -1,10 +1,11 @@
 """The experiments of `make long`: when their stored figures are shown, and the planted signal."""
 
+import ast
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from harp_tools.book.execute import read_notebook
 from harp_tools.io.files import bundled
 from harp_tools.study import Study, published
 from harp_tools.study.display import page
@@ -61,10 +62,10 @@ def test_a_recalled_sweep_is_shown_and_not_trained(tiny, monkeypatch):
 
 
 def test_the_planted_signal_is_one_direction_of_that_length_for_each_concept(tiny):
-    namespace = {}
-    for cell in read_notebook(bundled("notebooks", "positive.py")).cells:
-        if "def with_signal" in cell.source or "import numpy" in cell.source:
-            exec(cell.source.partition("study = Study")[0], namespace)
+    namespace, source = {}, bundled("notebooks", "positive.py").read_text("utf-8")
+    for part in ast.parse(source).body:
+        if isinstance(part, ast.Import | ast.ImportFrom | ast.FunctionDef):
+            exec(ast.unparse(part), namespace)
     study = Study("trial", tiny)
     planted = namespace["with_signal"](study, 0.5).data
     assert "SEMI-SYNTHETIC" in planted.title and planted.concepts == study.data.concepts

@@ -8,7 +8,7 @@ import torch
 
 from harp_core import poincare
 from harp_tools.io.ontologies import load_ontology
-from harp_tools.study.display import diagrams, figures
+from harp_tools.study.display import diagrams, page, prose
 
 
 def picture():
@@ -17,13 +17,13 @@ def picture():
 
 
 def test_equal_atoms_are_counted_and_an_svg_keeps_its_text():
-    words = set(ElementTree.fromstring(figures.saved(picture(), "svg")).itertext())
+    words = set(ElementTree.fromstring(page.saved(picture(), "svg")).itertext())
     assert {"atoms: CFS 7", "atoms: CFS 2"} <= words
 
 
 @pytest.mark.parametrize("form", ["png", "svg", "pdf"])
 def test_a_figure_is_saved_the_same_way_twice(form):
-    assert figures.saved(picture(), form) == figures.saved(picture(), form)
+    assert page.saved(picture(), form) == page.saved(picture(), form)
 
 
 def test_the_layout_puts_each_concept_at_its_depth_and_no_two_in_one_place():
@@ -33,3 +33,7 @@ def test_the_layout_puts_each_concept_at_its_depth_and_no_two_in_one_place():
     assert np.allclose(away, 0.5 * graph.depth, atol=1e-6)
     assert len(points.unique(dim=0)) == len(graph)
     assert all(p in graph.parents[v] for v, p in enumerate(parent) if p >= 0)
+
+
+def test_a_users_title_stays_text():
+    assert prose.introduced("*mine*") == r"\*mine\*"

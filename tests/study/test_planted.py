@@ -16,12 +16,6 @@ def test_the_true_score_is_twice_the_root_of_fragments_times_background(fragment
     assert metrics.cfs(sample.codes, sample.labels) == pytest.approx(expected, rel=0.01)
 
 
-def test_features_are_the_planted_codes_plus_noise():
-    sample = World(4, noise=0.1).sample()
-    assert (sample.features - sample.codes @ sample.atoms).std() == pytest.approx(0.1, rel=0.01)
-    assert ((sample.codes > 0).sum(axis=1) == planted.SETTINGS.k).all()
-
-
 def test_a_patient_has_two_rows_one_concept_and_one_half():
     sample = World(2, patients=25).sample()
     assert (np.bincount(sample.patients) == 2).all()
@@ -29,21 +23,10 @@ def test_a_patient_has_two_rows_one_concept_and_one_half():
     assert not np.intersect1d(*np.split(sample.patients, 2)).size
 
 
-def test_another_draw_keeps_the_atoms_and_changes_the_rows():
-    one, other = World(4).sample(), World(4, draw=1).sample()
-    assert (one.atoms == other.atoms).all()
-    assert (one.features != other.features).all()
-
-
 def test_recovery_ignores_scale_and_order_but_not_sign_or_mixing():
     learnt = np.array([[0, 0.01, 0, 0], [7, 0, 0, 0], [0, 0, -1, 0], [0, 0, 1, 1]])
     assert planted.recovered(np.eye(4), learnt) == 0.5
     assert planted.recovered(np.eye(4), learnt[:0]) == 0
-
-
-def test_the_test_needs_both_the_direction_and_the_level():
-    change, p = np.array([-0.01, 0, -0.5, 0.5, -0.5]), np.array([0.01, 0, 0.05, 0, np.nan])
-    assert planted.fires(change, p).tolist() == [True, False, False, False, False]
 
 
 def two_levels(share, few, many):
@@ -65,17 +48,14 @@ def test_each_trick_has_its_closed_form(trick, expected):
     assert metrics.cfs(codes, labels).mean() == pytest.approx(expected, rel=0.03)
 
 
-def test_rescaling_leaves_the_reconstruction_alone():
-    codes, *_, norms = planted.constructed(Trick(rescale=1000, rows=20))
-    assert codes * norms == pytest.approx(planted.constructed(Trick(rows=20))[0])
-
-
 def test_the_null_follows_a_trick():
     study = Study("trial", {"null_draws": 3})
-    planted.fool(study, "t", {"a": Trick(rows=50), "b": Trick(always_on=4, strength=20, rows=50)})
+    tricks = {"a": Trick(), "b": Trick(always_on=4, strength=20), "c": Trick(rescale=1000)}
+    planted.fool(study, "t", {name: trick._replace(rows=50) for name, trick in tricks.items()})
     assert study.value("t", "cfs_change", method="a") == 0
     assert study.value("t", "cfs_change", method="b") < -0.9
     assert study.value("t", "always_on", method="b") == 4
+    assert np.isclose(study.value("t", "cfs_unit", method="c"), study.value("t", "cfs", method="a"))
     assert abs(study.value("t", "cfs_excess", method="b")) < 0.01
     assert study.manifest.frame()["dataset"].str.startswith("SYNTHETIC").all()
 

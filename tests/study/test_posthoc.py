@@ -45,7 +45,7 @@ def test_a_reserved_atom_retrieves_its_own_concept(study):
     reader = posthoc.Reader(lab, lab.runs(arm("supervised"))[0])
     reserved = lab.source.reserved
     codes = type(reader.codes)(np.eye(len(reserved), lab.preset.atoms))
-    assert (reader.reserved(codes)[:, 0] == reserved).all()
+    assert (reader.read("reserved", codes)[:, 0] == reserved).all()
 
 
 def test_only_lists_that_follow_the_patient_are_above_chance(study):

@@ -79,19 +79,14 @@ def test_correlation_is_numpys_and_a_dead_atom_has_none():
 
 
 def test_kinship_by_hand():
-    assert posthoc_methods.kinship(TREE, np.array(ids("a1", "a2", "b1")))[0].tolist() == [
-        1,
-        2 / 4,
-        1 / 5,
-    ]
+    found = posthoc_methods.kinship(TREE, np.array(ids("a1", "a2", "b1")))
+    assert found[0].tolist() == [1, 2 / 4, 1 / 5]
 
 
 def test_votes_add_up_and_ties_go_to_the_first_concept():
     codes = sparse.csr_array(np.array([[2.0, 2, 3, 9], [0, 0, 1, 0]]))
-    assert posthoc_methods.retrieve(codes, np.array([3, 3, 2, -1]), 4, 3).tolist() == [
-        [3, 2, 0],
-        [2, 0, 1],
-    ]
+    found = posthoc_methods.retrieve(codes, np.array([3, 3, 2, -1]), 4, 3)
+    assert found.tolist() == [[3, 2, 0], [2, 0, 1]]
 
 
 def test_the_three_scores_by_hand():

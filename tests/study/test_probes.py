@@ -11,7 +11,7 @@ from harp_core.stats import delong
 from harp_tools.runs.probed import COMPETITION, Task, probe
 from harp_tools.study import arm
 from harp_tools.study.chapter import Study
-from harp_tools.study.experiments import probes as probing
+from harp_tools.study.experiments import diagnostics
 
 HARP, BASELINE = arm("harp"), arm("atom-euclidean")
 
@@ -77,7 +77,7 @@ def test_a_corpus_with_nothing_to_probe_is_refused(study, tmp_path):
 
 
 def test_codes_lie_between_the_floor_and_the_ceiling(study):
-    probing.ceiling(study, "t")
+    diagnostics.ceiling(study, "t")
     study.score("t", HARP, "auroc")
     records = study.records("t", metric="auroc", split="test")
     dense, codes = records["value"]
@@ -104,7 +104,7 @@ def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
     study.score("t", [HARP, BASELINE], "auroc")
     monkeypatch.setattr("sklearn.linear_model.LogisticRegression.fit", None)
     study.compare("change", HARP, "auroc", against=BASELINE)
-    probing.by_label(study, "labels", HARP, against=BASELINE)
+    diagnostics.by_label(study, "labels", HARP, against=BASELINE)
     change = study.value("change", "auroc_change")
     assert change == pytest.approx(-np.diff(study.records("t")["value"]).item())
     assert change == pytest.approx(
@@ -121,7 +121,7 @@ def test_comparisons_are_paired_corrected_and_fitted_once(study, monkeypatch):
 def test_a_label_with_one_positive_is_described_but_not_tested(study, tmp_path):
     rare = relabelled(tmp_path / "rare", lambda n, old: old + "|device" * (n in (0, 2, 199)))
     study.score("t", HARP, "auroc", corpus=rare)
-    probing.by_label(study, "labels", HARP, against=BASELINE, corpus=rare)
+    diagnostics.by_label(study, "labels", HARP, against=BASELINE, corpus=rare)
     records = study.records("labels", item="device").set_index("metric")
     assert records.loc["auroc_p", "text"] == "not tested"
     assert records.loc["auroc_label", ["value", "low"]].isna().tolist() == [False, True]

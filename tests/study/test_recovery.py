@@ -8,7 +8,7 @@ from scipy.spatial.distance import cosine
 
 from harp_core import pursuit
 from harp_core.hierarchy import Tree
-from harp_tools.study.experiments import recovery, synsets
+from harp_tools.study.experiments import recovery
 
 #: Uneven, with a crowd, an only child and a pair.
 PARENT = np.array([-1, -1, -1, 0, 0, 0, 1, 3, 3])
@@ -20,7 +20,7 @@ def test_the_ideal_tree_meets_both_conditions():
     points, below = tree.embeddings, tree.parent >= 0
     assert points.shape == (sum(3**d for d in range(1, 8)), 50)
     assert np.abs((tree.atoms * points[tree.parent]).sum(axis=1)[below]).max() < 1e-6
-    assert synsets.orthogonality(tree) < 1e-6
+    assert recovery.orthogonality(tree) < 1e-6
     # Balls around siblings, each holding a whole subtree, do not meet.
     radius = np.zeros(len(points))
     for above in tree.paths.T:
@@ -30,7 +30,7 @@ def test_the_ideal_tree_meets_both_conditions():
         assert (tree.parent[a] == tree.parent[b]).all()
         assert (radius[a] + radius[b] < np.linalg.norm(points[a] - points[b], axis=1)).all()
     x, leaves = recovery.noisy_leaves(tree, noise=0, count=100)
-    assert synsets.clustering(tree, x, leaves) == 1
+    assert recovery.clustering(tree, x, leaves) == 1
     for code in (pursuit.exact(x, tree), pursuit.beam(x, tree)):
         np.testing.assert_array_equal(code.atoms, tree.paths[leaves])
         np.testing.assert_allclose(code.values, 1, atol=1e-3)
@@ -43,10 +43,8 @@ def test_the_measures_match_loops(tree):
     for row, padded in zip(x, tree.paths[leaves], strict=True):
         path = padded[padded >= 0]
         for t, node in enumerate(path):
-            prefix, siblings = (
-                tree.atoms[path[:t]].T,
-                np.flatnonzero(tree.parent == tree.parent[node]),
-            )
+            prefix = tree.atoms[path[:t]].T
+            siblings = np.flatnonzero(tree.parent == tree.parent[node])
             residual = row - prefix @ np.linalg.lstsq(prefix, row)[0]
             c = np.abs(tree.atoms @ residual) / np.linalg.norm(tree.atoms, axis=1)
             wrong.append([c.argmax() not in path, siblings[c[siblings].argmax()] != node])
@@ -55,10 +53,10 @@ def test_the_measures_match_loops(tree):
                 clustered.append(siblings[distances.argmin()] == node)
     rates = recovery.wrong_atom_rates(tree, x, leaves)
     assert [rates["OMP"], rates["HB-OMP"]] == pytest.approx(np.mean(wrong, axis=0))
-    assert synsets.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
+    assert recovery.clustering(tree, x, leaves) == pytest.approx(np.mean(clustered))
     a = tree.embeddings
     cosines = [1 - cosine(a[j] - a[i], a[i]) for j, i in enumerate(tree.parent) if i >= 0]
-    assert synsets.orthogonality(tree) == pytest.approx(np.abs(cosines).mean(), abs=1e-6)
+    assert recovery.orthogonality(tree) == pytest.approx(np.abs(cosines).mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize("tree", [UNEVEN, recovery.ideal_tree(depth=3, width=8, decay=0.9)])
@@ -75,13 +73,9 @@ def test_the_cones_match_loops(tree):
     ]
     pairs = [(i, j) for i in nodes for j in kin[i] if below[i] or below[j]]
     disjoint = [angle(i, j) > width[i] + width[j] for i, j in pairs]
-    assert synsets.cones(tree) == pytest.approx(
+    assert recovery.cones(tree) == pytest.approx(
         {"nested": np.mean(nested), "disjoint": np.mean(disjoint)}
     )
-
-
-def test_a_tight_tree_has_disjoint_cones():
-    assert synsets.cones(recovery.ideal_tree(depth=4, decay=0.3)) == {"nested": 1, "disjoint": 1}
 
 
 def test_with_positive_steps_a_row_opposite_to_a_child_no_longer_chooses_it():

@@ -17,15 +17,8 @@ from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm, published
 from harp_tools.study.chapter import Study
 from harp_tools.study.display import page, plots
-from harp_tools.study.display.figures import html as figure_html
 from harp_tools.study.experiments import anchored_folds
-from harp_tools.study.manifest import (
-    HEADLINE,
-    Manifest,
-    departures,
-    read_manifest,
-    select,
-)
+from harp_tools.study.manifest import HEADLINE, Manifest, departures, read_manifest, select
 
 RUNS = {0: "a", 1: "b", 2: "c"}
 
@@ -42,12 +35,11 @@ def saved(name):
     return Path(os.environ["HARP_RESULTS"]) / "trial" / name
 
 
-def manifest(**methods):
+def manifest(metric="cfs", **methods):
     records = Manifest("trial", "open")
     for method, values in methods.items():
-        records.add_seeds(
-            "t", "cfs", values, dict(list(RUNS.items())[: len(values)]), method=method
-        )
+        runs = {seed: RUNS[seed] for seed in range(len(values))}
+        records.add_seeds("t", metric, values, runs, method=method)
     return records.frame()
 
 
@@ -81,13 +73,6 @@ def test_an_undefined_figure_agrees_with_itself_but_not_with_a_missing_one():
     assert len(departures(manifest(a=[1, 2, 3]), both)[1]) == 1
 
 
-def figures(metric, **methods):
-    records = Manifest("trial", "open")
-    for method, values in methods.items():
-        records.add_seeds("t", metric, values, dict.fromkeys(range(len(values)), ""), method=method)
-    return records.frame()
-
-
 @pytest.mark.parametrize(
     ("metric", "other", "published", "near", "far"),
     [
@@ -102,7 +87,7 @@ def test_differences_and_aurocs_may_move_as_seeds_do_and_no_more(
     metric, other, published, near, far
 ):
     def moved(shift):
-        return figures(metric, a=other, b=np.add(published, shift))
+        return manifest(metric, a=other, b=np.add(published, shift))
 
     assert departures(moved(near), moved(0)) == (2, [])
     (line,) = departures(moved(far), moved(0))[1]
@@ -215,7 +200,7 @@ def show(study, text):
 def test_html_shows_users_text_as_text(shown, text):
     show(Study("trial", {}), text)
     assert shown[0].count(html.escape(text)) == 5
-    figure = figure_html(plots.canvas()[0], caption=text, alt=text, name="f", link="f")
+    figure = page.figure_html(plots.canvas()[0], caption=text, alt=text, name="f", link="f")
     assert figure.count(html.escape(text)) == 2
 
 
@@ -266,5 +251,5 @@ def test_further_metrics_are_in_the_download_alone(shown):
 
 
 def test_a_share_of_concepts_with_no_effect_behind_it_may_land_anywhere():
-    published, fresh = (figures("cfs_lower", Plain=[share] * 3) for share in (0.72, 0.15))
+    published, fresh = (manifest("cfs_lower", Plain=[share] * 3) for share in (0.72, 0.15))
     assert departures(fresh, published) == (1, [])

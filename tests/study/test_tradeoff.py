@@ -25,15 +25,12 @@ def test_the_experiments_score_the_nearest_mean_as_scikit_learn_does(tmp_path):
     tradeoff.trade_off(study, "all", task, fit)
     tradeoff.few_shot(study, "few", task, fit, shots=2)
     test = task.rows("test")
+    parent, true = np.array([p[0] if p else -1 for p in task.hierarchy.parents]), task.classes[test]
     for table, item, rows in (
         ("all", FULL, task.rows("train")),
         ("few", 2, tradeoff.few_rows(task, 2, seed=0)),
     ):
         guessed = NearestCentroid().fit(task.x(rows), task.classes[rows]).predict(task.x(test))
-        parent, true = (
-            np.array([p[0] if p else -1 for p in task.hierarchy.parents]),
-            task.classes[test],
-        )
         found.append(np.mean([guessed == true, parent[guessed] == parent[true]]))
         ours = study.value(table, "precision", method="Nearest class mean", item=item)
         assert ours == pytest.approx(found[-1])

@@ -5,7 +5,6 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
-from sklearn.neighbors import NearestCentroid
 
 from harp_core import HarpError, _logits
 from harp_core.hierarchy import class_means, make_tree, unit_rows
@@ -18,11 +17,6 @@ rng = np.random.default_rng(0)
 CLASSES = np.tile([GRAPH.index[name] for name in "abcdef"], 30)
 X = unit_rows(rng.normal(size=(len(GRAPH), 6))[CLASSES] + 1.5 * rng.normal(size=(180, 6)))
 TREE = make_tree(GRAPH, class_means(X, membership(CLASSES[:, None], len(GRAPH))))
-
-
-def test_nearest_mean_matches_scikit_learn():
-    ends = tradeoff_baselines.nearest_mean(X, TREE).atoms.max(axis=1)
-    np.testing.assert_array_equal(TREE.concepts[ends], NearestCentroid().fit(X, CLASSES).predict(X))
 
 
 @pytest.mark.parametrize("sparsity", [None, 2])

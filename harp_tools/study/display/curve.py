@@ -1,6 +1,5 @@
 """The specification curve: a line for each reading, and a marker for each method."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -14,23 +13,19 @@ from harp_tools.study.display import plots
 def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None:
     """`values` has a row for each reading, and a column for each method."""
     for method in map(str, values):
-        fill = "none" if "shuffled" in method else "full"
-        drawn, heights = plots.style(method), range(first, first + len(values))
-        axes.plot(values[method], heights, linestyle="", fillstyle=fill, label=method, **drawn)
+        drawn = plots.line(method) | {"linestyle": "", "label": method}
+        axes.plot(values[method], range(first, first + len(values)), **drawn)
     axes.set(xlabel=label, ylim=(first + len(values) - 0.5, -0.5))
     axes.grid(axis="y", color="#eeeeee")
 
 
-def _wide(records: pd.DataFrame, metric: str, order: Sequence[str]) -> pd.DataFrame:
-    own = records[records["metric"] == metric]
-    wide = own.pivot(index="item", columns="method", values="value")
-    return wide.loc[list(order), own["method"].unique().tolist()]
+def ratios(readings: Any, paper: pd.Series) -> Figure:
+    """CFS over the plain dictionary's, below the `paper`'s on each corpus; and target explained.
 
-
-def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Figure:
-    """CFS over the plain dictionary's, below the `paper`'s on each corpus; and target explained."""
+    `readings` has a row for each, and columns (metric, method).
+    """
     figure, (left, right) = plots.canvas(2, height=5.2, sharey=True, width_ratios=(2, 1))
-    cfs, above = _wide(records, "cfs", order), len(paper)
+    cfs, above = readings["cfs"], len(paper)
     shares = cfs.drop(columns="Plain").div(cfs["Plain"], axis=0)
     _panel(left, shares, "CFS over the plain dictionary's", above)
     left.plot(paper, range(above), "*", color=plots.PALETTE[1], markersize=9, label="The paper")
@@ -38,8 +33,8 @@ def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Fig
     left.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     left.xaxis.set_major_formatter("{x:g}")
     left.minorticks_off()
-    left.set_yticks(range(above + len(order)), [*(f"Paper: {n}" for n in paper.index), *order])
-    _panel(right, _wide(records, "target_explained", order), "Target explained", above)
+    left.set_yticks(range(above + len(cfs)), [*(f"Paper: {n}" for n in paper.index), *cfs.index])
+    _panel(right, readings["target_explained"], "Target explained", above)
     for axes, level in ((left, 1), (right, 0)):
         axes.axvline(level, color=plots.GREY, linestyle=":")
     plots.shared_legend(figure)
@@ -48,7 +43,7 @@ def ratios(records: pd.DataFrame, order: Sequence[str], paper: pd.Series) -> Fig
 
 def levels(scores: pd.DataFrame) -> Figure:
     """One dictionary's `cfs` and `cfs_null`, with a row for each setting. It fits a phone."""
-    figure, axes = plots.canvas(width=4.4, height=2.4)
+    figure, axes = plots.canvas(height=2.4)
     heights = range(len(scores))
     bars = axes.barh(scores.index, scores["cfs"], 0.6, color=plots.PALETTE[5], label="A finding")
     axes.plot(scores["cfs_null"], heights, "|", c=plots.INK, ms=13, label="Random patients")
@@ -75,6 +70,7 @@ def changes(grid: pd.DataFrame, paper: pd.DataFrame) -> Figure:
             _panel(axes, block[metric], "")
             axes.axvline(0, color=plots.GREY, linestyle=":")
             axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.locator_params("x", nbins=4)
         pair[0].set_yticks(range(len(block)), block.index)
         pair[0].set_title(title, loc="left")
     for axes, label in zip(panels[-1], ("CFS", "MSE"), strict=True):

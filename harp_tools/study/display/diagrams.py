@@ -1,4 +1,4 @@
-"""The pictures that explain the two methods. Each is narrow enough for a phone."""
+"""The pictures that explain the two methods."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -16,10 +16,11 @@ from harp_core import metrics, poincare
 from harp_core.hierarchy import Tree
 from harp_core.ontology import Ontology, membership
 from harp_core.pursuit import Code
-from harp_tools.study.display import disc, plots, trees
-from harp_tools.study.display.figures import NARROW
+from harp_tools.study.display import disc, plots
 
 BLUE, ORANGE, GREEN = plots.PALETTE[:3]
+RIGHT, WRONG, MISSED = "#cfe6f5", "#f9d9bf", "white"
+LABEL: dict[str, Any] = {"va": "center", "fontsize": 8, "clip_on": False, "in_layout": False}
 
 
 def _bare(axes: Axes) -> Axes:
@@ -31,7 +32,7 @@ def _bare(axes: Axes) -> Axes:
 def fragments(image: np.ndarray, codes: Mapping[str, np.ndarray]) -> Figure:
     """Each named (n, d) set of codes above its summed mass, beside an (s, s) grey image."""
     ratios: dict[str, Any] = {"width_ratios": (0.8, *[1] * len(codes)), "height_ratios": (2, 1)}
-    figure, panels = plots.canvas(1 + len(codes), 1.9, 2, NARROW, **ratios)
+    figure, panels = plots.canvas(1 + len(codes), 1.9, 2, plots.NARROW, **ratios)
     _bare(panels[0, 0]).imshow(image, cmap="gray", interpolation="bicubic")
     panels[0, 0].set_title("One finding")
     _bare(panels[1, 0]).text(1, 0.3, "summed over\nits images", ha="right", va="center")
@@ -51,7 +52,7 @@ def fragments(image: np.ndarray, codes: Mapping[str, np.ndarray]) -> Figure:
 
 def pipeline(image: np.ndarray, x: np.ndarray, z: np.ndarray, rebuilt: np.ndarray) -> Figure:
     """HARP's training step, drawn with one row's (m,) features, (d,) code and reconstruction."""
-    figure, page = plots.canvas(1, 3.3, width=NARROW)
+    figure, page = plots.canvas(height=3.3)
     page.set(xlim=(0, 44), ylim=(0, 33))
     page.set_axis_off()
 
@@ -119,7 +120,7 @@ def ball(ontology: Ontology, concepts: Sequence[int]) -> Figure:
     """The ontology in the disc, with these concepts and their Karcher mean."""
     points, parent = layout(ontology)
     target = poincare.karcher_mean(points, membership([concepts], len(points)))[0]
-    figure, axes = plots.canvas(1, 4.6, width=NARROW)
+    figure, axes = plots.canvas(height=4.6)
     disc.outline(axes)
     edges = [disc.arc(points[v], points[p], 1, 12) for v, p in enumerate(parent) if p >= 0]
     gap = torch.full((1, 2), torch.nan)  # one line with gaps keeps the SVG small
@@ -136,8 +137,8 @@ def ball(ontology: Ontology, concepts: Sequence[int]) -> Figure:
 
 def descent(tree: Tree, names: Sequence[str], leaf: int, code: Code, left: np.ndarray) -> Figure:
     """One row's (1, T) code in its whole tree, and the (1 + T,) shares of ‖x‖² that steps leave."""
-    figure, (whole, bars) = plots.canvas(2, 3.2, width=NARROW, width_ratios=(3, 2))
-    trees.draw(whole, tree, names, tree.paths[leaf], code, np.flatnonzero(tree.is_leaf))
+    figure, (whole, bars) = plots.canvas(2, 3.2, width=plots.NARROW, width_ratios=(3, 2))
+    explanation(whole, tree, names, tree.paths[leaf], code, np.flatnonzero(tree.is_leaf))
     path = [names[tree.concepts[j]].replace("_", " ") for j in code.atoms[0] if j >= 0]
     steps = ["before any step", *(f"+ {textwrap.shorten(n, 20, placeholder='…')}" for n in path)]
     bars.barh(range(len(left)), left, height=0.35, color=BLUE)
@@ -146,3 +147,34 @@ def descent(tree: Tree, names: Sequence[str], leaf: int, code: Code, left: np.nd
     bars.set(xlabel="Residual left", yticks=[], ylim=(len(left) - 0.5, -0.7))
     bars.xaxis.set_major_formatter("{x:.0%}")
     return figure
+
+
+def explanation(
+    axes: Axes, tree: Tree, names: Sequence[str], true: np.ndarray, code: Code, shown: np.ndarray
+) -> None:
+    """The `shown` nodes' paths, marking one row's (1, T) code against its true path."""
+    nodes = np.unique(tree.paths[shown[shown >= 0]])  # padding adds -1, the root
+    children = {j: [c for c in nodes if c >= 0 and tree.parent[c] == j] for j in {-1, *nodes}}
+    weights = dict(zip(code.atoms[0], code.values[0], strict=True))
+    line = 0
+
+    def place(j: int, depth: int) -> int:
+        nonlocal line
+        own, line = line, line + 1
+        name = names[tree.concepts[j]].replace("_", " ") if j >= 0 else "root"
+        text = textwrap.shorten(name, 24, placeholder="…")
+        box = {"boxstyle": "round,pad=0.15", "facecolor": MISSED, "edgecolor": "none"}
+        if j >= 0 and j in weights:
+            text = f"{'✓' if j in true else '✗'} {text} {weights[j]:.2f}"
+            box["facecolor"] = RIGHT if j in true else WRONG
+        elif j >= 0 and j in true:
+            box["edgecolor"] = plots.GREY
+        axes.text(depth - 0.3, own, text, bbox=box, **LABEL)
+        for child in children[j]:
+            at = place(child, depth + 1)
+            axes.plot([depth, depth, depth + 1], [own, at, at], color=plots.GREY, linewidth=0.7)
+        return own
+
+    place(-1, 0)
+    axes.set(xlim=(-0.5, len(tree.levels) + 11), ylim=(line - 0.5, -0.5))
+    axes.set_axis_off()

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from IPython.display import display
-from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from harp_core import metrics
+from harp_tools.render import pages
 from harp_tools.study.display import plots
-from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
 SHOWN = 30
@@ -38,13 +37,14 @@ def spread(run: Result, concepts: Sequence[int], views: np.ndarray, draws: int) 
 
 def static(spreads: Mapping[str, Spread]) -> Figure:
     """The first concept under each method."""
-    figure, panels = plots.canvas(1, 0.7 + 1.1 * len(spreads), len(spreads), NARROW, sharex=True)
+    figure, panels = plots.canvas(1, 0.7 + 1.1 * len(spreads), len(spreads), sharex=True)
     for axes, (method, (shares, cfs, _)) in zip(panels, spreads.items(), strict=True):
         ranks = np.arange(1, shares.shape[-1] + 1)
         axes.bar(ranks - 0.2, shares[0, 0], 0.4, linewidth=0, label="The finding")
         axes.bar(ranks + 0.2, shares[0, 1], 0.4, linewidth=0, color="#aaa", label="Random sets")
         axes.set_title(f"{method}: CFS {cfs[0, 0]:.0f}, random {cfs[0, 1]:.0f}", fontsize="medium")
         axes.yaxis.set_major_formatter("{x:.1%}")
+        axes.locator_params("y", steps=[1, 2, 5, 10])
     panels[-1].set(xlabel="Atoms, by falling share of the activation")
     plots.shared_legend(figure)
     return figure
@@ -56,8 +56,7 @@ def explorer(spreads: Mapping[str, Spread], findings: Sequence[str], replaces: s
         method: {"shares": s.shares.round(5).tolist(), "cfs": np.nan_to_num(s.cfs).round().tolist()}
         for method, s in spreads.items()
     }
-    source = Path(__file__).with_suffix(".html.j2").read_text(encoding="utf-8")
-    template = Environment(autoescape=True).from_string(source)
     seeds = {method: s.seed for method, s in spreads.items()}
-    page = template.render(data=data, seeds=seeds, findings=findings, replaces=replaces)
+    template = Path(__file__).with_suffix(".html.j2")
+    page = pages.render(template, data=data, seeds=seeds, findings=findings, replaces=replaces)
     display({"text/html": page}, raw=True)

@@ -13,6 +13,8 @@ from matplotlib.ticker import PercentFormatter
 from harp_tools.render.columns import COLUMNS
 from harp_tools.study.namespace import spelt
 
+#: The widest figure, in inches, that a phone shows whole.
+NARROW = 4.4
 INK, GREY = "#222222", "#8c8c8c"
 #: Okabe and Ito's palette, which is safe for colour-blind readers; markers repeat the difference.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -41,15 +43,21 @@ def style(method: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker}
 
 
+def line(method: str) -> dict[str, Any]:
+    """As `style`, but dashed and hollow where the targets are shuffled."""
+    hollow = {"linestyle": "--", "fillstyle": "none"} if "shuffled" in method else {}
+    return style(method) | hollow
+
+
 def canvas(
-    columns: int = 1, height: float = 3.4, rows: int = 1, width: float = 7.4, **options: Any
+    columns: int = 1, height: float = 3.4, rows: int = 1, width: float = 0, **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure, by default as wide as the page. It is not pyplot's, so it shows only when asked."""
+    """A figure that shows only when asked. By default one column fits a phone, and more a page."""
     sns.set_theme("notebook", "ticks", PALETTE, font="sans-serif", font_scale=0.85)
     sns.set_style("ticks", {"axes.spines.top": False, "axes.spines.right": False})
     sns.mpl.rcParams["font.sans-serif"] = ["DejaVu Sans", "sans-serif"]  # an SVG names both
     sns.mpl.rcParams.update({"legend.frameon": False, "text.parse_math": False})
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width or (NARROW if columns == 1 else 7.4), height), layout="constrained")
     return figure, figure.subplots(rows, columns, **options)
 
 
@@ -78,14 +86,14 @@ def shared_legend(figure: Figure, columns: int = 3) -> None:
 def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:
     """One metric against a numeric `item`, with a line for each method."""
     for method, part in records.groupby("method", sort=False):
-        drawn: dict[str, Any] = style(str(method)) | {"label": method} | options
+        drawn = line(str(method)) | {"label": method} | options
         axes.plot(part["item"].astype(float), part["value"], **drawn)
     axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
 
 
 def against_error(sweep: pd.DataFrame, name: str) -> Figure:
     """A sweep's CFS against its unexplained variance. A marker's shape gives the value."""
-    figure, axes = canvas(height=3.8)
+    figure, axes = canvas(height=3 + 0.2 * (sweep["method"].nunique() + sweep[name].nunique()))
     shapes = dict(zip(sweep[name].unique().tolist(), cycle("osD^vP*X<>ph")))
     families: dict[str, list[str]] = {}
     for method in sweep["method"].unique():
@@ -110,17 +118,26 @@ def against_error(sweep: pd.DataFrame, name: str) -> Figure:
         axes.plot([], [], marker=shape, color=INK, ls="", label=f"{name} = {spelt(value)}")
     axes.set(xlabel="Unexplained variance (lower is better)", ylabel="CFS (lower is better)")
     axes.locator_params("x", nbins=4)  # close values have long labels
-    figure.legend(loc="outside right center")
+    shared_legend(figure, columns=1)
     return figure
 
 
-def dots(axes: Axes, records: pd.DataFrame, label: str = "method") -> None:
-    """One metric with its interval, on a line for each record."""
+def dots(
+    axes: Axes,
+    records: pd.DataFrame,
+    mark: float | None = None,
+    xlabel: str = "",
+    by: str = "method",
+) -> None:
+    """One metric with its interval, on a line for each record. `mark` gets a dotted line."""
+    column = COLUMNS[records["metric"].iloc[0]]
     for y, record in enumerate(records.to_dict("records")):
         drawn = style(record["method"])
         axes.plot([record["low"], record["high"]], [y, y], color=drawn["color"])
         axes.plot(record["value"], y, **drawn)
-    axes.set_yticks(range(len(records)), records[label])
-    axes.set(xlabel=COLUMNS[records["metric"].iloc[0]].header, ylim=(len(records) - 0.5, -0.5))
-    if COLUMNS[records["metric"].iloc[0]].format.endswith("%"):
+    axes.set_yticks(range(len(records)), records[by])
+    axes.set(xlabel=xlabel or column.header, ylim=(len(records) - 0.5, -0.5))
+    if mark is not None:
+        axes.axvline(mark, color=GREY, linestyle=":")
+    if column.format.endswith("%"):
         axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from harp_tools.audit.portraits import LABEL, Portraits
 from harp_tools.study.display import plots
-from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
 CAPTION = (
@@ -19,7 +18,7 @@ CAPTION = (
 def gallery(drawn: Portraits, atoms: Mapping[str, tuple[Result, int]]) -> Figure:
     """The portraits of runs' atoms, under their titles, two in a row."""
     figure, panels = plots.grid(len(atoms), height=1.4, legend=0.3)
-    figure.set_figwidth(NARROW)
+    figure.set_figwidth(plots.NARROW)
     for axes, (title, (run, atom)) in zip(panels, atoms.items(), strict=True):
         values = run.codes[:, [atom]].data
         step = np.sum(values) / max(len(values), 1) * run.dictionary.decoder[atom].numpy()

@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 MOST = 12
+_KNOWN = {
+    "OpenI": "OpenI (public chest X-rays with reports)",
+    "CIFAR-100": "CIFAR-100 (labelled photographs)",
+}
 
 
 def plain(text: object) -> str:
     """Users' text, made safe to put in Markdown."""
     return re.sub(r"([\\`*_{}\[\]<>#|$&!~])", r"\\\1", " ".join(str(text).split()))
+
+
+def introduced(title: str) -> str:
+    """A corpus's title, with what it holds if we know that."""
+    return _KNOWN.get(title) or plain(title)
 
 
 def relative(value: float | np.ndarray, reference: float | np.ndarray) -> str:

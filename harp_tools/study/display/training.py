@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from harp_tools.render import pages
 from harp_tools.render.columns import COLUMNS
 from harp_tools.study.display import plots
-from harp_tools.study.display.figures import NARROW
 from harp_tools.study.result import Result
 
 #: What the front page calls each method.
@@ -21,11 +20,9 @@ PLAIN_WORDS = {"Plain": "Plain", "HARP": "True labels", "HARP, shuffled targets"
 
 def _lines(axes: Axes, records: pd.DataFrame, metric: str) -> None:
     for method, part in records[records["metric"] == metric].groupby("method", sort=False):
-        drawn: dict[str, Any] = plots.style(str(method)) | {"label": method, "markersize": 5}
+        drawn = plots.line(str(method)) | {"label": method, "markersize": 5}
         if method == "Plain":  # the baseline's line lies on top of it
             drawn |= {"markersize": 9, "linewidth": 3}
-        if "shuffled" in str(method):
-            drawn |= {"linestyle": "--", "fillstyle": "none"}
         axes.errorbar(part["steps"], part["value"], part["spread"].fillna(0), **drawn)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(xlim=(0, None))
@@ -61,24 +58,22 @@ def explorer(records: pd.DataFrame, scales: Sequence[str], note: str) -> str:
         settings: dict[str, list[dict[str, Any]]] = {}
         for item, stage in own.groupby("item", sort=False):
             name, _, label = str(item).partition(": ")
-            cfs = stage.set_index("method")["value"][list(PLAIN_WORDS)].round(1).tolist()
+            cfs = stage.set_index("method")["value"][list(PLAIN_WORDS)].round(3).tolist()
             settings.setdefault(name, []).append({"label": label, "cfs": cfs})
         data.append({"title": title, "top": own["value"].max(), "settings": settings})
-    source = Path(__file__).with_suffix(".html.j2").read_text(encoding="utf-8")
     lengths = records.groupby(["dataset", "setting"])["steps"].nunique().max()
-    template = Environment(autoescape=True).from_string(source)
-    return template.render(data=data, scales=scales, lengths=lengths, note=note)
+    template = Path(__file__).with_suffix(".html.j2")
+    return pages.render(template, data=data, scales=scales, lengths=lengths, note=note)
 
 
 def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
     """HARP's change in CFS as the scale falls. `changes` is (set, setting) × methods."""
     titles = changes.index.unique(0)
-    figure, panels = plots.canvas(len(titles), 2.6, width=NARROW, sharey=True, squeeze=False)
+    figure, panels = plots.canvas(len(titles), 2.6, width=plots.NARROW, sharey=True, squeeze=False)
     for axes, title in zip(panels.flat, titles, strict=True):
-        for method, line in zip(list(PLAIN_WORDS)[1:], ("-^", "--^"), strict=True):
+        for method in list(PLAIN_WORDS)[1:]:
             values = changes[method][title][[f"Scale {scale}" for scale in scales]]
-            drawn: dict[str, Any] = {"fillstyle": "none"} if line == "--^" else {}
-            axes.plot(scales, values, line, c=plots.PALETTE[0], label=PLAIN_WORDS[method], **drawn)
+            axes.plot(scales, values, label=PLAIN_WORDS[method], **plots.line(method))
         axes.axhline(0, color=plots.GREY, linestyle=":")
         axes.set(title=title.removesuffix(", reduced"), xlabel="Input scale")
         axes.yaxis.set_major_formatter("{x:+.0%}")
@@ -89,7 +84,7 @@ def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
 
 def one_setting(figures: pd.Series) -> Figure:
     """Bars of CFS and unexplained variance, from one setting's figures by (metric, method)."""
-    figure, panels = plots.canvas(2, 1.8, width=NARROW, sharey=True)
+    figure, panels = plots.canvas(2, 1.8, width=plots.NARROW, sharey=True)
     colours = [plots.GREY, plots.PALETTE[0], plots.PALETTE[5]]
     measures = {"cfs": ("Atoms per concept", "%.0f"), "fvu": ("Reconstruction error", "%.2f")}
     for axes, (metric, (label, form)) in zip(panels, measures.items(), strict=True):

@@ -3,7 +3,7 @@
 It fits and scores no test row. Test labels are only counted, to find the supported concepts.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,9 +16,8 @@ from harp_tools.runs import fit
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.lab import Lab
 from harp_tools.runs.scored_rows import ScoredRows
-from harp_tools.study.arms import arm
-from harp_tools.study.chapter import Study
-from harp_tools.study.experiments.probes import DENSE
+from harp_tools.study import Study, arm
+from harp_tools.study.experiments.diagnostics import DENSE
 
 FOLDS = 4
 #: A sibling's rows count this much as positives; and the distance over which closeness fades.
@@ -37,13 +36,15 @@ def _labels(lab: Lab, concepts: list[int]) -> np.ndarray:
     return lab.data.labels(lab.ontology).matrix[:, concepts].toarray().astype(bool)
 
 
+def _auroc(scores: np.ndarray, truth: np.ndarray) -> float:
+    return np.nanmean(probes.auroc(scores, truth))
+
+
 def _dense(lab: Lab, concepts: list[int], seen: np.ndarray, held: np.ndarray) -> dict[str, Any]:
     x, y, tune = lab.data.features, _labels(lab, concepts), lab.data.patients[seen] % 7 == 0
     train, val = seen[~tune], seen[tune]
     probe = probes.logistic(x[train], y[train], x[val], y[val], together=True)
-    return dict.fromkeys(
-        ("one_atom", "five_atoms"), np.nanmean(probes.auroc(probe(x[held]), y[held]))
-    )
+    return dict.fromkeys(("one_atom", "five_atoms"), _auroc(probe(x[held]), y[held]))
 
 
 def _dictionary(
@@ -55,12 +56,9 @@ def _dictionary(
     codes, new = dictionary.encode(x, seen), dictionary.encode(x, held)
     found = [inspection.choose_atoms(codes, column, most=5) for column in y[seen].T]
     errors, spreads = metrics.squared_errors(dictionary, x, held)
-    return {"fvu": errors.sum() / spreads.sum()} | {
-        metric: np.nanmean(
-            probes.auroc(np.column_stack([f.scores(new, n) for f in found]), y[held])
-        )
-        for metric, n in (("one_atom", 1), ("five_atoms", 5))
-    }
+    scores = (np.column_stack([atoms.scores(new, n) for atoms in found]) for n in (1, 5))
+    one, five = (_auroc(each, y[held]) for each in scores)
+    return {"fvu": errors.sum() / spreads.sum(), "one_atom": one, "five_atoms": five}
 
 
 def _detectors(
@@ -79,19 +77,18 @@ def _detectors(
         lab.data.features, soft, rows=seen, penalty=penalty, rate=lab.preset.anchor_rate
     )
     scores = lab.data.features[held] @ weight.numpy().T + bias.numpy()
-    return {
-        metric: np.nanmean(probes.auroc(values, y[held]))
-        for metric, values in (("uncut", scores), ("one_atom", scores.clip(0)))
-    }
+    return {"uncut": _auroc(scores, y[held]), "one_atom": _auroc(scores.clip(0), y[held])}
 
 
-def _entry(lab: Lab, concepts: list[int], inputs: object, score: Any) -> Entry:
+def _folded(lab: Lab, score: Callable[..., dict[str, Any]], *arguments: object) -> Entry:
+    """The mean over the folds of `score(lab, *arguments, seen, held)`."""
+
     def build() -> dict[str, Any]:
-        results = [score(concepts, seen, held) for seen, held in splits(lab)]
+        results = [score(lab, *arguments, seen, held) for seen, held in splits(lab)]
         return {metric: np.mean([result[metric] for result in results]) for metric in results[0]}
 
     recipe, reads = lab.recipe(replace(lab.preset, method="anchored"))
-    return Entry("folds", [reads, recipe.code, concepts, inputs], build)
+    return Entry("folds", [reads, recipe.code, lab.embedding().key, lab.device, arguments], build)
 
 
 def _record(study: Study, table: str, label: str, entry: Entry, *, trained: bool = False) -> None:
@@ -113,19 +110,14 @@ def detectors(
     A variant is a penalty, and how negatives are softened: "", `siblings` or `poincare`.
     """
     for label, (penalty, softened) in variants.items():
-        score = partial(_detectors, study.lab, softened, penalty)
-        inputs = [softened, penalty, study.lab.embedding().key]
-        _record(study, table, label, _entry(study.lab, concepts, inputs, score))
+        _record(study, table, label, _folded(study.lab, _detectors, softened, penalty, concepts))
 
 
 def dictionaries(study: Study, table: str, concepts: list[int]) -> None:
     """Record the dense probe's, and the plain and anchored dictionaries', in cross-validation."""
     lab = study.lab
-    _record(study, table, DENSE, _entry(lab, concepts, "dense", partial(_dense, lab)))
-    makers = {
-        arm(m).label: partial(_entry, lab, concepts, [m, lab.device], partial(_dictionary, lab, m))
-        for m in ("plain", "anchored")
-    }
+    _record(study, table, DENSE, _folded(lab, _dense, concepts))
+    makers = {m: partial(_folded, lab, _dictionary, m, concepts) for m in ("plain", "anchored")}
     lab.delegate(makers.values())
-    for label, make in makers.items():
-        _record(study, table, label, make(), trained=True)
+    for method, make in makers.items():
+        _record(study, table, arm(method).label, make(), trained=True)

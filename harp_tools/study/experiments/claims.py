@@ -6,18 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.display.prose import gap, relative, signed
-from harp_tools.study.experiments.anchored_rates import AS_OFTEN
-from harp_tools.study.experiments.verdicts import (
-    UNTESTABLE,
-    Answer,
-    Test,
-    Verdict,
-    answer,
-    significant,
-    vanishes,
-)
+from harp_tools.study.experiments import verdicts
+from harp_tools.study.experiments.anchored import AS_OFTEN
+from harp_tools.study.experiments.verdicts import UNTESTABLE, Answer, Verdict, answer
 
 BASELINE, COLLAPSING, OURS = "Atom Euclidean", "Atom Poincaré", "Anchored (ours)"
 SHUFFLED, REWIRED = "HARP, shuffled targets", "HARP, rewired targets"
@@ -37,14 +30,10 @@ class Evidence:
     study: Study
     table: str
     dataset: str
-    item: str = ""
 
     @property
     def weight(self) -> str:
         return f"at λ_s = {self.study.preset.lambda_s:g}"
-
-    def on(self, dataset: str) -> "Evidence":
-        return replace(self, dataset=dataset)
 
     def seeds(self, metric: str, method: str = "HARP") -> np.ndarray:
         return self.study.by_seed(self.table, metric, **self._where(method))
@@ -63,15 +52,33 @@ class Evidence:
         """A method's CFS against another's, as in "3.1% below"."""
         return relative(self.seeds("cfs", method), self.seeds("cfs", than))
 
+    def cause(self) -> str:
+        """What the drop with shuffled reports says of that with true ones."""
+        if (drop := self.drop().mean()) <= 0:
+            return "There is no drop to explain"
+        if verdicts.survives(drop, self.drop(SHUFFLED).mean()):
+            return "Most of the drop comes with shuffled reports too"
+        return "Most of the drop needs the true reports"
+
+    def head(self) -> str:
+        """Target explained, in words."""
+        head = "HARP's head, the layer that predicts a report from an image's atoms,"
+        if self.seeds("target_explained").mean() > 0:
+            return f"{head} does better than a constant guess on new patients"
+        return (
+            f"{head} does no better than a constant guess on new patients, so the reports can add "
+            "little here, and this is a weak test of them"
+        )
+
     def paper(self, table: str) -> Any:
         """The paper's figures, by metric, corpus and method."""
         return self.study.paper(table).set_index(["metric", "dataset", "method"])["value"]
 
     def _where(self, method: str) -> dict[str, str]:
-        return {"method": method, "dataset": self.dataset, "item": self.item}
+        return {"method": method, "dataset": self.dataset, "item": ""}
 
 
-def _harps_cause(explained: np.ndarray, tests: Sequence[Test]) -> Answer:
+def _harps_cause(explained: np.ndarray, tests: Sequence[verdicts.Test]) -> Answer:
     """Where (S,) target explained is 0 or below, real targets are no better than shuffled ones."""
     cause = UNTESTABLE if explained.mean() <= 0 else answer(*tests)
     return cause._replace(fragile=cause.fragile or answer([explained]).fragile)
@@ -80,10 +87,10 @@ def _harps_cause(explained: np.ndarray, tests: Sequence[Test]) -> Answer:
 def lowers(e: Evidence, method: str, than: str, controls: Sequence[str]) -> tuple[Answer, Answer]:
     """The direction and the cause of a lower CFS. `cfs_p` must be that against `than`."""
     drop = e.drop(method, than)
-    direction = answer([drop, significant(e.seeds("cfs_p", method))])
+    direction = answer([drop, verdicts.significant(e.seeds("cfs_p", method))])
     if direction == UNTESTABLE:
         return direction, Answer()
-    tests = [vanishes(drop, e.drop(control, than)) for control in controls]
+    tests = [verdicts.vanishes(drop, e.drop(control, than)) for control in controls]
     if method == "HARP":  # no other method has this excuse
         return direction, _harps_cause(e.seeds("target_explained"), tests)
     return direction, answer(*tests)
@@ -122,11 +129,11 @@ def fragmentation(e: Evidence) -> Verdict:
 
 def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
     claim = Verdict("HARP", "H2", "Findings use fewer atoms on other corpora too")
-    if not (away := [e.on(title) for title in external]):
+    if not (away := [replace(e, dataset=title) for title in external]):
         return claim._replace(evidence="There is no external corpus with these features.")
     drops = [corpus.drop() for corpus in away]
     kept = ([corpus.drop(control) for corpus in away] for control in CONTROLS.values())
-    tests = [vanishes(np.mean(drops, axis=0), np.mean(k, axis=0)) for k in kept]
+    tests = [verdicts.vanishes(np.mean(drops, axis=0), np.mean(k, axis=0)) for k in kept]
     paper = 1 - 1 / e.paper("table-2-reduction").drop("MIMIC-CXR", level="dataset")
     real, shuffled = (
         ", ".join(f"{corpus.told(method)} the baseline's on {corpus.dataset}" for corpus in away)
@@ -149,7 +156,7 @@ def transfer(e: Evidence, external: Sequence[str]) -> Verdict:
 
 def signal(e: Evidence, corpora: Sequence[str]) -> Verdict:
     claim = Verdict("HARP", "H3", "Codes predict labels about as well as the baseline's")
-    probed = [e.on(title) for title in corpora]
+    probed = [replace(e, dataset=title) for title in corpora]
     aurocs = np.array([[c.seeds("auroc", m) for c in probed] for m in ("HARP", BASELINE)])
     paper = e.paper("table-3")["auroc"].unstack()
     theirs = paper["HARP"] - paper[BASELINE]
@@ -175,11 +182,11 @@ def collapse(e: Evidence) -> Verdict:
         "H4",
         "Atoms aligned in the ball collapse onto one concept, with a CFS above HARP's",
         answer([COLLAPSED - e.seeds("entropy", COLLAPSING), -e.drop(COLLAPSING, "HARP")]),
-        f"{e.weight}, H(φ) {e.text('entropy', COLLAPSING)}, CFS {e.told(COLLAPSING, 'HARP')} "
-        f"HARP's; paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])} HARP's",
-        evidence=f"Before training, H(φ) is {e.text('entropy_start', COLLAPSING)}. The Euclidean "
-        f"baseline ends at {e.text('entropy', BASELINE)}, and the variant's CFS is "
-        f"{e.told(COLLAPSING)} the baseline's.",
+        f"{e.weight}, H(φ) {e.text('entropy', COLLAPSING)} (untrained, "
+        f"{e.text('entropy_start', COLLAPSING)}), CFS {e.told(COLLAPSING, 'HARP')} HARP's; "
+        f"paper: 0.00, {relative(paper[COLLAPSING], paper['HARP'])} HARP's",
+        evidence=f"The Euclidean baseline ends at H(φ) {e.text('entropy', BASELINE)}, and the "
+        f"variant's CFS is {e.told(COLLAPSING)} the baseline's.",
     )
 
 
@@ -222,14 +229,14 @@ def our_claims(e: Evidence) -> list[Verdict]:
     telling = Verdict("Ours", "A2", "One anchored atom beats one plain atom", evidence=FEW)
     gain, kept = (e.seeds("one_atom_change", method) for method in (OURS, OURS_SHUFFLED))
     telling = telling._replace(
-        direction=answer([gain, significant(e.seeds("one_atom_p", OURS))]),
+        direction=answer([gain, verdicts.significant(e.seeds("one_atom_p", OURS))]),
         size=f"AUROC {e.text('one_atom', OURS)} over all concepts, against "
         f"{e.text('one_atom', AS_OFTEN)} for plain atoms that fire as often; with shuffled "
         f"labels, {e.text('one_atom', OURS_SHUFFLED)}",
     )
     if telling.direction != UNTESTABLE:
         telling = telling._replace(
-            cause=answer(vanishes(gain, kept)),
+            cause=answer(verdicts.vanishes(gain, kept)),
             evidence=f"The gain has the interval {e.interval('one_atom_change', OURS)}, and Holm p "
             f"is at most {e.text('one_atom_p', OURS)}.",
         )

@@ -7,19 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
+from harp_tools.study.experiments import tradeoff
 from harp_tools.study.experiments.classifier import NEAREST, WHITE
-from harp_tools.study.experiments.synsets import REAL, SHUFFLED
-from harp_tools.study.experiments.tradeoff import (
-    BASELINES,
-    BEAM,
-    DENSE,
-    EXACT,
-    FULL,
-    METRICS,
-    POSITIVE,
-    frontier,
-)
+from harp_tools.study.experiments.recovery import REAL, SHUFFLED
+from harp_tools.study.experiments.tradeoff import BASELINES, BEAM, EXACT, FULL, METRICS, POSITIVE
 from harp_tools.study.experiments.verdicts import ALPHA, UNTESTABLE, Answer, Verdict, answer
 
 TABLES = ("conditions", "proposition", "trade-off", "few-shot", "whitened", "risk")
@@ -62,8 +54,8 @@ class Sets:
     def leads(self, method: str, rivals: Sequence[str]) -> np.ndarray:
         """On each set, the lead of the method's best point."""
         records = self.study.records("trade-off", dataset=[*self.titles], method=[method, *rivals])
-        each = (frontier(part)["lead"][method].max() for _, part in records.groupby("dataset"))
-        return np.fromiter(each, float) + TIE
+        points = (tradeoff.frontier(part) for _, part in records.groupby("dataset"))
+        return np.array([each["lead"][method].max() for each in points]) + TIE
 
 
 def clustering(sets: Sets) -> Verdict:
@@ -106,7 +98,7 @@ def proposition(sets: Sets, sign: str) -> Verdict:
         _on_each(errs[flat] - errs[beam]),
         f"it does on {_count(errs[flat] > errs[beam])}: wrong in {_span(wrong[beam], '.1%')} of "
         f"steps, against OMP's {_span(wrong[flat], '.1%')}",
-        evidence=f"OMP errs on {_count(wrong[flat] > 0)}.",
+        evidence=f"It can be tested only where OMP errs: on {_count(wrong[flat] > 0)}.",
     )
 
 
@@ -154,7 +146,7 @@ def few_shot(sets: Sets, sign: str) -> Verdict:
 
 
 def hcep_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
-    """The poster's claims. It has plots and no figures, so there is no size of its own to give."""
+    """The poster's claims. It has plots and no numbers, so there is no size of its own to give."""
     sets = Sets(study, titles)
     return [
         clustering(sets),
@@ -168,7 +160,7 @@ def hcep_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
 def our_claims(study: Study, titles: Sequence[str]) -> list[Verdict]:
     sets = Sets(study, titles)
     raw, white = (sets.wide(t, "path_accuracy", item=FULL) for t in ("trade-off", "whitened"))
-    gain, dense = white - raw, sets.wide("trade-off", "accuracy", item=FULL)[DENSE]
+    gain, dense = white - raw, sets.wide("trade-off", "accuracy", item=FULL)[tradeoff.DENSE]
     risk, p, recall = (sets.wide("risk", m, item=RISK) for m in ("risk", "risk_p", METRICS[2]))
     whitening = Verdict("Ours", "Whitening", "Whitening makes the path more often right")._replace(
         direction=_on_each(gain[EXACT]),

@@ -14,7 +14,7 @@ from harp_tools.explain.model import Options, PathModel
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.fingerprint import Fingerprint
 from harp_tools.runs.presets import Preset
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.experiments.tradeoff import BEAM, EXACT, about, jackknife_mean
 
 WHITE, NEAREST = f"{EXACT}, whitened", "Nearest class mean, whitened"

@@ -1,17 +1,17 @@
 """Runs that are scored at several lengths, and the tests of the hypothesis on HARP's drop."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.display.prose import signed
 from harp_tools.study.experiments.claims import SHUFFLED
+from harp_tools.study.experiments.verdicts import survives
 
-BASELINE = "Atom Euclidean"
 #: Two drops that differ by less than this are the same, and a smaller drop is none.
 MARGIN = 0.1
 #: Each runs from a small weight of alignment to a large one.
@@ -56,8 +56,8 @@ def percent(change: float) -> str:
     return signed(change, ".0%")
 
 
-def fewer(change: float) -> str:
-    return f"{abs(change):.0%} {'fewer' if change < 0 else 'more'}"
+def fewer(change: float, word: str = "fewer") -> str:
+    return f"{abs(change):.0%} {word if change < 0 else 'more'}"
 
 
 def length(study: Study, best: Sequence[tuple[str, str]]) -> Finding:
@@ -91,27 +91,20 @@ def weight(change: pd.Series) -> Finding:
     return Finding(not broken, f"{grows}, but not: {'; '.join(broken)}" if broken else grows)
 
 
-def _neighbours(change: pd.Series) -> Iterator[tuple[str, float, float]]:
-    """Each factor but the weights, with the change without it and with it, all else equal."""
+def nothing_else(change: pd.Series) -> Finding:
+    """Does no factor but the weights, changed alone, halve a clear drop?"""
+    pairs = {}
     for title, name in change.index:
         first, *factors = name.split(", ")
         for factor in factors:
-            without = title, ", ".join([first, *(other for other in factors if other != factor)])
-            if without in change.index:
-                yield (
-                    f"{title}, “{without[1]}”, with {factor}",
-                    change[without],
-                    change[title, name],
-                )
-
-
-def nothing_else(change: pd.Series) -> Finding:
-    """Does no other factor, changed alone, halve a clear drop?"""
-    pairs = [(factor, ends) for factor, *ends in _neighbours(change) if min(ends) <= -2 * MARGIN]
+            without = ", ".join([first, *(other for other in factors if other != factor)])
+            ends = change[title].reindex([without, name])
+            if ends.notna().all() and ends.min() <= -2 * MARGIN:
+                pairs[f"{title}, “{without}”, with {factor}"] = ends
     words = [
         f"{factor}: {' to '.join(map(percent, ends))}"
-        for factor, ends in pairs
-        if max(ends) > min(ends) / 2
+        for factor, ends in pairs.items()
+        if ends.max() > ends.min() / 2
     ]
     count = f"In {len(words)} of {len(pairs)} pairs, one drop is under half the other"
     return Finding(not words, f"{count}. {'; '.join(words)}" if words else count)
@@ -125,7 +118,7 @@ def no_labels(study: Study) -> Finding:
         f"{title}, “{name}”: {percent(row['HARP'])}, shuffled {percent(row[SHUFFLED])}"
         for (title, name), row in zip(clear.index, clear.to_dict("records"), strict=True)
     ]
-    stands = bool((clear[SHUFFLED] <= clear["HARP"] / 2).all()) if words else None
+    stands = bool(survives(clear["HARP"], clear[SHUFFLED]).all()) if words else None
     return Finding(stands, "; ".join(words) or "No drop is large enough to test it")
 
 

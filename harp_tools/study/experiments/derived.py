@@ -1,4 +1,4 @@
-"""Copies of a study's corpus with other features, kept in the cache."""
+"""A study's other data: cached copies with other features, validation rows, sets of classes."""
 
 import re
 import shutil
@@ -17,6 +17,9 @@ from harp_tools.io.data.ontology import HIERARCHY
 from harp_tools.io.files import cache_folder, write_json
 from harp_tools.io.outputs import Output
 from harp_tools.runs.cache import Entry, digest
+from harp_tools.runs.presets import default_support
+from harp_tools.runs.scored_rows import ScoredRows
+from harp_tools.study import Study
 
 #: Where a corpus has no validation rows, one training patient in this many becomes one.
 FOLD = 5
@@ -92,3 +95,17 @@ def components(source: Data, width: int) -> np.ndarray:
         return {"axes": axes @ np.linalg.qr(drawn)[0]}
 
     return Entry("components", [source.fingerprint, width], build).get()["axes"]
+
+
+def validation_support(study: Study) -> int:
+    """A τ for the validation rows, which are fewer: the prevalence that τ asks of the test rows."""
+    val, test = (ScoredRows.of(study.lab, split=split) for split in ("val", "test"))
+    threshold = round(study.preset.min_support * len(val.rows) / len(test.rows))
+    return int(np.clip(threshold, 1, val.labels.sum(axis=0).max()))
+
+
+def on_classes(study: Study, name: str) -> Study:
+    """The study on a set of classes, under that set's hierarchy. τ falls to a class's size."""
+    photos = study.variant(data=name, ontology="auto", external=())
+    least = default_support(ScoredRows.of(photos.lab).labels.sum(axis=0))
+    return photos.variant(min_support=min(least, study.preset.min_support))

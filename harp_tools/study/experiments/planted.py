@@ -11,9 +11,9 @@ from harp_core import metrics, stats
 from harp_core.settings import Settings
 from harp_core.training import train
 from harp_tools.runs import scores
-from harp_tools.runs.cache import Arrays, Entry
+from harp_tools.runs.cache import Entry
 from harp_tools.runs.scores import macro
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.experiments import verdicts
 
 PLANTED, CONSTRUCTED = "SYNTHETIC planted features", "SYNTHETIC random codes"
@@ -39,30 +39,25 @@ class Sample(NamedTuple):
 class World:
     """A row is one of its concept's atoms, plus background atoms of equal total mass, and noise."""
 
-    fragments: int
-    """F: the planted atoms that carry each concept."""
-    draw: int = 0
-    """Another draw has the same atoms and new patients."""
+    fragments: int  #: F: the planted atoms that carry each concept.
+    draw: int = 0  #: Another draw has the same atoms and new patients.
     concepts: int = 12
     background: int = 16
     width: int = 64
     noise: float = 0.03
-    patients: int = 1200
-    """In each of the training and test halves; each has two rows and one concept."""
+    patients: int = 1200  #: In the training half, and in the test half.
 
     @property
     def label(self) -> str:
         return f"F = {self.fragments}" + (f", draw {self.draw + 1}" if self.draw else "")
 
     def sample(self) -> Sample:
-        """The training rows, then as many test rows."""
+        """The training rows, then as many test rows. A patient has two rows and one concept."""
         own = self.concepts * self.fragments
         atoms = np.random.default_rng(0).normal(size=(self.background + own, self.width))
         atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-        rng, patients = (
-            np.random.default_rng([1, self.draw]),
-            np.arange(2 * self.patients).repeat(2),
-        )
+        rng = np.random.default_rng([1, self.draw])
+        patients = np.arange(2 * self.patients).repeat(2)
         concept, rows = patients % self.concepts, np.arange(len(patients))
         codes = np.zeros((len(rows), len(atoms)))
         common = rng.random((len(rows), self.background)).argsort(axis=1)[:, :2]
@@ -101,15 +96,12 @@ def run(world: World, settings: Settings, draws: int) -> Entry:
     return Entry("planted", [asdict(world), asdict(settings), draws], build)
 
 
-def _runs(study: Study, worlds: Sequence[World]) -> list[tuple[list[Arrays], dict[int, str]]]:
-    """For each world, each seed's scores and its source."""
+def _runs(study: Study, *worlds: World) -> list[dict[int, Entry]]:
+    """For each world, each seed's run."""
     p = study.preset
     seeds = [replace(SETTINGS, seed=s) for s in range(p.seed, p.seed + p.seeds)]
     study.lab.delegate(partial(run, w, s, p.null_draws) for w in worlds for s in seeds)
-    entries = [{s.seed: run(world, s, p.null_draws) for s in seeds} for world in worlds]
-    return [
-        ([e.get() for e in own.values()], {s: e.key for s, e in own.items()}) for own in entries
-    ]
+    return [{s.seed: run(world, s, p.null_draws) for s in seeds} for world in worlds]
 
 
 def _where(world: World) -> dict[str, Any]:
@@ -118,7 +110,9 @@ def _where(world: World) -> dict[str, Any]:
 
 def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
     """Train a dictionary on each world, and record its CFS and its controls, beside the truth."""
-    for world, (results, runs) in zip(worlds, _runs(study, worlds), strict=True):
+    for world, entries in zip(worlds, _runs(study, *worlds), strict=True):
+        results = [entry.get() for entry in entries.values()]
+        runs = {seed: entry.key for seed, entry in entries.items()}
         fields = _where(world) | {"method": "Plain", "item": world.fragments}
         study.record(table, "cfs_true", results[0]["cfs_true"].mean(), **fields)
         for metric in ("cfs", "cfs_null", "cfs_unit", "live", "fvu", "recovered"):
@@ -126,18 +120,13 @@ def fragmentation(study: Study, table: str, worlds: Sequence[World]) -> None:
             study.manifest.add_seeds(table, metric, values, runs, **fields)
 
 
-def fires(change: np.ndarray, p: np.ndarray) -> np.ndarray:
-    """The paper's test, on a relative change in CFS and its corrected p."""
-    return (change < 0) & (p < verdicts.ALPHA)
-
-
 def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> None:
     """Record each world against its partner at the same seed. The pairs form one Holm family."""
     family, changes = [], []
     for ours, base in pairs:
-        (new, keys), (old, others) = _runs(study, [ours, base])
-        both = [(a["cfs"], b["cfs"]) for a, b in zip(new, old, strict=True)]
-        runs = {seed: f"{key}|{others[seed]}" for seed, key in keys.items()}
+        new, old = _runs(study, ours, base)
+        both = [(new[seed].get()["cfs"], old[seed].get()["cfs"]) for seed in new]
+        runs = {seed: f"{new[seed].key}|{old[seed].key}" for seed in new}
         fields = _where(ours) | {"method": ours.label, "item": base.label}
         changes.append(np.array([macro(a) / macro(b) - 1 for a, b in both]))
         study.manifest.add_seeds(table, "cfs_change", changes[-1], runs, **fields)
@@ -146,7 +135,7 @@ def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> N
     study.manifest.add_tests(table, "cfs_p", family)
     for change, (*_, fields) in zip(changes, family, strict=True):
         p = study.by_seed(table, "cfs_p", method=fields["method"], item=fields["item"])
-        met = fires(change[:, 0], p).tolist()
+        met = ((change[:, 0] < 0) & (p < verdicts.ALPHA)).tolist()
         study.record(table, "seeds_met", f"{sum(met)} of {len(met)}", **fields)
         study.record(table, "verdict", verdicts.word(met, "fires", "does not fire"), **fields)
 
@@ -154,16 +143,11 @@ def compare(study: Study, table: str, pairs: Sequence[tuple[World, World]]) -> N
 class Trick(NamedTuple):
     """A change to random codes that tells nothing about any concept."""
 
-    always_on: int = 0
-    """Extra atoms that fire on every row …"""
-    strength: float = 1.0
-    """… at this multiple of the mean activation."""
-    rescale: float = 1.0
-    """Factor on the first atom's activations, which its decoder's norm undoes."""
-    live: float = 1.0
-    """Share of the atoms that rows choose from."""
-    rows: int = 1000
-    """For each concept."""
+    always_on: int = 0  #: Extra atoms that fire on every row …
+    strength: float = 1.0  #: … at this multiple of the mean activation.
+    rescale: float = 1.0  #: Factor on the first atom's code, which its decoder's norm undoes.
+    live: float = 1.0  #: Share of the atoms that rows choose from.
+    rows: int = 1000  #: For each concept.
 
 
 def constructed(

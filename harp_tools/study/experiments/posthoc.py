@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from torch import Tensor
 
 from harp_core import losses, metrics, poincare, sampling
 from harp_tools.runs.cache import Arrays, Entry
 from harp_tools.runs.lab import Lab, Run
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.runs.scores import BallReadout
-from harp_tools.study import measure
-from harp_tools.study.arms import arm
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study, arm, measure
 from harp_tools.study.experiments import posthoc_methods
 
 METRICS = ("post_dw", "post_sh", "post_sr")
 #: How many atoms and concepts are matched at most: our reading of the K in the paper's row names.
-SPECTRAL, GRAPH = 256, 384
+MATCHINGS = {
+    "spectral_matching": (posthoc_methods.spectral_matching, 256),
+    "graph_matching": (posthoc_methods.graph_matching, 384),
+}
 #: Shares of a matching's objective given to the graphs, among which the validation rows choose.
 WEIGHTS = (0.01, 0.1, 0.5, 0.9)
 
@@ -35,60 +34,46 @@ class Reader:
     """Ways from one run's (n, d) codes to (n, K) concepts. None of them sees a test label."""
 
     def __init__(self, lab: Lab, run: Run) -> None:
-        self.lab, self.run, self.trained = lab, run, run.load()
+        self.lab, self.preset, self.trained = lab, run.preset, run.load()
         self.concepts, self.points = candidates(lab), lab.prototypes()
         self.train, self.val = (ScoredRows.of(lab, split=split) for split in ("train", "val"))
-        self.codes, self.val_codes = self.encode(self.train), self.encode(self.val)
-
-    def encode(self, scored: ScoredRows) -> sparse.csr_array:
-        return scored.codes(self.trained.dictionary)
+        self.codes = self.train.codes(self.trained.dictionary)
 
     @cached_property
     def _readout(self) -> BallReadout:
         return BallReadout.of(self.lab, self.trained.dictionary)
 
-    def _nearest(self, points: Tensor, among: np.ndarray, c: float, prototypes: Tensor) -> Any:
-        count = min(self.lab.preset.retrieved, len(self.concepts))
-        return among[losses.nearest(points, prototypes[among], c, count).numpy()]
+    def read(self, way: str, codes: sparse.csr_array) -> np.ndarray:
+        """The concepts nearest to each code's place in the ball, or those that its atoms name."""
+        if way == "readout":
+            places, c, points = self._readout.points(codes), 1.0, self.points
+        elif way in ("head", "unrestricted_head"):
+            places, c = self.trained.points(codes), self.preset.curvature
+            points = self.lab.prototypes(c, self.preset.reembed)
+        else:
+            return self._vote(codes, self._labelling(way))
+        among = np.arange(len(points)) if way == "unrestricted_head" else self.concepts
+        count = min(self.preset.retrieved, len(self.concepts))
+        return among[losses.nearest(places, points[among], c, count).numpy()]
 
     def _vote(self, codes: sparse.csr_array, labelling: np.ndarray) -> np.ndarray:
-        count = self.lab.preset.retrieved
+        count = self.preset.retrieved
         return self.concepts[posthoc_methods.retrieve(codes, labelling, len(self.concepts), count)]
 
-    def readout(self, codes: sparse.csr_array) -> np.ndarray:
-        return self._nearest(self._readout.points(codes), self.concepts, 1.0, self.points)
-
-    def head(self, codes: sparse.csr_array, among: np.ndarray | None = None) -> np.ndarray:
-        p, among = self.run.preset, self.concepts if among is None else among
-        own = self.lab.prototypes(p.curvature, p.reembed)
-        return self._nearest(self.trained.points(codes), among, p.curvature, own)
-
-    def unrestricted_head(self, codes: sparse.csr_array) -> np.ndarray:
-        return self.head(codes, np.arange(len(self.points)))
-
-    def frequent(self, codes: sparse.csr_array) -> np.ndarray:
-        return self._vote(codes, np.full(codes.shape[1], -1))
-
-    def reserved(self, codes: sparse.csr_array) -> np.ndarray:
-        labelling = np.full(codes.shape[1], -1)
-        atoms = np.searchsorted(self.lab.source.reserved, self.concepts)
-        labelling[atoms] = np.arange(len(atoms))
-        return self._vote(codes, labelling)
-
-    def nearest_neighbour(self, codes: sparse.csr_array) -> np.ndarray:
-        atoms, labels = self.trained.dictionary.decoder.numpy(), self.train.labels[:, self.concepts]
-        return self._vote(codes, posthoc_methods.nearest_neighbour(atoms, self.codes, labels))
-
-    def linear_projection(self, codes: sparse.csr_array) -> np.ndarray:
-        fit, centre = self._readout
-        tangents = poincare.logmap0(self.points[self.concepts]).numpy() - centre
-        return self._vote(codes, posthoc_methods.linear_projection(fit.weight, tangents))
-
-    def spectral_matching(self, codes: sparse.csr_array) -> np.ndarray:
-        return self._vote(codes, self._matched(posthoc_methods.spectral_matching, SPECTRAL))
-
-    def graph_matching(self, codes: sparse.csr_array) -> np.ndarray:
-        return self._vote(codes, self._matched(posthoc_methods.graph_matching, GRAPH))
+    def _labelling(self, way: str) -> np.ndarray:
+        if way in MATCHINGS:
+            return self._matched(*MATCHINGS[way])
+        if way == "nearest_neighbour":
+            atoms, labels = self.trained.dictionary.decoder.numpy(), self.train.labels
+            return posthoc_methods.nearest_neighbour(atoms, self.codes, labels[:, self.concepts])
+        if way == "linear_projection":
+            fit, centre = self._readout
+            tangents = poincare.logmap0(self.points[self.concepts]).numpy() - centre
+            return posthoc_methods.linear_projection(fit.weight, tangents)
+        named = {"reserved": self.concepts, "frequent": []}[way]
+        labelling = np.full(self.codes.shape[1], -1)
+        labelling[np.searchsorted(self.lab.source.reserved, named)] = np.arange(len(named))
+        return labelling
 
     def _matched(self, match: Callable[..., np.ndarray], size: int) -> np.ndarray:
         atoms = np.argsort(-metrics.firing_rates(self.codes), kind="stable")[:size]
@@ -100,7 +85,8 @@ class Reader:
         )
         labellings = np.full((len(WEIGHTS), self.codes.shape[1]), -1)
         labellings[:, atoms] = [match(affinity, *graphs, weight) for weight in WEIGHTS]
-        found = (self._vote(self.val_codes, labelling) for labelling in labellings)
+        held_out = self.val.codes(self.trained.dictionary)
+        found = (self._vote(held_out, labelling) for labelling in labellings)
         dw = [metrics.distance_weighted_recall(f, self.val.labels, self.points) for f in found]
         return labellings[np.nansum(dw, axis=1).argmax()]
 
@@ -110,8 +96,8 @@ def lists(lab: Lab, run: Run, scored: ScoredRows, ways: list[str]) -> Arrays:
 
     def build() -> Arrays:
         reader = Reader(lab, run)
-        codes = reader.encode(scored)
-        return {way: getattr(reader, way)(codes) for way in ways}
+        codes = scored.codes(reader.trained.dictionary)
+        return {way: reader.read(way, codes) for way in ways}
 
     p = lab.preset
     inputs = [run.entry.key, scored.key, lab.embedding().key, p.retrieved, p.min_support, ways]

@@ -15,7 +15,7 @@ from harp_tools.explain.labelled import Labelled
 from harp_tools.io.data import check_titles
 from harp_tools.runs.cache import Entry
 from harp_tools.runs.fingerprint import Fingerprint
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.experiments.tradeoff_baselines import (
     bottleneck,
     cached,

@@ -1,13 +1,13 @@
 """Three answers for a claim: its direction, its size and its cause."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from harp_tools.study.chapter import Study
+from harp_tools.study import Study
 from harp_tools.study.display.prose import plain
 from harp_tools.study.manifest import FRAGILE
 
@@ -69,8 +69,13 @@ class Verdict(NamedTuple):
     evidence: str = ""
 
 
-def word(met: Sequence[bool], yes: str = "holds", no: str = "fails") -> str:
-    return yes if all(met) else "mixed" if any(met) else no
+def word(met: Collection[bool], yes: str = "holds", no: str = "fails", some: str = "mixed") -> str:
+    return yes if all(met) else some if any(met) else no
+
+
+def whether(met: Collection[bool], yes: str = "Yes", no: str = "No") -> str:
+    """A chapter's answer to a question that each run answers for itself."""
+    return word(met, yes, no, "Not in every run")
 
 
 def answer(*tests: Test, room: float | None = None) -> Answer:
@@ -97,6 +102,11 @@ def significant(p: np.ndarray) -> np.ndarray:
 def vanishes(effect: np.ndarray, control: np.ndarray) -> Test:
     """There is an effect, counted upwards, and most of it is gone under the control."""
     return [effect, KEPT * effect - control]
+
+
+def survives(effect: Any, control: Any) -> Any:
+    """Whether the control keeps `KEPT` of an effect or more, whichever the effect's sign."""
+    return np.sign(effect) * control >= KEPT * abs(effect)
 
 
 def show(
@@ -166,6 +176,6 @@ def markdown(group: Group) -> str:
 
 def _cause(v: Verdict, lead: str = "") -> str:
     """Beside a direction that holds, a bare `fails` would read as a contradiction."""
-    survives = (v.direction.word, v.cause.word) == ("holds", "fails")
-    why = ": most of it survives shuffling" if survives else ""
+    uncaused = (v.direction.word, v.cause.word) == ("holds", "fails")
+    why = ": most of it survives shuffling" if uncaused else ""
     return f"{lead}**{v.cause}**{why}" if v.cause.word else ""
