@@ -21,8 +21,8 @@
 # :file: ../results/number/explorer.html
 # ```
 #
-# This chapter shows what moves such a number, and never what the authors did. No default and no verdict
-# follows from it.
+# We cannot know what happened in the authors' runs. This chapter shows what moves such a number, and never
+# what they did. No default and no verdict follows from it.
 #
 # ## The design
 #
@@ -697,8 +697,8 @@ if drops["cfs_change", "HARP"].min() <= default - 2 * MARGIN:
     headline = "The size of HARP's effect depends on how the image's numbers are scaled, which its paper does not state."
 lines = [
     f"**{headline}** The paper reports {fewer(paper_drop['HARP'])} atoms per concept than a plain dictionary, on its "
-    f"own data. With our defaults on {plain(study.data.title)}, we get {fewer(default)}. At the best scale, "
-    f"{'a small model' if reduced else 'the model'} trained for longer gets:\n"
+    f"own data. Our defaults give {fewer(default)} on {plain(study.data.title)}. Trained for longer at its best scale, "
+    f"{'a small' if reduced else 'the'} dictionary gives, over {study.preset.seeds} run{'s' if study.preset.seeds > 1 else ''}:\n"
 ]
 for (title, _), row in drops.iterrows():
     lines.append(
@@ -709,11 +709,11 @@ lines.append("")
 if has_sizes:
     real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
     lines.append(
-        f"In our one run of a model as large as the paper's, on OpenI, HARP used {fewer(real)} atoms."
+        f"One very long run at the paper's size, on OpenI at scale 0.3, gave {fewer(real)} atoms."
     )
 if not all(reached.values()):
-    lines.append("No setting matched all of the paper's figures.")
-words = "\n".join([*lines, "We cannot know what happened in the authors' runs."])
+    lines.append("No setting that we tried matched all of the paper's figures.")
+words = "\n".join([*lines, "Only the authors' data and code could say what gave theirs."])
 study.attach("finding.md", words + "\n")
 
 row, place = figures.loc[cheap], plain(cheap[0].removesuffix(", reduced"))
@@ -723,16 +723,16 @@ headline = (
     f"Even in its best case, on {place}, HARP's gain is small, costly, or needs no true labels."
 )
 if free.any() and caused:
-    headline = f"HARP's best case: on {place}, whose labels the images predict, true labels gather a concept into fewer atoms at little cost."
+    headline = f"HARP's best case: on {place}, true labels gather a concept into fewer atoms, at little cost in error."
 case = (
-    f"**{headline}** Within the paper's settings, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
+    f"**{headline}** At the paper's weights and our choice of scale, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
     f"{fewer(row['mse_change', 'HARP'], 'less')} error. Shuffled labels give {fewer(dealt)} atoms. "
-    f"This is one run{' of a small model' * reduced}."
+    f"This is one run{' of a small dictionary' if reduced else ''}."
 )
 if wide(study, "matched")["cfs_change", "Plain, as accurate"].get(cheap, 0) > 0:
-    case += " A smaller plain dictionary, just as accurate, uses fewer still."
+    case += " But a smaller plain dictionary, just as accurate, uses fewer still."
 if len(matching) and matching.all():
-    case += " If we add noise in training, which the paper does not, shuffled labels lower the count too."
+    case += " And with noise in training, which the paper lacks, shuffled labels work too."
 study.attach("finding-best.md", case + "\n")
 study.summarise(f"{words}\n\n{case}")
 study.save()

@@ -215,10 +215,10 @@ alike = (alone["cfs"] / alone["cfs_null"]).between(0.9, 1.1).all()
 study.attach(
     "finding.md",
     f"""\
-**The paper's measure, atoms per finding, {moves} with settings that the paper does not state.** On {plain(study.data.title)}, a
-dictionary that sees no report scores {span}, in one run each. A low score alone does not show better atoms: random
-groups of patients score {f"about the same ({random})" if alike else random}. Scores from different settings
-cannot be compared, though methods at equal settings still can be.
+**The count of atoms itself {moves} over our guesses at settings that HARP's paper does not state.** On {plain(study.data.title)}, a
+plain dictionary scores from {span}, in one run each. Random groups of patients score
+{f"about the same ({random})" if alike else f"from {random}"}, so a low count alone does not show better atoms.
+Compare it only at equal settings, and against shuffled labels.
 """,
 )
 ratio, fooled = (wide["cfs", method] / wide["cfs", "Plain"] for method in ("HARP", SHUFFLED))

@@ -36,7 +36,7 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.diagnostics import assignments, blind_lists, ceiling
 
-study = Study("siglip", globals())
+study = Study("siglip", globals())  # unless `atoms` is given, this chapter has the paper's 2,048
 wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
 wide.score("siglip-table-1", arms, "cfs", "dw", "auroc")
@@ -120,4 +120,9 @@ the paper has {relative(paper["HARP"], paper[baseline.label])} its baseline's.
 {e.cause()}. With the reports dealt to the wrong patients,
 the count is **{e.told(SHUFFLED)}** the baseline's. {e.head()}.
 """)
+study.attach(
+    "finding.md",
+    f"With a second image model, SigLIP, and {wide.preset.atoms:,} atoms, {wide.preset.epochs} passes put HARP's count "
+    f"{table_1.told(than='Plain')} a plain dictionary's on OpenI. {e.cause()}.\n",
+)
 study.save()

@@ -50,16 +50,16 @@ full = study.records("trade-off", item=FULL)
 sets = full["dataset"].unique()
 full = full.pivot(index="dataset", columns=["metric", "method"], values="value").loc[sets]
 figure, axes = plots.canvas(height=2.4)
-for name, label in {"OMP": "Standard way", POSITIVE: "HCEP"}.items():
+for name, label in {"OMP": "Standard search", POSITIVE: "HCEP"}.items():
     axes.plot(full["precision", name], sets, ls="", ms=8, label=label, **plots.style(name))
-axes.plot(full["precision", NEAREST], sets, "|", c=plots.INK, ms=15, label=NEAREST)
+axes.plot(full["precision", NEAREST], sets, "|", c=plots.INK, ms=18, label="Most similar average")
 axes.hlines(sets, full["precision", "OMP"], full["precision", POSITIVE], plots.GREY, zorder=1)
 axes.set(xlabel="Named concepts that are right", ylim=(len(sets) - 0.5, -0.5))
 axes.xaxis.set_major_formatter("{x:.0%}")
 figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0)
 study.figure(
     figure,
-    "A test is one set of photographs under one image encoder. The standard way is OMP, and HCEP is "
+    "A test is one set of photographs under one image encoder. The standard search is OMP, and HCEP is "
     "HB-OMP with positive steps: see below. SigLIP is an image encoder trained on captions; the book's other sets use DINOv2.",
     "Dot plot of the share of named concepts that are right, for three methods on each set.",
     name="finding",
@@ -208,27 +208,26 @@ accurate = accuracy[POSITIVE] >= accuracy[list(tradeoff.BASELINES[:3])].max(axis
 matched = np.maximum(*(score[POSITIVE] - score[NEAREST] for score in (share, accuracy))) <= 0.01
 classes = max(len(np.unique(task.classes[task.rows("train")])) for task in tasks)
 untried = "; the full ImageNet is untried" if classes < 1000 else ""
-reading = "the more favourable" if (share[POSITIVE] >= share[BEAM]).all() else "one"
+reading = "the more favourable" if (share[POSITIVE] >= share[BEAM]).all() else "one of them"
 sharper = share["Concept bottleneck"] > share[POSITIVE]
 weaker = sharper & (accuracy["Concept bottleneck"] < accuracy[POSITIVE])
 opening = (
-    "**HCEP names the right concepts more often than the standard way of picking atoms, which ignores "
-    f"the hierarchy, in {(lead > 0).sum()} of {len(sets)} tests.** Where "
-    f"{'its lead is largest' if lead.max() > 0 else 'it fares best'}, {plain(best.name)}, "
-    f"{best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. Simply choosing the class whose average "
-    f"photograph is nearest does as well in {matched.sum()} of the {len(sets)}"
+    "**HCEP names the right concepts more often than the standard search, which ignores how concepts nest, "
+    f"in {(lead > 0).sum()} of {len(sets)} tests on photographs.** Its lead runs from {100 * lead.min():.0f} to "
+    f"{100 * lead.max():.0f} points: on {plain(best.name)}, {best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. "
+    f"Choosing the class with the most similar average does as well or better in {matched.sum()} of the tests"
 )
-source = f"These figures use {reading} of two readings of HCEP's poster{untried}."
+source = f"HCEP's poster can be read in two ways, and these figures use {reading}{untried}."
 study.attach("finding.md", f"{opening}. {source}\n")
 study.summarise(f"""\
-{opening}, to within a percentage point, or better, on both the concepts and the class.
+{opening}, to within a percentage point, on both the concepts and the class.
 
-HCEP tells the class at least as well as the standard way and two other baselines in {accurate.sum()} of the tests.
+HCEP tells the class at least as well as the standard search and two other baselines in {accurate.sum()} of the tests.
 One baseline, a *concept bottleneck* (a classifier for each concept), is more precise in **{sharper.sum()} tests**,
-{weaker.sum()} of them at a lower accuracy. The standard way cannot stop early, which costs it precision: on
+{weaker.sum()} of them at a lower accuracy. The standard search cannot stop early, which costs it precision: on
 {plain(best.name)} it finds {recall["OMP"]:.0%} of the true concepts, and HCEP {recall[POSITIVE]:.0%}.
 {source} Under the other reading, {best[BEAM]:.0%} are right there, and HCEP tells the class
-worse than the standard way in {(accuracy[BEAM] < accuracy["OMP"]).sum()} of the tests.
+worse than the standard search in {(accuracy[BEAM] < accuracy["OMP"]).sum()} of the tests.
 """)
 study.save()
 

@@ -13,7 +13,7 @@ from harp_tools.study.display import plots
 def _panel(axes: Axes, values: pd.DataFrame, label: str, first: int = 0) -> None:
     """`values` has a row for each reading, and a column for each method."""
     for method in map(str, values):
-        drawn = plots.line(method) | {"linestyle": "", "label": method}
+        drawn: dict[str, Any] = plots.line(method) | {"linestyle": "", "label": method}
         axes.plot(values[method], range(first, first + len(values)), **drawn)
     axes.set(xlabel=label, ylim=(first + len(values) - 0.5, -0.5))
     axes.grid(axis="y", color="#eeeeee")
@@ -45,12 +45,14 @@ def levels(scores: pd.DataFrame) -> Figure:
     """One dictionary's `cfs` and `cfs_null`, with a row for each setting. It fits a phone."""
     figure, axes = plots.canvas(height=2.4)
     heights = range(len(scores))
-    bars = axes.barh(scores.index, scores["cfs"], 0.6, color=plots.PALETTE[5], label="A finding")
-    axes.plot(scores["cfs_null"], heights, "|", c=plots.INK, ms=13, label="Random patients")
-    axes.bar_label(bars, fmt="%.0f", padding=6)
+    bars = axes.barh(scores.index, scores["cfs"], 0.6, color="#bbbbbb", label="One concept")
+    axes.plot(
+        scores["cfs_null"], heights, "|", c=plots.INK, ms=13, label="Random group of patients"
+    )
+    axes.bar_label(bars, fmt="%.0f", padding=9)
     axes.margins(x=0.18)
     axes.invert_yaxis()
-    axes.set_xlabel("Atoms used (CFS)")
+    axes.set_xlabel("Atoms used by a plain dictionary (CFS)")
     plots.shared_legend(figure)
     return figure
 

@@ -34,7 +34,7 @@ def fragments(image: np.ndarray, codes: Mapping[str, np.ndarray]) -> Figure:
     ratios: dict[str, Any] = {"width_ratios": (0.8, *[1] * len(codes)), "height_ratios": (2, 1)}
     figure, panels = plots.canvas(1 + len(codes), 1.9, 2, plots.NARROW, **ratios)
     _bare(panels[0, 0]).imshow(image, cmap="gray", interpolation="bicubic")
-    panels[0, 0].set_title("One finding")
+    panels[0, 0].set_title("One concept")
     _bare(panels[1, 0]).text(1, 0.3, "summed over\nits images", ha="right", va="center")
     highest = max(z.sum(axis=0).max() for z in codes.values())
     for (top, bottom), (name, z), colour in zip(
@@ -46,7 +46,7 @@ def fragments(image: np.ndarray, codes: Mapping[str, np.ndarray]) -> Figure:
         top.set(title=name, xlim=(-1, z.shape[1]), ylabel="images")
         _bare(bottom).bar(range(z.shape[1]), z.sum(axis=0), color=colour, linewidth=0)
         score = metrics.effective_atoms(z.sum(axis=0))
-        bottom.set(xlabel=f"atoms: CFS {score:.0f}", xlim=top.get_xlim(), ylim=(0, highest))
+        bottom.set(xlabel=f"{score:.0f} atoms", xlim=top.get_xlim(), ylim=(0, highest))
     return figure
 
 

@@ -86,7 +86,7 @@ def shared_legend(figure: Figure, columns: int = 3) -> None:
 def lines(axes: Axes, records: pd.DataFrame, xlabel: str, **options: Any) -> None:
     """One metric against a numeric `item`, with a line for each method."""
     for method, part in records.groupby("method", sort=False):
-        drawn = line(str(method)) | {"label": method} | options
+        drawn: dict[str, Any] = line(str(method)) | {"label": method} | options
         axes.plot(part["item"].astype(float), part["value"], **drawn)
     axes.set(xlabel=xlabel, ylabel=COLUMNS[records["metric"].iloc[0]].header)
 

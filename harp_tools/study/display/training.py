@@ -20,7 +20,7 @@ PLAIN_WORDS = {"Plain": "Plain", "HARP": "True labels", "HARP, shuffled targets"
 
 def _lines(axes: Axes, records: pd.DataFrame, metric: str) -> None:
     for method, part in records[records["metric"] == metric].groupby("method", sort=False):
-        drawn = plots.line(str(method)) | {"label": method, "markersize": 5}
+        drawn: dict[str, Any] = plots.line(str(method)) | {"label": method, "markersize": 5}
         if method == "Plain":  # the baseline's line lies on top of it
             drawn |= {"markersize": 9, "linewidth": 3}
         axes.errorbar(part["steps"], part["value"], part["spread"].fillna(0), **drawn)
@@ -77,7 +77,7 @@ def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
         axes.axhline(0, color=plots.GREY, linestyle=":")
         axes.set(title=title.removesuffix(", reduced"), xlabel="Input scale")
         axes.yaxis.set_major_formatter("{x:+.0%}")
-    panels[0, 0].set_ylabel("Atoms, against plain")
+    panels[0, 0].set_ylabel("Change in atoms")
     plots.shared_legend(figure)
     return figure
 
@@ -89,8 +89,9 @@ def one_setting(figures: pd.Series) -> Figure:
     measures = {"cfs": ("Atoms per concept", "%.0f"), "fvu": ("Reconstruction error", "%.2f")}
     for axes, (metric, (label, form)) in zip(panels, measures.items(), strict=True):
         values = figures[metric][list(PLAIN_WORDS)]
-        axes.bar_label(axes.barh(list(PLAIN_WORDS.values()), values, color=colours), fmt=form)
-        axes.set(xlabel=label, xlim=(0, 1.3 * values.max()), ylim=(2.5, -0.5))
+        bars = axes.barh(list(PLAIN_WORDS.values()), values, color=colours)
+        axes.bar_label(bars, fmt=form, padding=3)
+        axes.set(xlabel=label, xlim=(0, 1.35 * values.max()), ylim=(2.5, -0.5))
     return figure
 
 

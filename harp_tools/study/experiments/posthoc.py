@@ -70,7 +70,7 @@ class Reader:
             fit, centre = self._readout
             tangents = poincare.logmap0(self.points[self.concepts]).numpy() - centre
             return posthoc_methods.linear_projection(fit.weight, tangents)
-        named = {"reserved": self.concepts, "frequent": []}[way]
+        named = {"reserved": self.concepts, "frequent": self.concepts[:0]}[way]
         labelling = np.full(self.codes.shape[1], -1)
         labelling[np.searchsorted(self.lab.source.reserved, named)] = np.arange(len(named))
         return labelling
