@@ -11,9 +11,10 @@ from harp_core import HarpError
 
 def suggestion(name: object, known: Collection[str]) -> str:
     """A sentence with the known name that is closest to a misspelt one, or else with them all."""
-    if close := get_close_matches(str(name).lower(), known, n=1):
-        return f"Did you mean {close[0]}?"
-    return f"Use {', '.join(known)}." if 0 < len(known) <= 50 else "Check the spelling."
+    spellings = {each.lower(): each for each in known}
+    if close := get_close_matches(str(name).lower(), spellings, n=1):
+        return f"Did you mean {spellings[close[0]]}?"
+    return f"Use {', '.join(known)}." if len(known) <= 50 else "Check the spelling."
 
 
 def number(name: str, value: Any, whole: bool) -> float:

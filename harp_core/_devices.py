@@ -27,15 +27,14 @@ def choose_device(name: str) -> torch.device:
     """`cpu`, `cuda`, or `auto` for a GPU where there is one."""
     if name not in ("auto", "cpu", "cuda"):
         raise HarpError(f"There is no device {name!r}. Use auto, cpu or cuda.")
-    if name == "cpu" or ((fault := gpu_fault()) and name == "auto"):
-        return torch.device("cpu")
-    if fault:
+    fault = "" if name == "cpu" else gpu_fault()
+    if fault and name == "cuda":
         taken = "busy" in fault or "out of memory" in fault
         remedy = (
             "run one job on it at a time" if taken else "get a torch and a driver for your card"
         )
         raise HarpError(f"There is no CUDA device ({fault}). Choose the device cpu, or {remedy}.")
-    return torch.device("cuda")
+    return torch.device("cpu" if fault or name == "cpu" else "cuda")
 
 
 def product_type(device: torch.device, precision: str | None) -> torch.dtype:

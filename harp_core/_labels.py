@@ -74,7 +74,7 @@ def concept_matrix(labels: Any, ontology: Ontology | None, ordered: bool) -> tup
     if ontology and (lacking := [name for name in used if column[name] is None]):
         raise HarpError(
             f"The ontology lacks {len(lacking)} of the labels, such as {lacking[0]!r}. "
-            f"{suggestion(lacking[0], ontology.names)} Or add them to it."
+            f"{suggestion(lacking[0], ontology.names)} Or add them to it, or remove them."
         )
     sets: Any = (map(column.get, row) for row in rows)
     return membership(sets, len(ontology or used)), known

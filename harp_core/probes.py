@@ -62,7 +62,7 @@ def logistic(
     scale = np.sqrt(variance) if variance > 1e-20 * mean @ mean else np.inf
     values /= scale
     table = np.r_[np.zeros((x.shape[1], y.shape[1])), [special.logit(y.mean(axis=0))]]
-    least = np.inf
+    fits: list[tuple[float, Linear]] = []
     for penalty in PENALTIES * len(y):  # each solution is the next one's start
         for some in np.split(np.arange(y.shape[1]), 1 if together else y.shape[1]):
             table[:, some] = _logits.solve(x, y[:, some], penalty, table[:, some], within=1e-4)
@@ -70,10 +70,11 @@ def logistic(
                 on_fit(len(some))
         weight = table[:-1] / scale
         fit = Linear(weight, table[-1] - shift @ weight)
-        if (loss := -special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean()) > least:
+        fits.append((-special.log_expit(np.where(y_val, 1, -1) * fit(x_val)).mean(), fit))
+        if len(fits) > 1 and fits[-1][0] > fits[-2][0]:
             break
-        best, least = fit, loss
-    return best
+        fits = [min(fits, key=lambda pair: pair[0])]  # each holds d × L weights
+    return min(fits, key=lambda pair: pair[0])[1]
 
 
 def ridge(x: sparse.csr_array, y: np.ndarray, x_val: Matrix, y_val: np.ndarray) -> Linear:

@@ -105,7 +105,7 @@ class Settings:
         values = {}
         for name, value in sorted(dict(self.parameters).items()):
             if name not in declared:
-                hint = suggestion(name, declared)
+                hint = suggestion(name, declared) if declared else "It has none of its own."
                 raise HarpError(f"{self.method} has no number {name!r}. {hint}")
             values[name] = number(name, value, whole=isinstance(declared[name], int))
         return values
@@ -175,7 +175,8 @@ class TargetSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("above 0", "min_support", "anchor_penalty", "anchor_rate", *EMBEDDING[:5])
+        self._require("above 0", "min_support", "anchor_penalty", "anchor_rate", "dimensions")
+        self._require("above 0", "negatives", "embedding_epochs", "embedding_lr", "sharpness")
         if self.anchor_rate >= 1:
             raise HarpError(f"anchor_rate is {self.anchor_rate}. Give a share below 1.")
 

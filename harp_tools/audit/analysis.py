@@ -30,13 +30,13 @@ def analyse(codes: Codes, selection: Selection, about: Background, progress: Pro
     if not codes.unit_atoms:  # bare codes have no scale that could be trusted
         codes = codes.levelled(selection.known)
         mass = codes[selection.rows].mass(labels)
-    v, j, _ = largest(mass.sorted_indices().astype(np.float32), DOMINANT)
-    heaviest = [j[v == own] for own in range(len(names))]
+    owner, atom, _ = largest(mass.sorted_indices().astype(np.float32), DOMINANT)
+    heaviest = [atom[owner == v] for v in range(len(names))]
     probed, chosen = probing.probe(codes, selection, about.features, heaviest, progress)
     concepts = concepts.join(probed)
 
     dominant, selective = _pairs(heaviest, names), _pairs(chosen, names)
-    dominant["share"] = mass[v, j] / mass.sum(axis=1)[v] if len(v) else 0.0
+    dominant["share"] = mass[owner, atom] / mass.sum(axis=1)[owner] if len(atom) else 0.0
     selective["counted"] = concepts["atoms_to_inspect"].notna().to_numpy()[selective["v"]]
     # The dominant atoms are picked on the scored rows, and the selective ones on the other splits.
     tries = max((firing > 0).sum() / DOMINANT, 1)

@@ -14,6 +14,7 @@ from harp_core import HarpError, Ontology, Settings, _fit, fit, methods, poincar
 from harp_core.embedding import embed
 from harp_core.model import make_targets
 from harp_core.settings import TargetSettings
+from harp_core.targets import make_supervision
 from harp_core.training import train
 from harp_tools.io.data import load_data
 from harp_tools.runs.lab import Arm, Lab
@@ -115,6 +116,23 @@ def test_it_trains_what_a_study_trains(tiny, method):
     labels = [data.concepts[row] for row in rows]
     found = fit(data.features[rows], labels, lab.ontology, method=method, **options)
     assert same(found, run.load().dictionary)
+
+
+def test_a_misspelt_label_gets_the_ontologys_own_spelling():
+    tree = [(name, "ILL") for name in ("PNEUMONIA", *map(str, range(60)))]
+    with pytest.raises(HarpError, match="Did you mean PNEUMONIA"):
+        fit(np.eye(2), ["PNEUMONAI", "1"], tree)
+
+
+def test_reserved_atoms_refuse_tokens_under_a_users_method_too(monkeypatch):
+    def own(source):
+        return make_supervision(source.labels, source.known)
+
+    monkeypatch.setattr(methods, "TABLE", dict(methods.TABLE))
+    methods.register("mine", like="supervised", targets=own)
+    tokens = np.random.default_rng(0).normal(size=(8, 3, 4))
+    with pytest.raises(HarpError, match="not tokens"):
+        fit(tokens, ["a", "b"] * 4, method="mine", atoms=4, k=2, epochs=1)
 
 
 def test_a_registered_method_takes_its_numbers_as_keywords(monkeypatch):

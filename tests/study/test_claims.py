@@ -256,3 +256,11 @@ def test_the_readmes_findings_are_the_front_pages():
         published = bundled(picture).with_suffix(".md").read_text("utf-8")
         ours, theirs = (set(re.findall(r"\d+%?", text)) for text in (words, published))
         assert len(ours) > 1 and ours <= theirs
+
+
+@pytest.mark.parametrize(
+    ("met", "word"),
+    [([True, True], "Yes"), ([True, False], "Not in every run"), ([False, False], "No")],
+)
+def test_a_chapters_yes_needs_every_run(met, word):
+    assert verdicts.whether(met) == word

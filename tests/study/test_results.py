@@ -12,6 +12,7 @@ import pytest
 
 from harp_core import metrics, stats
 from harp_tools.io.files import bundled
+from harp_tools.render import pages
 from harp_tools.runs import scores
 from harp_tools.runs.scored_rows import ScoredRows
 from harp_tools.study import arm, published
@@ -253,3 +254,10 @@ def test_further_metrics_are_in_the_download_alone(shown):
 def test_a_share_of_concepts_with_no_effect_behind_it_may_land_anywhere():
     published, fresh = (manifest("cfs_lower", Plain=[share] * 3) for share in (0.72, 0.15))
     assert departures(fresh, published) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("form", "text"), [("+.2f", "+0.00"), (",.1%", "−0.1%"), (">6.2f", " −0.00"), ("z.1f", "0.0")]
+)
+def test_a_rounded_zero_has_no_minus_and_a_users_format_is_kept(form, text):
+    assert pages.number(-0.001, form) == text

@@ -1,5 +1,6 @@
 """What our self-contained HTML pages share: their frame, their numbers and their pictures."""
 
+import re
 from base64 import b64encode
 from io import BytesIO
 from pathlib import Path
@@ -45,7 +46,7 @@ def known(value: Any) -> bool:
 
 
 def number(value: Any, form: str = ",.0f", missing: str = "undefined") -> str:
-    form = form.replace("+", "+z") if "+" in form else f"z{form}"  # no minus on a rounded 0
+    form = re.sub(r"^\+?(?=,?\.)", r"\g<0>z", form)  # no minus on a rounded 0
     return format(value, form).replace("-", "−") if known(value) else missing
 
 

@@ -70,9 +70,10 @@ class Reader:
             fit, centre = self._readout
             tangents = poincare.logmap0(self.points[self.concepts]).numpy() - centre
             return posthoc_methods.linear_projection(fit.weight, tangents)
-        named = {"reserved": self.concepts, "frequent": self.concepts[:0]}[way]
-        labelling = np.full(self.codes.shape[1], -1)
-        labelling[np.searchsorted(self.lab.source.reserved, named)] = np.arange(len(named))
+        labelling = np.full(self.codes.shape[1], -1)  # with no names, the frequent concepts win
+        if way == "reserved":
+            reserved = np.searchsorted(self.lab.source.reserved, self.concepts)
+            labelling[reserved] = np.arange(len(reserved))
         return labelling
 
     def _matched(self, match: Callable[..., np.ndarray], size: int) -> np.ndarray:
