@@ -168,9 +168,10 @@ study.check("rates", "correlations")
 
 # %%
 penalty = study.preset.anchor_penalty
-variants = {f"Penalty {penalty * f:g}": (penalty * f, "") for f in (0.01, 0.1, 1, 10)}
+variants = {f"Penalty {penalty * f:g}": (penalty * f, "") for f in (0.01, 0.1, 1)}
 variants["… shared with siblings"] = (penalty, "siblings")
 variants["… with Poincaré-weighted negatives"] = (penalty, "poincare")
+variants[f"Penalty {penalty * 10:g}"] = (penalty * 10, "")
 anchored_folds.detectors(study, "detectors", variants, five)
 anchored_folds.dictionaries(study, "folds", five)
 

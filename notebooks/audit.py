@@ -116,7 +116,7 @@ axes.set(xlabel="Share of rows without the finding", ylabel="Share of rows with 
 plots.shared_legend(figure, columns=2)
 study.figure(
     figure,
-    "How often each finding's dominant atoms fire. An atom of its own would lie at the upper left.",
+    "How often each finding's dominant atoms fire. An atom of its own would lie near (0, 1).",
     "Scatter plot of firing rates with and without each finding.",
 )
 

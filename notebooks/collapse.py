@@ -205,7 +205,8 @@ study.say(f"""
 # %% [markdown]
 # In either geometry the head can drive its loss to zero by sending every atom to one concept,
 # without changing the dictionary. So collapse is a minimum of the prototype loss in both. Whether
-# training reaches it depends on the start, and can depend on the metric, as the paper argues.
+# a run ends there depends on the start, and can depend on the metric, as the paper argues. Where H(φ) is
+# already 0 at step 0, training did not cause it.
 #
 # A collapsed head need not ask anything of the dictionary, so an atom-level method can be a plain
 # dictionary under another name. That is why the first table shows the plain dictionary beside the

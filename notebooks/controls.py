@@ -64,7 +64,13 @@ for axes, metric in ((left, "cfs"), (right, "fvu")):
     plots.log_axis(axes, weights)
 null = study.records("weights", metric="cfs_null", method="HARP")
 plots.lines(
-    left, null, "Alignment weight", color=plots.GREY, marker="", linestyle=":", label="Random sets"
+    left,
+    null,
+    "Alignment weight",
+    color=plots.GREY,
+    marker="",
+    linestyle=":",
+    label="HARP's random sets",
 )
 left.set(ylabel="Atoms per finding (CFS)")
 plots.shared_legend(figure)

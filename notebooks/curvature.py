@@ -139,6 +139,6 @@ study.summarise(f"""\
 (CFS) at c = 2 is **{relative(*cfs)}** that at c = 0.5, where the paper's is {relative(*paper)}. We
 expect no fall: moving a fixed ontology to a more curved space only weakens the pull. Retrieval is
 {gap(*dw)}{", and no better than a random list" if blind else ""}. Embedding the ontology afresh at each c
-{"reverses" if flips else "keeps"} the sign, in one run each: CFS is {relative(*afresh)}, and retrieval by HARP's own head {gap(*own)}.
+{"reverses" if flips else "keeps"} the sign for CFS, in one run each: it is {relative(*afresh)}, and retrieval by HARP's own head {gap(*own)}.
 """)
 study.save()

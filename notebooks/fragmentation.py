@@ -211,8 +211,8 @@ study.say(f"""
 """)
 
 # %% [markdown]
-# Its level cannot be compared with the paper's, because partial credit falls as concepts lie further
-# apart. Here are the same lists under our embedding, and under the paper's recipe, which trains on edges alone.
+# Its level cannot be compared with the paper's, because partial credit depends on the
+# embedding. Here are the same lists under our embedding, and under the paper's recipe, which trains on edges alone.
 
 # %%
 theirs = study.variant(**PAPER_EMBEDDING)

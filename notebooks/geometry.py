@@ -75,7 +75,7 @@ study.figure(
 # ## The distance
 #
 # A tree has exponentially many nodes at each depth, and flat space has no room for them. The
-# Poincaré ball has {cite:p}`nickel2017`: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
+# Poincaré ball has that room {cite:p}`nickel2017`: it is the open ball of radius $1/\sqrt c$, in which a step at $x$ counts
 # $\lambda_x = 2/(1 - c\|x\|^2)$ times its Euclidean length.
 #
 # The distance of the paper's equation 4 is
@@ -150,7 +150,7 @@ study.table(
 #
 # To score it, rank the other concepts by their distance from each concept, and take the average
 # precision of its ancestors. **MAP** leaves its descendants out of the ranking; **strict MAP** counts
-# them as wrong answers. MAP is 1 if every concept's ancestors are its nearest neighbours.
+# them as wrong answers, and is 1 if every concept's ancestors are its nearest neighbours.
 
 # %%
 graph, points = study.ontology, study.prototypes()  # trained here, unless cached

@@ -286,7 +286,7 @@ matching = survives(change, figures["cfs_change", SHUFFLED])[is_noisy & (change 
 study.say(f"""
     Two things in the grid qualify this. Against the third sentence, true targets lead shuffled ones by 5
     points or more in **{(unlearnt >= 0.05).sum()} of the {len(unlearnt)}** settings in which target explained
-    is 0 or below, and so may the reports' curve above. For the second, with noise, shuffled targets give at
+    is 0 or below; see also the reports' curve above. For the second, with noise, shuffled targets give at
     least half of the drop in **{matching.sum()} of the {len(matching)}** settings that have one, counting both sets.
     Their MSE is then {percent(figures["mse_change", SHUFFLED][matching.index].mean())} from plain's on average,
     and HARP's {percent(figures["mse_change", "HARP"][matching.index].mean())}.
@@ -454,7 +454,7 @@ for title in change.index.unique(0):
 # %% [markdown]
 # ## At larger sizes
 #
-# The book's size has all 768 features and 1,024 atoms. For the paper's we take SigLIP's 3,072,
+# The book's size has all 768 features and 1,024 atoms. The paper's has 3,072 features, from SigLIP,
 # 2,048 atoms and a batch of 1,024, so its steps are very many passes, in which a head can memorise.
 # [A short run of that size](siglip.ipynb) has its own chapter.
 # Read the live atoms too: where plain's die, HARP is measured from a lower figure.
@@ -709,12 +709,20 @@ lines.append("")
 if has_sizes:
     real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
     lines.append(
-        f"One very long run at the paper's size, on OpenI at scale 0.3, gave {fewer(real)} atoms."
+        f"At the paper's size, one very long run on OpenI at scale 0.3 gave {fewer(real)} atoms than plain."
     )
 if not all(reached.values()):
     lines.append("No setting that we tried matched all of the paper's figures.")
 words = "\n".join([*lines, "Only the authors' data and code could say what gave theirs."])
 study.attach("finding.md", words + "\n")
+
+owed, parts = [], []
+for (title, _), row in drops["cfs_change"].iterrows():
+    owed.append(row["HARP"] <= -MARGIN and not survives(row["HARP"], row[SHUFFLED]))
+    does = "do gather concepts" if owed[-1] else "add little to what shuffled ones give"
+    parts.append(f"on {plain(title.removesuffix(', reduced'))}, true labels {does}")
+answer = "Yes" if all(owed) else "In part" if any(owed) else "Not clearly"
+study.attach("finding-answer.md", f"**{answer}.** At HARP's best scale: {'; '.join(parts)}.\n")
 
 row, place = figures.loc[cheap], plain(cheap[0].removesuffix(", reduced"))
 real, dealt = row["cfs_change", "HARP"], row["cfs_change", SHUFFLED]
@@ -723,16 +731,16 @@ headline = (
     f"Even in its best case, on {place}, HARP's gain is small, costly, or needs no true labels."
 )
 if free.any() and caused:
-    headline = f"HARP's best case: on {place}, true labels gather a concept into fewer atoms, at little cost in error."
+    headline = f"HARP's best case: on {place}, true labels can gather a concept into fewer atoms at almost no cost in error."
 case = (
-    f"**{headline}** At the paper's weights and our choice of scale, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
+    f"**{headline}** With the paper's loss and our choice of scale, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
     f"{fewer(row['mse_change', 'HARP'], 'less')} error. Shuffled labels give {fewer(dealt)} atoms. "
     f"This is one run{' of a small dictionary' if reduced else ''}."
 )
 if wide(study, "matched")["cfs_change", "Plain, as accurate"].get(cheap, 0) > 0:
     case += " But a smaller plain dictionary, just as accurate, uses fewer still."
 if len(matching) and matching.all():
-    case += " And with noise in training, which the paper lacks, shuffled labels work too."
+    case += " If we add noise in training, which is no part of HARP, shuffled labels work too."
 study.attach("finding-best.md", case + "\n")
 study.summarise(f"{words}\n\n{case}")
 study.save()

@@ -89,14 +89,14 @@ for part, label, drawn in (
     axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
 for item, row in signal.iterrows():
     axes.annotate(
-        item, (row["explained"], -row["value"]), (-4, 5), ha="right", textcoords="offset points"
+        item, (row["explained"], -row["value"]), (7, -3), ha="left", textcoords="offset points"
     )
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
-axes.set_xlabel("How well the labels are predicted (target explained)")
+axes.set_xlabel("Target explained: labels predicted")
 axes.set_ylabel("Fewer atoms than\nwith shuffled labels")
 axes.yaxis.set_major_formatter("{x:.0%}")
-axes.margins(x=0.15)
+axes.margins(x=0.2)
 plots.shared_legend(figure, columns=1)
 study.figure(
     figure,
@@ -325,7 +325,7 @@ study.say(f"""
     Of the {len(fooled) - 1} changes, {lowered} lower CFS by {planted.MARGIN:.0%} or more, and the
     strongest by {-fooled["cfs_change"].min():.1%}. Yet CFS never strays more than
     {fooled["cfs_excess"].abs().max():.1%} from that of random sets. Scoring with unit-norm atoms
-    more than doubles it for: {listed(name.lower() for name in undone)}.
+    exposes {len(undone)} of the changes: {listed(name.lower() for name in undone)}.
 """)
 
 # %% tags=["remove-input", "nbval-ignore-output"]

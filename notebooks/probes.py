@@ -179,6 +179,6 @@ study.summarise(f"""\
 **{lead} of the findings than the paper's baseline method.** On {introduced(titles[0])}, at an alignment weight
 of {study.preset.lambda_s:g}, a probe of HARP's codes has an AUROC of {home["HARP"]:.3f}, where 0.5 is guessing
 and the features themselves give {home[DENSE]:.3f}. Against the baseline's, it is **{ours}**.
-The intervals exclude zero on {listed(clear, "none of them")}. The paper's is {theirs}.
+{f"The interval excludes zero on {listed(clear)}" if len(clear) else "Every interval includes zero"}. The paper's is {theirs}.
 """)
 study.save()

@@ -113,8 +113,8 @@ for task in tasks:
     x, true = task.x(test), task.true_paths(tree, test)
     for name, solve in solvers.items():
         share, _ = pursuit.support_scores(solve(x, tree).atoms, true)
-        precision = jackknife_mean(task, share)
-        study.record("solvers", "precision", precision, method=name, **about(task))
+        mean = jackknife_mean(task, share)
+        study.record("solvers", "precision", mean, method=name, **about(task))
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 study.table(
@@ -341,7 +341,7 @@ HCEP's poster asks for branches that lie well apart, and steps at right angles. 
 {built["OMP"]["0.1"]:.0%} for ordinary pursuit, which need not keep to a path.
 
 In {len(support)} tests on photographs, {apart} of branches lie apart by our strict measure, and {nested} by our loose one.
-There, **{span(support[widest])}** of HCEP's steps are right, or **{span(support[POSITIVE])}** with *positive steps*, another reading
+There, with the widest beam, **{span(support[widest])}** of HCEP's steps are right, or **{span(support[POSITIVE])}** with *positive steps*, another reading
 of the poster. After a correct start, its next step is wrong less often than ordinary pursuit's, as the poster
 proposes, in {fewer.sum()} of the {len(fewer)} tests.
 """)

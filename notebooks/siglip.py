@@ -57,7 +57,7 @@ plots.dots(axes, study.records("siglip-controls", metric="cfs_change"), mark=0)
 study.figure(
     figure,
     "Atoms per finding (CFS) against the baseline's, with 95% intervals over patients and seeds. If "
-    "the reports were the cause, the controls would lie on the dotted line.",
+    "the reports were the cause, the shuffled control would lie on the dotted line.",
     "Dot plot of the relative change in CFS for HARP and each control.",
 )
 wide.table(
@@ -122,7 +122,7 @@ the count is **{e.told(SHUFFLED)}** the baseline's. {e.head()}.
 """)
 study.attach(
     "finding.md",
-    f"With a second image model, SigLIP, and {wide.preset.atoms:,} atoms, {wide.preset.epochs} passes put HARP's count "
-    f"{table_1.told(than='Plain')} a plain dictionary's on OpenI. {e.cause()}.\n",
+    f"With another image model, SigLIP, HARP's count on OpenI is {table_1.told(than='Plain')} "
+    f"a plain dictionary's. {e.cause()}.\n",
 )
 study.save()

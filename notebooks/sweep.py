@@ -42,8 +42,8 @@ found = study.sweep("sweep", methods, **{over: values})
 
 # %% [markdown]
 # **How to read it.** A lower CFS is a gain only if reconstruction is no worse and as many atoms are
-# live. What shuffled or constant targets achieve too needs no labels, but with target explained at 0 or
-# below, that is a weak test of them. Rewired targets keep
+# live. A gain that shuffled or constant targets share needs no labels. That test is weak where target
+# explained is 0 or below. Rewired targets keep
 # the labels and lose only the hierarchy, so with flat labels they should match HARP. These are test
 # rows: to *choose* a value, give `sweep` the argument `split="val"`.
 #

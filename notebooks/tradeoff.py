@@ -213,8 +213,8 @@ sharper = share["Concept bottleneck"] > share[POSITIVE]
 weaker = sharper & (accuracy["Concept bottleneck"] < accuracy[POSITIVE])
 opening = (
     "**HCEP names the right concepts more often than the standard search, which ignores how concepts nest, "
-    f"in {(lead > 0).sum()} of {len(sets)} tests on photographs.** Its lead runs from {100 * lead.min():.0f} to "
-    f"{100 * lead.max():.0f} points: on {plain(best.name)}, {best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. "
+    f"in {(lead > 0).sum()} of {len(sets)} tests on photographs.** Its least lead is {100 * lead.min():.0f} points; at "
+    f"best, on {plain(best.name)}, {best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. "
     f"Choosing the class with the most similar average does as well or better in {matched.sum()} of the tests"
 )
 source = f"HCEP's poster can be read in two ways, and these figures use {reading}{untried}."
@@ -224,9 +224,9 @@ study.summarise(f"""\
 
 HCEP tells the class at least as well as the standard search and two other baselines in {accurate.sum()} of the tests.
 One baseline, a *concept bottleneck* (a classifier for each concept), is more precise in **{sharper.sum()} tests**,
-{weaker.sum()} of them at a lower accuracy. The standard search cannot stop early, which costs it precision: on
+{weaker.sum()} of them at a lower accuracy. The standard search cannot stop early, which costs it precision, so compare recall too: on
 {plain(best.name)} it finds {recall["OMP"]:.0%} of the true concepts, and HCEP {recall[POSITIVE]:.0%}.
-{source} Under the other reading, {best[BEAM]:.0%} are right there, and HCEP tells the class
+{source} Under the other reading, {best[BEAM]:.0%} of its concepts on {plain(best.name)} are right, and HCEP tells the class
 worse than the standard search in {(accuracy[BEAM] < accuracy["OMP"]).sum()} of the tests.
 """)
 study.save()

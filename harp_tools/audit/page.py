@@ -106,6 +106,6 @@ def _plot(concepts: list[dict[Any, Any]]) -> dict[str, Any]:
     values = [row[name] for row in drawn for name in ("cfs", "cfs_null")]
     x, y = Axis(values, 64, 384), Axis(values, 330, 10)
     points = [(x.at(row["cfs_null"]), y.at(row["cfs"]), row) for row in drawn]
-    furthest = sorted(points, key=lambda point: -abs(point[2]["excess"]))[:NAMED_POINTS]
-    names = labelled((across, up, row["concept"]) for across, up, row in furthest)
+    furthest = sorted(points, key=lambda point: -abs(point[2]["excess"]))
+    names = labelled([(across, up, row["concept"]) for across, up, row in furthest], NAMED_POINTS)
     return {"x": x, "y": y, "points": points, "names": names}

@@ -1,7 +1,7 @@
 """The geometry of the pages' plots, in the units of a 400 × 380 SVG."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from matplotlib.ticker import MaxNLocator
 
@@ -25,10 +25,12 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
 
-def labelled(points: Iterable[tuple[float, float, str]]) -> list[tuple[float, float, str]]:
-    """The start of each point's name, beside it. One that fits nowhere is left out."""
+def labelled(
+    points: Sequence[tuple[float, float, str]], most: int | None = None
+) -> list[tuple[float, float, str]]:
+    """Where the names of the first points start. One that would cover anything is left out."""
     placed: list[tuple[float, float, str]] = []
-    for x, y, name in points:
+    for x, y, name in points[:most]:
         name = name if len(name) <= LONGEST else name[: LONGEST - 1] + "…"
         width = CHARACTER * len(name)
         for left, base in ((a, y + b) for b in (4, -9, 17) for a in (x + 8, x - 8 - width)):
@@ -36,6 +38,8 @@ def labelled(points: Iterable[tuple[float, float, str]]) -> list[tuple[float, fl
                 abs(base - top) >= HEIGHT or left + width < at or at + CHARACTER * len(other) < left
                 for at, top, other in placed
             )
+            beside = (up for across, up, _ in points if left < across < left + width)
+            clear &= not any(base - HEIGHT < up < base + 3 for up in beside)
             if clear and 66 <= left <= 400 - width and 12 <= base <= 328:
                 placed.append((round(left, 1), round(base, 1), name))
                 break

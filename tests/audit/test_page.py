@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import sparse
 
 from harp_tools.audit import audit as run_audit
-from harp_tools.audit import examples, page
+from harp_tools.audit import examples, page, scatter
 from harp_tools.audit.result import SUBGROUPS, Audit
 from harp_tools.render import pages
 
@@ -118,7 +118,7 @@ def test_the_page_says_what_was_found(audit):
         "0.69 on test rows, and 0.52 on validation rows",
         "(no concept)<td>to inspect<td>0.40 (0.35 to 0.45)<small>inverse",
         "to inspect; 40.0% of the activity",
-        "more closely (AUROC 0.97; 90% of its firing)",
+        "more closely for so sparse an atom (90% of its firing)",
         "On the raw activations it is 44.0",
         "not selective",
         "95.5 (90.0 to 99.0)",
@@ -313,3 +313,9 @@ def test_the_keyboard_sorts_numbers_as_numbers_with_undefined_last(browser, file
         assert press("Atoms to inspect", 1)[0] == "effusion", "an unconfirmed 1 is not the best"
         assert press("Concept", 1) == [HTML, FORMULA, "effusion", LONG]
         assert seen.outside == seen.errors == []
+
+
+def test_a_name_covers_no_point():
+    points = [(200, 100, "the named one"), *((x, 101, "") for x in range(80, 390, 9))]
+    ((left, base, _),) = scatter.labelled(points, 1)
+    assert 200 < left < 215 and not 101 - 3 < base < 101 + scatter.HEIGHT

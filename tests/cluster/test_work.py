@@ -107,7 +107,7 @@ def test_a_run_that_lands_on_another_disk_is_noticed(cluster, tiny, tmp_path, mo
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs workers without a GPU")
 def test_the_workers_decide_the_device(cluster, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("harp_core._devices.gpu_fault", lambda: "")
+    monkeypatch.setattr("harp_core._devices.choose_device", lambda name: torch.device("cuda"))
     assert Lab(resolve("open", tiny), "auto", cluster.address).device == "cpu"
     with pytest.raises(HarpError, match="no CUDA device on 2 of 2 workers"):
         book.reproduce(out=tmp_path / "out", device="cuda", scheduler=cluster.address)

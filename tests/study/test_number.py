@@ -34,9 +34,10 @@ def test_validation_rows_come_from_whole_training_patients_and_never_from_test(d
     source = load_data(data_folder)
     assert derived.with_validation(source) is source
     source = replace(source, split=np.where(source.split == "val", "train", source.split))
+    source = replace(source, people=source.patients // 2)  # each has two patient ids
     split = derived.with_validation(source).split
     assert ((split == "test") == (source.split == "test")).all()
-    held, kept = (set(source.patients[split == name]) for name in ("val", "train"))
+    held, kept = (set(source.people[split == name]) for name in ("val", "train"))
     assert not held & kept and len(held) == pytest.approx(len(kept) / 4, abs=1)
 
 

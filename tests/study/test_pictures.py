@@ -18,7 +18,7 @@ def picture():
 
 def test_equal_atoms_are_counted_and_an_svg_keeps_its_text():
     words = set(ElementTree.fromstring(page.saved(picture(), "svg")).itertext())
-    assert {"atoms: CFS 7", "atoms: CFS 2"} <= words
+    assert {"7 atoms", "2 atoms"} <= words
 
 
 @pytest.mark.parametrize("form", ["png", "svg", "pdf"])

@@ -61,9 +61,9 @@ def _finding(result: Comparison, metric: str, values: pd.Series) -> str:
     gaps = result.differences.query("metric == @metric and covers == 'patients and seeds'")
     gaps = gaps[(gaps["name"] == best) | (gaps["other"] == best)]
     rivals = gaps["name"].where(gaps["name"] != best, gaps["other"])
-    if beaten := ", ".join(rivals[gaps["clear"]]):
+    if beaten := " and ".join(rivals[gaps["clear"]]):
         line += f" That leads {beaten} by more than the noise."
-    if unclear := ", ".join(rivals[~gaps["clear"]]):
+    if unclear := " or ".join(rivals[~gaps["clear"]]):
         line += f" That cannot be told from {unclear}."
     return line
 

@@ -52,7 +52,7 @@ def levels(scores: pd.DataFrame) -> Figure:
     axes.bar_label(bars, fmt="%.0f", padding=9)
     axes.margins(x=0.18)
     axes.invert_yaxis()
-    axes.set_xlabel("Atoms used by a plain dictionary (CFS)")
+    axes.set_xlabel("Atoms used (CFS)")
     plots.shared_legend(figure)
     return figure
 

@@ -139,5 +139,6 @@ def dots(
     axes.set(xlabel=xlabel or column.header, ylim=(len(records) - 0.5, -0.5))
     if mark is not None:
         axes.axvline(mark, color=GREY, linestyle=":")
+    axes.locator_params("x", nbins=5)  # more would overprint at a phone's width
     if column.format.endswith("%"):
         axes.xaxis.set_major_formatter(PercentFormatter(1))

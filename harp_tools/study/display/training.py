@@ -91,7 +91,7 @@ def one_setting(figures: pd.Series) -> Figure:
         values = figures[metric][list(PLAIN_WORDS)]
         bars = axes.barh(list(PLAIN_WORDS.values()), values, color=colours)
         axes.bar_label(bars, fmt=form, padding=3)
-        axes.set(xlabel=label, xlim=(0, 1.35 * values.max()), ylim=(2.5, -0.5))
+        axes.set(xlabel=label, xlim=(0, 1.33 * values.max()), ylim=(2.5, -0.5))
     return figure
 
 

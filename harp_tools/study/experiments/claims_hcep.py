@@ -67,7 +67,7 @@ def clustering(sets: Sets) -> Verdict:
     return claim._replace(
         direction=_on_each(near[REAL] - 0.5),
         size=f"{_span(near[REAL], '.0%')} are; with the classes shuffled, "
-        f"{_span(near[SHUFFLED], '.0%')}, which halves the majority on {_count(halved > 0)}",
+        f"{_span(near[SHUFFLED], '.0%')}, which halves the lead over 50% on {_count(halved > 0)}",
         cause=_on_each(near[REAL] - 0.5, halved),
         evidence=f"Of pairs of siblings, {_span(apart[REAL], '.0%')} have disjoint cones, and with "
         f"the classes shuffled {_span(apart[SHUFFLED], '.0%')}.",

@@ -78,8 +78,9 @@ def with_validation(source: Data) -> Data:
     """The corpus, with validation rows taken from its training patients if it has none."""
     if (source.split == "val").any():
         return source
-    chosen = np.unique(source.patients[source.split == "train"])[::FOLD]
-    return replace(source, split=np.where(np.isin(source.patients, chosen), "val", source.split))
+    train = source.split == "train"
+    held = train & np.isin(source.people, np.unique(source.people[train])[::FOLD])
+    return replace(source, split=np.where(held, "val", source.split))
 
 
 def components(source: Data, width: int) -> np.ndarray:
