@@ -718,11 +718,18 @@ study.attach("finding.md", words + "\n")
 
 owed, parts = [], []
 for (title, _), row in drops["cfs_change"].iterrows():
-    owed.append(row["HARP"] <= -MARGIN and not survives(row["HARP"], row[SHUFFLED]))
-    does = "do gather concepts" if owed[-1] else "add little to what shuffled ones give"
-    parts.append(f"on {plain(title.removesuffix(', reduced'))}, true labels {does}")
+    clear, place = row["HARP"] <= -MARGIN, plain(title.removesuffix(", reduced"))
+    owed.append(clear and not survives(row["HARP"], row[SHUFFLED]))
+    if owed[-1]:
+        parts.append(f"On {place} it gathers concepts, and needs the true labels to do so.")
+    elif clear:
+        parts.append(
+            f"On {place} it gathers concepts, but mostly does so with shuffled labels too."
+        )
+    else:
+        parts.append(f"On {place} it gives no clear gain.")
 answer = "Yes" if all(owed) else "In part" if any(owed) else "Not clearly"
-study.attach("finding-answer.md", f"**{answer}.** At HARP's best scale: {'; '.join(parts)}.\n")
+study.attach("finding-answer.md", f"**{answer}.** Take HARP at its best. {' '.join(parts)}\n")
 
 row, place = figures.loc[cheap], plain(cheap[0].removesuffix(", reduced"))
 real, dealt = row["cfs_change", "HARP"], row["cfs_change", SHUFFLED]

@@ -88,15 +88,14 @@ for part, label, drawn in (
     spans = [part["high"] - part["value"], part["value"] - part["low"]]
     axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
 for item, row in signal.iterrows():
-    axes.annotate(
-        item, (row["explained"], -row["value"]), (7, -3), ha="left", textcoords="offset points"
-    )
+    foot = row["explained"], -row["high"]
+    axes.annotate(item, foot, (0, -5), ha="center", va="top", textcoords="offset points")
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
 axes.set_xlabel("Target explained: labels predicted")
 axes.set_ylabel("Fewer atoms than\nwith shuffled labels")
 axes.yaxis.set_major_formatter("{x:.0%}")
-axes.margins(x=0.2)
+axes.margins(0.15)
 plots.shared_legend(figure, columns=1)
 study.figure(
     figure,

@@ -76,7 +76,7 @@ def by_scale(changes: pd.DataFrame, scales: Sequence[str]) -> Figure:
             axes.plot(scales, values, label=PLAIN_WORDS[method], **plots.line(method))
         axes.axhline(0, color=plots.GREY, linestyle=":")
         axes.set(title=title.removesuffix(", reduced"), xlabel="Input scale")
-        axes.yaxis.set_major_formatter("{x:+.0%}")
+        axes.yaxis.set_major_formatter(lambda x, _: f"{x:+.0%}".replace("+0%", "0%"))
     panels[0, 0].set_ylabel("Change in atoms")
     plots.shared_legend(figure)
     return figure
