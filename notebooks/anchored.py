@@ -135,13 +135,18 @@ study.table(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
-best = study.records(["all", "rates"], metric="one_atom").groupby("method")["value"].first()
+single = study.records(["all", "rates"], metric="one_atom").groupby("method").first()
+best, rivals = single["value"], ["Plain", shuffled.label, anchored.AS_OFTEN]
+helps = single["low"][ours.label] > single["high"][rivals].max()
+answer = "Anchoring helps" if helps else "Anchoring does not clearly help"
+if single["high"][ours.label] < single["low"][DENSE]:
+    answer += f", {'but' if helps else 'and'} its atom falls short of a full classifier"
 general = ""
 if anchored.ANY_FINDING in best:  # there is none where every row has a concept
     general = f"one detector of “any finding”, {best[anchored.ANY_FINDING]:.3f}; "
 errors = (study.by_seed("cost", "fvu", method=method) for method in (ours.label, "Plain"))
 study.summarise(f"""\
-Averaged over {len(every)} findings, the best selective atom scores {best["Plain"]:.3f} in a plain dictionary
+**{answer}.** Averaged over {len(every)} findings, the best selective atom scores {best["Plain"]:.3f} in a plain dictionary
 and {best["HARP"]:.3f} in HARP's (alignment weight {study.preset.lambda_s:g}), as an AUROC, where 0.5 is guessing.
 An anchored atom, which is fitted to its finding's labels, scores **{best[ours.label]:.3f}**, or
 {best[shuffled.label]:.3f} if they are shuffled, for a reconstruction error {relative(*errors)} plain's.

@@ -89,7 +89,8 @@ for part, label, drawn in (
     axes.errorbar(part["explained"], -part["value"], spans, label=label, capsize=3, **drawn)
 for item, row in signal.iterrows():
     foot = row["explained"], -row["high"]
-    axes.annotate(item, foot, (0, -5), ha="center", va="top", textcoords="offset points")
+    text = axes.annotate(item, foot, (0, -6), ha="center", va="top", textcoords="offset points")
+    text.set_bbox({"color": "white", "pad": 1})
 axes.axhline(0, color=plots.GREY, linestyle=":")
 axes.axvline(0, color=plots.GREY, linestyle=":")
 axes.set_xlabel("Target explained: labels predicted")

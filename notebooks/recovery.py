@@ -335,7 +335,10 @@ wrong = study.records("proposition").pivot(index="dataset", columns="method", va
 fewer = (wrong[BEAM] < wrong["OMP"])[support.index]
 real = study.records("conditions", method=REAL).groupby("metric")["value"]
 apart, nested = (span(real.get_group(metric)) for metric in ("disjoint", "nested"))
+ideally = "Always" if built[widest]["0"] == 1 else "Not always"
+really = "most" if support[widest].min() > 0.5 else "only some"
 study.summarise(f"""\
+**{ideally} on an ideal tree without noise, and for {really} of the steps on photographs.**
 HCEP's poster asks for branches that lie well apart, and steps at right angles. On a synthetic tree built so,
 {built[widest]["0"]:.0%} of HCEP's steps are right; with noise a tenth as large as the first step, {built[widest]["0.1"]:.0%} are, against
 {built["OMP"]["0.1"]:.0%} for ordinary pursuit, which need not keep to a path.

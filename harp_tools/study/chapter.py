@@ -211,7 +211,7 @@ class Study:
     ) -> pd.DataFrame:
         """Score one parameter's values, as in `sweep("t", ["plain", "harp"], k=[16, 32])`.
 
-        A method's name brings its controls, and an arm comes alone. It shows a table and a plot,
+        A method's name brings its controls, and an arm comes alone. It shows a plot and a table,
         and returns what `TABLE.csv` holds: a row for each method and value, with CFS, all that
         comes with it, any further `metrics`, and their spreads over seeds. `cfs_change` is from
         the first plain arm at the same value, for the arms that have its seeds.
@@ -224,14 +224,14 @@ class Study:
         frame = sweeps.tidy(self.records(table, **where), name, points, scored)
         note = " ".join(dict.fromkeys(self._provenance(point.lab) for point in points.values()))
         shown, rows = [*dict.fromkeys([*sweeps.SHOWN, *scored])], {"method": "Method", "item": name}
-        self.table(table, shown, sweeps.caption(frame, name, split), rows=rows, note=note, **where)
-        self.attach(f"{table}.csv", frame)
         self.figure(
             plots.against_error(frame, name),
             f"CFS against unexplained variance as {name} varies. Lower left is better.",
             f"CFS against unexplained variance, with a line for each method along {name}.",
             name=f"{table}-plot",
         )
+        self.table(table, shown, sweeps.caption(frame, name, split), rows=rows, note=note, **where)
+        self.attach(f"{table}.csv", frame)
         return frame
 
     def record(self, table: str, metric: str, value: Any, *, runs: Any = (), **fields: Any) -> None:

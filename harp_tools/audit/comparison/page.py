@@ -57,7 +57,7 @@ def _finding(result: Comparison, metric: str, values: pd.Series) -> str:
     best = str(values.idxmin() if lower else values.idxmax())
     figure, end = pages.number(values[best], form), "lowest" if lower else "highest"
     level = [str(name) for name, v in values.items() if pages.number(v, form) == figure]
-    line = f"On {COMPARED[metric]}, the {end} figure is {figure} ({', '.join(level)})."
+    line = f"On {COMPARED[metric]}, the {end} figure is {figure}, for {' and '.join(level)}."
     gaps = result.differences.query("metric == @metric and covers == 'patients and seeds'")
     gaps = gaps[(gaps["name"] == best) | (gaps["other"] == best)]
     rivals = gaps["name"].where(gaps["name"] != best, gaps["other"])
