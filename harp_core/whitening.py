@@ -13,8 +13,9 @@ from harp_core.hierarchy import unit_rows
 
 __all__ = ["Whitening", "fit_whitening"]
 
-#: The triangular product is taken in this many strips, which skips most of its zeros.
-STRIPS = 6
+#: The triangular product is taken in strips, which skips most of its zeros. Narrower ones gain
+#: nothing, and BLAS would round a row differently at each place in the batch.
+STRIPS, NARROWEST = 6, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class Whitening:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         centred = np.subtract(x, self.mean, dtype=np.float32)
-        out, edges = np.empty_like(centred), np.linspace(0, len(self.mean), STRIPS + 1, dtype=int)
+        strips = np.clip(len(self.mean) // NARROWEST, 1, STRIPS)
+        out, edges = np.empty_like(centred), np.linspace(0, len(self.mean), strips + 1, dtype=int)
         for start, stop in pairwise(edges):
             np.matmul(centred[:, :stop], self.matrix[:stop, start:stop], out=out[:, start:stop])
         return unit_rows(out)

@@ -72,7 +72,7 @@ def test_seeds_on_both_sides_make_a_claim_but_codes_never_one_about_cfs(planted)
     assert found.differences["metric"].tolist() == ["best_atom_auroc", "probe_auroc"]
     assert found.differences["clear"].all()
     lines = findings(found)
-    assert "(s). That leads a by more than the noise" in lines[0]
+    assert "for s. That leads a by more than the noise" in lines[0]
     assert "On CFS" not in " ".join(lines)
     assert found.table["best_atom_auroc_high"][1] == 1  # 0.95 and 1, whose t interval passes it
     seeds = pd.read_csv("out/seeds.csv")
@@ -180,7 +180,7 @@ def test_rescaling_atoms_changes_only_the_raw_cfs(data_folder, monkeypatch):
     assert scaled.pop("cfs_raw") < plain.pop("cfs_raw") / 2
     np.testing.assert_allclose(scaled, plain, rtol=1e-4)
     assert len(found.differences) == 5 and not found.differences["clear"].any()
-    assert all("(plain, scaled)." in line for line in findings(found))
+    assert all("for plain and scaled." in line for line in findings(found))
     with pytest.raises(HarpError, match="or a copy"):
         compare("data", dictionaries={"p": ["plain0", shutil.copytree("plain0", "copy")]})
 

@@ -13,7 +13,7 @@ from harp_core.hierarchy import unit_rows
 from harp_core.whitening import fit_whitening
 
 
-@pytest.mark.parametrize("width", [3, 20])
+@pytest.mark.parametrize("width", [3, 20, 200])
 def test_whitening_is_the_symmetric_one_but_for_a_rotation(width):
     rng, classes = np.random.default_rng(0), np.arange(90) % 3
     x = unit_rows(rng.normal(size=(3, width))[classes] + rng.normal(size=(90, width)).cumsum(1))
@@ -22,6 +22,14 @@ def test_whitening_is_the_symmetric_one_but_for_a_rotation(width):
     root = scipy.linalg.fractional_matrix_power(s + np.trace(s) / width * np.eye(width), -0.5)
     found, wanted = fit_whitening(x, classes)(x), unit_rows((x - x.mean(axis=0)) @ root)
     np.testing.assert_allclose(found @ found.T, wanted @ wanted.T, atol=1e-5)
+
+
+def test_a_narrow_row_is_whitened_alike_at_every_place_in_the_batch():
+    x = unit_rows(np.random.default_rng(0).uniform(size=(20, 3)))
+    whitening = fit_whitening(x, np.arange(20) % 3)
+    for shift in range(20):
+        moved = whitening(np.roll(x, shift, axis=0))
+        np.testing.assert_array_equal(moved, np.roll(whitening(x), shift, axis=0))
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
