@@ -54,6 +54,8 @@ class Trained:
     """(r,) the head's offset."""
     history: Tensor
     """(steps, 4), in the order of `HISTORY`."""
+    tokens: int | None = None
+    """The tokens in each training row. It is None for pooled features."""
 
     def points(self, codes: sparse.csr_array | None = None) -> Tensor:
         """Where the head puts (n, d) codes, or the atoms for an atom-level method."""
@@ -256,7 +258,8 @@ class Trainer:
         )
         head = model.head * model.head_gain / (scale if self.settings.aligns == "atom" else 1)
         bias = model.head_bias.to("cpu", copy=True)
-        return Trained(dictionary, self.settings, scale, head.cpu(), bias, self.history)
+        tokens = self.features.shape[1] if self.features.ndim == 3 else None
+        return Trained(dictionary, self.settings, scale, head.cpu(), bias, self.history, tokens)
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs, as flat tensors."""

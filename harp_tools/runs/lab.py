@@ -58,8 +58,8 @@ class Run:
             self.lab.expect(self.preset.epochs)
         t = {name: torch.from_numpy(array) for name, array in self.entry.get().items()}
         dictionary = Dictionary(**{name: t[name] for name in WEIGHTS}, k=self.preset.k)
-        head = t["head"], t["head_bias"], t["history"]
-        return Trained(dictionary, self.preset.settings, float(t["scale"]), *head)
+        head, tokens = (t["head"], t["head_bias"], t["history"]), self.lab.data.tokens
+        return Trained(dictionary, self.preset.settings, float(t["scale"]), *head, tokens)
 
     def head_targets(self, corpus: Data, rows: np.ndarray) -> tuple[Targets, Targets] | None:
         """The `Targets` of the training rows and of `rows`, if a head on the codes aims at any."""

@@ -18,11 +18,11 @@ from scipy import sparse
 from harp_core import HarpError
 from harp_core.dictionary import Dictionary
 from harp_core.settings import Settings
-from harp_core.training import Trained
+from harp_core.training import Trained, train
 from harp_tools.audit import audit, audit_folder, compare
 from harp_tools.audit.codes import check_codes
 from harp_tools.cli import harp
-from harp_tools.io.checkpoints import save_trained
+from harp_tools.io.checkpoints import load_trained, save_trained
 from harp_tools.train import train_dictionary
 
 N, GRID, ATOMS = 120, (2, 3), 5
@@ -159,6 +159,15 @@ def test_an_export_remembers_whether_it_was_trained_on_tokens(tokens):
     found = audit_folder("data", "out", dictionary="twice", **QUICK)
     assert ("heat" in shown()["0"][0]) == bool(tokens)
     assert ("trained on pooled features" in " ".join(found.warnings)) == (not tokens)
+
+
+@pytest.mark.parametrize("shape", [(N, 6, ATOMS), (N, ATOMS)])
+def test_a_dictionary_saved_from_python_remembers_its_tokens(shape):
+    features = np.random.default_rng(0).random(shape, np.float32)
+    save_trained("once", train(features, Settings(method="plain", atoms=8, k=2, epochs=1)))
+    save_trained("twice", load_trained("once"))
+    found = audit_folder("data", "out", dictionary="twice", **QUICK)
+    assert ("trained on pooled features" in " ".join(found.warnings)) == (len(shape) == 2)
 
 
 def test_a_comparison_says_that_whole_images_made_fewer_steps():

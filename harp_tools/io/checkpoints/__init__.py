@@ -87,7 +87,7 @@ def write_trained(
         "harp_core_version": __version__,
         "settings": asdict(trained.settings) | {"parameters": trained.settings.own},
         "scale": trained.scale,
-        "inputs": dict(inputs or {}),
+        "inputs": dict(inputs or {}) | ({"tokens": trained.tokens} if trained.tokens else {}),
     }
     head = {"weight": trained.head, "bias": trained.head_bias, "history": trained.history}
     write_json(folder / CONFIG, config)
@@ -154,7 +154,8 @@ def load_trained(folder: str | Path) -> Trained:
     inputs = dictionary.encoder.shape[settings.aligns == "atom"]
     if settings.aligns and head["weight"].shape != (inputs, *head["bias"].shape):
         raise misfit(folder / HEAD)
-    return Trained(dictionary, settings, scale, head["weight"], head["bias"], head["history"])
+    parts = head["weight"], head["bias"], head["history"]
+    return Trained(dictionary, settings, scale, *parts, about.get("inputs", {}).get("tokens"))
 
 
 def trained_on(folder: str | Path) -> str | None:
