@@ -112,12 +112,19 @@ def _pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
         yield _page(module), {"title": module, "body": body}, "page.html"
 
 
+def _parsable(*event: Any) -> tuple[str | None, str | None]:
+    """Sphinx links no type in a signature that has a dataclass's `<factory>`."""
+    *_, signature, returns = event
+    return signature and signature.replace("<factory>", "..."), returns
+
+
 def setup(app: Sphinx) -> None:
     def resolve(domain: str, info: dict[str, str]) -> str:
         return _address(app, f"{info['module']}.{info['fullname']}")
 
     app.setup_extension("sphinx.ext.linkcode")
     app.connect("config-inited", lambda app, config: setattr(config, "linkcode_resolve", resolve))
+    app.connect("autodoc-process-signature", _parsable)
     app.add_role("source", _Role())
     app.add_directive("literalinclude", _Excerpt, override=True)
     app.connect("html-collect-pages", _pages)

@@ -191,6 +191,7 @@ def test_every_object_of_the_api_links_to_its_definition(html):
     pages = (parsed(html / "book" / "api" / f"{module}.html") for module in modules)
     signatures = [signature for page in pages for signature in page.select("dt.sig[id]")]
     assert len(signatures) > 200
+    assert [signature["id"] for signature in signatures if "~" in signature.text] == []
     for signature in signatures:
         href = signature.select_one("a:has(.viewcode-link)")["href"]
         check_link(html, href.removeprefix("../"), signature["id"])
