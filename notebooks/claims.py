@@ -52,6 +52,7 @@ preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 data: Optional[str] = None  # The DATA folder or bundled set that trains the dictionaries.
 external: Optional[str] = None  # Other corpora to score on, joined by commas.
 atoms: Optional[int] = None  # Dictionary size d.
+wide_atoms: int = 2048  # Dictionary size on SigLIP, as in the paper. A given `atoms` replaces it.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
 apart: list[str] = ["kermany"]  # External corpora unlike the paper's, which do not count.
 
@@ -62,6 +63,7 @@ from harp_tools.study import Study, arm
 from harp_tools.study.experiments import anchored, classifier, recovery, tradeoff
 from harp_tools.study.experiments.diagnostics import assignments
 
+wide_atoms = atoms or wide_atoms  # before the study, which records it
 study = Study("claims", globals())
 
 # %%
@@ -79,7 +81,7 @@ def gather(study, table):
         study.compare(table, harp, "auroc", against=baseline, corpus=corpus)
 
 
-wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
+wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=wide_atoms)
 gather(study, "evidence")
 gather(wide, "siglip-evidence")
 study.compare("against-harp", collapsing, against=harp)  # paired, so steadier than either CFS

@@ -697,8 +697,8 @@ if drops["cfs_change", "HARP"].min() <= default - 2 * MARGIN:
     headline = "The size of HARP's effect depends on how the image's numbers are scaled, which its paper does not state."
 lines = [
     f"**{headline}** The paper reports {fewer(paper_drop['HARP'])} atoms per concept than a plain dictionary, on its "
-    f"own data. Our defaults give {fewer(default)} on {plain(study.data.title)}. Trained for longer at its best scale, "
-    f"{'a small' if reduced else 'the'} dictionary gives, over {study.preset.seeds} run{'s' if study.preset.seeds > 1 else ''}:\n"
+    f"own data. Our defaults give {fewer(default)} on {plain(study.data.title)}. Trained for longer, at the scale that gives "
+    f"the fewest, {'a small' if reduced else 'the'} HARP dictionary gives, over {study.preset.seeds} run{'s' if study.preset.seeds > 1 else ''}:\n"
 ]
 for (title, _), row in drops.iterrows():
     lines.append(
@@ -709,7 +709,8 @@ lines.append("")
 if has_sizes:
     real = study.value("sizes", "cfs_change", item=ends["Paper's size, Scale 0.3"], method="HARP")
     lines.append(
-        f"At the paper's size, one very long run on OpenI at scale 0.3 gave {fewer(real)} atoms than plain."
+        f"With the paper's {wider['atoms']:,} atoms and another image model, SigLIP, one very long run on OpenI at "
+        f"scale 0.3 gave {fewer(real)} atoms per concept than plain."
     )
 if not all(reached.values()):
     lines.append("No setting that we tried matched all of the paper's figures.")
@@ -740,14 +741,18 @@ headline = (
 if free.any() and caused:
     headline = f"HARP's best case: on {place}, true labels can gather a concept into fewer atoms at almost no cost in error."
 case = (
-    f"**{headline}** With the paper's loss and our choice of scale, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
+    f"**{headline}** With the paper's loss, at scale {cells[cheap].preset.input_scale:g}, it uses {fewer(real)} atoms than a plain dictionary of its size, with "
     f"{fewer(row['mse_change', 'HARP'], 'less')} error. Shuffled labels give {fewer(dealt)} atoms. "
     f"This is one run{' of a small dictionary' if reduced else ''}."
 )
-if wide(study, "matched")["cfs_change", "Plain, as accurate"].get(cheap, 0) > 0:
-    case += " But a smaller plain dictionary, just as accurate, uses fewer still."
+rivals = wide(study, "matched").xs("Plain, as accurate", axis=1, level=1)
+if (excess := rivals["cfs_change"].get(cheap, 0)) > 0:
+    case += (
+        f" But a plain dictionary of {rivals['live'][cheap]:,.0f} atoms, just as accurate, uses "
+        f"{fewer(1 / (1 + excess) - 1)} per concept than HARP, which had no choice of size."
+    )
 if len(matching) and matching.all():
-    case += " If we add noise in training, which is no part of HARP, shuffled labels work too."
+    case += " In a variant of ours that adds random noise to the input, shuffled labels work too. That is not the paper's method."
 study.attach("finding-best.md", case + "\n")
 study.summarise(f"{words}\n\n{case}")
 study.save()

@@ -28,6 +28,7 @@ from harp_tools.study.measure import CFS
 # %% tags=["parameters", "hide-input"] mystnb={"code_prompt_show": "Show the parameters", "code_prompt_hide": "Hide the parameters"}
 preset: str = "open"  # `open`, `paper`, or a YAML file of parameters.
 atoms: Optional[int] = None  # Dictionary size d.
+wide_atoms: int = 2048  # Dictionary size on SigLIP, as in the paper. A given `atoms` replaces it.
 lambda_s: Optional[float] = None  # Weight of the alignment term, for samples and atoms alike.
 epochs: Optional[int] = None  # Passes over the training rows.
 seeds: Optional[int] = None  # How many dictionary seeds to run, counting up from `seed`.
@@ -36,8 +37,9 @@ seeds: Optional[int] = None  # How many dictionary seeds to run, counting up fro
 from harp_tools.study import Study, arm
 from harp_tools.study.experiments.diagnostics import assignments, blind_lists, ceiling
 
-study = Study("siglip", globals())  # unless `atoms` is given, this chapter has the paper's 2,048
-wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=atoms or 2048)
+wide_atoms = atoms or wide_atoms  # before the study, which records it
+study = Study("siglip", globals())
+wide = study.variant(data="openi-siglip", ontology="chest", external=(), atoms=wide_atoms)
 unaligned, baseline, harp = arms = [arm("plain"), arm("atom-euclidean"), arm("harp")]
 wide.score("siglip-table-1", arms, "cfs", "dw", "auroc")
 wide.compare("siglip-tests", [unaligned, harp], "cfs", against=baseline)
@@ -87,7 +89,7 @@ study.check("siglip-controls")
 #
 # ## The paper's first table, on SigLIP
 #
-# As in the paper, a 3,072-wide layer is read into 2,048 atoms, unless you give `atoms`. This chapter always
+# As in the paper, a 3,072-wide layer is read into 2,048 atoms by default. This chapter always
 # uses OpenI's frontal images and the chest ontology. The other settings are the preset's.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
@@ -122,7 +124,8 @@ the count is **{e.told(SHUFFLED)}** the baseline's. {e.head()}.
 """)
 study.attach(
     "finding.md",
-    f"With another image model, SigLIP, HARP's count on OpenI is {table_1.told(than='Plain')} "
+    f"With the image model SigLIP at scale {wide.preset.input_scale:g}, and {wide.preset.epochs:,} passes over the "
+    f"data, HARP's count on OpenI is {table_1.told(than='Plain')} "
     f"a plain dictionary's. {e.cause()}.\n",
 )
 study.save()

@@ -213,9 +213,10 @@ sharper = share["Concept bottleneck"] > share[POSITIVE]
 weaker = sharper & (accuracy["Concept bottleneck"] < accuracy[POSITIVE])
 opening = (
     "**HCEP names the right concepts more often than the standard search, which ignores how concepts nest, "
-    f"in {(lead > 0).sum()} of {len(sets)} tests on photographs.** Its least lead is {100 * lead.min():.0f} points; at "
-    f"best, on {plain(best.name)}, {best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. "
-    f"Choosing the class with the most similar average does as well or better in {matched.sum()} of the tests"
+    f"in {(lead > 0).sum()} of {len(sets)} tests on photographs.** Its least lead is {100 * lead.min():.0f} points. Its "
+    f"largest is on {plain(best.name)}, where {best[POSITIVE]:.0%} are right, against {best['OMP']:.0%}. "
+    "A simpler rule, which picks the class whose images are most similar on average, "
+    f"does as well or better in {matched.sum()} of the tests"
 )
 source = f"HCEP's poster can be read in two ways, and these figures use {reading}{untried}."
 study.attach("finding.md", f"{opening}. {source}\n")

@@ -7,6 +7,8 @@ from harp_core import HarpError
 from harp_tools import book
 from harp_tools.book import parameters
 from harp_tools.book.execute import read_notebook
+from harp_tools.io.files import bundled
+from harp_tools.runs.presets import Preset
 
 
 @pytest.fixture
@@ -52,6 +54,17 @@ def test_each_chapter_converts_by_its_own_type(root, monkeypatch):
     both = injected(root, monkeypatch, [], {"levels": "3"})
     assert both == {"one": {"levels": 3}, "two": {"levels": "3"}}
     assert injected(root, monkeypatch, ["two"], {"levels": "few"}) == {"two": {"levels": "few"}}
+
+
+@pytest.mark.parametrize("chapter", ["siglip", "claims"])
+@pytest.mark.parametrize(("atoms", "used"), [(None, 2048), (Preset.atoms, Preset.atoms)])
+def test_the_size_on_siglip_is_recorded_even_if_it_is_the_presets(chapter, atoms, used):
+    source = bundled("notebooks", f"{chapter}.py").read_text(encoding="utf-8")
+    opening = source[: source.index("globals())") + len("globals())")]
+    given = opening.replace("atoms: Optional[int] = None", f"atoms: Optional[int] = {atoms}")
+    variables = {}
+    exec(given, variables)
+    assert variables["study"].parameters["wide_atoms"] == used
 
 
 def test_a_type_that_only_the_kernel_knows_is_explained(root):
