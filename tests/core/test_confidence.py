@@ -20,7 +20,7 @@ def test_whitening_is_the_symmetric_one_but_for_a_rotation(width):
     within = x - np.array([x[classes == c].mean(axis=0) for c in range(3)])[classes]
     s = LedoitWolf(assume_centered=True).fit(within).covariance_
     root = scipy.linalg.fractional_matrix_power(s + np.trace(s) / width * np.eye(width), -0.5)
-    found, wanted = fit_whitening(x, classes)(x), unit_rows((x - x.mean(axis=0)) @ root)
+    found, wanted = fit_whitening(x, classes)(x), unit_rows((x - x.mean(axis=0)) @ root.real)
     np.testing.assert_allclose(found @ found.T, wanted @ wanted.T, atol=1e-5)
 
 

@@ -1,6 +1,7 @@
 """Each of HCEP's rules on a planted success and planted failures, and the figures behind them."""
 
 import re
+from typing import Optional
 
 import jupytext
 import numpy as np
@@ -180,14 +181,15 @@ def test_the_claims_rest_on_the_figures_that_the_chapters_show(tmp_path):
     given = {"photographs": str(write_photographs(tmp_path / "photographs", noise=0.5))}
 
     def records(name):
-        namespace = {}
+        namespace = {"Optional": Optional}
         for cell in jupytext.read(bundled("notebooks", f"{name}.py")).cells:
             tags = cell.metadata.get("tags", [])
             computes = cell.cell_type == "code" and tags in ([], ["hide-input"])
-            if computes and '"evidence"' not in cell.source:  # HARP's
-                exec(cell.source, namespace)
             if "parameters" in tags:
+                exec(cell.source, namespace)
                 namespace |= given
+            elif computes and '"evidence"' not in cell.source:  # HARP's
+                exec(cell.source, namespace)
         return namespace["study"].records(list(claims_hcep.TABLES))
 
     shown = pd.concat(map(records, ["recovery", "tradeoff", "classifier"]))
